@@ -1,0 +1,54 @@
+package bundle
+
+// Host paths that the renderer and nodelet agree on. All lie beneath nodelet's --root.
+const (
+	KubernetesDir       = "/etc/kubernetes"
+	ManifestDir         = KubernetesDir + "/manifests"
+	PKIDir              = KubernetesDir + "/pki"
+	BootstrapKubeconfig = KubernetesDir + "/bootstrap-kubeconfig"
+	KubeletConfig       = KubernetesDir + "/kubelet.yaml"
+	KubeletDir          = "/var/lib/kubelet"
+	// KubeletKubeconfig is written by the kubelet itself, at the end of TLS bootstrap.
+	KubeletKubeconfig = KubeletDir + "/kubeconfig"
+	// KubeletClientCertificate is the kubelet's link to its newest certificate and key.
+	KubeletClientCertificate = KubeletDir + "/pki/kubelet-client-current.pem"
+	EtcdDataDir              = "/var/lib/etcd"
+	CNIConfigDir             = "/etc/cni/net.d"
+)
+
+// The ports of a cluster.
+const (
+	APIServerPort         = 6443
+	ProxyPort             = 7445
+	EtcdClientPort        = 2379
+	EtcdPeerPort          = 2380
+	EtcdMetricsPort       = 2381
+	KubeletHealthPort     = 10248
+	KubeletPort           = 10250
+	ControllerManagerPort = 10257
+	SchedulerPort         = 10259
+)
+
+// The names of the control plane's static pods.
+const (
+	Etcd              = "etcd"
+	APIServer         = "kube-apiserver"
+	ControllerManager = "kube-controller-manager"
+	Scheduler         = "kube-scheduler"
+)
+
+// CoreAddon holds what no cluster works without: the bootstrap token and the roles of kubelets.
+const CoreAddon = "eyewall"
+
+// The marks that Eyewall leaves on Kubernetes objects.
+const (
+	// SpecHashAnnotation tells one version of a static pod from the next.
+	SpecHashAnnotation = "eyewall.io/spec-hash"
+	// NodeIDLabel ties a Node to one enrolment, since a name can be used again.
+	NodeIDLabel = "eyewall.io/node-id"
+	// PoolLabel names a Node's pool.
+	PoolLabel = "eyewall.io/pool"
+)
+
+// ManifestPath returns the file of the named static pod.
+func ManifestPath(name string) string { return ManifestDir + "/" + name + ".yaml" }

@@ -1,0 +1,218 @@
+// Package config is the cluster file: its types, its loader and its rules.
+//
+// A Cluster that comes from this package is valid and has every default filled in, so no other
+// package needs to know a default. Its JSON form is what raft stores.
+package config
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// The header of a cluster file.
+const (
+	APIVersion = "eyewall/v1"
+	Kind       = "Cluster"
+)
+
+// The pools that every cluster has.
+const (
+	ControllerPool = "controller"
+	DefaultPool    = "default"
+)
+
+// Cluster is one revision of a cluster's settings.
+type Cluster struct {
+	APIVersion           string         `json:"apiVersion"`
+	Kind                 string         `json:"kind"`
+	Name                 string         `json:"name"`
+	KubernetesVersion    string         `json:"kubernetesVersion"`
+	APIServer            APIServer      `json:"apiServer"`
+	ControllerManager    Extras         `json:"controllerManager"`
+	Scheduler            Extras         `json:"scheduler"`
+	Etcd                 Extras         `json:"etcd"`
+	Kubelet              Kubelet        `json:"kubelet"`
+	NodePools            []NodePool     `json:"nodePools"`
+	Network              Network        `json:"network"`
+	Components           Components     `json:"components"`
+	DaemonSetTolerations []string       `json:"daemonSetTolerations"`
+	CloudProvider        string         `json:"cloudProvider"`
+	Images               Images         `json:"images"`
+	BootstrapToken       BootstrapToken `json:"bootstrapToken"`
+	Certificates         Certificates   `json:"certificates"`
+	Rollout              Rollout        `json:"rollout"`
+	StaticPods           []StaticPod    `json:"staticPods"`
+	Addons               []Addon        `json:"addons"`
+}
+
+// APIServer says how clients reach Kubernetes and how kube-apiserver runs.
+type APIServer struct {
+	// Hosts are load balancer names or addresses. The first goes into kubeconfigs, all into certificates.
+	Hosts []string `json:"hosts"`
+	// ExternalPort is the port that clients dial on Hosts. The apiserver itself always listens on 6443.
+	ExternalPort int `json:"externalPort"`
+	// LocalProxy stays nil when unset, because it then follows Hosts. Read it with UsesLocalProxy.
+	LocalProxy           *bool  `json:"localProxy"`
+	Aggregation          bool   `json:"aggregation"`
+	ServiceAccountIssuer string `json:"serviceAccountIssuer"`
+	Extras
+}
+
+// UsesLocalProxy reports whether nodes balance over the apiservers themselves.
+func (a APIServer) UsesLocalProxy() bool {
+	if a.LocalProxy != nil {
+		return *a.LocalProxy
+	}
+	return len(a.Hosts) == 0
+}
+
+// Extras are the user's additions to one control plane pod.
+type Extras struct {
+	// ExtraArgs are "--flag=value" strings. They keep their order and replace a default of the same name.
+	ExtraArgs    []string          `json:"extraArgs"`
+	ExtraFiles   []File            `json:"extraFiles"`
+	ExtraVolumes []Volume          `json:"extraVolumes"`
+	ExtraEnv     map[string]string `json:"extraEnv"`
+}
+
+// File appears at /etc/kubernetes/extra/NAME in a control plane pod.
+type File struct {
+	Name    string `json:"name"`
+	Content string `json:"content"`
+	// File names a file to read Content from. The loader reads it and clears this field.
+	File string `json:"file,omitempty"`
+}
+
+// Volume mounts a host path in a control plane pod.
+type Volume struct {
+	HostPath  string `json:"hostPath"`
+	MountPath string `json:"mountPath"`
+	ReadOnly  bool   `json:"readOnly"`
+}
+
+// Kubelet holds the kubelet settings of the whole cluster.
+type Kubelet struct {
+	KubeletSettings
+	// DownloadURL is a mirror of the kubelet binary, with {version} and {arch}.
+	DownloadURL string `json:"downloadURL"`
+}
+
+// KubeletSettings are laid over Eyewall's own: first the cluster's, then the pool's.
+type KubeletSettings struct {
+	// Config is a JSON object of KubeletConfiguration fields. It stays JSON because a field set to
+	// zero differs from an absent one, which the upstream struct cannot always tell.
+	Config    json.RawMessage `json:"config"`
+	ExtraArgs []string        `json:"extraArgs"`
+}
+
+// NodePool is a set of hosts with the same labels, taints and kubelet settings.
+type NodePool struct {
+	Name    string            `json:"name"`
+	Labels  map[string]string `json:"labels"`
+	Taints  []Taint           `json:"taints"`
+	Kubelet KubeletSettings   `json:"kubelet"`
+	// Ephemeral hosts may vanish for good. One is forgotten after being silent for ForgetAfter.
+	Ephemeral   bool     `json:"ephemeral"`
+	ForgetAfter Duration `json:"forgetAfter,omitzero"`
+}
+
+// Taint is a Kubernetes taint. A file may also spell it "key=value:Effect".
+type Taint struct {
+	Key    string `json:"key"`
+	Value  string `json:"value,omitempty"`
+	Effect string `json:"effect"`
+}
+
+// Provider names a pod network.
+type Provider string
+
+// The pod networks.
+const (
+	Flannel   Provider = "flannel"
+	Cilium    Provider = "cilium"
+	Routed    Provider = "routed"
+	NoNetwork Provider = "none"
+)
+
+// Network holds the cluster's address ranges.
+type Network struct {
+	Provider    Provider `json:"provider"`
+	PodCIDR     Prefixes `json:"podCIDR"`
+	ServiceCIDR Prefixes `json:"serviceCIDR"`
+	Domain      string   `json:"domain"`
+}
+
+// Components are the built-in addons.
+type Components struct {
+	CoreDNS   Toggle    `json:"coredns"`
+	KubeProxy KubeProxy `json:"kubeProxy"`
+	CNI       Toggle    `json:"cni"`
+}
+
+// Toggle switches a component or an addon.
+type Toggle struct {
+	Enable bool `json:"enable"`
+	// Keep leaves the objects of a disabled component in the cluster, for others to manage.
+	Keep bool `json:"keep,omitempty"`
+}
+
+// KubeProxy holds kube-proxy's settings.
+type KubeProxy struct {
+	Toggle
+	// Mode is ipvs, nftables or iptables. It is fixed when the cluster is created and does not follow upgrades.
+	Mode string `json:"mode"`
+	// Config is a JSON object of KubeProxyConfiguration fields, laid over Eyewall's own.
+	Config json.RawMessage `json:"config"`
+}
+
+// Images redirects the images that Eyewall runs.
+type Images struct {
+	// Registry replaces the registry host of every image that has no override.
+	Registry string `json:"registry"`
+	// Overrides maps an image's name, such as kube-apiserver, to a whole reference.
+	Overrides map[string]string `json:"overrides"`
+}
+
+// BootstrapToken is the rotation schedule of the token that kubelets start from.
+type BootstrapToken struct {
+	RotateEvery Duration `json:"rotateEvery"`
+	Overlap     Duration `json:"overlap"`
+}
+
+// Certificates holds the lifetimes of leaf certificates.
+type Certificates struct {
+	Lifetime        Duration `json:"lifetime"`
+	KubeletLifetime Duration `json:"kubeletLifetime"`
+}
+
+// Rollout paces changes.
+type Rollout struct {
+	// Timeout is how long one wave of nodes may take to become healthy.
+	Timeout Duration `json:"timeout"`
+	// MaxUnavailable is the size of a wave of workers: a number, or a percentage such as "10%".
+	MaxUnavailable string `json:"maxUnavailable"`
+}
+
+// StaticPod is a user's pod that runs on every host of some pools.
+type StaticPod struct {
+	Name string `json:"name"`
+	// Pools is empty for every pool.
+	Pools    []string `json:"pools"`
+	Manifest string   `json:"manifest"`
+	// File names a file to read Manifest from. The loader reads it and clears this field.
+	File string `json:"file,omitempty"`
+}
+
+// Addon is a set of the user's objects that Eyewall keeps applied.
+type Addon struct {
+	Name string `json:"name"`
+	Toggle
+	// SystemTolerations gives the addon's DaemonSets the tolerations of kube-proxy.
+	SystemTolerations bool   `json:"systemTolerations,omitempty"`
+	Manifest          string `json:"manifest"`
+	// Files name files to read Manifest from. The loader reads them and clears this field.
+	Files []string `json:"files,omitempty"`
+}
+
+// Duration is a time.Duration that is written as text and may be given in days.
+type Duration time.Duration

@@ -1,0 +1,87 @@
+// Package render turns a target into the desired state of each host. It reads no clock, no
+// randomness and no file, so equal inputs give equal bytes.
+package render
+
+import (
+	"net/netip"
+
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+)
+
+// Target is what a node should run: a config, the generations of each key, and the membership.
+type Target struct {
+	Configs Configs
+	Keys    Keys
+	// Controllers are those that serve Kubernetes, in the order in which they joined. Never empty.
+	Controllers []Node
+	// Servers are the addresses of every controlplane-d, as HOST:PORT.
+	Servers []string
+}
+
+// Configs holds the config revision of each part of the cluster. They differ while a change or an
+// upgrade moves the parts one after another.
+type Configs struct {
+	Etcd      *config.Cluster
+	APIServer *config.Cluster
+	// Managers are the controller manager and the scheduler.
+	Managers *config.Cluster
+	// Kubelet covers all that workers have too: the local proxy, the pod network and users' static pods.
+	Kubelet *config.Cluster
+	// Addons covers the applier's work, Node labels and taints included.
+	Addons *config.Cluster
+}
+
+// Uniform returns Configs with every part at the same revision.
+func Uniform(c *config.Cluster) Configs { return Configs{c, c, c, c, c} }
+
+// Keys holds the keys that reach hosts.
+type Keys struct {
+	// Kubernetes, Etcd and Aggregation are certificate authorities.
+	Kubernetes, Etcd, Aggregation Keyring
+	// ServiceAccount holds RSA keys.
+	ServiceAccount Keyring
+	// Encryption holds 32 random bytes per generation, for Secrets in etcd.
+	Encryption Keyring
+	// BootstrapToken holds tokens: the ID is public, and "ID.SECRET" is the secret.
+	BootstrapToken Keyring
+}
+
+// Keyring is one key that signs and the set that is accepted, which includes it.
+type Keyring struct {
+	Signer   Key
+	Accepted []Key
+}
+
+// Key is one generation of a key. Certificates and asymmetric keys are PEM.
+type Key struct {
+	Generation uint32
+	Public     []byte
+	Secret     []byte
+}
+
+// Node is one enrolled host.
+type Node struct {
+	// ID is empty for a host that is rendered offline.
+	ID   string
+	Name string
+	// Addresses holds one address, or one of each family. The first is the primary.
+	Addresses []netip.Addr
+	// Pool is config.ControllerPool for a controller.
+	Pool string
+	// Subnet is the node's index among the pod subnets, for the routed network.
+	Subnet int
+	// Etcd is nil on workers, and on a controller that etcd does not know yet.
+	Etcd *EtcdMember
+}
+
+// EtcdMember is a controller's place in etcd.
+type EtcdMember struct {
+	// InitialCluster is the --initial-cluster flag, fixed when the member was added.
+	InitialCluster string
+	// Founder marks the member that creates the cluster. The others join an existing one.
+	Founder bool
+	// Learner marks a member that cannot serve an apiserver yet. Its host runs etcd alone.
+	Learner bool
+	// Started marks a member that has run, and so must never start again with no data.
+	Started bool
+}
