@@ -1,0 +1,64 @@
+// Command tools gets pinned tools if they are missing, and prints where each is, one a line.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/eyewall-k8s/eyewall/test/tools"
+)
+
+func main() {
+	asPath := flag.Bool("path", false, "print the tools' directories on one line, for use in PATH")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, flag.Args(), *asPath)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "tools:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, names []string, asPath bool) error {
+	known := map[string]func(context.Context) (string, error){
+		"buf":                tools.Buf,
+		"cache":              func(context.Context) (string, error) { return tools.CacheDir() },
+		"containerd":         tools.Containerd,
+		"coredns":            tools.CoreDNS,
+		"etcd":               tools.Etcd,
+		"golangci-lint":      tools.GolangciLint,
+		"kubernetes":         func(ctx context.Context) (string, error) { return tools.Kubernetes(ctx, tools.KubernetesVersion()) },
+		"probe":              tools.Probe,
+		"protoc-gen-go":      tools.ProtocGenGo,
+		"protoc-gen-go-grpc": tools.ProtocGenGoGRPC,
+	}
+	if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return known[name] == nil }) {
+		return fmt.Errorf("usage: tools [-path] NAME..., with names from: %s", strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+	}
+	var paths []string
+	for _, name := range names {
+		path, err := known[name](ctx)
+		if err != nil {
+			return err
+		}
+		if info, err := os.Stat(path); asPath && err == nil && !info.IsDir() {
+			path = filepath.Dir(path)
+		}
+		paths = append(paths, path)
+	}
+	separator := "\n"
+	if asPath {
+		separator = string(os.PathListSeparator)
+	}
+	fmt.Println(strings.Join(paths, separator))
+	return nil
+}

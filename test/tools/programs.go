@@ -1,0 +1,100 @@
+package tools
+
+import (
+	"context"
+	"errors"
+	"path"
+	"path/filepath"
+)
+
+// The versions of programs that have no module under modules/.
+const (
+	bufVersion             = "1.66.0"
+	golangciLintVersion    = "2.12.2"
+	protocGenGoVersion     = "1.36.12"
+	protocGenGoGRPCVersion = "1.6.0"
+)
+
+// Etcd returns the path of the etcd server.
+func Etcd(ctx context.Context) (string, error) {
+	return module{
+		name:     "etcd",
+		upstream: "go.etcd.io/etcd/server/v3",
+		programs: map[string]string{"etcd": "go.etcd.io/etcd/server/v3"},
+	}.program(ctx)
+}
+
+// CoreDNS returns the path of a CoreDNS that has only the plugins Eyewall uses.
+func CoreDNS(ctx context.Context) (string, error) {
+	return module{
+		name:     "coredns",
+		upstream: "github.com/coredns/coredns",
+		programs: map[string]string{"coredns": "."},
+	}.program(ctx)
+}
+
+// Containerd returns a directory that holds containerd, its runc shim and ctr.
+func Containerd(ctx context.Context) (binDir string, err error) {
+	const upstream = "github.com/containerd/containerd/v2"
+	return module{
+		name:     "containerd",
+		upstream: upstream,
+		programs: commands(upstream, "containerd", "containerd-shim-runc-v2", "ctr"),
+		tags:     "no_btrfs,no_devmapper,no_zfs",
+	}.dir(ctx)
+}
+
+// Probe returns the path of a static build of test/cmd/probe.
+func Probe(ctx context.Context) (string, error) {
+	root, err := Checkout()
+	if err != nil {
+		return "", err
+	}
+	source := filepath.Join(root, "test", "cmd", "probe")
+	sum, err := digest(source, "")
+	if err != nil {
+		return "", err
+	}
+	return cachedProgram(ctx, "probe-"+sum, "probe", func(dir string) error {
+		return goCommand(ctx, source, nil, "build", "-buildvcs=false", "-ldflags="+strip, "-o", filepath.Join(dir, "probe"), ".")
+	})
+}
+
+// Buf returns the path of buf.
+func Buf(ctx context.Context) (string, error) {
+	return packaged(ctx, "github.com/bufbuild/buf/cmd/buf", bufVersion)
+}
+
+// GolangciLint returns the path of golangci-lint.
+func GolangciLint(ctx context.Context) (string, error) {
+	return packaged(ctx, "github.com/golangci/golangci-lint/v2/cmd/golangci-lint", golangciLintVersion)
+}
+
+// ProtocGenGo returns the path of the protobuf code generator.
+func ProtocGenGo(ctx context.Context) (string, error) {
+	return installed(ctx, "google.golang.org/protobuf/cmd/protoc-gen-go", protocGenGoVersion)
+}
+
+// ProtocGenGoGRPC returns the path of the gRPC code generator.
+func ProtocGenGoGRPC(ctx context.Context) (string, error) {
+	return installed(ctx, "google.golang.org/grpc/cmd/protoc-gen-go-grpc", protocGenGoGRPCVersion)
+}
+
+// packaged prefers conda-forge's build of a Go program, which takes seconds instead of minutes.
+func packaged(ctx context.Context, pkg, version string) (string, error) {
+	name := path.Base(pkg)
+	return cachedProgram(ctx, name+"-v"+version, name, func(dir string) error {
+		err := fromConda(ctx, dir, version, []string{name}, []string{name})
+		if errors.Is(err, errUnavailable) {
+			return goInstall(ctx, dir, pkg, version)
+		}
+		return err
+	})
+}
+
+func installed(ctx context.Context, pkg, version string) (string, error) {
+	name := path.Base(pkg)
+	return cachedProgram(ctx, name+"-v"+version, name, func(dir string) error {
+		return goInstall(ctx, dir, pkg, version)
+	})
+}
