@@ -31,9 +31,7 @@ type Bundle struct {
 	// Rises with every write to the cluster's state.
 	Serial uint64 `protobuf:"varint,2,opt,name=serial,proto3" json:"serial,omitempty"`
 	// Merged in order, as protobuf merges messages, the parts give the host's Spec.
-	Parts []*Part `protobuf:"bytes,3,rep,name=parts,proto3" json:"parts,omitempty"`
-	// The config revision that the host's kubelet settings come from. For people; it is not hashed.
-	Revision      uint64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
+	Parts         []*Part `protobuf:"bytes,3,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -87,13 +85,6 @@ func (x *Bundle) GetParts() []*Part {
 		return x.Parts
 	}
 	return nil
-}
-
-func (x *Bundle) GetRevision() uint64 {
-	if x != nil {
-		return x.Revision
-	}
-	return 0
 }
 
 // Part is a piece of a bundle that many hosts may share.
@@ -166,7 +157,8 @@ type Spec struct {
 	// Absent unless this host applies the addons.
 	Applier *Applier `protobuf:"bytes,8,opt,name=applier,proto3" json:"applier,omitempty"`
 	// Every controlplane-d, as HOST:PORT.
-	Servers       []string `protobuf:"bytes,9,rep,name=servers,proto3" json:"servers,omitempty"`
+	Servers       []string      `protobuf:"bytes,9,rep,name=servers,proto3" json:"servers,omitempty"`
+	Requirements  *Requirements `protobuf:"bytes,10,opt,name=requirements,proto3" json:"requirements,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -264,6 +256,92 @@ func (x *Spec) GetServers() []string {
 	return nil
 }
 
+func (x *Spec) GetRequirements() *Requirements {
+	if x != nil {
+		return x.Requirements
+	}
+	return nil
+}
+
+// Requirements are what preflight checks a host against.
+type Requirements struct {
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	KubernetesVersion string                 `protobuf:"bytes,1,opt,name=kubernetes_version,json=kubernetesVersion,proto3" json:"kubernetes_version,omitempty"`
+	// Absent when Eyewall runs no pod network.
+	NetworkProvider string `protobuf:"bytes,2,opt,name=network_provider,json=networkProvider,proto3" json:"network_provider,omitempty"`
+	// Absent when Eyewall runs no kube-proxy.
+	ProxyMode     string `protobuf:"bytes,3,opt,name=proxy_mode,json=proxyMode,proto3" json:"proxy_mode,omitempty"`
+	LocalProxy    bool   `protobuf:"varint,4,opt,name=local_proxy,json=localProxy,proto3" json:"local_proxy,omitempty"`
+	Controller    bool   `protobuf:"varint,5,opt,name=controller,proto3" json:"controller,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Requirements) Reset() {
+	*x = Requirements{}
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Requirements) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Requirements) ProtoMessage() {}
+
+func (x *Requirements) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Requirements.ProtoReflect.Descriptor instead.
+func (*Requirements) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Requirements) GetKubernetesVersion() string {
+	if x != nil {
+		return x.KubernetesVersion
+	}
+	return ""
+}
+
+func (x *Requirements) GetNetworkProvider() string {
+	if x != nil {
+		return x.NetworkProvider
+	}
+	return ""
+}
+
+func (x *Requirements) GetProxyMode() string {
+	if x != nil {
+		return x.ProxyMode
+	}
+	return ""
+}
+
+func (x *Requirements) GetLocalProxy() bool {
+	if x != nil {
+		return x.LocalProxy
+	}
+	return false
+}
+
+func (x *Requirements) GetController() bool {
+	if x != nil {
+		return x.Controller
+	}
+	return false
+}
+
 // Directory is created if missing and given its mode and owner. It is never removed with contents.
 type Directory struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -281,7 +359,7 @@ type Directory struct {
 
 func (x *Directory) Reset() {
 	*x = Directory{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[3]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -293,7 +371,7 @@ func (x *Directory) String() string {
 func (*Directory) ProtoMessage() {}
 
 func (x *Directory) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[3]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -306,7 +384,7 @@ func (x *Directory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Directory.ProtoReflect.Descriptor instead.
 func (*Directory) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{3}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Directory) GetPath() string {
@@ -358,7 +436,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[4]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -370,7 +448,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[4]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -383,7 +461,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{4}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *File) GetPath() string {
@@ -438,7 +516,7 @@ type Certificate struct {
 
 func (x *Certificate) Reset() {
 	*x = Certificate{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[5]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -450,7 +528,7 @@ func (x *Certificate) String() string {
 func (*Certificate) ProtoMessage() {}
 
 func (x *Certificate) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[5]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -463,7 +541,7 @@ func (x *Certificate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Certificate.ProtoReflect.Descriptor instead.
 func (*Certificate) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{5}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Certificate) GetPath() string {
@@ -563,7 +641,7 @@ type StaticPod struct {
 
 func (x *StaticPod) Reset() {
 	*x = StaticPod{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[6]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -575,7 +653,7 @@ func (x *StaticPod) String() string {
 func (*StaticPod) ProtoMessage() {}
 
 func (x *StaticPod) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[6]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -588,7 +666,7 @@ func (x *StaticPod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StaticPod.ProtoReflect.Descriptor instead.
 func (*StaticPod) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{6}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StaticPod) GetName() string {
@@ -654,7 +732,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[7]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -666,7 +744,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[7]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -679,7 +757,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{7}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Endpoint) GetUrl() string {
@@ -722,7 +800,7 @@ type Kubelet struct {
 
 func (x *Kubelet) Reset() {
 	*x = Kubelet{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[8]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -734,7 +812,7 @@ func (x *Kubelet) String() string {
 func (*Kubelet) ProtoMessage() {}
 
 func (x *Kubelet) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[8]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -747,7 +825,7 @@ func (x *Kubelet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Kubelet.ProtoReflect.Descriptor instead.
 func (*Kubelet) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{8}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Kubelet) GetVersion() string {
@@ -803,7 +881,7 @@ type Proxy struct {
 
 func (x *Proxy) Reset() {
 	*x = Proxy{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[9]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -815,7 +893,7 @@ func (x *Proxy) String() string {
 func (*Proxy) ProtoMessage() {}
 
 func (x *Proxy) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[9]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -828,7 +906,7 @@ func (x *Proxy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Proxy.ProtoReflect.Descriptor instead.
 func (*Proxy) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{9}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Proxy) GetApiservers() []*Endpoint {
@@ -855,7 +933,7 @@ type RoutedNetwork struct {
 
 func (x *RoutedNetwork) Reset() {
 	*x = RoutedNetwork{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[10]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -867,7 +945,7 @@ func (x *RoutedNetwork) String() string {
 func (*RoutedNetwork) ProtoMessage() {}
 
 func (x *RoutedNetwork) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[10]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -880,7 +958,7 @@ func (x *RoutedNetwork) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RoutedNetwork.ProtoReflect.Descriptor instead.
 func (*RoutedNetwork) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{10}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RoutedNetwork) GetSubnets() []string {
@@ -922,7 +1000,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[11]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +1012,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[11]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +1025,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{11}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Route) GetSubnet() string {
@@ -980,7 +1058,7 @@ type Applier struct {
 
 func (x *Applier) Reset() {
 	*x = Applier{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[12]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -992,7 +1070,7 @@ func (x *Applier) String() string {
 func (*Applier) ProtoMessage() {}
 
 func (x *Applier) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[12]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1005,7 +1083,7 @@ func (x *Applier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Applier.ProtoReflect.Descriptor instead.
 func (*Applier) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{12}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Applier) GetApiserver() *Endpoint {
@@ -1050,7 +1128,7 @@ type Addon struct {
 
 func (x *Addon) Reset() {
 	*x = Addon{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[13]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1140,7 @@ func (x *Addon) String() string {
 func (*Addon) ProtoMessage() {}
 
 func (x *Addon) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[13]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,7 +1153,7 @@ func (x *Addon) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Addon.ProtoReflect.Descriptor instead.
 func (*Addon) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{13}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Addon) GetName() string {
@@ -1115,7 +1193,7 @@ type NodeObject struct {
 
 func (x *NodeObject) Reset() {
 	*x = NodeObject{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[14]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1127,7 +1205,7 @@ func (x *NodeObject) String() string {
 func (*NodeObject) ProtoMessage() {}
 
 func (x *NodeObject) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[14]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1140,7 +1218,7 @@ func (x *NodeObject) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeObject.ProtoReflect.Descriptor instead.
 func (*NodeObject) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{14}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *NodeObject) GetName() string {
@@ -1190,7 +1268,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[15]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1202,7 +1280,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[15]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1215,7 +1293,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{15}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Taint) GetKey() string {
@@ -1244,15 +1322,14 @@ var File_eyewall_v1_bundle_proto protoreflect.FileDescriptor
 const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\n" +
 	"\x17eyewall/v1/bundle.proto\x12\n" +
-	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\"z\n" +
+	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\"^\n" +
 	"\x06Bundle\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x16\n" +
 	"\x06serial\x18\x02 \x01(\x04R\x06serial\x12&\n" +
-	"\x05parts\x18\x03 \x03(\v2\x10.eyewall.v1.PartR\x05parts\x12\x1a\n" +
-	"\brevision\x18\x04 \x01(\x04R\brevision\".\n" +
+	"\x05parts\x18\x03 \x03(\v2\x10.eyewall.v1.PartR\x05parts\".\n" +
 	"\x04Part\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\tR\x04hash\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\xb2\x03\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xf0\x03\n" +
 	"\x04Spec\x127\n" +
 	"\vdirectories\x18\x01 \x03(\v2\x15.eyewall.v1.DirectoryR\vdirectories\x12&\n" +
 	"\x05files\x18\x02 \x03(\v2\x10.eyewall.v1.FileR\x05files\x12;\n" +
@@ -1263,7 +1340,19 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\x05proxy\x18\x06 \x01(\v2\x11.eyewall.v1.ProxyR\x05proxy\x123\n" +
 	"\anetwork\x18\a \x01(\v2\x19.eyewall.v1.RoutedNetworkR\anetwork\x12-\n" +
 	"\aapplier\x18\b \x01(\v2\x13.eyewall.v1.ApplierR\aapplier\x12\x18\n" +
-	"\aservers\x18\t \x03(\tR\aservers\"}\n" +
+	"\aservers\x18\t \x03(\tR\aservers\x12<\n" +
+	"\frequirements\x18\n" +
+	" \x01(\v2\x18.eyewall.v1.RequirementsR\frequirements\"\xc8\x01\n" +
+	"\fRequirements\x12-\n" +
+	"\x12kubernetes_version\x18\x01 \x01(\tR\x11kubernetesVersion\x12)\n" +
+	"\x10network_provider\x18\x02 \x01(\tR\x0fnetworkProvider\x12\x1d\n" +
+	"\n" +
+	"proxy_mode\x18\x03 \x01(\tR\tproxyMode\x12\x1f\n" +
+	"\vlocal_proxy\x18\x04 \x01(\bR\n" +
+	"localProxy\x12\x1e\n" +
+	"\n" +
+	"controller\x18\x05 \x01(\bR\n" +
+	"controller\"}\n" +
 	"\tDirectory\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x14\n" +
@@ -1358,51 +1447,53 @@ func file_eyewall_v1_bundle_proto_rawDescGZIP() []byte {
 	return file_eyewall_v1_bundle_proto_rawDescData
 }
 
-var file_eyewall_v1_bundle_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_eyewall_v1_bundle_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_eyewall_v1_bundle_proto_goTypes = []any{
 	(*Bundle)(nil),              // 0: eyewall.v1.Bundle
 	(*Part)(nil),                // 1: eyewall.v1.Part
 	(*Spec)(nil),                // 2: eyewall.v1.Spec
-	(*Directory)(nil),           // 3: eyewall.v1.Directory
-	(*File)(nil),                // 4: eyewall.v1.File
-	(*Certificate)(nil),         // 5: eyewall.v1.Certificate
-	(*StaticPod)(nil),           // 6: eyewall.v1.StaticPod
-	(*Endpoint)(nil),            // 7: eyewall.v1.Endpoint
-	(*Kubelet)(nil),             // 8: eyewall.v1.Kubelet
-	(*Proxy)(nil),               // 9: eyewall.v1.Proxy
-	(*RoutedNetwork)(nil),       // 10: eyewall.v1.RoutedNetwork
-	(*Route)(nil),               // 11: eyewall.v1.Route
-	(*Applier)(nil),             // 12: eyewall.v1.Applier
-	(*Addon)(nil),               // 13: eyewall.v1.Addon
-	(*NodeObject)(nil),          // 14: eyewall.v1.NodeObject
-	(*Taint)(nil),               // 15: eyewall.v1.Taint
-	nil,                         // 16: eyewall.v1.NodeObject.LabelsEntry
-	(*durationpb.Duration)(nil), // 17: google.protobuf.Duration
+	(*Requirements)(nil),        // 3: eyewall.v1.Requirements
+	(*Directory)(nil),           // 4: eyewall.v1.Directory
+	(*File)(nil),                // 5: eyewall.v1.File
+	(*Certificate)(nil),         // 6: eyewall.v1.Certificate
+	(*StaticPod)(nil),           // 7: eyewall.v1.StaticPod
+	(*Endpoint)(nil),            // 8: eyewall.v1.Endpoint
+	(*Kubelet)(nil),             // 9: eyewall.v1.Kubelet
+	(*Proxy)(nil),               // 10: eyewall.v1.Proxy
+	(*RoutedNetwork)(nil),       // 11: eyewall.v1.RoutedNetwork
+	(*Route)(nil),               // 12: eyewall.v1.Route
+	(*Applier)(nil),             // 13: eyewall.v1.Applier
+	(*Addon)(nil),               // 14: eyewall.v1.Addon
+	(*NodeObject)(nil),          // 15: eyewall.v1.NodeObject
+	(*Taint)(nil),               // 16: eyewall.v1.Taint
+	nil,                         // 17: eyewall.v1.NodeObject.LabelsEntry
+	(*durationpb.Duration)(nil), // 18: google.protobuf.Duration
 }
 var file_eyewall_v1_bundle_proto_depIdxs = []int32{
 	1,  // 0: eyewall.v1.Bundle.parts:type_name -> eyewall.v1.Part
-	3,  // 1: eyewall.v1.Spec.directories:type_name -> eyewall.v1.Directory
-	4,  // 2: eyewall.v1.Spec.files:type_name -> eyewall.v1.File
-	5,  // 3: eyewall.v1.Spec.certificates:type_name -> eyewall.v1.Certificate
-	6,  // 4: eyewall.v1.Spec.static_pods:type_name -> eyewall.v1.StaticPod
-	8,  // 5: eyewall.v1.Spec.kubelet:type_name -> eyewall.v1.Kubelet
-	9,  // 6: eyewall.v1.Spec.proxy:type_name -> eyewall.v1.Proxy
-	10, // 7: eyewall.v1.Spec.network:type_name -> eyewall.v1.RoutedNetwork
-	12, // 8: eyewall.v1.Spec.applier:type_name -> eyewall.v1.Applier
-	17, // 9: eyewall.v1.Certificate.lifetime:type_name -> google.protobuf.Duration
-	7,  // 10: eyewall.v1.StaticPod.probe:type_name -> eyewall.v1.Endpoint
-	7,  // 11: eyewall.v1.Proxy.apiservers:type_name -> eyewall.v1.Endpoint
-	11, // 12: eyewall.v1.RoutedNetwork.routes:type_name -> eyewall.v1.Route
-	7,  // 13: eyewall.v1.Applier.apiserver:type_name -> eyewall.v1.Endpoint
-	13, // 14: eyewall.v1.Applier.addons:type_name -> eyewall.v1.Addon
-	14, // 15: eyewall.v1.Applier.nodes:type_name -> eyewall.v1.NodeObject
-	16, // 16: eyewall.v1.NodeObject.labels:type_name -> eyewall.v1.NodeObject.LabelsEntry
-	15, // 17: eyewall.v1.NodeObject.taints:type_name -> eyewall.v1.Taint
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	4,  // 1: eyewall.v1.Spec.directories:type_name -> eyewall.v1.Directory
+	5,  // 2: eyewall.v1.Spec.files:type_name -> eyewall.v1.File
+	6,  // 3: eyewall.v1.Spec.certificates:type_name -> eyewall.v1.Certificate
+	7,  // 4: eyewall.v1.Spec.static_pods:type_name -> eyewall.v1.StaticPod
+	9,  // 5: eyewall.v1.Spec.kubelet:type_name -> eyewall.v1.Kubelet
+	10, // 6: eyewall.v1.Spec.proxy:type_name -> eyewall.v1.Proxy
+	11, // 7: eyewall.v1.Spec.network:type_name -> eyewall.v1.RoutedNetwork
+	13, // 8: eyewall.v1.Spec.applier:type_name -> eyewall.v1.Applier
+	3,  // 9: eyewall.v1.Spec.requirements:type_name -> eyewall.v1.Requirements
+	18, // 10: eyewall.v1.Certificate.lifetime:type_name -> google.protobuf.Duration
+	8,  // 11: eyewall.v1.StaticPod.probe:type_name -> eyewall.v1.Endpoint
+	8,  // 12: eyewall.v1.Proxy.apiservers:type_name -> eyewall.v1.Endpoint
+	12, // 13: eyewall.v1.RoutedNetwork.routes:type_name -> eyewall.v1.Route
+	8,  // 14: eyewall.v1.Applier.apiserver:type_name -> eyewall.v1.Endpoint
+	14, // 15: eyewall.v1.Applier.addons:type_name -> eyewall.v1.Addon
+	15, // 16: eyewall.v1.Applier.nodes:type_name -> eyewall.v1.NodeObject
+	17, // 17: eyewall.v1.NodeObject.labels:type_name -> eyewall.v1.NodeObject.LabelsEntry
+	16, // 18: eyewall.v1.NodeObject.taints:type_name -> eyewall.v1.Taint
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_bundle_proto_init() }
@@ -1416,7 +1507,7 @@ func file_eyewall_v1_bundle_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_bundle_proto_rawDesc), len(file_eyewall_v1_bundle_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
