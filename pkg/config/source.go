@@ -1,0 +1,116 @@
+package config
+
+import (
+	"fmt"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/eyewall-k8s/eyewall/pkg/config/internal/document"
+)
+
+// source is a text that the cluster file holds or refers to.
+type source struct {
+	text string
+	// path is the field that holds the text or names its file.
+	path string
+	// file is empty for an inline text.
+	file string
+}
+
+// checkOneSource reports whether an item has its text either inline or in files.
+func (l *loader) checkOneSource(item, inlineKey, fileKey string, inline, inFile bool) bool {
+	switch {
+	case !l.readable(item+"."+inlineKey) || !l.readable(item+"."+fileKey):
+	case inline && inFile:
+		l.errorf(item+"."+fileKey, "cannot be combined with %s; keep one", inlineKey)
+	case !inline && !inFile:
+		l.errorf(item, "has no %s; give %[1]s or %s", inlineKey, fileKey)
+	default:
+		return true
+	}
+	return false
+}
+
+// readSource reads the file that the field at path names.
+func (l *loader) readSource(path, name string) (source, bool) {
+	if l.opts.ReadFile == nil {
+		l.errorf(path, "files cannot be read here; put the text inline, or use `ctl apply -f`, which does that for you")
+		return source{}, false
+	}
+	data, err := l.opts.ReadFile(name)
+	if err != nil {
+		l.errorf(path, "cannot read %s: %v; name a file, relative to the cluster file", shown(name), withoutPath(err))
+		return source{}, false
+	}
+	if len(data) > MaxFileSize {
+		l.errorf(path, "%s is larger than %d MiB; check that it is the right file", shown(name), MaxFileSize>>20)
+		return source{}, false
+	}
+	src := source{path: path, file: beside(l.file, name)}
+	text, problem := document.Text(data)
+	if problem != nil {
+		l.addFrom(src, Errors{{Line: problem.Line, Message: problem.Message}})
+		return source{}, false
+	}
+	src.text = text
+	return src, true
+}
+
+// admitHostFile counts an extra file or a static pod against the limits.
+func (l *loader) admitHostFile(path, text string) bool {
+	if len(text) > maxHostFileSize {
+		l.errorf(path, "is larger than %d MiB; put large files on the hosts by other means", maxHostFileSize>>20)
+		return false
+	}
+	if l.hostFileBytes += len(text); l.hostFileBytes > maxHostFilesSize {
+		l.errorf(path, "takes extra files and static pods past %d MiB in all; remove some", maxHostFilesSize>>20)
+		return false
+	}
+	return true
+}
+
+// findBlocks notes the inline manifests whose lines are lines of the cluster file.
+func (l *loader) findBlocks(root *yaml.Node) {
+	for _, key := range []string{"staticPods", "addons"} {
+		list := document.Get(root, key)
+		if list == nil || list.Kind != yaml.SequenceNode {
+			continue
+		}
+		for i, item := range list.Content {
+			if n := document.Get(item, "manifest"); n != nil && n.Style&yaml.LiteralStyle != 0 && n.Line > 0 {
+				l.blocks[document.Item(key, i)+".manifest"] = n.Line
+			}
+		}
+	}
+}
+
+// addFrom records mistakes whose lines count from the top of src, at the place where the user can fix them.
+func (l *loader) addFrom(src source, errs Errors) {
+	for _, e := range errs {
+		if e.Field != "" {
+			e.Message = e.Field + ": " + e.Message
+		}
+		e.File, e.Field = l.file, src.path
+		switch above, isBlock := l.blocks[src.path]; {
+		case src.file != "":
+			e.File = src.file
+		case isBlock:
+			e.Line, e.Column = above+e.Line, 0
+		default:
+			if e.Line > 0 {
+				e.Message = fmt.Sprintf("line %d of the manifest: %s", e.Line, e.Message)
+			}
+			at := l.position(src.path)
+			e.Line, e.Column = at.line, at.column
+		}
+		l.errs = append(l.errs, e)
+	}
+}
+
+// parseManifest returns the documents of a manifest that are not empty.
+func parseManifest(r *report, text string) []*yaml.Node {
+	// Real manifests spend 15 bytes or more on each key and value.
+	docs, problems := document.Parse(document.Normalize(text), document.Options{MaxValues: MaxAddonSize / 6, AllowRepeats: true})
+	r.add(problems...)
+	return docs
+}

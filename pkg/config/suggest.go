@@ -1,0 +1,62 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+)
+
+// closest returns the candidate that word is most likely a misspelling of, or "".
+func closest(word string, candidates []string) string {
+	fold := strings.NewReplacer("_", "", "-", "", " ", "", "\u00a0", "")
+	word = strings.ToLower(fold.Replace(word))
+	if len(word) > 64 {
+		return ""
+	}
+	best, bestDistance := "", min(3, len(word)/3)+1
+	for _, candidate := range candidates {
+		folded := strings.ToLower(fold.Replace(candidate))
+		distance := editDistance(word, folded)
+		// "version" for kubernetesVersion counts, but loses to any real misspelling.
+		if len(word) > 3 && (strings.HasSuffix(folded, word) || strings.HasPrefix(folded, word)) {
+			distance = min(distance, min(3, len(word)/3))
+		}
+		if distance < bestDistance {
+			best, bestDistance = candidate, distance
+		}
+	}
+	return best
+}
+
+// editDistance counts insertions, deletions, replacements and swaps of neighbours.
+func editDistance(a, b string) int {
+	before, previous, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := 1; i <= len(a); i++ {
+		before, previous, row = previous, row, before
+		row[0] = i
+		for j := 1; j <= len(b); j++ {
+			replace := previous[j-1]
+			if a[i-1] != b[j-1] {
+				replace++
+			}
+			row[j] = min(replace, previous[j]+1, row[j-1]+1)
+			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+				row[j] = min(row[j], before[j-2]+1)
+			}
+		}
+	}
+	return row[len(b)]
+}
+
+// suggest returns the fix for a word that is not among the choices.
+func suggest(word string, choices []string) string {
+	if likely := closest(word, choices); likely != "" {
+		return fmt.Sprintf("did you mean %q?", likely)
+	}
+	if len(choices) > 24 {
+		return "check its spelling and indentation"
+	}
+	return "use one of " + strings.Join(choices, ", ")
+}
