@@ -1,0 +1,36 @@
+version: "2"
+
+run:
+  build-tags: [lab]
+  tests: true
+  # A second run waits for the first instead of failing.
+  allow-serial-runners: true
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - errorlint
+    - gocritic
+    - misspell
+    - nilerr
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+  exclusions:
+    presets:
+      - std-error-handling
+
+formatters:
+  enable:
+    - gofmt
+    - goimports
+  settings:
+    goimports:
+      local-prefixes: [github.com/eyewall-k8s/eyewall]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

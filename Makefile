@@ -1,0 +1,87 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+MAKEFLAGS += --no-print-directory
+
+#: KUBE_VERSION  Kubernetes to test with: 1.33, 1.34 (the default), 1.37 or a full version
+KUBE_VERSION ?=
+#: RACE=1        run tests with the race detector, which needs a C compiler
+RACE ?=
+#: RUN           a pattern that selects tests, as for go test -run
+RUN ?=
+#: FUZZTIME      time for each fuzz target (default 10s)
+FUZZTIME ?= 10s
+#: VERSION       what the programs report (default from git)
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+
+export KUBE_VERSION
+export CGO_ENABLED := 0
+
+MODULES := . test
+TOOLS := go run ./test/cmd/tools
+# Fetched before sudo, so that nothing is downloaded or compiled as root.
+LAB_TOOLS := kubernetes etcd containerd coredns probe
+GO_TEST := $(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test)
+RUN_FLAG := $(if $(value RUN),-run '$(value RUN)')
+
+ifneq ($(shell id -u),0)
+SUDO := sudo
+# sudo clears the environment, and root must find this user's tools.
+AS_ROOT = sudo env "EYEWALL_CACHE=$(shell $(TOOLS) cache)" "EYEWALL_LAB_DIR=$(EYEWALL_LAB_DIR)" "KUBE_VERSION=$(KUBE_VERSION)"
+endif
+
+.PHONY: help build generate lint test e2e fuzz demo demo-down lab-command
+
+help: ## Show this list
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | awk -F '\t' '{ printf "  make %-10s %s\n", $$1, $$2 }'
+	@echo
+	@sed -n 's/^#: /  /p' Makefile
+
+build: ## Build controlplane-d, nodelet and ctl into bin/
+	go build -ldflags '-X github.com/eyewall-k8s/eyewall/pkg/version.release=$(VERSION)' -o bin/ ./cmd/...
+
+generate: ## Regenerate the code in proto/
+	@tools=$$($(TOOLS) -path buf protoc-gen-go protoc-gen-go-grpc); PATH=$$tools:$$PATH; \
+	buf generate
+
+lint: ## Run linters and check that generated code and go.mod files are current
+	@tools=$$($(TOOLS) -path buf protoc-gen-go protoc-gen-go-grpc); PATH=$$tools:$$PATH; \
+	echo 'buf lint, format and generate'; \
+	buf lint; \
+	buf format --diff --exit-code || { echo "Protos are not formatted; run: $$(command -v buf) format -w" >&2; exit 1; }; \
+	fresh=$$(mktemp -d); trap 'rm -rf "$$fresh"' EXIT; \
+	cp -R buf.yaml buf.gen.yaml proto "$$fresh"; \
+	(cd "$$fresh" && find proto -name '*.pb.go' -delete && buf generate); \
+	diff -rq proto "$$fresh/proto" || { echo 'Generated code is stale; run: make generate' >&2; exit 1; }
+	for module in $(MODULES); do GOWORK=off go -C $$module mod tidy -diff; done
+	GOWORK=off go build ./...
+	for module in $(MODULES); do go -C $$module vet -tags lab ./...; done
+	@linter=$$($(TOOLS) golangci-lint); \
+	for module in $(MODULES); do echo "golangci-lint in $$module"; (cd $$module && "$$linter" run ./...); done
+
+test: ## Run the tests that need no root, with real etcd and kube-apiserver
+	@$(TOOLS) etcd kubernetes >/dev/null
+	$(GO_TEST) $(RUN_FLAG) ./... ./test/...
+
+e2e: build ## Run the lab scenarios; uses sudo
+	@$(TOOLS) $(LAB_TOOLS) >/dev/null
+	go -C test test $(if $(SUDO),-exec '$(AS_ROOT)') -tags lab -count=1 -p 1 -timeout 40m -v $(RUN_FLAG) ./lab/... ./e2e/...
+
+fuzz: ## Run every fuzz target for FUZZTIME
+	@packages=$$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.Dir}}{{end}}' ./... ./test/...); \
+	while read -r dir; do \
+		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\)(.*/\1/p' "$$dir"/*_test.go); do \
+			echo "$$target in $$dir"; \
+			go -C "$$dir" test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
+		done; \
+	done <<<"$$packages"
+
+demo: build lab-command ## Start a cluster in the lab and show each step; uses sudo
+	@$(TOOLS) $(LAB_TOOLS) >/dev/null
+	@$(AS_ROOT) bin/lab demo
+
+demo-down: lab-command ## Remove that cluster
+	@$(AS_ROOT) bin/lab down
+
+lab-command:
+	@go build -o bin/ ./test/cmd/lab
