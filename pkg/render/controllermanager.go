@@ -1,0 +1,46 @@
+package render
+
+import (
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+func controllerManager(t *Target, n Node) (*pb.Spec, error) {
+	c, ca := t.Configs.Managers, t.Keys.kubernetesCA()
+	p := newComponent(bundle.ControllerManager, controllerManagerUser, c, c.ControllerManager)
+	args, trusted, err := managerFlags(p, ca, n, bundle.ControllerManagerPort)
+	if err != nil {
+		return nil, err
+	}
+	// The signer must be exactly one certificate, while the trusted set may be several.
+	signer := p.reloadedFile("signer.pem", joinPEM(ca.Signer.Public, ca.Signer.Secret))
+	args = append(args,
+		"--cluster-name="+c.Name,
+		"--controllers=*,tokencleaner",
+		"--use-service-account-credentials=true",
+		"--service-account-private-key-file="+p.file("service-account.key", t.Keys.ServiceAccount.Signer.Secret),
+		"--root-ca-file="+trusted,
+		"--cluster-signing-cert-file="+signer,
+		"--cluster-signing-key-file="+signer,
+		"--cluster-signing-duration="+c.Certificates.KubeletLifetime.Std().String(),
+		"--service-cluster-ip-range="+c.Network.ServiceCIDR.String(),
+		"--cluster-cidr="+c.Network.PodCIDR.String(),
+		// The routed network's subnets are Eyewall's to hand out.
+		"--allocate-node-cidrs="+strconv.FormatBool(c.Network.Provider != config.Routed),
+	)
+	if c.CloudProvider != "" {
+		args = append(args, "--cloud-provider="+c.CloudProvider)
+	}
+	local := hostPort{n.localAddress(), bundle.ControllerManagerPort}
+	return p.run(process{
+		flags:     args,
+		resources: requests("100m", "96Mi"),
+		alive:     httpGet(corev1.URISchemeHTTPS, local.host, bundle.ControllerManagerPort, "/healthz"),
+		healthy:   &pb.Endpoint{Url: local.https() + "/healthz", CaFile: CAFile},
+	})
+}

@@ -1,0 +1,102 @@
+package render
+
+import (
+	"strings"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+)
+
+// The versions that do not follow Kubernetes.
+const (
+	etcdTag       = "3.6.17-0"
+	coreDNSTag    = "v1.14.7"
+	flannelTag    = "v0.28.10"
+	flannelCNITag = "v1.9.1-flannel3"
+	ciliumTag     = "v1.20.5"
+)
+
+// The keys of images.overrides, besides the names of the control plane's pods.
+const (
+	kubeProxyImage      = "kube-proxy"
+	coreDNSImage        = "coredns"
+	pauseImage          = "pause"
+	flannelImage        = "flannel"
+	flannelCNIImage     = "flannel-cni"
+	ciliumAgentImage    = "cilium-agent"
+	ciliumOperatorImage = "cilium-operator"
+)
+
+// release is all that differs between Kubernetes minors. It holds no flags, because every flag that
+// is rendered has the same name and meaning from 1.33 to 1.37.
+type release struct {
+	pauseTag string
+}
+
+// releaseOf is the table of minors. One newer than the table gets the last row.
+func releaseOf(c *config.Cluster) release {
+	switch minor := c.Minor(); {
+	case minor <= 33:
+		return release{pauseTag: "3.10"}
+	case minor <= 35:
+		return release{pauseTag: "3.10.1"}
+	default:
+		return release{pauseTag: "3.10.2"}
+	}
+}
+
+// Images lists the images of Eyewall's own components that c runs, the sandbox image included.
+func Images(c *config.Cluster) []string {
+	names := []string{bundle.Etcd, bundle.APIServer, bundle.ControllerManager, bundle.Scheduler, pauseImage}
+	if c.Components.KubeProxy.Enable {
+		names = append(names, kubeProxyImage)
+	}
+	if c.Components.CoreDNS.Enable {
+		names = append(names, coreDNSImage)
+	}
+	if c.Components.CNI.Enable && c.Network.Provider == config.Flannel {
+		names = append(names, flannelImage, flannelCNIImage)
+	}
+	if c.Components.CNI.Enable && c.Network.Provider == config.Cilium {
+		names = append(names, ciliumAgentImage, ciliumOperatorImage)
+	}
+	references := make([]string, len(names))
+	for i, name := range names {
+		references[i] = image(c, name)
+	}
+	return references
+}
+
+// image returns the reference that c gives the named image.
+func image(c *config.Cluster, name string) string {
+	if override := c.Images.Overrides[name]; override != "" {
+		return override
+	}
+	reference := upstreamImage(c, name)
+	if c.Images.Registry == "" {
+		return reference
+	}
+	_, repository, _ := strings.Cut(reference, "/")
+	return c.Images.Registry + "/" + repository
+}
+
+func upstreamImage(c *config.Cluster, name string) string {
+	switch name {
+	case bundle.Etcd:
+		return "registry.k8s.io/etcd:" + etcdTag
+	case coreDNSImage:
+		return "registry.k8s.io/coredns/coredns:" + coreDNSTag
+	case pauseImage:
+		return "registry.k8s.io/pause:" + releaseOf(c).pauseTag
+	case flannelImage:
+		return "ghcr.io/flannel-io/flannel:" + flannelTag
+	case flannelCNIImage:
+		return "ghcr.io/flannel-io/flannel-cni-plugin:" + flannelCNITag
+	case ciliumAgentImage:
+		return "quay.io/cilium/cilium:" + ciliumTag
+	case ciliumOperatorImage:
+		return "quay.io/cilium/operator-generic:" + ciliumTag
+	default:
+		return "registry.k8s.io/" + name + ":" + c.KubernetesVersion
+	}
+}

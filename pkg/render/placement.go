@@ -1,0 +1,102 @@
+package render
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	kubeletapis "k8s.io/kubelet/pkg/apis"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+)
+
+const (
+	controllerLabel = "node.kubernetes.io/controller"
+	controllerTaint = "node-role.kubernetes.io/controller"
+	// controlPlaneLabel is what kubectl and most charts look for. A kubelet may not set it.
+	controlPlaneLabel = "node-role.kubernetes.io/control-plane"
+	// uninitializedTaint stays on a node until an external cloud provider has seen it.
+	uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
+)
+
+// poolOf returns the named pool, or the default one if c has no such pool.
+func poolOf(c *config.Cluster, name string) config.NodePool {
+	pool, ok := c.Pool(name)
+	if !ok {
+		pool, _ = c.Pool(config.DefaultPool)
+	}
+	return pool
+}
+
+// nodeLabels returns every label that Eyewall keeps on n. Its own come last, so nothing overrides them.
+func nodeLabels(c *config.Cluster, n Node) map[string]string {
+	pool := poolOf(c, n.Pool)
+	labels := map[string]string{}
+	maps.Copy(labels, pool.Labels)
+	labels[bundle.PoolLabel] = pool.Name
+	if n.ID != "" {
+		labels[bundle.NodeIDLabel] = n.ID
+	}
+	if pool.Name == config.ControllerPool {
+		labels[controllerLabel] = "true"
+		labels[controlPlaneLabel] = ""
+	}
+	return labels
+}
+
+// kubeletMaySet reports whether a kubelet starts with key among its --node-labels.
+func kubeletMaySet(key string) bool {
+	prefix, _, prefixed := strings.Cut(key, "/")
+	reserved := prefixed && (strings.HasSuffix("."+prefix, ".kubernetes.io") || strings.HasSuffix("."+prefix, ".k8s.io"))
+	return !reserved || kubeletapis.IsKubeletLabel(key)
+}
+
+// poolTaints returns the taints of a pool's nodes. A Node may have each key and effect only once.
+func poolTaints(pool config.NodePool) []corev1.Taint {
+	var taints []corev1.Taint
+	for _, taint := range pool.Taints {
+		taints = append(taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
+	}
+	ours := corev1.Taint{Key: controllerTaint, Effect: corev1.TaintEffectNoSchedule}
+	if pool.Name == config.ControllerPool && !slices.ContainsFunc(taints, func(t corev1.Taint) bool { return t.MatchTaint(&ours) }) {
+		taints = append(taints, ours)
+	}
+	return taints
+}
+
+// systemTolerations are those of a DaemonSet that nodes need in order to work. They name each key,
+// so that any other taint keeps the DaemonSet off a node.
+func systemTolerations(c *config.Cluster, more ...string) []corev1.Toleration {
+	keys := []string{controllerTaint, corev1.TaintNodeNotReady}
+	if c.CloudProvider != "" {
+		keys = append(keys, uninitializedTaint)
+	}
+	return tolerate(slices.Concat(keys, more, c.DaemonSetTolerations)...)
+}
+
+func tolerate(keys ...string) []corev1.Toleration {
+	var tolerations []corev1.Toleration
+	for _, key := range distinct(keys) {
+		tolerations = append(tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists})
+	}
+	return tolerations
+}
+
+// preferControllers draws an app's pods to controllers, which outlive preemptible workers, and
+// spreads them over nodes. Both are wishes, so that a cluster of one node can run every replica.
+func preferControllers(app string) *corev1.Affinity {
+	return &corev1.Affinity{
+		NodeAffinity: &corev1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{{
+			Weight: 100,
+			Preference: corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{
+				{Key: controllerLabel, Operator: corev1.NodeSelectorOpExists},
+			}},
+		}}},
+		PodAntiAffinity: &corev1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{
+			Weight:          100,
+			PodAffinityTerm: corev1.PodAffinityTerm{LabelSelector: appSelector(app), TopologyKey: corev1.LabelHostname},
+		}}},
+	}
+}

@@ -1,0 +1,57 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/kubeconfig"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// Pool renders all that the hosts of a pool share. An unknown pool renders as the default one.
+// The only secret in it is the bootstrap token.
+func Pool(t *Target, pool string) (*pb.Spec, error) {
+	c := t.Configs.Kubelet
+	settings := poolOf(c, pool)
+	kubelet, err := poolKubelet(t, settings)
+	if err != nil {
+		return nil, fmt.Errorf("render the kubelet of pool %s: %w", settings.Name, err)
+	}
+	// The kubelet copies the CA from this file once, so only a path lets it follow a rotation.
+	bootstrap, err := kubeconfig.Config{
+		Cluster: c.Name,
+		User:    "kubelet-bootstrap",
+		Server:  kubelet.GetServer(),
+		CAFile:  CAFile,
+		Token:   string(t.Keys.BootstrapToken.Signer.Secret),
+	}.YAML()
+	if err != nil {
+		return nil, err
+	}
+	pods, err := userStaticPods(c, settings.Name)
+	if err != nil {
+		return nil, err
+	}
+	spec := &pb.Spec{
+		Directories: []*pb.Directory{
+			{Path: bundle.KubernetesDir, Mode: 0o755},
+			{Path: bundle.ManifestDir, Mode: 0o700},
+			{Path: bundle.PKIDir, Mode: 0o700},
+		},
+		Files: []*pb.File{
+			{Path: CAFile, Content: t.Keys.Kubernetes.trusted(), Mode: 0o644},
+			{Path: bundle.BootstrapKubeconfig, Content: bootstrap, Mode: 0o600},
+		},
+		StaticPods: pods,
+		Kubelet:    kubelet,
+		Servers:    slices.Clone(t.Servers),
+	}
+	if c.APIServer.UsesLocalProxy() {
+		spec.Proxy = &pb.Proxy{}
+		for _, controller := range t.Controllers {
+			spec.Proxy.Apiservers = append(spec.Proxy.Apiservers, apiServerEndpoint(controller, "", HealthClientFile))
+		}
+	}
+	return spec, nil
+}

@@ -1,0 +1,4 @@
+apiVersion: eyewall/v1
+kind: Cluster
+name: example
+kubernetesVersion: v1.34.3

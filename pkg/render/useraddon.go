@@ -1,0 +1,69 @@
+package render
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+)
+
+// userAddon encodes a user's objects. They stay unstructured, so that fields newer than this program survive.
+func userAddon(c *config.Cluster, addon config.Addon) ([][]byte, error) {
+	objects, err := addon.Objects()
+	if err != nil {
+		return nil, err
+	}
+	encoded := make([][]byte, len(objects))
+	for i, object := range objects {
+		dropServerFields(object)
+		if addon.SystemTolerations && object.GroupVersionKind() == appsv1.SchemeGroupVersion.WithKind("DaemonSet") {
+			err = addTolerations(object, systemTolerations(c))
+		}
+		if err == nil {
+			encoded[i], err = json.Marshal(object.Object)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)
+		}
+	}
+	return encoded, nil
+}
+
+// dropServerFields removes what generators and `kubectl get` leave in a manifest. An apply that
+// carries a UID, a resource version or managed fields is refused.
+func dropServerFields(object *unstructured.Unstructured) {
+	unstructured.RemoveNestedField(object.Object, "status")
+	unstructured.RemoveNestedField(object.Object, "spec", "template", "metadata", "creationTimestamp")
+	for _, field := range []string{"creationTimestamp", "generation", "managedFields", "resourceVersion", "uid"} {
+		unstructured.RemoveNestedField(object.Object, "metadata", field)
+	}
+}
+
+// addTolerations appends those that a DaemonSet does not have yet.
+func addTolerations(daemonSet *unstructured.Unstructured, tolerations []corev1.Toleration) error {
+	path := []string{"spec", "template", "spec", "tolerations"}
+	field, _, err := unstructured.NestedFieldNoCopy(daemonSet.Object, path...)
+	if err != nil {
+		return err
+	}
+	list, isList := field.([]any)
+	if field != nil && !isList {
+		return fmt.Errorf("its tolerations are %T, not a list", field)
+	}
+	for _, toleration := range tolerations {
+		doc, err := toDocument(toleration)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(list, func(held any) bool { return reflect.DeepEqual(held, doc) }) {
+			list = append(list, doc)
+		}
+	}
+	return unstructured.SetNestedSlice(daemonSet.Object, list, path...)
+}
