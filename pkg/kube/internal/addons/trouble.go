@@ -1,0 +1,128 @@
+package addons
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/inventory"
+	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/loop"
+)
+
+// How long a refusal may last before its addon counts as failed.
+const (
+	// patience is ample for another addon to bring a namespace or a CRD.
+	patience = 10 * time.Second
+	// briefPatience is for an invalid object that a write already under way can make valid.
+	briefPatience = 3 * time.Second
+	// blameless is for obstacles that are no fault of the addon.
+	blameless = time.Duration(math.MaxInt64)
+)
+
+// retryLimit bounds the wait after someone has removed an obstacle that no watch of ours shows.
+const retryLimit = 15 * time.Second
+
+// trouble is a run of failures. The zero value means none.
+type trouble struct {
+	err     error
+	since   time.Time
+	retryAt time.Time
+	// failed stays set until a success, so that the state does not flap between kinds of error.
+	failed bool
+}
+
+func (t *trouble) note(now time.Time, err error, patience time.Duration) {
+	if t.err == nil {
+		t.since = now
+	}
+	lasted := now.Sub(t.since)
+	t.err, t.failed = err, t.failed || lasted >= patience
+	t.retryAt = now.Add(loop.Backoff(lasted, retryLimit))
+}
+
+// patienceWith returns how long the apiserver may refuse o in this way.
+func (p *plan) patienceWith(o *object, refusal error) time.Duration {
+	switch {
+	case !invalid(refusal):
+		return patience
+	case p.customGroups[o.kind.Group], o.is(kindService):
+		// A new schema takes a moment to come into force, and a removed Service to free its address.
+		return briefPatience
+	}
+	return 0
+}
+
+// invalid reports whether the refusal is about the object itself, so that a retry cannot help.
+func invalid(err error) bool {
+	// These two have no reason of their own: a webhook's denial looks like a bad request, though it
+	// can depend on other objects, and an unknown or mistyped field looks like a server error.
+	if strings.Contains(err.Error(), "admission webhook") {
+		return false
+	}
+	if strings.Contains(err.Error(), "failed to create typed patch object") {
+		return true
+	}
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
+}
+
+// saysImmutable catches what a trial create cannot, such as a Service whose own node port is in the way.
+func saysImmutable(refusal error) bool {
+	return slices.ContainsFunc(causes(refusal), func(cause metav1.StatusCause) bool {
+		return strings.Contains(cause.Message, "field is immutable") || strings.Contains(cause.Message, "may not change once set")
+	})
+}
+
+// explain returns an error that is safe to report. The apiserver and its webhooks quote values in
+// their refusals, so for a Secret only the reason and the fields are passed on.
+func explain(ref inventory.Ref, err error) error {
+	var refusal apierrors.APIStatus
+	if !errors.As(err, &refusal) {
+		return err
+	}
+	status := refusal.Status()
+	if apierrors.IsNotFound(err) && status.Details != nil && status.Details.Kind == "namespaces" {
+		return fmt.Errorf("namespace %s does not exist; add it to an addon", status.Details.Name)
+	}
+	if ref.GroupKind().String() != kindSecret {
+		return err
+	}
+	reason := cmp.Or(string(status.Reason), http.StatusText(int(status.Code)))
+	if invalid(err) {
+		reason = "invalid"
+	}
+	return fmt.Errorf("refused as %s%s; the details could quote the Secret, so see them with kubectl apply --server-side --dry-run=server", reason, fields(err))
+}
+
+func explainImmutable(refusal error) error {
+	return fmt.Errorf("an immutable field has changed%s; undo the change, or delete the object and Eyewall makes it again", fields(refusal))
+}
+
+// fields returns the fields that a refusal names, in brackets, or nothing.
+func fields(refusal error) string {
+	var names []string
+	for _, cause := range causes(refusal) {
+		if cause.Field != "" && !slices.Contains(names, cause.Field) {
+			names = append(names, cause.Field)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return " (" + strings.Join(names, ", ") + ")"
+}
+
+func causes(err error) []metav1.StatusCause {
+	var refusal apierrors.APIStatus
+	if errors.As(err, &refusal) && refusal.Status().Details != nil {
+		return refusal.Status().Details.Causes
+	}
+	return nil
+}

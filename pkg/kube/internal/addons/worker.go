@@ -1,0 +1,268 @@
+package addons
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
+	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/inventory"
+	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/loop"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+const (
+	// parallelism hides the latency of etcd's commits without crowding out other clients.
+	parallelism = 6
+	// fullPassInterval spaces the passes that apply everything, in case drift left no trace in the
+	// metadata. Such an apply writes nothing to etcd, but it does reach webhooks and audit logs.
+	fullPassInterval = 10 * time.Minute
+	// breather lets a burst of events share one pass.
+	breather = 20 * time.Millisecond
+)
+
+// worker makes one revision of one addon true.
+type worker struct {
+	manager  *Manager
+	client   *conn.Client
+	revision *revision
+	manifest *manifest
+	wake     loop.Signal
+	// tried is closed after the first attempt at every object.
+	tried chan struct{}
+
+	items     [stages][]*item
+	resources map[schema.GroupVersionKind]conn.Resource
+	watcher   *watcher
+	pruning   trouble
+	// plan and discovery are those of the current pass.
+	plan      *plan
+	discovery *conn.Discovery
+}
+
+// item is an object and how it is faring.
+type item struct {
+	*object
+	resource conn.Resource
+	// record is zero unless this very content has been applied.
+	record record
+	// ceded says that an earlier definition of the same object is applied instead.
+	ceded bool
+	// suspect says that the live object may differ from record.
+	suspect bool
+	// due says that the object is to be applied even if it looks right.
+	due bool
+	// drift describes a difference that was confirmed and is not yet repaired.
+	drift   string
+	repairs *rate.Limiter
+	trouble trouble
+	verdict verdict
+}
+
+// live names the object as it is in the cluster, once its resource is known.
+func (it *item) live() inventory.Ref {
+	ref := it.ref
+	if !it.resource.Empty() {
+		ref.Namespace = it.resource.Namespace(ref.Namespace)
+	}
+	return ref
+}
+
+func newWorker(m *Manager, client *conn.Client, r *revision) *worker {
+	w := &worker{
+		manager: m, client: client, revision: r, wake: loop.NewSignal(), tried: make(chan struct{}),
+		resources: map[schema.GroupVersionKind]conn.Resource{},
+	}
+	w.watcher = newWatcher(client, r.name, w.wake)
+	return w
+}
+
+func (w *worker) run(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer w.watcher.wait()
+	defer cancel()
+	w.recall()
+	defer w.remember()
+	markTried := sync.OnceFunc(func() { close(w.tried) })
+	defer markTried()
+
+	nextFullPass := time.Now().Add(fullPassInterval)
+	for !w.stopped(ctx) {
+		if time.Now().After(nextFullPass) {
+			nextFullPass = time.Now().Add(fullPassInterval)
+			for it := range w.all {
+				it.due = true
+			}
+		}
+		w.pass(ctx)
+		markTried()
+		if w.stopped(ctx) {
+			return
+		}
+		status := w.status()
+		w.manager.publish(w.revision, status)
+		if w.revision.spec == nil && status.GetState() == pb.AddonState_ADDON_STATE_APPLIED {
+			return
+		}
+		loop.Wait(ctx, breather, nil)
+		select {
+		case <-ctx.Done():
+		case <-w.revision.replaced:
+		case <-w.wake:
+		case <-time.After(w.pause()):
+		}
+	}
+}
+
+// recall takes over what earlier workers applied, so that unchanged objects are checked and not written.
+func (w *worker) recall() {
+	w.manifest = w.revision.manifest()
+	for _, o := range w.manifest.objects {
+		it := &item{object: o, suspect: true, repairs: loop.NewRepairLimiter()}
+		if known := w.revision.applied[o.ref]; known.digest == o.digest {
+			it.record = known
+		}
+		s := stageOf(o.kind.GroupKind())
+		w.items[s] = append(w.items[s], it)
+	}
+}
+
+func (w *worker) remember() {
+	clear(w.revision.applied)
+	for it := range w.all {
+		if it.record != (record{}) {
+			w.revision.applied[it.ref] = it.record
+		}
+	}
+}
+
+func (w *worker) all(yield func(*item) bool) {
+	for _, items := range w.items {
+		for _, it := range items {
+			if !yield(it) {
+				return
+			}
+		}
+	}
+}
+
+// stopped reports whether the worker must start no more requests.
+func (w *worker) stopped(ctx context.Context) bool {
+	return ctx.Err() != nil || closed(w.revision.replaced)
+}
+
+// pass does whatever is outstanding. When nothing is, it sends no request.
+func (w *worker) pass(ctx context.Context) {
+	plan := w.manager.plan.Load()
+	news := w.watcher.take()
+	for it := range w.all {
+		seen, ok := news.about(it.kind, it.live())
+		if ok {
+			it.suspect = it.suspect || seen != it.record.mark
+			it.verdict.expires = time.Time{}
+		}
+		// A delete clears the way for a changed immutable field, and a new plan may bring a missing CRD.
+		if ok && seen == (mark{}) || plan != w.plan {
+			it.trouble.retryAt = time.Time{}
+		}
+	}
+	w.plan, w.discovery = plan, w.client.Discover()
+
+	// A failure does not stop the later stages: they may hold what the failed object waits for.
+	for _, items := range w.items {
+		w.converge(ctx, items)
+	}
+	w.watcher.follow(ctx, w.resources)
+	if w.complete() {
+		w.prune(ctx)
+	}
+	for _, it := range w.items[stageWorkloads] {
+		if !it.ceded && it.trouble.err == nil && !w.stopped(ctx) && time.Now().After(it.verdict.expires) {
+			it.verdict = w.judge(ctx, it)
+		}
+	}
+}
+
+// complete reports whether every object of the addon is applied.
+func (w *worker) complete() bool {
+	for it := range w.all {
+		if it.trouble.err != nil || !it.ceded && it.record == (record{}) {
+			return false
+		}
+	}
+	return w.manifest.err == nil
+}
+
+// pause returns the time until the next retry. Anything slower is covered by the Manager's tick.
+func (w *worker) pause() time.Duration {
+	pause := syncInterval
+	if w.pruning.err != nil && w.complete() {
+		pause = min(pause, time.Until(w.pruning.retryAt))
+	}
+	for it := range w.all {
+		if it.trouble.err != nil {
+			pause = min(pause, time.Until(it.trouble.retryAt))
+		}
+	}
+	return pause
+}
+
+func (w *worker) status() *pb.AddonStatus {
+	var failed, pending, unavailable []string
+	note := func(t trouble) {
+		if t.failed {
+			failed = append(failed, t.err.Error())
+		} else if t.err != nil {
+			pending = append(pending, t.err.Error())
+		}
+	}
+	note(trouble{err: w.manifest.err, failed: w.manifest.err != nil})
+	for it := range w.all {
+		note(it.trouble)
+		if !it.ceded && it.verdict.missing != "" {
+			unavailable = append(unavailable, it.live().String()+": "+it.verdict.missing)
+		}
+	}
+	note(w.pruning)
+
+	status := &pb.AddonStatus{Name: w.revision.name, State: pb.AddonState_ADDON_STATE_APPLIED}
+	switch {
+	case len(failed) > 0:
+		status.State, status.Message = pb.AddonState_ADDON_STATE_FAILED, summary(append(failed, pending...))
+	case len(pending) > 0:
+		status.State, status.Message = pb.AddonState_ADDON_STATE_PENDING, summary(pending)
+	case len(unavailable) > 0:
+		status.Message = summary(unavailable)
+	default:
+		status.Available = true
+	}
+	return status
+}
+
+// summary gives the first problem, which by the order of stages is the likeliest cause of the rest.
+func summary(problems []string) string {
+	if len(problems) == 1 {
+		return conn.Bounded(problems[0])
+	}
+	return conn.Bounded(fmt.Sprintf("%s (and %d more)", problems[0], len(problems)-1))
+}
+
+// inParallel calls do for each element, a few at a time, until the worker is stopped.
+func inParallel[T any](ctx context.Context, w *worker, elements []T, do func(T)) {
+	var group errgroup.Group
+	group.SetLimit(parallelism)
+	for _, element := range elements {
+		group.Go(func() error {
+			if !w.stopped(ctx) {
+				do(element)
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // No call returns an error.
+}

@@ -1,0 +1,184 @@
+// Package inventory keeps, in the cluster itself, the list of objects that Eyewall may have made
+// and the version of the newest bundle that any applier has acted on. The list is the only ground
+// for deleting anything. The version is what stops an applier that has been replaced unawares.
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
+)
+
+// The ConfigMap that holds the inventory.
+const (
+	Namespace = metav1.NamespaceSystem
+	Name      = "eyewall-inventory"
+)
+
+// Self refers to the inventory's own ConfigMap.
+func Self() Ref { return Ref{Kind: "ConfigMap", Namespace: Namespace, Name: Name} }
+
+// SupersededError means that another applier has acted on a newer bundle.
+type SupersededError struct{ Ours, Theirs bundle.Version }
+
+func (e *SupersededError) Error() string {
+	return fmt.Sprintf("backing off: %s records bundle %s, newer than this node's %s; waiting for a newer bundle from controlplane-d",
+		Self(), e.Theirs, e.Ours)
+}
+
+// Inventory is one applier's view of the ConfigMap. It is safe for concurrent use.
+type Inventory struct {
+	repaired func(object, detail string)
+
+	// mu is held across requests, so that this applier's writes never conflict with each other.
+	mu    sync.Mutex
+	claim Claim
+	// newest outlives the ConfigMap, so that deleting it does not set a stale applier loose.
+	newest bundle.Version
+	// known is what the ConfigMap last held, and what a deleted or damaged one is rebuilt from.
+	known objects
+	// resourceVersion is that of the ConfigMap as last read or written.
+	resourceVersion string
+	// recorded says that at resourceVersion the ConfigMap covered claim.
+	recorded bool
+}
+
+// New returns an Inventory that has read nothing. It calls repaired when it has had to rebuild the ConfigMap.
+func New(repaired func(object, detail string)) *Inventory { return &Inventory{repaired: repaired} }
+
+// Claim sets what the next Sync records.
+func (inv *Inventory) Claim(claim Claim) {
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	inv.claim, inv.recorded = claim, false
+}
+
+// Sync returns nil if the cluster's inventory covers the claim, writing it if need be, and a
+// *SupersededError if it is newer. Call it after seeing a need to write to the cluster and before
+// writing: appliers record before they act, so Sync then finds whichever applier caused that need.
+func (inv *Inventory) Sync(ctx context.Context, client *conn.Client) error {
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	if inv.recorded {
+		configMaps := client.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("configmaps"))
+		live, err := configMaps.Namespace(Namespace).Get(ctx, Name, metav1.GetOptions{})
+		if err == nil && live.ResourceVersion == inv.resourceVersion {
+			return nil
+		}
+	}
+	return inv.update(ctx, client, "", nil)
+}
+
+// Forget drops objects from an addon's list, except those that the claim has.
+func (inv *Inventory) Forget(ctx context.Context, client *conn.Client, addon string, refs map[Ref]bool) error {
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	return inv.update(ctx, client, addon, refs)
+}
+
+// Addons names the addons that had objects at the last Sync.
+func (inv *Inventory) Addons() []string {
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	return slices.Collect(maps.Keys(inv.known))
+}
+
+// Objects returns an addon's objects as of the last Sync. The caller must not change them.
+func (inv *Inventory) Objects(addon string) []Ref {
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	return inv.known[addon]
+}
+
+func (inv *Inventory) update(ctx context.Context, client *conn.Client, addon string, drop map[Ref]bool) error {
+	inv.recorded = false
+	var err error
+	// A lost race is usually with a newer applier, which the second read reveals.
+	for range 3 {
+		if inv.claim.Version.Before(inv.newest) {
+			break
+		}
+		err = inv.readAndWrite(ctx, client, addon, drop)
+		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+			break
+		}
+	}
+	if inv.claim.Version.Before(inv.newest) {
+		// The other applier may hand objects over, so this one's list can no longer justify a delete.
+		inv.known, inv.resourceVersion = nil, ""
+		return &SupersededError{Ours: inv.claim.Version, Theirs: inv.newest}
+	}
+	if err != nil {
+		return fmt.Errorf("update %s: %w", Self(), err)
+	}
+	inv.recorded = true
+	return nil
+}
+
+func (inv *Inventory) readAndWrite(ctx context.Context, client *conn.Client, addon string, drop map[Ref]bool) error {
+	live, damage, err := inv.read(ctx, client)
+	if err != nil || inv.claim.Version.Before(inv.newest) {
+		return err
+	}
+	next := maps.Clone(inv.known)
+	if refs := next[addon]; len(refs) > 0 {
+		next[addon] = slices.DeleteFunc(slices.Clone(refs), func(ref Ref) bool { return drop[ref] })
+	}
+	next = next.with(inv.claim)
+	if live != nil && damage == "" && versionOf(live) == inv.claim.Version && maps.EqualFunc(next, inv.known, slices.Equal) {
+		inv.resourceVersion = live.ResourceVersion
+		return nil
+	}
+
+	stored, err := encode(inv.claim.Version, next)
+	if err != nil {
+		return err
+	}
+	request := client.Core.Post()
+	if live != nil {
+		request, stored.ResourceVersion = client.Core.Put().Name(Name), live.ResourceVersion
+	}
+	var written corev1.ConfigMap
+	err = request.Namespace(Namespace).Resource("configmaps").Param("fieldManager", conn.FieldManager).Body(stored).Do(ctx).Into(&written)
+	if err != nil {
+		return err
+	}
+	inv.known, inv.resourceVersion = next, written.ResourceVersion
+	if damage != "" {
+		inv.repaired(Self().String(), damage+"; written again")
+	}
+	return nil
+}
+
+// read takes in the ConfigMap, which is nil if missing, and says what was wrong with it.
+func (inv *Inventory) read(ctx context.Context, client *conn.Client) (live *corev1.ConfigMap, damage string, err error) {
+	live = &corev1.ConfigMap{}
+	err = client.Core.Get().Namespace(Namespace).Resource("configmaps").Name(Name).Do(ctx).Into(live)
+	if apierrors.IsNotFound(err) {
+		if inv.resourceVersion != "" {
+			damage = "was deleted"
+		}
+		return nil, damage, nil
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	if version := versionOf(live); inv.newest.Before(version) {
+		inv.newest = version
+	}
+	if listed, err := objectsOf(live); err == nil {
+		inv.known = listed
+	} else {
+		damage = "was unreadable"
+	}
+	return live, damage, nil
+}

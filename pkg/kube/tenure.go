@@ -1,0 +1,144 @@
+package kube
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/addons"
+	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
+	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/inventory"
+	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/loop"
+	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/nodes"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+const (
+	// connectPoll is short because bring-up waits on the first apply.
+	connectPoll = 100 * time.Millisecond
+	// readyPoll is how soon an outage, or a renewed certificate, is noticed.
+	readyPoll = 500 * time.Millisecond
+)
+
+// tenure is one unbroken spell as the applier. Nothing that it learns is trusted in the next, since
+// another node may have been the applier in between.
+type tenure struct {
+	applier  *Applier
+	endpoint *pb.Endpoint
+	addons   *addons.Manager
+	nodes    *nodes.Keeper
+
+	mu       sync.Mutex
+	apiError string
+}
+
+func newTenure(a *Applier, endpoint *pb.Endpoint) *tenure {
+	inv := inventory.New(a.repaired)
+	keeper := nodes.NewKeeper(nodes.Config{Log: a.log, Inventory: inv, Changed: a.changed.Raise, Repaired: a.repaired})
+	return &tenure{
+		applier: a, endpoint: endpoint, nodes: keeper, apiError: "the apiserver has not answered yet",
+		addons: addons.NewManager(addons.Config{
+			Log: a.log, Inventory: inv, DownNodes: keeper.Down, Changed: a.changed.Raise, Repaired: a.repaired,
+		}),
+	}
+}
+
+func (t *tenure) run(ctx context.Context) {
+	for {
+		client, err := conn.New(t.endpoint.GetUrl(), func() (conn.Credentials, error) {
+			return endpointCredentials(t.applier.root, t.endpoint)
+		})
+		if err == nil {
+			t.serve(ctx, client)
+			client.Close()
+		} else {
+			t.setAPIError(err)
+		}
+		if !loop.Wait(ctx, connectPoll, nil) {
+			return
+		}
+	}
+}
+
+// serve works for as long as the apiserver is ready. Starting over after an outage is what brings
+// the watches back at once and restarts the Leases' clocks.
+func (t *tenure) serve(ctx context.Context, client *conn.Client) {
+	if !t.probe(ctx, client) {
+		return
+	}
+	t.applier.log.Info("applying addons", "apiserver", t.endpoint.GetUrl())
+	workCtx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() {
+		for t.addons.Claim(workCtx, client) == nil {
+			t.write(workCtx, client)
+		}
+	})
+	for loop.Wait(ctx, readyPoll, nil) {
+		if !t.probe(ctx, client) {
+			break
+		}
+	}
+	cancel()
+	running.Wait()
+}
+
+// write keeps addons and Nodes true until ctx ends or a newer applier shows up.
+func (t *tenure) write(ctx context.Context, client *conn.Client) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { t.nodes.Run(ctx, client) })
+	t.addons.Run(ctx, client)
+	cancel()
+	running.Wait()
+}
+
+func (t *tenure) probe(ctx context.Context, client *conn.Client) bool {
+	err := client.Ready(ctx)
+	if ctx.Err() != nil {
+		return false
+	}
+	t.setAPIError(err)
+	return err == nil
+}
+
+func (t *tenure) setAPIError(err error) {
+	message := ""
+	if err != nil {
+		message = conn.Bounded(err.Error())
+	}
+	t.mu.Lock()
+	old := t.apiError
+	t.apiError = message
+	t.mu.Unlock()
+	if old == message {
+		return
+	}
+	if old == "" {
+		t.applier.log.Warn("lost the apiserver", "error", message)
+	}
+	t.applier.changed.Raise()
+}
+
+func (t *tenure) status() *pb.ApplierStatus {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	status := &pb.ApplierStatus{ApiError: t.apiError, Addons: t.addons.Status()}
+	if t.apiError != "" {
+		// The workers may still be winding down, and what they knew is stale already.
+		for _, addon := range status.GetAddons() {
+			addon.State, addon.Available, addon.Message = pb.AddonState_ADDON_STATE_PENDING, false, "waiting for the apiserver"
+		}
+		return status
+	}
+	status.ReadyNodes = t.nodes.Ready()
+	for name, since := range t.nodes.SilentLeases() {
+		if status.SilentLeases == nil {
+			status.SilentLeases = map[string]*timestamppb.Timestamp{}
+		}
+		status.SilentLeases[name] = timestamppb.New(since)
+	}
+	return status
+}
