@@ -115,16 +115,21 @@ func libraries(ctx context.Context, path string) ([]string, error) {
 	}
 	defer file.Close()
 	var paths []string
-	// ldd calls conda-forge's programs static, but they name a loader and do not start without it.
-	if section := file.Section(".interp"); section != nil {
-		loader, err := section.Data()
-		if err != nil {
-			return nil, err
+	dynamic := false
+	// Program headers, because conda-forge's packaging leaves the section table damaged.
+	for _, segment := range file.Progs {
+		dynamic = dynamic || segment.Type == elf.PT_DYNAMIC
+		// ldd calls conda-forge's programs static, but they name a loader and do not start without it.
+		if segment.Type == elf.PT_INTERP {
+			loader, err := io.ReadAll(segment.Open())
+			if err != nil {
+				return nil, err
+			}
+			paths = append(paths, strings.TrimRight(string(loader), "\x00"))
 		}
-		paths = append(paths, strings.TrimRight(string(loader), "\x00"))
 	}
-	if imported, err := file.ImportedLibraries(); err != nil || len(imported) == 0 {
-		return paths, err
+	if !dynamic {
+		return paths, nil
 	}
 	output, err := exec.CommandContext(ctx, "ldd", path).Output()
 	if err != nil {

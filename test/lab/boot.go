@@ -24,41 +24,41 @@ const (
 )
 
 // boot is process 1 of a host. It writes a byte to file 3 once containerd is ready.
-func boot(args []string) (int, error) {
+func boot(args []string) error {
 	const readyFD = 3
 	syscall.CloseOnExec(readyFD)
 	ready := os.NewFile(readyFD, "ready")
 
 	// Until the parent has recorded this process, nobody else could find it to remove it.
 	if _, err := io.ReadFull(os.Stdin, make([]byte, 1)); err != nil {
-		return 0, fmt.Errorf("wait for the host's network: %w", err)
+		return fmt.Errorf("wait for the host's network: %w", err)
 	}
 	lab, err := loadLab(args[0])
 	if err != nil {
-		return 0, err
+		return err
 	}
 	var record hostRecord
 	if err := load(filepath.Join(args[0], "hosts", args[1], hostFile), &record); err != nil {
-		return 0, err
+		return err
 	}
 	h := (&Lab{dir: args[0], record: lab}).newHost(args[1], record.Number)
 
 	if err := unix.Sethostname([]byte(h.Name)); err != nil {
-		return 0, fmt.Errorf("set the host name: %w", err)
+		return fmt.Errorf("set the host name: %w", err)
 	}
 	if err := rootCgroupNamespace(record.Cgroups); err != nil {
-		return 0, err
+		return err
 	}
 	if err := h.formatDisk(); err != nil {
-		return 0, fmt.Errorf("format the disk: %w", err)
+		return fmt.Errorf("format the disk: %w", err)
 	}
 	if err := h.switchRoot(record.Cgroups); err != nil {
-		return 0, err
+		return err
 	}
 	if err := configureContainerd(lab); err != nil {
-		return 0, fmt.Errorf("configure containerd: %w", err)
+		return fmt.Errorf("configure containerd: %w", err)
 	}
-	return 0, supervise(ready)
+	return supervise(ready)
 }
 
 // supervise keeps containerd running and reaps the host's orphans. It returns only on failure.

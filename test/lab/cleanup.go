@@ -37,11 +37,11 @@ func (l *Lab) startKeeper() (err error) {
 
 // keep is the keeper. It removes the lab when the owner ends without having called Keep, which
 // covers what no signal handler in the owner could: SIGKILL, a panic and a test's timeout.
-func keep(args []string) (int, error) {
+func keep(args []string) error {
 	dir := args[0]
 	self, err := identify(os.Getpid())
 	if err != nil {
-		return 0, err
+		return err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
@@ -52,7 +52,7 @@ func keep(args []string) (int, error) {
 		}
 	}()
 	<-ctx.Done()
-	return 0, removeIf(dir, func(current labRecord) bool { return current.Keeper == self })
+	return removeIf(dir, func(current labRecord) bool { return current.Keeper == self })
 }
 
 // loadLab returns the zero record for a lab that was never fully made.

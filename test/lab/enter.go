@@ -24,16 +24,16 @@ const (
 	signalled = 128
 )
 
-// enter runs a command on a host. It stays as the command's parent because only children join a
-// PID namespace.
-func enter(args []string) (int, error) {
+// enter runs a command on a host and exits with its status. It stays as the command's parent
+// because only children join a PID namespace.
+func enter(args []string) error {
 	dir, mode, command := args[0], args[1], args[2:]
 	const reportFD = 3
 	if mode == reportingPID {
 		syscall.CloseOnExec(reportFD)
 	}
 	if err := joinHost(dir); err != nil {
-		return 0, fmt.Errorf("enter host %s: %w", filepath.Base(dir), err)
+		return fmt.Errorf("enter host %s: %w", filepath.Base(dir), err)
 	}
 
 	signals := make(chan os.Signal, 4)
@@ -41,7 +41,7 @@ func enter(args []string) (int, error) {
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	if err := cmd.Start(); err != nil {
-		return 0, err
+		return err
 	}
 	if mode == reportingPID {
 		fmt.Fprintln(os.NewFile(reportFD, "report"), cmd.Process.Pid)
@@ -55,12 +55,13 @@ func enter(args []string) (int, error) {
 		}
 	}()
 	if err := cmd.Wait(); cmd.ProcessState == nil {
-		return 0, err
+		return err
 	}
 	if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return signalled + int(status.Signal()), nil
+		os.Exit(signalled + int(status.Signal()))
 	}
-	return cmd.ProcessState.ExitCode(), nil
+	os.Exit(cmd.ProcessState.ExitCode())
+	return nil
 }
 
 // joinHost moves this process into the host's cgroups and this thread into its namespaces.

@@ -22,7 +22,7 @@ const (
 const helperFailed = 125
 
 func init() {
-	helper := map[string]func(args []string) (status int, err error){
+	helper := map[string]func(args []string) error{
 		keeperHelper: keep,
 		bootHelper:   boot,
 		enterHelper:  enter,
@@ -33,12 +33,11 @@ func init() {
 	// Namespaces belong to threads, and /proc/PID/ns shows those of the main one.
 	runtime.LockOSThread()
 	syscall.Umask(0o022)
-	status, err := helper(os.Args[1:])
-	if err != nil {
+	if err := helper(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "lab:", err)
-		status = helperFailed
+		os.Exit(helperFailed)
 	}
-	os.Exit(status)
+	os.Exit(0)
 }
 
 func helperCommand(ctx context.Context, helper string, args ...string) *exec.Cmd {

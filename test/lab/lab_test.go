@@ -19,6 +19,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/eyewall-k8s/eyewall/test/tools"
 )
 
 func check(t *testing.T, err error) {
@@ -276,6 +278,33 @@ func TestKubeletRunsAPod(t *testing.T) {
 		} else {
 			check(t, l.Close())
 			check(t, remaining())
+		}
+	}
+}
+
+func TestImagesRun(t *testing.T) {
+	version := tools.KubernetesVersion()
+	tests := []struct{ image, command, want string }{
+		{"etcd", "/usr/local/bin/etcd --version", "etcd Version"},
+		{"coredns", "/coredns -plugins", "kubernetes"},
+		{"kube-apiserver", "/usr/local/bin/kube-apiserver --version", version},
+		{"kube-proxy", "/usr/local/bin/kube-proxy --version", version},
+		{"kube-proxy", "nft --version", "nftables"},
+		{"kube-proxy", "iptables -j DNAT --help", "--to-destination"},
+	}
+	options := Options{Name: "self-images"}
+	for _, test := range tests {
+		options.Images = append(options.Images, "lab.test/"+test.image+":v1")
+	}
+	l, err := New(t.Context(), options)
+	check(t, err)
+	defer func() { check(t, l.Close()) }()
+	h, err := l.AddHost(t.Context(), "a", 11)
+	check(t, err)
+	for i, test := range tests {
+		args := []string{"--namespace=k8s.io", "run", "--rm", options.Images[i], fmt.Sprint("test", i)}
+		if got := run(t, h, "ctr", append(args, strings.Fields(test.command)...)...); !strings.Contains(got, test.want) {
+			t.Errorf("%s printed %q, want %q", test.command, got, test.want)
 		}
 	}
 }

@@ -32,7 +32,8 @@ func fromConda(ctx context.Context, dir, version string, packages, programs []st
 	prefix := filepath.Join(dir, "environment")
 	defer func() { err = errors.Join(err, os.RemoveAll(prefix)) }()
 
-	args := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}
+	// Not --quiet, with which micromamba does not say why it failed.
+	args := []string{"create", "--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}
 	for _, name := range packages {
 		args = append(args, name+"=="+version)
 	}
