@@ -1,0 +1,160 @@
+// Package preflight says what a host lacks to be a node, and how to fix each thing. It only reads:
+// it loads no module, binds no port and writes no file.
+package preflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/eyewall-k8s/eyewall/pkg/host/internal/remedy"
+)
+
+// Options describe the node that the host is to be. What is empty is not known yet.
+type Options struct {
+	// Root lies above every host path. If it has no proc of its own, the kernel is read from /.
+	Root      string
+	CRISocket string
+	// Controller adds the control plane's ports and etcd's data to the checks.
+	Controller bool
+	// Running means that the host is already this cluster's, so the ports and data may be our own.
+	Running   bool
+	Addresses []netip.Addr
+
+	KubernetesVersion string
+	// Provider is flannel, cilium, routed or none.
+	Provider string
+	// ProxyMode is ipvs, nftables or iptables. Empty beside a Provider, it means no kube-proxy.
+	ProxyMode  string
+	LocalProxy bool
+	// ClockSkew is how far this host's clock is from the server's, either way.
+	ClockSkew *time.Duration
+}
+
+// Level is the verdict of a check.
+type Level int
+
+const (
+	// OK means that nothing is wrong, or that it is too early to tell.
+	OK Level = iota
+	// Warning means that the node may work, depending on something that cannot be checked here.
+	Warning
+	// Failure means that the node would not work.
+	Failure
+)
+
+// String returns ok, warning or failure.
+func (l Level) String() string {
+	switch l {
+	case OK:
+		return "ok"
+	case Warning:
+		return "warning"
+	default:
+		return "failure"
+	}
+}
+
+// MarshalText gives the level by name in JSON and YAML.
+func (l Level) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
+
+// Result is the outcome of one check.
+type Result struct {
+	Name   string `json:"name"`
+	Level  Level  `json:"level"`
+	Detail string `json:"detail"`
+	// Fix is empty when Level is OK.
+	Fix string `json:"fix,omitempty"`
+}
+
+// Run makes every check, so that one run names everything that is missing.
+func Run(ctx context.Context, o Options) []Result {
+	h := host{Options: o, kernelRoot: "/"}
+	if _, err := os.Stat(h.path("/proc")); err == nil {
+		h.kernelRoot = h.path("/")
+	}
+	runtime, pluginDirs := h.runtime(ctx)
+	k := readKernel(h.kernelRoot)
+	return []Result{
+		named("root", user(os.Geteuid())),
+		named("address", h.addresses()),
+		named("runtime", runtime),
+		named("kubelet", h.kubelet(ctx)),
+		named("CNI plugins", h.plugins(pluginDirs)),
+		named("proxy mode", h.proxyMode(k)),
+		named("pod network", h.podNetwork(k)),
+		named("bridge netfilter", h.bridgeFilter(k)),
+		named("ports", h.ports()),
+		named("cgroups", h.cgroups()),
+		named("swap", h.swap()),
+		named("clock", clock(o.ClockSkew)),
+		named("leftovers", h.leftovers()),
+	}
+}
+
+// Err returns every failure with its fix, or nil if there is none.
+func Err(results []Result) error {
+	var failures []string
+	for _, r := range results {
+		if r.Level == Failure {
+			failures = append(failures, fmt.Sprintf("  %s: %s\n    fix: %s", r.Name, r.Detail, r.Fix))
+		}
+	}
+	if len(failures) == 0 {
+		return nil
+	}
+	return errors.New("this host cannot be a node yet:\n" + strings.Join(failures, "\n"))
+}
+
+type host struct {
+	Options
+	// kernelRoot lies above /proc, /sys, /boot and the kernel's modules.
+	kernelRoot string
+}
+
+func (h host) path(hostPath string) string { return filepath.Join(h.Root, hostPath) }
+
+func (h host) kernelPath(path string) string { return filepath.Join(h.kernelRoot, path) }
+
+func named(name string, r Result) Result {
+	r.Name = name
+	return r
+}
+
+func ok(detail string) Result { return Result{Level: OK, Detail: detail} }
+
+func warning(detail, fix string) Result { return Result{Level: Warning, Detail: detail, Fix: fix} }
+
+func failure(detail, fix string) Result { return Result{Level: Failure, Detail: detail, Fix: fix} }
+
+func failureOf(err error, fallbackFix string) Result {
+	if known, isKnown := errors.AsType[*remedy.Error](err); isKnown {
+		return failure(known.Cause, known.Fix)
+	}
+	return failure(err.Error(), fallbackFix)
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// readText returns nothing for a file that cannot be read.
+func readText(path string) string {
+	data, _ := os.ReadFile(path)
+	return string(data)
+}
+
+// atLeast compares the start of a version such as v1.35.2 or 6.1.0-13-amd64.
+func atLeast(version string, major, minor int) (yes, known bool) {
+	var gotMajor, gotMinor int
+	if _, err := fmt.Sscanf(strings.TrimPrefix(version, "v"), "%d.%d", &gotMajor, &gotMinor); err != nil {
+		return false, false
+	}
+	return gotMajor > major || gotMajor == major && gotMinor >= minor, true
+}

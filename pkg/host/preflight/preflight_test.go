@@ -1,0 +1,179 @@
+package preflight
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+type tree map[string]string
+
+const modules = "lib/modules/6.8.0/"
+
+func (files tree) write(t *testing.T) string {
+	root := t.TempDir()
+	all := tree{"proc/sys/kernel/osrelease": "6.8.0\n", "proc/net/tcp": "  sl  local_address\n"}
+	maps.Copy(all, files)
+	for name, content := range all {
+		path := filepath.Join(root, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(content), 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return root
+}
+
+func gzipped(text string) string {
+	var b bytes.Buffer
+	w := gzip.NewWriter(&b)
+	fmt.Fprint(w, text)
+	w.Close()
+	return b.String()
+}
+
+// listening gives a table with a wildcard listener on each port.
+func listening(ports ...int) tree {
+	var table string
+	for _, port := range ports {
+		table += fmt.Sprintf("0: %032d:%04X 0:0 0A 0:0 0:0 0 0 0 77\n", 0, port)
+	}
+	return tree{"proc/net/tcp6": table}
+}
+
+func TestChecks(t *testing.T) {
+	monolithic := tree{"proc/config.gz": gzipped("CONFIG_NF_TABLES=y\n# CONFIG_IP_VS is not set\nCONFIG_IP_SET=y\n")}
+	distribution := tree{
+		modules + "modules.builtin": "kernel/net/bridge/bridge.ko\n",
+		modules + "modules.dep":     "kernel/net/ip_vs.ko.zst: kernel/lib/veth.ko.zst\nkernel/net/ip_set.ko.zst:\nkernel/net/br_netfilter.ko.zst:\nkernel/net/vxlan.ko:\n",
+	}
+	plugins := tree{"usr/lib/cni/bridge": "", "usr/lib/cni/host-local": "", "usr/lib/cni/loopback": "", "usr/lib/cni/portmap": ""}
+	etcd := tree{"var/lib/etcd/member/wal/0.wal": ""}
+
+	for i, tc := range []struct {
+		check   string
+		files   tree
+		options Options
+		level   Level
+		text    string
+	}{
+		{"runtime", nil, Options{}, Failure, "| install and start containerd"},
+		{"address", nil, Options{Addresses: []netip.Addr{netip.MustParseAddr("2001:db8:dead::1")}}, Failure, "none of this host's interfaces"},
+		{"kubelet", nil, Options{}, OK, "not known yet"},
+		{"kubelet", nil, Options{KubernetesVersion: "v1.34.3"}, Failure, "| put the linux/"},
+		{"kubelet", tree{"opt/eyewall/kubelet/v1.34.3/kubelet": "#!/bin/sh\necho Kubernetes v1.34.3"}, Options{KubernetesVersion: "v1.34.3"}, OK, "v1.34.3 at"},
+
+		{"CNI plugins", plugins, Options{Provider: "routed"}, OK, "found"},
+		{"CNI plugins", tree{"opt/cni/bin/bridge": ""}, Options{Provider: "flannel"}, Failure, "no host-local, loopback, portmap in"},
+		{"CNI plugins", nil, Options{}, Warning, "not known yet"},
+		{"CNI plugins", nil, Options{Provider: "cilium"}, OK, "none needed"},
+
+		{"proxy mode", monolithic, Options{ProxyMode: "nftables"}, OK, "has nf_tables"},
+		{"proxy mode", monolithic, Options{ProxyMode: "ipvs"}, Failure, "components.kubeProxy.mode to nftables"},
+		{"proxy mode", monolithic, Options{ProxyMode: "iptables"}, Failure, "lacks ip_tables"},
+		{"proxy mode", monolithic, Options{}, OK, "supports nftables"},
+		{"proxy mode", nil, Options{Provider: "cilium"}, OK, "no kube-proxy"},
+		{"proxy mode", distribution, Options{ProxyMode: "ipvs"}, OK, "can load ip_vs"},
+		{"proxy mode", distribution, Options{ProxyMode: "nftables"}, Failure, "lacks nf_tables"},
+		{"proxy mode", tree{"boot/config-6.8.0": "CONFIG_NF_TABLES=m\n"}, Options{ProxyMode: "nftables"}, Failure, "install the modules"},
+		{"proxy mode", tree{"sys/module/nf_tables/x": "", "sys/module/nft_compat/x": ""}, Options{ProxyMode: "iptables"}, OK, "nft_compat"},
+		{"proxy mode", tree{"sys/module/nf_tables/x": "", "proc/sys/kernel/osrelease": "5.4.0-1"}, Options{ProxyMode: "nftables"}, Failure, "5.13"},
+		{"proxy mode", tree{"proc/kallsyms": "0 T nft_register_expr\n"}, Options{ProxyMode: "nftables"}, OK, "has nf_tables"},
+		{"proxy mode", nil, Options{ProxyMode: "nftables"}, Warning, "cannot tell"},
+		{"proxy mode", nil, Options{ProxyMode: "ipvs"}, Failure, "lacks ip_vs"},
+
+		{"pod network", distribution, Options{Provider: "flannel"}, Failure, "lacks veth, for"},
+		{"bridge netfilter", distribution, Options{Provider: "routed"}, OK, "can load"},
+		{"bridge netfilter", tree{"proc/sys/net/bridge/x": ""}, Options{Provider: "routed"}, OK, "has br_netfilter"},
+		{"bridge netfilter", monolithic, Options{Provider: "routed"}, Failure, "lacks br_netfilter"},
+		{"bridge netfilter", monolithic, Options{Provider: "none"}, OK, "not needed"},
+
+		{"ports", listening(6443, 7445, 10249), Options{}, OK, "free"},
+		{"ports", listening(6443, 7445), Options{Controller: true, LocalProxy: true}, Failure, "6443, for kube-apiserver, is held by another process; port 7445"},
+		{"ports", listening(10250), Options{Running: true}, OK, "own components"},
+
+		{"cgroups", nil, Options{KubernetesVersion: "v1.34.3"}, OK, "v1"},
+		{"cgroups", nil, Options{KubernetesVersion: "v1.35.0"}, Warning, "failCgroupV1: false"},
+		{"cgroups", tree{"sys/fs/cgroup/cgroup.controllers": ""}, Options{KubernetesVersion: "v1.37.2"}, OK, "v2"},
+		{"swap", tree{"proc/swaps": "Filename Type\n"}, Options{}, OK, "off"},
+		{"swap", tree{"proc/swaps": "Filename Type\n/swap.img file\n"}, Options{}, Warning, "failSwapOn: false"},
+
+		{"clock", nil, Options{ClockSkew: new(5 * time.Second)}, OK, "5s"},
+		{"clock", nil, Options{ClockSkew: new(-6 * time.Second)}, Warning, "6s"},
+		{"clock", nil, Options{ClockSkew: new(-10 * time.Hour)}, Failure, "certificates"},
+
+		{"leftovers", etcd, Options{Controller: true}, Failure, "/var/lib/etcd/member"},
+		{"leftovers", etcd, Options{Controller: true, Running: true}, OK, "already a node"},
+		{"leftovers", etcd, Options{}, OK, "none"},
+		{"leftovers", tree{"etc/kubernetes/kubelet.conf": ""}, Options{}, Failure, "kubeadm reset"},
+	} {
+		t.Run(fmt.Sprint(tc.check, i), func(t *testing.T) {
+			t.Setenv("PATH", "")
+			tc.options.Root = tc.files.write(t)
+			byName := map[string]Result{}
+			for _, r := range Run(t.Context(), tc.options) {
+				if byName[r.Name] = r; (r.Fix == "") != (r.Level == OK) {
+					t.Errorf("a fix goes with a problem, and only then: %+v", r)
+				}
+			}
+			if r := byName[tc.check]; r.Level != tc.level || !strings.Contains(r.Detail+" | "+r.Fix, tc.text) {
+				t.Errorf("got %+v, want %v with %q", r, tc.level, tc.text)
+			}
+		})
+	}
+}
+
+func TestTheRuntimesPluginDirectoryIsTheOneThatCounts(t *testing.T) {
+	h := host{Options: Options{Provider: "routed", Root: tree{"usr/lib/cni/bridge": ""}.write(t)}}
+	if r := h.plugins([]string{"/opt/cni/bin"}); !strings.HasPrefix(r.Detail, "no bridge") || !strings.HasSuffix(r.Fix, "/opt/cni/bin") {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestARealListenerIsTracedToItsProcess(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.2:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	want := netip.MustParseAddrPort(listener.Addr().String())
+	h := host{kernelRoot: "/", Options: Options{Addresses: []netip.Addr{netip.MustParseAddr("127.0.0.3")}}}
+	if h.collides(want.Addr()) {
+		t.Error("a listener on another address collides")
+	}
+	for line := range strings.Lines(readText("/proc/net/tcp")) {
+		if at, inode, listens := parseListener(line); listens && at == want {
+			if got := h.holder(inode); !strings.HasSuffix(got, fmt.Sprintf("(process %d)", os.Getpid())) {
+				t.Errorf("held by %s", got)
+			}
+			return
+		}
+	}
+	t.Errorf("did not find %s", want)
+}
+
+func TestErrListsEveryFailureAndNoWarning(t *testing.T) {
+	mild := []Result{named("root", user(0)), named("swap", warning("on", "turn it off"))}
+	if err := Err(mild); err != nil {
+		t.Errorf("got %v", err)
+	}
+	err := Err(append(mild, named("root", user(1000)), named("b", failure("broken", "mend it"))))
+	const want = `this host cannot be a node yet:
+  root: running as user 1000, and the kubelet needs root
+    fix: run nodelet as root
+  b: broken
+    fix: mend it`
+	if fmt.Sprint(err) != want {
+		t.Errorf("got %v", err)
+	}
+}

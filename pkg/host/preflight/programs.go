@@ -1,0 +1,76 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/host/cri"
+	"github.com/eyewall-k8s/eyewall/pkg/host/kubelet"
+)
+
+// runtime also returns where the runtime looks for CNI plugins, if it says.
+func (h host) runtime(ctx context.Context) (Result, []string) {
+	const fix = "check the runtime's log, and --cri-socket"
+	r, err := cri.Dial(ctx, h.Root, h.CRISocket)
+	if err != nil {
+		return failureOf(err, fix), nil
+	}
+	defer r.Close()
+	version, err := r.Version(ctx)
+	if err != nil {
+		return failureOf(err, fix), nil
+	}
+	return ok(version + " at " + r.Endpoint()), r.PluginDirs(ctx)
+}
+
+func (h host) kubelet(ctx context.Context) Result {
+	if h.KubernetesVersion == "" {
+		return ok("not checked: the cluster's version is not known yet")
+	}
+	path, err := kubelet.Find(ctx, h.Root, h.KubernetesVersion)
+	if err != nil {
+		return failureOf(err, "correct kubernetesVersion in the cluster file")
+	}
+	return ok(h.KubernetesVersion + " at " + path)
+}
+
+// usesBridge reports whether the pod network is built on the standard bridge plugin, or may be.
+func (h host) usesBridge() bool {
+	return slices.Contains([]config.Provider{config.Routed, config.Flannel, ""}, config.Provider(h.Provider))
+}
+
+// ifBridged softens a failure while it is not known whether the pod network needs the thing.
+func (h host) ifBridged(r Result) Result {
+	if h.Provider == "" && r.Level != OK {
+		return warning(r.Detail+"; the cluster is not known yet, and only flannel and routed need that", r.Fix)
+	}
+	return r
+}
+
+func (h host) plugins(dirs []string) Result {
+	if !h.usesBridge() {
+		return ok("none needed for the provider " + h.Provider)
+	}
+	if len(dirs) == 0 {
+		// Upstream's place, then those of Debian's and Fedora's packages.
+		dirs = []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}
+	}
+	needed := []string{"bridge", "host-local", "loopback", "portmap"}
+	missing := slices.DeleteFunc(slices.Clone(needed), func(plugin string) bool {
+		return slices.ContainsFunc(dirs, func(dir string) bool {
+			info, err := os.Stat(h.path(filepath.Join(dir, plugin)))
+			return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+		})
+	})
+	if len(missing) == 0 {
+		return ok("found " + strings.Join(needed, ", "))
+	}
+	return h.ifBridged(failure(
+		fmt.Sprintf("no %s in %s", strings.Join(missing, ", "), strings.Join(dirs, " or ")),
+		"install the CNI plugins (containernetworking-plugins), and copy or link them into "+dirs[0]))
+}

@@ -1,0 +1,84 @@
+package preflight
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+)
+
+const (
+	// warnSkew is far more than a synchronised clock or the measurement's round trip accounts for.
+	warnSkew = 5 * time.Second
+	// maxSkew is how far Kubernetes backdates the certificates that it signs. Past it, a new one is
+	// not yet valid on the slower host.
+	maxSkew = 5 * time.Minute
+)
+
+func user(uid int) Result {
+	if uid != 0 {
+		return failure(fmt.Sprintf("running as user %d, and the kubelet needs root", uid), "run nodelet as root")
+	}
+	return ok("running as root")
+}
+
+func clock(skew *time.Duration) Result {
+	if skew == nil {
+		return ok("not checked: no server has been asked for the time yet")
+	}
+	const fix = "synchronise the clocks of both hosts, with chrony or `timedatectl set-ntp true`"
+	detail := fmt.Sprintf("this host's clock is %v from the server's", skew.Abs().Round(time.Millisecond))
+	switch {
+	case skew.Abs() > maxSkew:
+		return failure(detail+", so new certificates would not be valid yet on one of them", fix)
+	case skew.Abs() > warnSkew:
+		return warning(detail, fix)
+	default:
+		return ok(detail)
+	}
+}
+
+// cgroups and swap only warn, since the kubelet's settings may already allow for them.
+func (h host) cgroups() Result {
+	if exists(h.kernelPath("sys/fs/cgroup/cgroup.controllers")) {
+		return ok("cgroup v2")
+	}
+	if refuses, _ := atLeast(h.KubernetesVersion, 1, 35); refuses {
+		return warning("cgroup v1, on which the kubelet "+h.KubernetesVersion+" refuses to start by default",
+			"boot with systemd.unified_cgroup_hierarchy=1, or set failCgroupV1: false under kubelet.config in the cluster file")
+	}
+	return ok("cgroup v1; from Kubernetes 1.35 the kubelet needs v2, or failCgroupV1: false")
+}
+
+func (h host) swap() Result {
+	// The first line is a heading.
+	_, devices, _ := strings.Cut(readText(h.kernelPath("proc/swaps")), "\n")
+	if fields := strings.Fields(devices); len(fields) > 0 {
+		return warning("swap is on ("+fields[0]+"), with which the kubelet refuses to start by default",
+			"run `swapoff -a` and take swap out of /etc/fstab, or set failSwapOn: false under kubelet.config in the cluster file")
+	}
+	return ok("off")
+}
+
+// leftovers fails because the kubelet and etcd would both take up their old identities.
+func (h host) leftovers() Result {
+	if h.Running {
+		return ok("not checked: this host is already a node")
+	}
+	paths := []string{bundle.KubeletKubeconfig, bundle.KubeletClientCertificate, bundle.KubernetesDir + "/kubelet.conf"}
+	if h.Controller {
+		paths = append(paths, bundle.EtcdDataDir+"/member")
+	}
+	var found []string
+	for _, path := range paths {
+		if exists(h.path(path)) {
+			found = append(found, h.path(path))
+		}
+	}
+	if len(found) == 0 {
+		return ok("none of another cluster")
+	}
+	return failure("another cluster left "+strings.Join(found, ", "),
+		"if that cluster no longer needs this host, run `nodelet reset` (or `kubeadm reset`, if kubeadm made it), or move these away")
+}
