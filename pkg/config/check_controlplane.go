@@ -19,9 +19,8 @@ var (
 func (l *loader) checkControlPlane(c *Cluster) {
 	l.checkPort("apiServer.externalPort", c.APIServer.ExternalPort)
 	// Kubernetes takes any text as an issuer, but wants a URL once it has a colon.
-	const issuerPath, issuerExample = "apiServer.serviceAccountIssuer", "https://oidc.example.com"
 	if issuer := c.APIServer.ServiceAccountIssuer; issuer == "" || strings.ContainsFunc(issuer, unicode.IsSpace) || strings.Contains(issuer, ":") {
-		l.checkURL(issuerPath, issuer, issuerExample)
+		l.checkURL("apiServer.serviceAccountIssuer", issuer, "https://oidc.example.com")
 	}
 	for _, pod := range c.controlPlane() {
 		owned := ownedFlags(pod.path)

@@ -4,12 +4,15 @@ import (
 	"strings"
 	"time"
 
+	kubeletapis "k8s.io/kubelet/pkg/apis"
+
 	"github.com/eyewall-k8s/eyewall/pkg/config/internal/document"
 )
 
 func (l *loader) checkNodes(c *Cluster) {
 	for _, layer := range c.kubeletLayers() {
 		l.checkFlags(layer.path+".extraArgs", layer.ExtraArgs, ownedFlags("kubelet"))
+		l.checkNodeLabelFlags(layer.path+".extraArgs", layer.ExtraArgs)
 		l.refuseOwnedFields(layer.path+".config", ownedKubeletFields())
 	}
 	if mirror := c.Kubelet.DownloadURL; mirror != "" {
@@ -40,7 +43,7 @@ func (l *loader) checkPool(path string, pool NodePool) {
 		at := document.Child(path+".labels", key)
 		l.checkLabelKey(at, key)
 		l.checkLabelValue(at, value)
-		if prefix, _, ok := strings.Cut(key, "/"); ok && strings.HasSuffix("."+prefix, ".eyewall.io") {
+		if labelUnder(key, "eyewall.io") {
 			l.errorf(at, "labels under eyewall.io/ belong to Eyewall; use a prefix of your own")
 		}
 	}
@@ -60,4 +63,30 @@ func (l *loader) checkPool(path string, pool NodePool) {
 	case pool.ForgetAfter != 0 && l.readable(path+".ephemeral"):
 		l.errorf(path+".forgetAfter", "applies only to ephemeral pools; set ephemeral: true, or remove it")
 	}
+}
+
+// checkNodeLabelFlags refuses the labels with which a kubelet would not start, and Eyewall's own.
+func (r *report) checkNodeLabelFlags(list string, args []string) {
+	for i, arg := range args {
+		pairs, ok := strings.CutPrefix(arg, "--node-labels=")
+		if !ok {
+			continue
+		}
+		path := document.Item(list, i)
+		for _, pair := range strings.FieldsFunc(pairs, func(r rune) bool { return r == ',' }) {
+			key, value, _ := strings.Cut(pair, "=")
+			r.checkLabelKey(path, key)
+			r.checkLabelValue(path, value)
+			restricted := (labelUnder(key, "kubernetes.io") || labelUnder(key, "k8s.io")) && !kubeletapis.IsKubeletLabel(key)
+			if restricted || labelUnder(key, "eyewall.io") {
+				r.errorf(path, "a kubelet may not give itself the label %s; set the labels of a pool in nodePools instead", shown(key))
+			}
+		}
+	}
+}
+
+// labelUnder reports whether a label's prefix is domain or one of its subdomains.
+func labelUnder(key, domain string) bool {
+	prefix, _, ok := strings.Cut(key, "/")
+	return ok && strings.HasSuffix("."+prefix, "."+domain)
 }

@@ -41,9 +41,7 @@ func (d *differ) compare(path []string, a, b *yaml.Node) {
 	switch {
 	case a == nil && b == nil:
 	case hasKeys(a) || hasKeys(b):
-		for _, key := range union(keysOf(a), keysOf(b)) {
-			d.compare(append(slices.Clip(path), key), document.Get(a, key), document.Get(b, key))
-		}
+		d.compareKeys(path, a, b)
 	case isNamedList(path):
 		a, b = byName(a), byName(b)
 		d.compareOrder(path, keysOf(a), keysOf(b))
@@ -56,6 +54,20 @@ func (d *differ) compare(path []string, a, b *yaml.Node) {
 		// The empty lists of an added or removed item say nothing. In an overlay they replace ours.
 	default:
 		d.add(path, inline(a), inline(b))
+	}
+}
+
+func (d *differ) compareKeys(path []string, a, b *yaml.Node) {
+	unmatched := map[string]*yaml.Node{}
+	for key, value := range document.Pairs(b) {
+		unmatched[key.Value] = value
+	}
+	for key, value := range document.Pairs(a) {
+		d.compare(append(slices.Clip(path), key.Value), value, unmatched[key.Value])
+		delete(unmatched, key.Value)
+	}
+	for _, key := range keysOf(b) {
+		d.compare(append(slices.Clip(path), key), nil, unmatched[key])
 	}
 }
 
@@ -131,8 +143,4 @@ func keysOf(n *yaml.Node) []string {
 		keys = append(keys, key.Value)
 	}
 	return keys
-}
-
-func union(a, b []string) []string {
-	return append(a, slices.DeleteFunc(b, func(key string) bool { return slices.Contains(a, key) })...)
 }

@@ -95,7 +95,6 @@ func ownedFlags(section string) ownership {
 			{"root-dir", "remove it, and mount the disk that the kubelet should use at /var/lib/kubelet on the host"},
 			{"pod-manifest-path manifest-url", fixStatic},
 			{"register-with-taints", fixTaints},
-			{"node-labels", "set the labels of a pool in nodePools instead"},
 			{"register-node", fixRegister},
 			{"cluster-domain", fixDomain},
 			{"pod-cidr", fixPods},

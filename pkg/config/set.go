@@ -41,7 +41,25 @@ func Set(live *Cluster, assignments []string) (*Cluster, error) {
 		}
 	}
 	dropInheritedForgetAfter(root, live)
-	return l.load(root)
+	c, err := l.load(root)
+	errs, _ := errors.AsType[Errors](err)
+	for i := range errs {
+		errs[i].Field = withItemName(root, errs[i].Field)
+	}
+	return c, err
+}
+
+// withItemName turns addons[1].manifest into addons.NAME.manifest, since there is no file to count items in.
+func withItemName(root *yaml.Node, path string) string {
+	listPath, rest, _ := strings.Cut(path, "[")
+	number, rest, _ := strings.Cut(rest, "]")
+	list := document.Get(root, strings.Split(listPath, ".")...)
+	if i, err := strconv.Atoi(number); err == nil && list != nil && i >= 0 && i < len(list.Content) {
+		if name := document.Scalar(list.Content[i], "name"); name != "" {
+			return document.Child(listPath, name) + rest
+		}
+	}
+	return path
 }
 
 // pathStep is a step in brackets, with or without quotes, or a run of characters up to an unescaped dot.

@@ -16,8 +16,8 @@ func closest(word string, candidates []string) string {
 	for _, candidate := range candidates {
 		folded := strings.ToLower(fold.Replace(candidate))
 		distance := editDistance(word, folded)
-		// "version" for kubernetesVersion counts, but loses to any real misspelling.
-		if len(word) > 3 && (strings.HasSuffix(folded, word) || strings.HasPrefix(folded, word)) {
+		// A part of a name counts too. Whoever writes "version" does not mean apiVersion.
+		if len(word) > 3 && candidate != "apiVersion" && (strings.HasSuffix(folded, word) || strings.HasPrefix(folded, word)) {
 			distance = min(distance, min(3, len(word)/3))
 		}
 		if distance < bestDistance {
