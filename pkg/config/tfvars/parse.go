@@ -35,8 +35,12 @@ func (im *importer) parse(data []byte) *yaml.Node {
 	if strings.HasSuffix(im.filename, ".json") || strings.HasPrefix(strings.TrimSpace(text), "{") {
 		return im.parseJSON(text)
 	}
-	// A heredoc that ends the file needs its line break.
-	return im.parseHCL([]byte(text + "\n"))
+	// A heredoc's markers need a line break straight after them, also at the end of the file.
+	var src []byte
+	for line := range strings.Lines(text) {
+		src = append(src, strings.TrimRight(line, " \t\n")+"\n"...)
+	}
+	return im.parseHCL(src)
 }
 
 func (im *importer) parseJSON(text string) *yaml.Node {

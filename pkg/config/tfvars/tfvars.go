@@ -125,12 +125,10 @@ func (im *importer) components(provider config.Provider) {
 	if !enabled("coredns") {
 		im.put("components.coredns.enable", "components", boolean(false))
 	}
-	// The module installs no kube-proxy beside Cilium, whoever manages Cilium.
-	if !enabled("kube_proxy") || provider == config.Cilium {
-		im.put("components.kubeProxy.enable", "components", boolean(false))
-		if document.Scalar(im.variables, "components", "kube_proxy", "enable") == "true" && provider == config.Cilium {
-			im.notef("components.kube_proxy: Cilium replaces kube-proxy, which stays off; set components.kubeProxy.enable to run both")
-		}
+	// Cilium replaces kube-proxy, whoever installs Cilium, unless the file asks for both.
+	asked, _ := document.Bool(document.Scalar(im.variables, "components", "kube_proxy", "enable"))
+	if on := enabled("kube_proxy"); !on || provider == config.Cilium {
+		im.put("components.kubeProxy.enable", "components", boolean(on && asked))
 	}
 	if (provider == config.Flannel || provider == config.Cilium) && !enabled(string(provider)) {
 		im.put("components.cni.enable", "components", boolean(false))

@@ -68,13 +68,15 @@ images:
   overrides: {coredns: "mirror.example.com/coredns:v1.13.1", kube-proxy: "mirror.example.com/kube-proxy:v1.34.2"}
 `
 	for name, tc := range map[string]struct{ vars, want string }{
-		"every variable":        {full, fullWant},
-		"saved on Windows":      {"\ufeff" + strings.ReplaceAll(full, "\n", "\r\n"), fullWant},
-		"the module's defaults": {named, network("cilium")},
-		"nulls":                 {named + "networking = null\ncomponents = null\nenable_aggregation = null", network("cilium")},
-		"JSON":                  {`{"cluster_name": "a", "networking": "flannel", "external_apiserver_port": "6443"}`, network("flannel")},
-		"calico":                {named + `networking = "calico"`, network("none")},
-		"Cilium by others":      {named + "components = { cilium = { enable = false } }", network("cilium") + "components: {cni: {enable: no}, kubeProxy: {enable: no}}"},
+		"every variable":         {full, fullWant},
+		"saved on Windows":       {"\ufeff" + strings.ReplaceAll(full, "\n", "\r\n"), fullWant},
+		"trailing spaces":        {strings.ReplaceAll(full, "\n", " \n"), fullWant},
+		"Cilium with kube-proxy": {named + "components = { kube_proxy = { enable = true } }", network("cilium") + "components: {kubeProxy: {enable: yes}}"},
+		"the module's defaults":  {named, network("cilium")},
+		"nulls":                  {named + "networking = null\ncomponents = null\nenable_aggregation = null", network("cilium")},
+		"JSON":                   {`{"cluster_name": "a", "networking": "flannel", "external_apiserver_port": "6443"}`, network("flannel")},
+		"calico":                 {named + `networking = "calico"`, network("none")},
+		"Cilium by others":       {named + "components = { cilium = { enable = false } }", network("cilium") + "components: {cni: {enable: no}, kubeProxy: {enable: no}}"},
 		"no components": {
 			named + "networking = \"flannel\"\ncomponents = { enable = false, coredns = { enable = true } }",
 			network("flannel") + "components: {cni: {enable: no}, kubeProxy: {enable: no}, coredns: {enable: no}}",

@@ -104,6 +104,9 @@ func explain(text string, err error) *Problem {
 	if tab := tabIndentedLine(text, line); tab > 0 && (says("tab character") || tab == line) {
 		return problemf(tab, "this line is indented with a tab, which YAML forbids; indent with spaces")
 	}
+	if p := pastedText(text, line); p != nil {
+		return p
+	}
 	switch {
 	case says("exceeded max depth"):
 		return tooDeep(line)
@@ -118,6 +121,26 @@ func explain(text string, err error) *Problem {
 		return problemf(line, "a quote is never closed; close it, or check that the file is complete")
 	}
 	return problemf(line, "not valid YAML or JSON (%s); check the indentation, quotes and brackets from this line on", message)
+}
+
+// pastedText looks for what copying from a web page or a chat leaves behind. The parser notices
+// such a thing on its own line or on the next.
+func pastedText(text string, near int) *Problem {
+	number := 0
+	for line := range strings.Lines(text) {
+		switch number++; {
+		case number < near-1:
+		case number > near:
+			return nil
+		case strings.HasPrefix(line, "```"):
+			return problemf(number, "this line is a Markdown fence; remove it")
+		case strings.HasPrefix(strings.TrimSpace(line), "//"):
+			return problemf(number, "neither YAML nor JSON has // comments; remove it, or start it with #")
+		case strings.Contains(line, "\u00a0"):
+			return problemf(number, "this line holds a no-break space; replace it with an ordinary one")
+		}
+	}
+	return nil
 }
 
 // tabIndentedLine returns the first line at or after from that has a tab in its indentation, or 0.
