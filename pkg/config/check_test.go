@@ -1,9 +1,14 @@
 package config
 
 import (
+	"encoding/json"
 	"reflect"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/eyewall-k8s/eyewall/pkg/config/internal/document"
 )
 
 func TestRules(t *testing.T) {
@@ -76,6 +81,7 @@ func TestRules(t *testing.T) {
 		{"kubelet: {extraArgs: [--node_ip=x]}", "kubelet.extraArgs[0]: --node-ip belongs…--address"},
 		{"kubelet: {extraArgs: [--node-labels=node-role.kubernetes.io/a=]}", "kubelet.extraArgs[0]: a kubelet may not…nodePools"},
 		{"kubelet: {config: {maxpods: 1}}", `kubelet.config.maxpods: …did you mean "maxPods"?`},
+		{"kubelet: {config: {zzz: 1}}", "kubelet.config.zzz: unknown field; check its spelling"},
 		{"kubelet: {config: {maxPods: 3000000000}}", "kubelet.config.maxPods: 3000000000 is out of range"},
 		{"kubelet: {config: {syncFrequency: 30}}", `kubelet.config.syncFrequency: "30" is not a duration`},
 		{"kubelet: {config: {staticPodPath: /a}}", "kubelet.config.staticPodPath: …staticPods"},
@@ -86,7 +92,7 @@ func TestRules(t *testing.T) {
 		{"components: {kubeProxy: {config: {mode: ipvs}}}", "components.kubeProxy.config.mode: …set components.kubeProxy.mode"},
 
 		{"nodePools: [{name: A}]", `nodePools[0].name: "A" is not a valid name`},
-		{"nodePools: [{nmae: a}]", `nodePools[0].nmae: …did you mean "name"?`},
+		{"nodePools: [{naem: a}]", `nodePools[0].naem: …did you mean "name"?`},
 		{"nodePools: [{name: a}, {name: a}]", "nodePools[1].name: …also used by nodePools[0]"},
 		{"nodePools: [{name: a, labels: {eyewall.io/pool: b}}]", "nodePools[0].labels.eyewall.io/pool: …belong to Eyewall"},
 		{"nodePools: [{name: a, labels: {b: c d}}]", `nodePools[0].labels.b: "c d" is not a valid value`},
@@ -130,6 +136,37 @@ func TestNameAndVersion(t *testing.T) {
 	}
 }
 
+// The decoder must cope with every type that the upstream structs hold, whatever value it meets.
+func TestEveryUpstreamFieldTakesAnyShape(t *testing.T) {
+	seen := map[reflect.Type]bool{}
+	var visit func(typ reflect.Type)
+	visit = func(typ reflect.Type) {
+		if typ = indirect(typ); seen[typ] {
+			return
+		}
+		seen[typ] = true
+		for _, text := range []string{"{zzz: 1}", "[1]", "1", "a"} {
+			docs, _ := document.Parse(text, document.Options{MaxValues: 10})
+			d := newDecoder("")
+			value := d.value(docs[0], typ, "field")
+			if err := json.Unmarshal(encodeJSON(value), reflect.New(typ).Interface()); err != nil || value == nil && len(d.errs) == 0 {
+				t.Errorf("%s as %s is neither decoded nor reported: %v", text, typ, err)
+			}
+		}
+		switch {
+		case selfDecoding(typ):
+		case typ.Kind() == reflect.Slice || typ.Kind() == reflect.Map:
+			visit(typ.Elem())
+		case typ.Kind() == reflect.Struct:
+			for _, f := range fieldsOf(typ) {
+				visit(f.typ)
+			}
+		}
+	}
+	visit(reflect.TypeFor[Cluster]())
+	visit(reflect.TypeFor[corev1.Pod]())
+}
+
 // A field that upstream renames would otherwise go unguarded without a sign.
 func TestOwnedFieldsExistUpstream(t *testing.T) {
 	for holder, owned := range map[reflect.Type]ownership{
@@ -138,8 +175,9 @@ func TestOwnedFieldsExistUpstream(t *testing.T) {
 	} {
 		for _, group := range owned {
 			for path := range strings.FieldsSeq(group.names) {
-				typ, ok := holder, true
+				typ := holder
 				for name := range strings.SplitSeq("config."+path, ".") {
+					var ok bool
 					if typ, ok = fieldsOf(typ).find(name); !ok {
 						t.Fatalf("the config of %s has no field %s", holder, path)
 					}

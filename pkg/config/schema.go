@@ -78,7 +78,7 @@ func (list fields) unknown(key string) string {
 func (list fields) homeOf(key string) string {
 	var homes []string
 	for _, f := range list {
-		if f.typ.Kind() == reflect.Struct && slices.Contains(fieldsOf(f.typ).names(), key) {
+		if f.typ.Kind() == reflect.Struct && !selfDecoding(f.typ) && slices.Contains(fieldsOf(f.typ).names(), key) {
 			homes = append(homes, f.name)
 		}
 	}
