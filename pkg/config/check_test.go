@@ -149,7 +149,10 @@ func TestEveryUpstreamFieldTakesAnyShape(t *testing.T) {
 			docs, _ := document.Parse(text, document.Options{MaxValues: 10})
 			d := newDecoder("")
 			value := d.value(docs[0], typ, "field")
-			if err := json.Unmarshal(encodeJSON(value), reflect.New(typ).Interface()); err != nil || value == nil && len(d.errs) == 0 {
+			if value == nil && len(d.errs) > 0 {
+				continue
+			}
+			if err := json.Unmarshal(encodeJSON(value), reflect.New(typ).Interface()); err != nil || value == nil {
 				t.Errorf("%s as %s is neither decoded nor reported: %v", text, typ, err)
 			}
 		}
