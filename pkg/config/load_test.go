@@ -138,7 +138,7 @@ func TestUnreadableFiles(t *testing.T) {
 		"terminal colours":  {minimal + "\x1b[0m\n", "c.yaml:3: this line holds a control character"},
 		"a Markdown fence":  {"```yaml\n" + minimal + "```\n", "c.yaml:1: this line is a Markdown fence"},
 		"a no-break space":  {"name:\u00a0a\nkubernetesVersion: v1.34.3\n", "c.yaml:1: this line holds a no-break space"},
-		"a JSON comment":    {"{\n// note\n\"name\": \"a\"}", "c.yaml:2: neither YAML nor JSON has // comments"},
+		"a JSON comment":    {"// note\n{\n\"name\": \"a\"}", "c.yaml:1: neither YAML nor JSON has // comments"},
 		"two documents":     {minimal + "---\nname: b\n", "c.yaml:4: a second document"},
 		"a template":        {"name: {{ name }}\n", "c.yaml:1: …render the template"},
 		"an unknown alias":  {minimal + "etcd:\n  extraEnv: {A: *hunter2}\n", "c.yaml:4: a value that starts with * is an alias"},

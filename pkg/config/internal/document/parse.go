@@ -124,12 +124,12 @@ func explain(text string, err error) *Problem {
 }
 
 // pastedText looks for what copying from a web page or a chat leaves behind. The parser notices
-// such a thing on its own line or on the next.
+// such a thing up to two lines late.
 func pastedText(text string, near int) *Problem {
 	number := 0
 	for line := range strings.Lines(text) {
 		switch number++; {
-		case number < near-1:
+		case number < near-2:
 		case number > near:
 			return nil
 		case strings.HasPrefix(line, "```"):
