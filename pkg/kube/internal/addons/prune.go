@@ -31,7 +31,12 @@ func (w *worker) prune(ctx context.Context) {
 	}
 	inv := w.manager.config.Inventory
 	var leftovers []*leftover
-	for _, ref := range inv.Objects(w.revision.name) {
+	recorded, known := inv.Objects(w.revision.name)
+	if !known {
+		w.pruning.note(time.Now(), errors.New("waiting for the inventory"), blameless)
+		return
+	}
+	for _, ref := range recorded {
 		if !w.manifest.refs[ref] {
 			leftovers = append(leftovers, &leftover{ref: ref})
 		}

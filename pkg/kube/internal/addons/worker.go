@@ -198,7 +198,7 @@ func (w *worker) complete() bool {
 	return w.manifest.err == nil
 }
 
-// pause returns the time until the next retry. Anything slower is covered by the Manager's tick.
+// pause returns the time until the next retry or check. Its limit covers the slower timers.
 func (w *worker) pause() time.Duration {
 	pause := syncInterval
 	if w.pruning.err != nil && w.complete() {
@@ -207,6 +207,8 @@ func (w *worker) pause() time.Duration {
 	for it := range w.all {
 		if it.trouble.err != nil {
 			pause = min(pause, time.Until(it.trouble.retryAt))
+		} else if !it.ceded && it.verdict.missing != "" {
+			pause = min(pause, time.Until(it.verdict.expires))
 		}
 	}
 	return pause

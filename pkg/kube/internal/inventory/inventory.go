@@ -93,10 +93,11 @@ func (inv *Inventory) Addons() []string {
 }
 
 // Objects returns an addon's objects as of the last Sync. The caller must not change them.
-func (inv *Inventory) Objects(addon string) []Ref {
+// They are not known before the first, nor since one that found a newer applier.
+func (inv *Inventory) Objects(addon string) (refs []Ref, known bool) {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
-	return inv.known[addon]
+	return inv.known[addon], inv.known != nil
 }
 
 func (inv *Inventory) update(ctx context.Context, client *conn.Client, addon string, drop map[Ref]bool) error {
@@ -135,7 +136,7 @@ func (inv *Inventory) readAndWrite(ctx context.Context, client *conn.Client, add
 	}
 	next = next.with(inv.claim)
 	if live != nil && damage == "" && versionOf(live) == inv.claim.Version && maps.EqualFunc(next, inv.known, slices.Equal) {
-		inv.resourceVersion = live.ResourceVersion
+		inv.known, inv.resourceVersion = next, live.ResourceVersion
 		return nil
 	}
 
