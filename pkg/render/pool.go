@@ -46,6 +46,8 @@ func Pool(t *Target, pool string) (*pb.Spec, error) {
 		StaticPods: pods,
 		Kubelet:    kubelet,
 		Servers:    slices.Clone(t.Servers),
+
+		Requirements: Requirements(c, settings.Name),
 	}
 	if c.APIServer.UsesLocalProxy() {
 		spec.Proxy = &pb.Proxy{}

@@ -474,9 +474,8 @@ func (x *ConnectResponse) GetTime() *timestamppb.Timestamp {
 }
 
 type SignCertificatesRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// DER certificate requests, by the certificate's path in the bundle. Only their public keys are used.
-	Requests      map[string][]byte `protobuf:"bytes,1,rep,name=requests,proto3" json:"requests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Requests      []*CertificateRequest  `protobuf:"bytes,1,rep,name=requests,proto3" json:"requests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -511,9 +510,64 @@ func (*SignCertificatesRequest) Descriptor() ([]byte, []int) {
 	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{7}
 }
 
-func (x *SignCertificatesRequest) GetRequests() map[string][]byte {
+func (x *SignCertificatesRequest) GetRequests() []*CertificateRequest {
 	if x != nil {
 		return x.Requests
+	}
+	return nil
+}
+
+// CertificateRequest asks for one certificate.
+type CertificateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It must be in the bundle that the node should have now, exactly.
+	Description *Certificate `protobuf:"bytes,1,opt,name=description,proto3" json:"description,omitempty"`
+	// A DER certificate request. Only its public key is used.
+	Csr           []byte `protobuf:"bytes,2,opt,name=csr,proto3" json:"csr,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CertificateRequest) Reset() {
+	*x = CertificateRequest{}
+	mi := &file_eyewall_v1_node_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CertificateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CertificateRequest) ProtoMessage() {}
+
+func (x *CertificateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_node_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CertificateRequest.ProtoReflect.Descriptor instead.
+func (*CertificateRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *CertificateRequest) GetDescription() *Certificate {
+	if x != nil {
+		return x.Description
+	}
+	return nil
+}
+
+func (x *CertificateRequest) GetCsr() []byte {
+	if x != nil {
+		return x.Csr
 	}
 	return nil
 }
@@ -528,7 +582,7 @@ type SignCertificatesResponse struct {
 
 func (x *SignCertificatesResponse) Reset() {
 	*x = SignCertificatesResponse{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[8]
+	mi := &file_eyewall_v1_node_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -540,7 +594,7 @@ func (x *SignCertificatesResponse) String() string {
 func (*SignCertificatesResponse) ProtoMessage() {}
 
 func (x *SignCertificatesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[8]
+	mi := &file_eyewall_v1_node_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -553,7 +607,7 @@ func (x *SignCertificatesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignCertificatesResponse.ProtoReflect.Descriptor instead.
 func (*SignCertificatesResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{8}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SignCertificatesResponse) GetCertificates() map[string][]byte {
@@ -571,7 +625,7 @@ type LeaveRequest struct {
 
 func (x *LeaveRequest) Reset() {
 	*x = LeaveRequest{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[9]
+	mi := &file_eyewall_v1_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -583,7 +637,7 @@ func (x *LeaveRequest) String() string {
 func (*LeaveRequest) ProtoMessage() {}
 
 func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[9]
+	mi := &file_eyewall_v1_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -596,7 +650,7 @@ func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveRequest.ProtoReflect.Descriptor instead.
 func (*LeaveRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{9}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{10}
 }
 
 type LeaveResponse struct {
@@ -607,7 +661,7 @@ type LeaveResponse struct {
 
 func (x *LeaveResponse) Reset() {
 	*x = LeaveResponse{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[10]
+	mi := &file_eyewall_v1_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -619,7 +673,7 @@ func (x *LeaveResponse) String() string {
 func (*LeaveResponse) ProtoMessage() {}
 
 func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[10]
+	mi := &file_eyewall_v1_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -632,7 +686,7 @@ func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveResponse.ProtoReflect.Descriptor instead.
 func (*LeaveResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{10}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{11}
 }
 
 var File_eyewall_v1_node_proto protoreflect.FileDescriptor
@@ -671,12 +725,12 @@ const file_eyewall_v1_node_proto_rawDesc = "" +
 	"\breceived\x18\x03 \x01(\x04R\breceived\"m\n" +
 	"\x0fConnectResponse\x12*\n" +
 	"\x06bundle\x18\x01 \x01(\v2\x12.eyewall.v1.BundleR\x06bundle\x12.\n" +
-	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xa5\x01\n" +
-	"\x17SignCertificatesRequest\x12M\n" +
-	"\brequests\x18\x01 \x03(\v21.eyewall.v1.SignCertificatesRequest.RequestsEntryR\brequests\x1a;\n" +
-	"\rRequestsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xb7\x01\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"U\n" +
+	"\x17SignCertificatesRequest\x12:\n" +
+	"\brequests\x18\x01 \x03(\v2\x1e.eyewall.v1.CertificateRequestR\brequests\"a\n" +
+	"\x12CertificateRequest\x129\n" +
+	"\vdescription\x18\x01 \x01(\v2\x17.eyewall.v1.CertificateR\vdescription\x12\x10\n" +
+	"\x03csr\x18\x02 \x01(\fR\x03csr\"\xb7\x01\n" +
 	"\x18SignCertificatesResponse\x12Z\n" +
 	"\fcertificates\x18\x01 \x03(\v26.eyewall.v1.SignCertificatesResponse.CertificatesEntryR\fcertificates\x1a?\n" +
 	"\x11CertificatesEntry\x12\x10\n" +
@@ -713,16 +767,17 @@ var file_eyewall_v1_node_proto_goTypes = []any{
 	(*ConnectRequest)(nil),           // 5: eyewall.v1.ConnectRequest
 	(*ConnectResponse)(nil),          // 6: eyewall.v1.ConnectResponse
 	(*SignCertificatesRequest)(nil),  // 7: eyewall.v1.SignCertificatesRequest
-	(*SignCertificatesResponse)(nil), // 8: eyewall.v1.SignCertificatesResponse
-	(*LeaveRequest)(nil),             // 9: eyewall.v1.LeaveRequest
-	(*LeaveResponse)(nil),            // 10: eyewall.v1.LeaveResponse
-	nil,                              // 11: eyewall.v1.SignCertificatesRequest.RequestsEntry
+	(*CertificateRequest)(nil),       // 8: eyewall.v1.CertificateRequest
+	(*SignCertificatesResponse)(nil), // 9: eyewall.v1.SignCertificatesResponse
+	(*LeaveRequest)(nil),             // 10: eyewall.v1.LeaveRequest
+	(*LeaveResponse)(nil),            // 11: eyewall.v1.LeaveResponse
 	nil,                              // 12: eyewall.v1.SignCertificatesResponse.CertificatesEntry
 	(NodeRole)(0),                    // 13: eyewall.v1.NodeRole
 	(*Requirements)(nil),             // 14: eyewall.v1.Requirements
 	(*timestamppb.Timestamp)(nil),    // 15: google.protobuf.Timestamp
 	(*Report)(nil),                   // 16: eyewall.v1.Report
 	(*Bundle)(nil),                   // 17: eyewall.v1.Bundle
+	(*Certificate)(nil),              // 18: eyewall.v1.Certificate
 }
 var file_eyewall_v1_node_proto_depIdxs = []int32{
 	13, // 0: eyewall.v1.Candidate.role:type_name -> eyewall.v1.NodeRole
@@ -733,23 +788,24 @@ var file_eyewall_v1_node_proto_depIdxs = []int32{
 	16, // 5: eyewall.v1.ConnectRequest.report:type_name -> eyewall.v1.Report
 	17, // 6: eyewall.v1.ConnectResponse.bundle:type_name -> eyewall.v1.Bundle
 	15, // 7: eyewall.v1.ConnectResponse.time:type_name -> google.protobuf.Timestamp
-	11, // 8: eyewall.v1.SignCertificatesRequest.requests:type_name -> eyewall.v1.SignCertificatesRequest.RequestsEntry
-	12, // 9: eyewall.v1.SignCertificatesResponse.certificates:type_name -> eyewall.v1.SignCertificatesResponse.CertificatesEntry
-	1,  // 10: eyewall.v1.NodeService.Inspect:input_type -> eyewall.v1.InspectRequest
-	3,  // 11: eyewall.v1.NodeService.Enroll:input_type -> eyewall.v1.EnrollRequest
-	5,  // 12: eyewall.v1.NodeService.Connect:input_type -> eyewall.v1.ConnectRequest
-	7,  // 13: eyewall.v1.NodeService.SignCertificates:input_type -> eyewall.v1.SignCertificatesRequest
-	9,  // 14: eyewall.v1.NodeService.Leave:input_type -> eyewall.v1.LeaveRequest
-	2,  // 15: eyewall.v1.NodeService.Inspect:output_type -> eyewall.v1.InspectResponse
-	4,  // 16: eyewall.v1.NodeService.Enroll:output_type -> eyewall.v1.EnrollResponse
-	6,  // 17: eyewall.v1.NodeService.Connect:output_type -> eyewall.v1.ConnectResponse
-	8,  // 18: eyewall.v1.NodeService.SignCertificates:output_type -> eyewall.v1.SignCertificatesResponse
-	10, // 19: eyewall.v1.NodeService.Leave:output_type -> eyewall.v1.LeaveResponse
-	15, // [15:20] is the sub-list for method output_type
-	10, // [10:15] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	8,  // 8: eyewall.v1.SignCertificatesRequest.requests:type_name -> eyewall.v1.CertificateRequest
+	18, // 9: eyewall.v1.CertificateRequest.description:type_name -> eyewall.v1.Certificate
+	12, // 10: eyewall.v1.SignCertificatesResponse.certificates:type_name -> eyewall.v1.SignCertificatesResponse.CertificatesEntry
+	1,  // 11: eyewall.v1.NodeService.Inspect:input_type -> eyewall.v1.InspectRequest
+	3,  // 12: eyewall.v1.NodeService.Enroll:input_type -> eyewall.v1.EnrollRequest
+	5,  // 13: eyewall.v1.NodeService.Connect:input_type -> eyewall.v1.ConnectRequest
+	7,  // 14: eyewall.v1.NodeService.SignCertificates:input_type -> eyewall.v1.SignCertificatesRequest
+	10, // 15: eyewall.v1.NodeService.Leave:input_type -> eyewall.v1.LeaveRequest
+	2,  // 16: eyewall.v1.NodeService.Inspect:output_type -> eyewall.v1.InspectResponse
+	4,  // 17: eyewall.v1.NodeService.Enroll:output_type -> eyewall.v1.EnrollResponse
+	6,  // 18: eyewall.v1.NodeService.Connect:output_type -> eyewall.v1.ConnectResponse
+	9,  // 19: eyewall.v1.NodeService.SignCertificates:output_type -> eyewall.v1.SignCertificatesResponse
+	11, // 20: eyewall.v1.NodeService.Leave:output_type -> eyewall.v1.LeaveResponse
+	16, // [16:21] is the sub-list for method output_type
+	11, // [11:16] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_node_proto_init() }

@@ -9,6 +9,7 @@ package eyewallv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -472,12 +473,135 @@ func (x *Repair) GetNode() string {
 	return ""
 }
 
+// LocalStatus is what `nodelet status` shows. It needs no server.
+type LocalStatus struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Name    string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// `nodelet run` is running. Without it there is no report.
+	Running bool `protobuf:"varint,3,opt,name=running,proto3" json:"running,omitempty"`
+	// It has a stream to the leader.
+	Connected bool `protobuf:"varint,4,opt,name=connected,proto3" json:"connected,omitempty"`
+	// Why it has none. Absent while it has one.
+	ConnectionError string `protobuf:"bytes,5,opt,name=connection_error,json=connectionError,proto3" json:"connection_error,omitempty"`
+	// The epoch and serial of the bundle that it holds. Absent before the first.
+	Bundle            string  `protobuf:"bytes,6,opt,name=bundle,proto3" json:"bundle,omitempty"`
+	KubernetesVersion string  `protobuf:"bytes,7,opt,name=kubernetes_version,json=kubernetesVersion,proto3" json:"kubernetes_version,omitempty"`
+	Report            *Report `protobuf:"bytes,8,opt,name=report,proto3" json:"report,omitempty"`
+	// How far the host's clock is ahead of the leader's. Absent until it has connected.
+	ClockSkew *durationpb.Duration `protobuf:"bytes,9,opt,name=clock_skew,json=clockSkew,proto3" json:"clock_skew,omitempty"`
+	// Why the host is no longer in the cluster. Absent while it is.
+	Removed       string `protobuf:"bytes,10,opt,name=removed,proto3" json:"removed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LocalStatus) Reset() {
+	*x = LocalStatus{}
+	mi := &file_eyewall_v1_report_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocalStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocalStatus) ProtoMessage() {}
+
+func (x *LocalStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_report_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocalStatus.ProtoReflect.Descriptor instead.
+func (*LocalStatus) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *LocalStatus) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *LocalStatus) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *LocalStatus) GetRunning() bool {
+	if x != nil {
+		return x.Running
+	}
+	return false
+}
+
+func (x *LocalStatus) GetConnected() bool {
+	if x != nil {
+		return x.Connected
+	}
+	return false
+}
+
+func (x *LocalStatus) GetConnectionError() string {
+	if x != nil {
+		return x.ConnectionError
+	}
+	return ""
+}
+
+func (x *LocalStatus) GetBundle() string {
+	if x != nil {
+		return x.Bundle
+	}
+	return ""
+}
+
+func (x *LocalStatus) GetKubernetesVersion() string {
+	if x != nil {
+		return x.KubernetesVersion
+	}
+	return ""
+}
+
+func (x *LocalStatus) GetReport() *Report {
+	if x != nil {
+		return x.Report
+	}
+	return nil
+}
+
+func (x *LocalStatus) GetClockSkew() *durationpb.Duration {
+	if x != nil {
+		return x.ClockSkew
+	}
+	return nil
+}
+
+func (x *LocalStatus) GetRemoved() string {
+	if x != nil {
+		return x.Removed
+	}
+	return ""
+}
+
 var File_eyewall_v1_report_proto protoreflect.FileDescriptor
 
 const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\n" +
 	"\x17eyewall/v1/report.proto\x12\n" +
-	"eyewall.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb4\x02\n" +
+	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb4\x02\n" +
 	"\x06Report\x12!\n" +
 	"\fapplied_hash\x18\x01 \x01(\tR\vappliedHash\x12\x1f\n" +
 	"\vapply_error\x18\x02 \x01(\tR\n" +
@@ -514,7 +638,20 @@ const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
 	"\x06object\x18\x02 \x01(\tR\x06object\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x12\n" +
-	"\x04node\x18\x04 \x01(\tR\x04node*s\n" +
+	"\x04node\x18\x04 \x01(\tR\x04node\"\xe5\x02\n" +
+	"\vLocalStatus\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
+	"\arunning\x18\x03 \x01(\bR\arunning\x12\x1c\n" +
+	"\tconnected\x18\x04 \x01(\bR\tconnected\x12)\n" +
+	"\x10connection_error\x18\x05 \x01(\tR\x0fconnectionError\x12\x16\n" +
+	"\x06bundle\x18\x06 \x01(\tR\x06bundle\x12-\n" +
+	"\x12kubernetes_version\x18\a \x01(\tR\x11kubernetesVersion\x12*\n" +
+	"\x06report\x18\b \x01(\v2\x12.eyewall.v1.ReportR\x06report\x128\n" +
+	"\n" +
+	"clock_skew\x18\t \x01(\v2\x19.google.protobuf.DurationR\tclockSkew\x12\x18\n" +
+	"\aremoved\x18\n" +
+	" \x01(\tR\aremoved*s\n" +
 	"\n" +
 	"AddonState\x12\x1b\n" +
 	"\x17ADDON_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
@@ -535,7 +672,7 @@ func file_eyewall_v1_report_proto_rawDescGZIP() []byte {
 }
 
 var file_eyewall_v1_report_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_eyewall_v1_report_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_eyewall_v1_report_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_eyewall_v1_report_proto_goTypes = []any{
 	(AddonState)(0),               // 0: eyewall.v1.AddonState
 	(*Report)(nil),                // 1: eyewall.v1.Report
@@ -543,23 +680,27 @@ var file_eyewall_v1_report_proto_goTypes = []any{
 	(*ApplierStatus)(nil),         // 3: eyewall.v1.ApplierStatus
 	(*AddonStatus)(nil),           // 4: eyewall.v1.AddonStatus
 	(*Repair)(nil),                // 5: eyewall.v1.Repair
-	nil,                           // 6: eyewall.v1.ApplierStatus.SilentLeasesEntry
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(*LocalStatus)(nil),           // 6: eyewall.v1.LocalStatus
+	nil,                           // 7: eyewall.v1.ApplierStatus.SilentLeasesEntry
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 9: google.protobuf.Duration
 }
 var file_eyewall_v1_report_proto_depIdxs = []int32{
-	2, // 0: eyewall.v1.Report.components:type_name -> eyewall.v1.ComponentStatus
-	3, // 1: eyewall.v1.Report.applier:type_name -> eyewall.v1.ApplierStatus
-	5, // 2: eyewall.v1.Report.repairs:type_name -> eyewall.v1.Repair
-	4, // 3: eyewall.v1.ApplierStatus.addons:type_name -> eyewall.v1.AddonStatus
-	6, // 4: eyewall.v1.ApplierStatus.silent_leases:type_name -> eyewall.v1.ApplierStatus.SilentLeasesEntry
-	0, // 5: eyewall.v1.AddonStatus.state:type_name -> eyewall.v1.AddonState
-	7, // 6: eyewall.v1.Repair.time:type_name -> google.protobuf.Timestamp
-	7, // 7: eyewall.v1.ApplierStatus.SilentLeasesEntry.value:type_name -> google.protobuf.Timestamp
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	2,  // 0: eyewall.v1.Report.components:type_name -> eyewall.v1.ComponentStatus
+	3,  // 1: eyewall.v1.Report.applier:type_name -> eyewall.v1.ApplierStatus
+	5,  // 2: eyewall.v1.Report.repairs:type_name -> eyewall.v1.Repair
+	4,  // 3: eyewall.v1.ApplierStatus.addons:type_name -> eyewall.v1.AddonStatus
+	7,  // 4: eyewall.v1.ApplierStatus.silent_leases:type_name -> eyewall.v1.ApplierStatus.SilentLeasesEntry
+	0,  // 5: eyewall.v1.AddonStatus.state:type_name -> eyewall.v1.AddonState
+	8,  // 6: eyewall.v1.Repair.time:type_name -> google.protobuf.Timestamp
+	1,  // 7: eyewall.v1.LocalStatus.report:type_name -> eyewall.v1.Report
+	9,  // 8: eyewall.v1.LocalStatus.clock_skew:type_name -> google.protobuf.Duration
+	8,  // 9: eyewall.v1.ApplierStatus.SilentLeasesEntry.value:type_name -> google.protobuf.Timestamp
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_report_proto_init() }
@@ -573,7 +714,7 @@ func file_eyewall_v1_report_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_report_proto_rawDesc), len(file_eyewall_v1_report_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,79 @@
+package api
+
+import (
+	"context"
+	"slices"
+
+	"github.com/eyewall-k8s/eyewall/pkg/health"
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/version"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+const maxPage = 500
+
+type clusterService struct {
+	pb.UnsafeClusterServiceServer
+	Options
+}
+
+func (*clusterService) GetVersion(context.Context, *pb.GetVersionRequest) (*pb.GetVersionResponse, error) {
+	return &pb.GetVersionResponse{Version: version.String()}, nil
+}
+
+func (*clusterService) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*pb.GetStatusResponse, error) {
+	term := callOf(ctx).term
+	survey := term.Survey()
+	status, err := survey.Status(term.Name, term.Controllers(survey.State))
+	return &pb.GetStatusResponse{Status: status}, err
+}
+
+func (*clusterService) ListNodes(ctx context.Context, request *pb.ListNodesRequest) (*pb.ListNodesResponse, error) {
+	survey := callOf(ctx).term.Survey()
+	nodes, next := page(survey.Nodes, request, func(node health.Node) string { return node.Record.GetName() })
+	response := &pb.ListNodesResponse{NextPageToken: next}
+	for _, node := range nodes {
+		response.Nodes = append(response.Nodes, survey.Show(&node))
+	}
+	return response, nil
+}
+
+func (*clusterService) GetNode(ctx context.Context, request *pb.GetNodeRequest) (*pb.GetNodeResponse, error) {
+	survey := callOf(ctx).term.Survey()
+	node := survey.Node(request.GetName())
+	if node == nil {
+		return nil, refusal.NotFound.Errorf("there is no node %.80q; `ctl node list` shows them", request.GetName())
+	}
+	return &pb.GetNodeResponse{Node: survey.Show(node)}, nil
+}
+
+func (*clusterService) GetOperation(ctx context.Context, request *pb.GetOperationRequest) (*pb.GetOperationResponse, error) {
+	survey := callOf(ctx).term.Survey()
+	op := survey.State.Operation(request.GetId())
+	if op == nil {
+		return nil, refusal.NotFound.Errorf("there is no operation %d; `ctl status` shows those under way", request.GetId())
+	}
+	return &pb.GetOperationResponse{Operation: survey.Operation(op)}, nil
+}
+
+type pageRequest interface {
+	GetPageSize() uint32
+	GetPageToken() string
+}
+
+// page cuts one page from items, which are sorted by key. The token is the last key given out, so
+// an item that stays is listed once, whatever else comes and goes.
+func page[T any](items []T, request pageRequest, key func(T) string) (rest []T, next string) {
+	start := slices.IndexFunc(items, func(item T) bool { return key(item) > request.GetPageToken() })
+	if start < 0 {
+		return nil, ""
+	}
+	size := int(request.GetPageSize())
+	if size == 0 || size > maxPage {
+		size = maxPage
+	}
+	if items = items[start:]; len(items) <= size {
+		return items, ""
+	}
+	return items[:size], key(items[size-1])
+}

@@ -1,0 +1,169 @@
+package api
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/leader"
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+)
+
+// electionWait is how long a call waits for there to be a leader: about one election.
+const electionWait = 2 * time.Second
+
+// call is what the gate found out for a handler.
+type call struct {
+	method string
+	caller identity.Identity
+	// term is nil for a local call.
+	term *leader.Term
+}
+
+type callKey struct{}
+
+func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
+
+// receiptKey ties a request ID to its caller and method, so that two callers' IDs cannot collide.
+func (c *call) receiptKey(requestID string) string {
+	if requestID == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(c.caller.ID + "\x00" + c.method + "\x00" + requestID))
+	return hex.EncodeToString(sum[:16])
+}
+
+// write replicates a command on the caller's behalf.
+func (c *call) write(ctx context.Context, command *storage.Command) (string, error) {
+	command.Actor = c.caller.String()
+	return c.term.Store.Apply(ctx, command)
+}
+
+type gate struct {
+	Options
+	rules map[string]rule
+}
+
+func (g *gate) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	c, elsewhere, err := g.admit(ctx, info.FullMethod)
+	var response any
+	switch {
+	case err != nil:
+	case elsewhere != nil:
+		response, err = g.forward(ctx, c, elsewhere, request)
+	default:
+		response, err = handler(context.WithValue(ctx, callKey{}, c), request)
+	}
+	return response, rpc.Status(err)
+}
+
+func (g *gate) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	c, elsewhere, err := g.admit(stream.Context(), info.FullMethod)
+	switch {
+	case err != nil:
+	case elsewhere != nil:
+		err = rpc.Redirect(elsewhere.address)
+	default:
+		err = handler(server, admittedStream{stream, context.WithValue(stream.Context(), callKey{}, c)})
+	}
+	return rpc.Status(err)
+}
+
+type admittedStream struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (s admittedStream) Context() context.Context { return s.ctx }
+
+// admit checks a call. If another controller must answer it, admit names that one, and leaves the
+// check against the state to it: a follower's state may not know the caller yet.
+func (g *gate) admit(ctx context.Context, method string) (*call, *otherLeader, error) {
+	peer, err := rpc.Peer(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	caller, forwarded, err := callerOf(ctx, peer)
+	if err != nil {
+		return nil, nil, err
+	}
+	rule := g.rules[method]
+	if !slices.Contains(rule.roles, caller.Role) {
+		name := method[strings.LastIndex(method, "/")+1:]
+		if caller.Role == identity.Anonymous {
+			return nil, nil, refusal.Unauthenticated.Errorf("%s needs a client certificate, such as the one in admin.yaml", name)
+		}
+		return nil, nil, refusal.Denied.Errorf("the role %s may not call %s", caller.Role, name)
+	}
+
+	c := &call{method: method, caller: caller}
+	if !rule.local {
+		var elsewhere *otherLeader
+		if c.term, elsewhere, err = g.findLeader(ctx); err != nil {
+			return nil, nil, err
+		}
+		if elsewhere != nil && forwarded {
+			return nil, nil, refusal.Unavailable.Errorf("the leader has just changed")
+		}
+		if elsewhere != nil {
+			return c, elsewhere, nil
+		}
+		if err := g.Store.Verify(ctx); err != nil {
+			return nil, nil, err
+		}
+	}
+	s := g.Store.State()
+	if err := checkRecord(s, peer); err != nil {
+		return nil, nil, err
+	}
+	return c, nil, checkRecord(s, caller)
+}
+
+// callerOf believes a claim to speak for another only if a controller makes it.
+func callerOf(ctx context.Context, peer identity.Identity) (caller identity.Identity, forwarded bool, err error) {
+	claims := metadata.ValueFromIncomingContext(ctx, callerHeader)
+	if len(claims) == 0 {
+		return peer, false, nil
+	}
+	uri, err := url.Parse(claims[0])
+	if err != nil || peer.Role != identity.Controller {
+		return caller, true, refusal.Denied.Errorf("only a controller may call for another")
+	}
+	caller, err = identity.FromURI(uri)
+	return caller, true, err
+}
+
+// checkRecord is what makes removal immediate, although certificates last for years.
+func checkRecord(s state.State, who identity.Identity) error {
+	switch who.Role {
+	case identity.Anonymous:
+		return nil
+	case identity.Node, identity.Controller:
+		node := s.GetNodes()[who.Name]
+		if node.GetId() == who.ID && (who.Role == identity.Node || node.GetController() != nil) {
+			return nil
+		}
+		if removed := s.GetRemovedNodes()[who.ID]; removed != nil {
+			return rpc.Removed("the node " + who.Name + " was removed from the cluster: " + removed.GetReason())
+		}
+	default:
+		if access := s.GetAccess()[who.Name]; access.GetId() == who.ID && access.GetRole() == string(who.Role) {
+			return nil
+		}
+	}
+	if !s.Exists() {
+		return refusal.Unavailable.Errorf("this controller has not yet received the cluster's state")
+	}
+	return refusal.Unauthenticated.Errorf("the cluster has no record of %s; its credentials were revoked", who)
+}

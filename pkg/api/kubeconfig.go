@@ -1,0 +1,67 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/pki"
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/render"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// credentialTTL is short because Kubernetes cannot revoke a certificate.
+const credentialTTL = 30 * 24 * time.Hour
+
+func (c *clusterService) IssueKubernetesCredential(ctx context.Context, request *pb.IssueKubernetesCredentialRequest) (*pb.IssueKubernetesCredentialResponse, error) {
+	s := c.Store.State()
+	cluster, err := c.Resolver.Newest(s)
+	if err != nil {
+		return nil, err
+	}
+	response := &pb.IssueKubernetesCredentialResponse{
+		Cluster: cluster.Name,
+		// The applier is a controller whose apiserver works, if any does.
+		Server: render.ExternalURL(cluster, desired.RenderNode(s.GetNodes()[s.GetApplier()])),
+		Ca:     desired.Trusted(s, state.KubernetesCA),
+	}
+	leaf := pki.Leaf{Client: true, Lifetime: credentialTTL}
+	switch request.GetKind() {
+	case pb.CredentialKind_CREDENTIAL_KIND_KUBELET:
+		token, err := c.Resolver.Key(s, state.BootstrapToken, desired.Signer(s, state.BootstrapToken))
+		response.User, response.Token = "kubelet-bootstrap", string(token.Secret)
+		return response, err
+	case pb.CredentialKind_CREDENTIAL_KIND_ADMIN:
+		leaf.CommonName, leaf.Organizations = render.AdminUser, []string{render.AdminGroup}
+	case pb.CredentialKind_CREDENTIAL_KIND_USER:
+		if request.GetUser() == "" || slices.Contains(request.GetGroups(), "") {
+			return nil, refusal.Invalid.Errorf("the user and each group need a name")
+		}
+		leaf.CommonName, leaf.Organizations = request.GetUser(), request.GetGroups()
+	default:
+		return nil, refusal.Invalid.Errorf("say which credential: admin, kubelet or user")
+	}
+
+	if request.GetTtl() != nil {
+		if leaf.Lifetime = request.GetTtl().AsDuration(); leaf.Lifetime <= 0 {
+			return nil, refusal.Invalid.Errorf("the ttl must be more than zero")
+		}
+	}
+	csr, err := pki.ParseRequest(request.GetCsr())
+	if err != nil {
+		return nil, refusal.Invalid.Errorf("csr: %v", err)
+	}
+	ca, err := c.Resolver.Authority(s, state.KubernetesCA, desired.Signer(s, state.KubernetesCA))
+	if err != nil {
+		return nil, err
+	}
+	response.User = leaf.CommonName
+	if response.Certificate, err = ca.Sign(csr, leaf, time.Now()); err != nil {
+		return nil, err
+	}
+	c.Log.Info("issued a Kubernetes credential", "user", leaf.CommonName, "groups", leaf.Organizations, "ttl", leaf.Lifetime, "caller", callOf(ctx).caller)
+	return response, nil
+}

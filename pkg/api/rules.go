@@ -1,0 +1,46 @@
+package api
+
+import (
+	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// rule says who may make a call, and which controller answers it.
+type rule struct {
+	roles []identity.Role
+	// local calls are answered by whichever controller is asked. The rest are the leader's.
+	local bool
+}
+
+// rules is the role table. A method that is not in it is denied to everyone.
+func rules() map[string]rule {
+	var (
+		admins      = []identity.Role{identity.Admin}
+		operators   = []identity.Role{identity.Admin, identity.Operator}
+		viewers     = []identity.Role{identity.Admin, identity.Operator, identity.Viewer}
+		nodes       = []identity.Role{identity.Node}
+		controllers = []identity.Role{identity.Controller}
+		// A host that joins has no certificate yet. Its handler checks the token.
+		candidates = []identity.Role{identity.Anonymous}
+	)
+	return map[string]rule{
+		pb.ClusterService_GetVersion_FullMethodName:                {roles: viewers, local: true},
+		pb.ClusterService_GetStatus_FullMethodName:                 {roles: viewers},
+		pb.ClusterService_ListNodes_FullMethodName:                 {roles: viewers},
+		pb.ClusterService_GetNode_FullMethodName:                   {roles: viewers},
+		pb.ClusterService_GetOperation_FullMethodName:              {roles: viewers},
+		pb.ClusterService_ListJoinTokens_FullMethodName:            {roles: viewers},
+		pb.ClusterService_CreateJoinToken_FullMethodName:           {roles: operators},
+		pb.ClusterService_RevokeJoinToken_FullMethodName:           {roles: operators},
+		pb.ClusterService_IssueKubernetesCredential_FullMethodName: {roles: admins},
+
+		pb.NodeService_Inspect_FullMethodName:          {roles: candidates},
+		pb.NodeService_Enroll_FullMethodName:           {roles: candidates},
+		pb.NodeService_Connect_FullMethodName:          {roles: nodes},
+		pb.NodeService_SignCertificates_FullMethodName: {roles: nodes},
+		pb.NodeService_Leave_FullMethodName:            {roles: nodes},
+
+		pb.PeerService_Probe_FullMethodName:          {roles: controllers, local: true},
+		pb.PeerService_GetSealingKeys_FullMethodName: {roles: controllers},
+	}
+}

@@ -1,0 +1,67 @@
+// Package api serves Eyewall's gRPC services. Every call passes one gate, which checks the
+// caller's role against a table and its certificate against the state, and brings it to the leader.
+package api
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/leader"
+	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+	"github.com/eyewall-k8s/eyewall/pkg/store"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+const (
+	// maxHostMessage fits the applier's report on a large cluster. Strangers get no more either.
+	maxHostMessage = 1 << 20
+	// maxHostStreams is a node's one stream and the few calls that it makes beside it.
+	maxHostStreams = 8
+)
+
+// Options are what the services work with.
+type Options struct {
+	Store    *store.Store
+	Resolver *desired.Resolver
+	// Terms holds the current term, or nil while this controller does not lead.
+	Terms *watch.Value[*leader.Term]
+	Peers *rpc.Peers
+	Log   *slog.Logger
+}
+
+// Serve answers on a port until ctx ends.
+func Serve(ctx context.Context, port *rpc.Port, options Options) error {
+	g := &gate{Options: options, rules: rules()}
+	cluster := &clusterService{Options: options}
+	group, ctx := errgroup.WithContext(ctx)
+	for listener, limits := range map[net.Listener][]grpc.ServerOption{
+		port.Hosts():     {grpc.MaxRecvMsgSize(maxHostMessage), grpc.MaxConcurrentStreams(maxHostStreams)},
+		port.Operators(): {grpc.MaxRecvMsgSize(rpc.MaxMessage)},
+	} {
+		server := grpc.NewServer(append(append(rpc.ServerOptions(), limits...),
+			grpc.UnaryInterceptor(g.unary), grpc.StreamInterceptor(g.stream), grpc.WaitForHandlers(true))...)
+		pb.RegisterClusterServiceServer(server, cluster)
+		pb.RegisterNodeServiceServer(server, &nodeService{Options: options})
+		pb.RegisterPeerServiceServer(server, &peerService{Options: options})
+		group.Go(func() error {
+			if err := server.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
+				return err
+			}
+			return nil
+		})
+		group.Go(func() error {
+			// Clients repeat what is cut off, and node streams would hold a graceful stop for ever.
+			<-ctx.Done()
+			server.Stop()
+			return nil
+		})
+	}
+	return group.Wait()
+}

@@ -1,0 +1,65 @@
+package ctl
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"sigs.k8s.io/yaml"
+
+	"github.com/eyewall-k8s/eyewall/pkg/cli"
+	"github.com/eyewall-k8s/eyewall/pkg/client"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+func (a *app) kubeconfigAdmin() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "admin", Short: "A kubeconfig in system:masters", Args: cli.Args(0), Example: "  ctl kubeconfig admin --ttl 8h > kubeconfig",
+	}
+	ttl := ttlFlag(cmd)
+	return a.kubeconfig(cmd, func([]string) *pb.IssueKubernetesCredentialRequest {
+		return &pb.IssueKubernetesCredentialRequest{Kind: pb.CredentialKind_CREDENTIAL_KIND_ADMIN, Ttl: durationpb.New(*ttl)}
+	})
+}
+
+func (a *app) kubeconfigKubelet() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "kubelet", Short: "The bootstrap kubeconfig, for a kubelet that nodelet does not run", Args: cli.Args(0),
+		Example: "  ctl kubeconfig kubelet > bootstrap-kubeconfig",
+	}
+	return a.kubeconfig(cmd, func([]string) *pb.IssueKubernetesCredentialRequest {
+		return &pb.IssueKubernetesCredentialRequest{Kind: pb.CredentialKind_CREDENTIAL_KIND_KUBELET}
+	})
+}
+
+func (a *app) kubeconfigUser() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "user NAME", Short: "A kubeconfig for a user, with what RBAC grants it", Args: cli.Args(1),
+		Example: "  ctl kubeconfig user deploy-bot --group deployers > kubeconfig",
+	}
+	ttl := ttlFlag(cmd)
+	groups := cmd.Flags().StringSlice("group", nil, "a group of the user; repeatable")
+	return a.kubeconfig(cmd, func(args []string) *pb.IssueKubernetesCredentialRequest {
+		return &pb.IssueKubernetesCredentialRequest{Kind: pb.CredentialKind_CREDENTIAL_KIND_USER, User: args[0], Groups: *groups, Ttl: durationpb.New(*ttl)}
+	})
+}
+
+func ttlFlag(cmd *cobra.Command) *time.Duration {
+	return cli.DurationFlag(cmd, "ttl", 30*24*time.Hour, "how long it lasts; Kubernetes cannot revoke it sooner")
+}
+
+func (a *app) kubeconfig(cmd *cobra.Command, request func(args []string) *pb.IssueKubernetesCredentialRequest) *cobra.Command {
+	cmd.RunE = a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
+		file, err := c.Kubeconfig(ctx, request(args))
+		if err == nil && a.format == cli.JSONFormat {
+			file, err = yaml.YAMLToJSON(file)
+		}
+		if err != nil {
+			return err
+		}
+		_, err = cmd.OutOrStdout().Write(file)
+		return err
+	})
+	return cmd
+}

@@ -1,0 +1,111 @@
+// Package ctl is the command line of operators. It does everything through the public client.
+package ctl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eyewall-k8s/eyewall/pkg/cli"
+	"github.com/eyewall-k8s/eyewall/pkg/client"
+	"github.com/eyewall-k8s/eyewall/pkg/layout"
+	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+)
+
+// callTimeout bounds a command that does not wait for anything but its answer.
+const callTimeout = 30 * time.Second
+
+var errNoCredentials = errors.New("found no credentials")
+
+// app holds the flags that every command has.
+type app struct {
+	credentials string
+	servers     string
+	format      cli.Format
+}
+
+// Command returns ctl.
+func Command() *cobra.Command {
+	a := &app{}
+	root := &cobra.Command{
+		Use:   "ctl",
+		Short: "Operate an Eyewall cluster",
+		Example: `  ctl config init > cluster.yaml
+  ctl status
+  ctl kubeconfig admin > kubeconfig`,
+	}
+	root.PersistentFlags().StringVar(&a.credentials, "config", "",
+		"credentials file (default $EYEWALL_CONFIG, ~/.config/eyewall/config.yaml, or the local controller's admin.yaml)")
+	root.PersistentFlags().StringVar(&a.servers, "server", "", "controllers as HOST:PORT, comma-separated, in place of those in the credentials")
+	a.format.AddTo(root)
+	root.AddCommand(
+		a.status(), a.wait(), a.images(), a.version(),
+		cli.Group("config", "Write, check and change the cluster file", a.configInit(), a.configValidate()),
+		cli.Group("join-token", "Manage the tokens that enrol hosts", a.tokenCreate(), a.tokenList(), a.tokenRevoke()),
+		cli.Group("node", "Look at workers and controllers", a.nodeList(), a.nodeDescribe()),
+		cli.Group("kubeconfig", "Print a kubeconfig: say which", a.kubeconfigAdmin(), a.kubeconfigKubelet(), a.kubeconfigUser()),
+	)
+	return root
+}
+
+// action is a command's work on a cluster.
+type action func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error
+
+// online runs an action that needs only answers.
+func (a *app) online(run action) func(*cobra.Command, []string) error {
+	return a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		return run(ctx, cmd, c, args)
+	})
+}
+
+// waiting runs an action that sets its own deadlines.
+func (a *app) waiting(run action) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		c, err := a.connect()
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		return run(cmd.Context(), cmd, c, args)
+	}
+}
+
+func (a *app) connect() (*client.Client, error) {
+	var servers []string
+	path, err := a.findCredentials()
+	if err == nil && a.servers != "" {
+		servers, err = rpc.ParseServers(a.servers)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return client.Open(path, servers...)
+}
+
+func (a *app) findCredentials() (string, error) {
+	for _, named := range []string{a.credentials, os.Getenv("EYEWALL_CONFIG")} {
+		if named != "" {
+			return named, nil
+		}
+	}
+	home, _ := os.UserHomeDir()
+	own, local := filepath.Join(home, ".config", "eyewall", "config.yaml"), filepath.Join(layout.ControlPlaneDir, layout.AdminFile)
+	if _, err := os.Stat(own); err == nil && home != "" {
+		return own, nil
+	}
+	switch _, err := os.Stat(local); {
+	case err == nil:
+		return local, nil
+	case errors.Is(err, fs.ErrPermission):
+		return "", fmt.Errorf("%w that this user may read; run as root, or copy %s to %s", errNoCredentials, local, own)
+	}
+	return "", fmt.Errorf("%w; copy %s from a controller to %s, or name the file with --config or $EYEWALL_CONFIG", errNoCredentials, local, own)
+}

@@ -1,0 +1,73 @@
+package daemon
+
+import (
+	"errors"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eyewall-k8s/eyewall/pkg/cli"
+	"github.com/eyewall-k8s/eyewall/pkg/controlplane"
+	"github.com/eyewall-k8s/eyewall/pkg/layout"
+	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+)
+
+// ControlPlane returns controlplane-d.
+func ControlPlane() *cobra.Command {
+	root := program("controlplane-d", "Hold an Eyewall cluster's config and keys, and serve them to its nodes")
+	dataDir := root.PersistentFlags().String("data-dir", layout.ControlPlaneDir, "where the cluster's state is kept")
+	root.AddCommand(initCommand(dataDir), &cobra.Command{
+		Use: "run", Short: "Serve the cluster in the data directory", Args: cli.Args(0), Example: "  controlplane-d run",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return controlplane.Run(cmd.Context(), *dataDir, logger(cmd))
+		},
+	})
+	return root
+}
+
+func portFlag(cmd *cobra.Command) *uint16 {
+	port := cmd.Flags().Uint16("port", rpc.DefaultPort, "the port for gRPC and raft")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if *port == 0 {
+			return errors.New("--port must be from 1 to 65535: other hosts need to know it")
+		}
+		return nil
+	}
+	return port
+}
+
+func initCommand(dataDir *string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "init -f FILE", Short: "Create a cluster with this host as its first controller", Args: cli.Args(0),
+		Example: "  controlplane-d init -f cluster.yaml --address 192.0.2.11",
+	}
+	var flags hostFlags
+	flags.addTo(cmd)
+	file, port := cli.FileFlag(cmd), portFlag(cmd)
+	ifAbsent := cmd.Flags().Bool("if-absent", false, "succeed, and change nothing, if there is a cluster already")
+	cli.Require(cmd, "file")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := controlplane.CheckEmpty(*dataDir); errors.Is(err, controlplane.ErrExists) && *ifAbsent {
+			cli.Printf(cmd.ErrOrStderr(), "%s already holds a cluster; nothing was changed.\n", *dataDir)
+			return nil
+		} else if err != nil {
+			return err
+		}
+		cluster, err := cli.LoadCluster(cmd, *file)
+		if err != nil {
+			return err
+		}
+		host := controlplane.Host{DataDir: *dataDir, Port: *port}
+		if host.Name, host.Addresses, err = flags.resolve(); err != nil {
+			return err
+		}
+		if err := controlplane.Init(host, cluster); err != nil {
+			return err
+		}
+		cli.Printf(cmd.OutOrStdout(), "Created the cluster %s, with the controller %s at %s.\n", cluster.Name, host.Name, host.Addresses[0])
+		cli.Printf(cmd.ErrOrStderr(), "Credentials for ctl are in %s.\nNext: start `controlplane-d run` and `nodelet run`, then `ctl wait`.\n",
+			filepath.Join(*dataDir, layout.AdminFile))
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,118 @@
+// Package daemon is the command lines of controlplane-d and nodelet, which run on Linux only.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eyewall-k8s/eyewall/pkg/cli"
+	"github.com/eyewall-k8s/eyewall/pkg/enroll"
+	"github.com/eyewall-k8s/eyewall/pkg/host/address"
+	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+	"github.com/eyewall-k8s/eyewall/pkg/version"
+)
+
+// maxTokenFile is many times the size of a token.
+const maxTokenFile = 4096
+
+func program(name, short string) *cobra.Command {
+	root := &cobra.Command{Use: name, Short: short, Version: version.String()}
+	root.AddCommand(&cobra.Command{
+		Use: "version", Short: "Print the release", Args: cli.Args(0), Example: "  " + name + " version",
+		Run: func(cmd *cobra.Command, _ []string) { cli.Printf(cmd.OutOrStdout(), "%s %s\n", name, version.String()) },
+	})
+	return root
+}
+
+func logger(cmd *cobra.Command) *slog.Logger {
+	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+}
+
+// hostFlags say who a host is.
+type hostFlags struct{ name, address string }
+
+func (f *hostFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.name, "name", "", "the node's name (default the hostname)")
+	cmd.Flags().StringVar(&f.address, "address", "", "an IP, a CIDR that picks one, or IPv4,IPv6 (default the source address of the default route)")
+}
+
+func (f *hostFlags) resolve() (name string, addresses []string, err error) {
+	if name = f.name; name == "" {
+		if name, err = address.Hostname(); err != nil {
+			return "", nil, err
+		}
+	}
+	resolved, err := address.Resolve(f.address)
+	for _, a := range resolved {
+		addresses = append(addresses, a.String())
+	}
+	return name, addresses, err
+}
+
+// joinFlags say how a host joins.
+type joinFlags struct {
+	hostFlags
+	servers, token, tokenFile string
+	timeout                   *time.Duration
+}
+
+func (f *joinFlags) addTo(cmd *cobra.Command) {
+	f.hostFlags.addTo(cmd)
+	cmd.Flags().StringVar(&f.servers, "server", "", "controllers as HOST:PORT, comma-separated")
+	cmd.Flags().StringVar(&f.token, "token", "", "a token from \"ctl join-token create\"")
+	cmd.Flags().StringVar(&f.tokenFile, "token-file", "", "a file that holds the token, which keeps it out of the process list")
+	cmd.MarkFlagsMutuallyExclusive("token", "token-file")
+	f.timeout = cli.DurationFlag(cmd, "timeout", 10*time.Minute, "how long to keep trying while no server answers")
+}
+
+// run calls join with the request that the flags describe.
+func (f *joinFlags) run(cmd *cobra.Command, join func(context.Context, enroll.Request) error) (err error) {
+	if f.servers == "" {
+		return errors.New("--server is missing: give a controller's HOST:PORT")
+	}
+	progress := cli.NewProgress(cmd)
+	defer progress.Clear()
+	request := enroll.Request{Waiting: func(err error) { progress.Show("still trying: " + err.Error()) }}
+	if request.Servers, err = rpc.ParseServers(f.servers); err != nil {
+		return err
+	}
+	if request.Token, err = f.readToken(); err != nil {
+		return err
+	}
+	if request.Name, request.Addresses, err = f.resolve(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), *f.timeout)
+	defer cancel()
+	return join(ctx, request)
+}
+
+func (f *joinFlags) readToken() (identity.JoinToken, error) {
+	if f.tokenFile == "" {
+		if f.token == "" {
+			return identity.JoinToken{}, errors.New("--token or --token-file is missing; make a token with `ctl join-token create`")
+		}
+		return identity.ParseJoinToken(f.token)
+	}
+	if _, err := identity.ParseJoinToken(f.tokenFile); err == nil {
+		return identity.JoinToken{}, errors.New("--token-file takes a path, and this is a token; use --token")
+	}
+	file, err := os.Open(f.tokenFile)
+	if err != nil {
+		return identity.JoinToken{}, fmt.Errorf("--token-file: %w", err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(cli.DecodeText(file), maxTokenFile))
+	if err != nil {
+		return identity.JoinToken{}, fmt.Errorf("--token-file: %w", err)
+	}
+	return identity.ParseJoinToken(string(text))
+}

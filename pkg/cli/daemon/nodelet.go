@@ -1,0 +1,143 @@
+package daemon
+
+import (
+	"context"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eyewall-k8s/eyewall/pkg/cli"
+	"github.com/eyewall-k8s/eyewall/pkg/enroll"
+	"github.com/eyewall-k8s/eyewall/pkg/host/preflight"
+	"github.com/eyewall-k8s/eyewall/pkg/layout"
+	"github.com/eyewall-k8s/eyewall/pkg/nodelet"
+	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+)
+
+// Nodelet returns nodelet.
+func Nodelet() *cobra.Command {
+	root := program("nodelet", "Keep this host at the state that its Eyewall cluster wants")
+	host := &nodelet.Host{}
+	flags := root.PersistentFlags()
+	flags.StringVar(&host.Root, "root", "/", "the directory beneath which every host path lies")
+	flags.StringVar(&host.ControlPlaneDir, "controlplane-dir", "", "controlplane-d's data directory (default "+layout.ControlPlaneDir+" beneath --root)")
+	flags.BoolVar(&host.Kubelet, "kubelet", true, "run the kubelet; false writes files only, skips host checks and counts applied as healthy")
+	flags.StringVar(&host.CRISocket, "cri-socket", "", "the runtime's socket (default containerd's or CRI-O's)")
+	root.PersistentPreRunE = func(*cobra.Command, []string) (err error) {
+		host.Root, err = filepath.Abs(host.Root)
+		return err
+	}
+	root.AddCommand(nodeletJoin(host), nodeletRun(host), nodeletLeave(host), nodeletStatus(host), nodeletPreflight(host), nodeletReset(host))
+	return root
+}
+
+func nodeletJoin(host *nodelet.Host) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "join --server HOST:PORT --token TOKEN", Short: "Check this host and enrol it as a worker; safe to repeat", Args: cli.Args(0),
+		Example: "  nodelet join --server 192.0.2.11:7443 --token-file worker.token",
+	}
+	var flags joinFlags
+	flags.addTo(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		var joined nodelet.Joined
+		var name string
+		err := flags.run(cmd, func(ctx context.Context, request enroll.Request) (err error) {
+			name = request.Name
+			joined, err = nodelet.Join(ctx, *host, request)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		for _, check := range joined.Checks {
+			if check.Level == preflight.Warning {
+				cli.Warn(cmd, []string{check.Detail + "; " + check.Fix})
+			}
+		}
+		verb := "joined"
+		if joined.Already {
+			verb = "is already in"
+		}
+		cli.Printf(cmd.OutOrStdout(), "%s %s the cluster %s, in the pool %s.\n", name, verb, joined.Cluster, joined.Pool)
+		cli.Printf(cmd.ErrOrStderr(), "Next: start `nodelet run`.\n")
+		return nil
+	}
+	return cmd
+}
+
+func nodeletRun(host *nodelet.Host) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "run", Short: "Keep this host at its desired state, and supervise the kubelet", Args: cli.Args(0),
+		Example: "  nodelet run\n  nodelet run --leave-on-shutdown",
+	}
+	servers := cmd.Flags().String("server", "", "controllers to try as well as the known ones, as HOST:PORT, comma-separated")
+	leave := cmd.Flags().Bool("leave-on-shutdown", false, "leave the cluster at power-off, never at a reboot or a service restart")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		options := nodelet.RunOptions{Host: *host, LeaveOnShutdown: *leave, Log: logger(cmd), KubeletOutput: cmd.ErrOrStderr()}
+		if *servers != "" {
+			if options.Servers, err = rpc.ParseServers(*servers); err != nil {
+				return err
+			}
+		}
+		return nodelet.Run(cmd.Context(), options)
+	}
+	return cmd
+}
+
+func steps(cmd *cobra.Command) func(string) {
+	return func(step string) { cli.Printf(cmd.ErrOrStderr(), "%s\n", step) }
+}
+
+func nodeletLeave(host *nodelet.Host) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "leave", Short: "Drain this worker, delete its Node and remove it from the cluster", Args: cli.Args(0), Example: "  nodelet leave",
+	}
+	timeout := cli.DurationFlag(cmd, "timeout", 5*time.Minute, "how long the drain may take")
+	force := cmd.Flags().Bool("force", false, "leave even if the drain does not finish")
+	yes := yesFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := confirmOnTerminal(cmd, *yes, "Evict this host's pods and remove it from the cluster?"); err != nil {
+			return err
+		}
+		if err := nodelet.Leave(cmd.Context(), nodelet.LeaveOptions{Host: *host, DrainTimeout: *timeout, Force: *force, Progress: steps(cmd)}); err != nil {
+			return err
+		}
+		cli.Printf(cmd.OutOrStdout(), "This host has left the cluster.\n")
+		cli.Printf(cmd.ErrOrStderr(), "Next: `nodelet reset` stops the remaining pods and removes nodelet's files.\n")
+		return nil
+	}
+	return cmd
+}
+
+func nodeletReset(host *nodelet.Host) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "reset", Short: "Stop this host's pods and remove what nodelet wrote", Args: cli.Args(0), Example: "  nodelet leave && nodelet reset",
+		Long: `Stop this host's pods and remove what nodelet wrote: its credentials, the static pods, the keys and
+the routes. etcd's data is moved aside, and controlplane-d's data directory is left alone.
+
+The cluster is not told. Run "nodelet leave" first, or the node's name and address stay taken.`,
+	}
+	yes := yesFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := confirmOnTerminal(cmd, *yes, "Stop every pod on this host and remove nodelet's files?"); err != nil {
+			return err
+		}
+		if err := nodelet.Reset(cmd.Context(), *host, steps(cmd)); err != nil {
+			return err
+		}
+		cli.Printf(cmd.OutOrStdout(), "This host is reset.\n")
+		return nil
+	}
+	return cmd
+}
+
+func yesFlag(cmd *cobra.Command) *bool { return cmd.Flags().BoolP("yes", "y", false, "do not ask") }
+
+// confirmOnTerminal asks a person but not a script: these commands belong in shutdown hooks.
+func confirmOnTerminal(cmd *cobra.Command, yes bool, question string) error {
+	if yes || !cli.Interactive(cmd) {
+		return nil
+	}
+	return cli.Confirm(cmd, question)
+}

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"sigs.k8s.io/yaml"
+)
+
+// Format is the value of -o.
+type Format string
+
+// The formats.
+const (
+	TableFormat Format = "table"
+	JSONFormat  Format = "json"
+	YAMLFormat  Format = "yaml"
+)
+
+// AddTo gives a command and those beneath it the flag -o.
+func (f *Format) AddTo(cmd *cobra.Command) {
+	*f = TableFormat
+	cmd.PersistentFlags().VarP(f, "output", "o", "output format: table, json or yaml")
+}
+
+func (f *Format) String() string { return string(*f) }
+
+// Type names the flag's value in help.
+func (*Format) Type() string { return "format" }
+
+// Set parses the flag.
+func (f *Format) Set(value string) error {
+	if *f = Format(value); *f != TableFormat && *f != JSONFormat && *f != YAMLFormat {
+		return errors.New("use table, json or yaml")
+	}
+	return nil
+}
+
+// Print writes a result: value for programs, or else what table prints for people.
+func (f *Format) Print(cmd *cobra.Command, value any, table func(w io.Writer)) error {
+	if *f == TableFormat {
+		table(cmd.OutOrStdout())
+		return nil
+	}
+	if m, ok := value.(proto.Message); ok {
+		value = message{m}
+	}
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	data := out.Bytes()
+	if err == nil && *f == YAMLFormat {
+		data, err = yaml.JSONToYAML(data)
+	}
+	if err != nil {
+		return err
+	}
+	_, err = cmd.OutOrStdout().Write(data)
+	return err
+}
+
+// List makes messages a value that Print writes as an array.
+func List[M proto.Message](messages []M) []json.Marshaler {
+	list := []json.Marshaler{}
+	for _, m := range messages {
+		list = append(list, message{m})
+	}
+	return list
+}
+
+// message prints false, zero and empty fields too, so that scripts need not know the defaults.
+type message struct{ proto.Message }
+
+func (m message) MarshalJSON() ([]byte, error) {
+	return protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(m.Message)
+}

@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+)
+
+// terminalWidth returns the width of a stream, or 0 if it is no terminal.
+func terminalWidth(stream any) int {
+	file, ok := stream.(*os.File)
+	if !ok || !term.IsTerminal(int(file.Fd())) {
+		return 0
+	}
+	if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
+		return width
+	}
+	return 80
+}
+
+// Interactive reports whether the command can ask a person.
+func Interactive(cmd *cobra.Command) bool { return terminalWidth(cmd.InOrStdin()) > 0 }
+
+// Confirm asks a question, and fails unless the answer is yes.
+func Confirm(cmd *cobra.Command, question string) error {
+	if !Interactive(cmd) {
+		return errors.New("there is no terminal to ask on, and nothing was changed; add --yes to go ahead")
+	}
+	Printf(cmd.ErrOrStderr(), "%s [y/N] ", question)
+	answer := make(chan string, 1)
+	// A read of the terminal cannot be interrupted. After Ctrl-C it ends with the process.
+	go func() {
+		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case line := <-answer:
+		if line == "y" || line == "yes" {
+			return nil
+		}
+	case <-cmd.Context().Done():
+	}
+	return errors.New("not confirmed; nothing was changed")
+}
+
+// Progress shows what a command is waiting for: on a terminal in one line that it rewrites, and
+// elsewhere in a new line at each change.
+type Progress struct {
+	w     io.Writer
+	width int
+	start time.Time
+	last  string
+}
+
+// NewProgress starts the clock.
+func NewProgress(cmd *cobra.Command) *Progress {
+	return &Progress{w: cmd.ErrOrStderr(), width: terminalWidth(cmd.ErrOrStderr()), start: time.Now()}
+}
+
+// Show replaces the text.
+func (p *Progress) Show(text string) {
+	line := fmt.Sprintf("[%3.0fs] %s", time.Since(p.start).Seconds(), oneLine(text))
+	if p.width > 0 {
+		p.Clear()
+		Printf(p.w, "%.*s", p.width-1, line)
+	} else if text != p.last {
+		Printf(p.w, "%s\n", line)
+	}
+	p.last = text
+}
+
+// Clear makes room for other output.
+func (p *Progress) Clear() {
+	if p.width > 0 && p.last != "" {
+		_, _ = io.WriteString(p.w, "\r\x1b[K")
+	}
+}
+
+// Elapsed returns the time since the start, for people.
+func (p *Progress) Elapsed() time.Duration { return time.Since(p.start).Round(100 * time.Millisecond) }

@@ -1,0 +1,71 @@
+// Package client is the Go SDK of Eyewall. It finds a controller that answers, rides out an
+// election, and gives each write a request ID so that its retries happen once.
+//
+// Errors carry gRPC status codes: read them with status.Code.
+package client
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// patience covers an election or a restart of controlplane-d, and still fails in seconds without one.
+const patience = 5 * time.Second
+
+// Client calls one cluster. It is safe for concurrent use.
+type Client struct {
+	pb.ClusterServiceClient
+	// Cluster is the cluster's name, as the credentials have it.
+	Cluster string
+	conn    *rpc.Conn
+}
+
+// Open returns a Client for a credentials file, such as admin.yaml. servers, if any, replace those in the file.
+func Open(path string, servers ...string) (*Client, error) {
+	credentials, err := identity.ReadCredentials(path)
+	if err != nil {
+		return nil, err
+	}
+	return New(credentials, servers...)
+}
+
+// New is Open for credentials in memory. It connects at the first call.
+func New(credentials *identity.Credentials, servers ...string) (*Client, error) {
+	config, err := credentials.ClientTLS()
+	if err != nil {
+		return nil, err
+	}
+	if len(servers) == 0 {
+		servers = credentials.Servers
+	}
+	if len(servers) == 0 {
+		return nil, errors.New("the credentials name no server; give one with --server")
+	}
+	conn := rpc.NewConn(servers, config, patience)
+	return &Client{ClusterServiceClient: pb.NewClusterServiceClient(once{conn}), Cluster: credentials.Cluster, conn: conn}, nil
+}
+
+// Close ends every call.
+func (c *Client) Close() error { return c.conn.Close() }
+
+// once gives a request ID to each request that takes one and has none.
+type once struct{ *rpc.Conn }
+
+func (o once) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
+	message := request.(proto.Message).ProtoReflect()
+	if field := message.Descriptor().Fields().ByName("request_id"); field != nil && message.IsValid() && !message.Has(field) {
+		message = proto.Clone(message.Interface()).ProtoReflect()
+		message.Set(field, protoreflect.ValueOfString(rand.Text()))
+	}
+	return o.Conn.Invoke(ctx, method, message.Interface(), response, options...)
+}

@@ -1,0 +1,36 @@
+package client
+
+import (
+	"context"
+
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// Nodes returns every node, by name.
+func (c *Client) Nodes(ctx context.Context) ([]*pb.Node, error) {
+	return allPages(func(token string) ([]*pb.Node, string, error) {
+		page, err := c.ListNodes(ctx, &pb.ListNodesRequest{PageToken: token})
+		return page.GetNodes(), page.GetNextPageToken(), err
+	})
+}
+
+// JoinTokens returns every join token that is not revoked.
+func (c *Client) JoinTokens(ctx context.Context) ([]*pb.JoinToken, error) {
+	return allPages(func(token string) ([]*pb.JoinToken, string, error) {
+		page, err := c.ListJoinTokens(ctx, &pb.ListJoinTokensRequest{PageToken: token})
+		return page.GetJoinTokens(), page.GetNextPageToken(), err
+	})
+}
+
+func allPages[T any](list func(token string) ([]T, string, error)) ([]T, error) {
+	var all []T
+	for token := ""; ; {
+		items, next, err := list(token)
+		if err != nil {
+			return nil, err
+		}
+		if all, token = append(all, items...), next; token == "" {
+			return all, nil
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// pollInterval is as fine as a person or a script would notice.
+const pollInterval = 200 * time.Millisecond
+
+// Goal is what Wait waits for.
+type Goal struct {
+	Condition pb.Condition
+	// Nodes is how many nodes, controllers included, must at least meet it. CONDITION_API ignores it.
+	Nodes int
+}
+
+// Blockers returns what keeps a status from the goal, causes first. It returns none if the goal is met.
+func (g Goal) Blockers(s *pb.Status) []*pb.Problem {
+	short := g.Condition >= pb.Condition_CONDITION_CONVERGED && int(s.GetNodes().GetConverged()) < g.Nodes
+	var blockers []*pb.Problem
+	for _, problem := range s.GetProblems() {
+		// An absent worker is a warning, until there are too few nodes without it.
+		absent := problem.GetBlocks() == pb.Condition_CONDITION_UNSPECIFIED && problem.GetComponent() == "nodelet"
+		if short && absent || problem.GetBlocks() != pb.Condition_CONDITION_UNSPECIFIED && problem.GetBlocks() <= g.Condition {
+			blockers = append(blockers, problem)
+		}
+	}
+	if short {
+		blockers = append(blockers, &pb.Problem{Component: "nodes", Message: fmt.Sprintf("%d of %d are healthy, and %d have joined",
+			s.GetNodes().GetConverged(), g.Nodes, s.GetNodes().GetEnrolled())})
+	}
+	return blockers
+}
+
+// Wait returns once the cluster meets a goal. It calls progress with what is in the way each time it
+// looks, and waits out controllers that do not answer.
+func (c *Client) Wait(ctx context.Context, goal Goal, progress func(blockers []*pb.Problem)) (*pb.Status, error) {
+	var latest *pb.Status
+	err := poll(ctx, func() (bool, error) {
+		response, err := c.GetStatus(ctx, &pb.GetStatusRequest{})
+		if status.Code(err) == codes.Unavailable {
+			progress([]*pb.Problem{{Component: "controlplane-d", Message: err.Error()}})
+		}
+		if err != nil {
+			return false, err
+		}
+		latest = response.GetStatus()
+		blockers := goal.Blockers(latest)
+		if len(blockers) > 0 {
+			progress(blockers)
+		}
+		return len(blockers) == 0, nil
+	})
+	return latest, err
+}
+
+// WaitOperation returns an operation once it has ended or paused. It calls progress each time it looks.
+func (c *Client) WaitOperation(ctx context.Context, id uint32, progress func(*pb.Operation)) (*pb.Operation, error) {
+	var latest *pb.Operation
+	err := poll(ctx, func() (bool, error) {
+		response, err := c.GetOperation(ctx, &pb.GetOperationRequest{Id: id})
+		if err != nil {
+			return false, err
+		}
+		latest = response.GetOperation()
+		progress(latest)
+		return latest.GetEndTime() != nil || latest.GetState() == pb.OperationState_OPERATION_STATE_PAUSED, nil
+	})
+	return latest, err
+}
+
+func poll(ctx context.Context, look func() (done bool, err error)) error {
+	for {
+		done, err := look()
+		if done {
+			return nil
+		}
+		// gRPC can see a deadline pass a moment before ctx does.
+		if code := status.Code(err); err != nil && code != codes.Unavailable && code != codes.DeadlineExceeded && ctx.Err() == nil {
+			return err
+		}
+		if !watch.Sleep(ctx, pollInterval) {
+			return ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,77 @@
+package desired
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/operation"
+	"github.com/eyewall-k8s/eyewall/pkg/render"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+)
+
+// Found returns the first state of a cluster: new keys, the config as revision 1, one controller,
+// one admin, and the operation that brings it up. It completes the founder's record.
+func (r *Resolver) Found(c *config.Cluster, founder *storage.Node, admin identity.Identity, now time.Time) (state.State, error) {
+	addresses := Addresses(founder)
+	if err := CheckHost(c, founder, len(addresses) > 0 && addresses[0].IsLoopback()); err != nil {
+		return state.State{}, err
+	}
+	founder.Pool, founder.JoinTime = config.ControllerPool, timestamppb.New(now)
+	founder.Controller.Serving = true
+	founder.Controller.Etcd = &storage.EtcdMember{Founder: true, InitialCluster: founder.GetName() + "=" + render.EtcdPeerURL(addresses[0])}
+
+	s := state.State{State: &storage.State{
+		Format: state.Format, ClusterName: c.Name, CreateTime: timestamppb.New(now), Epoch: 1, SealingGeneration: 1,
+		Keyrings: map[string]*storage.Keyring{},
+		Target: &storage.Target{
+			Revisions: &storage.Revisions{Etcd: 1, Apiserver: 1, Managers: 1, Kubelet: 1, Addons: 1},
+			Keys:      map[string]*storage.Trust{},
+		},
+		Nodes:   map[string]*storage.Node{founder.GetName(): founder},
+		Applier: founder.GetName(),
+		Access:  map[string]*storage.Access{admin.Name: {Id: admin.ID, Name: admin.Name, Role: string(admin.Role)}},
+	}}
+	for _, name := range KeyNames() {
+		key, err := GenerateKey(name, now)
+		if err != nil {
+			return state.State{}, err
+		}
+		sealed, err := r.sealKey(s, name, key, now)
+		if err != nil {
+			return state.State{}, err
+		}
+		s.Keyrings[name] = &storage.Keyring{Generations: map[uint32]*storage.Key{key.Generation: sealed}}
+		s.Target.Keys[name] = &storage.Trust{Signer: key.Generation, Accepted: []uint32{key.Generation}}
+	}
+
+	revision, commands, err := r.Pack(s, c)
+	if err != nil {
+		return state.State{}, err
+	}
+	revision.Source = "init"
+	commands = append(commands, &storage.Command{Action: &storage.Command_AddRevision{AddRevision: &storage.AddRevision{
+		Revision: revision, Operation: operation.BringUp(founder.GetName()), Pools: PoolNames(c),
+	}}})
+	for _, command := range commands {
+		command.Time, command.Actor = timestamppb.New(now), identity.Identity{Role: identity.Controller, Name: founder.GetName()}.String()
+		if s, _, err = state.Apply(s, command); err != nil {
+			return state.State{}, err
+		}
+	}
+	// A config that cannot be rendered must not be stored.
+	_, err = r.Parts(s, founder)
+	return s, err
+}
+
+// PoolNames lists the pools of a config.
+func PoolNames(c *config.Cluster) []string {
+	var names []string
+	for _, pool := range c.NodePools {
+		names = append(names, pool.Name)
+	}
+	return names
+}

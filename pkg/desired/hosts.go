@@ -1,0 +1,93 @@
+package desired
+
+import (
+	"net/netip"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/render"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+)
+
+// Addresses returns a node's addresses, which were checked when it joined.
+func Addresses(node *storage.Node) []netip.Addr {
+	var addresses []netip.Addr
+	for _, text := range node.GetAddresses() {
+		if address, err := netip.ParseAddr(text); err == nil {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
+}
+
+// OnLoopback reports whether the cluster's hosts are addresses of one machine's loopback interface.
+func OnLoopback(s state.State) bool { return Addresses(s.GetNodes()[s.GetApplier()])[0].IsLoopback() }
+
+// RenderNode returns a node as the renderer takes it.
+func RenderNode(node *storage.Node) render.Node {
+	n := render.Node{ID: node.GetId(), Name: node.GetName(), Addresses: Addresses(node), Pool: node.GetPool(), Subnet: int(node.GetSubnet())}
+	if member := node.GetController().GetEtcd(); member != nil {
+		n.Etcd = &render.EtcdMember{
+			InitialCluster: member.GetInitialCluster(), Founder: member.GetFounder(), Learner: member.GetLearner(), Started: member.GetStarted(),
+		}
+	}
+	return n
+}
+
+// CheckHost refuses a name or an address that a node of this cluster cannot have. A kubelet gets a
+// serving certificate for its address from the Kubernetes CA, so an address at which clients expect
+// the apiserver would let it pass for one. Controllers hold that CA's key anyway.
+func CheckHost(c *config.Cluster, node *storage.Node, loopbackCluster bool) error {
+	if len(node.GetName()) > validation.LabelValueMaxLength || len(validation.IsDNS1123Subdomain(node.GetName())) > 0 {
+		return refusal.Invalid.Errorf("%.80q is not a valid node name: use up to 63 lower-case letters, digits, '-' and '.'; choose one with --name", node.GetName())
+	}
+	addresses := Addresses(node)
+	if n := len(addresses); n != len(node.GetAddresses()) || n == 0 || n > 2 || n == 2 && addresses[0].Is4() == addresses[1].Is4() {
+		return refusal.Invalid.Errorf("a host needs one IP address, or one IPv4 and one IPv6 address; give them with --address")
+	}
+	for i, address := range addresses {
+		var problem string
+		switch {
+		case address.String() != node.GetAddresses()[i] || address.Is4In6() || address.Zone() != "":
+			problem = "is not in its plain form"
+		case !address.IsLoopback() && !address.IsGlobalUnicast():
+			problem = "is not one at which other hosts can reach it"
+		case address.IsLoopback() && !loopbackCluster:
+			problem = "is a loopback address, and the cluster's hosts are not on loopback"
+		case !address.IsLoopback() && loopbackCluster:
+			problem = "is not a loopback address, and the cluster's hosts are on loopback"
+		case c.Network.ServiceCIDR.Contains(address):
+			problem = "is in the service range " + c.Network.ServiceCIDR.String()
+		case c.Network.Provider != config.NoNetwork && c.Network.PodCIDR.Contains(address):
+			problem = "is in the pod range " + c.Network.PodCIDR.String()
+		case node.GetController() == nil && slices.ContainsFunc(c.APIServer.Hosts, func(host string) bool {
+			listed, err := netip.ParseAddr(host)
+			return err == nil && listed.Unmap() == address
+		}):
+			problem = "is in apiServer.hosts, where clients expect the apiserver"
+		default:
+			continue
+		}
+		return refusal.Precondition.Errorf("the address %s of %s %s; choose another with --address", address, node.GetName(), problem)
+	}
+	return checkFamilies(c, node, addresses)
+}
+
+func checkFamilies(c *config.Cluster, node *storage.Node, addresses []netip.Addr) error {
+	if services := c.Network.ServiceCIDR[0]; node.GetController() != nil && services.Addr().Is4() != addresses[0].Is4() {
+		return refusal.Precondition.Errorf("a controller's first address must be of the same IP family as the first service range, %s, and %s is not; give one with --address",
+			services, addresses[0])
+	}
+	for _, pods := range c.Network.PodCIDR {
+		reachable := slices.ContainsFunc(addresses, func(address netip.Addr) bool { return address.Is4() == pods.Addr().Is4() })
+		if c.Network.Provider == config.Routed && !reachable {
+			return refusal.Precondition.Errorf("the routed network reaches the pod range %s through a host address of the same IP family, and %s has none; use --address IPv4,IPv6",
+				pods, node.GetName())
+		}
+	}
+	return nil
+}

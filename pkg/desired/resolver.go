@@ -1,0 +1,32 @@
+// Package desired opens the sealed state: it gives the config of a revision, the authority of a
+// generation and the bundle of a node, and packs a config or a new cluster the other way.
+//
+// It does no I/O. What it remembers only saves work.
+package desired
+
+import (
+	"sync"
+
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/seal"
+)
+
+// Resolver holds the sealing keys. It is safe for concurrent use, and nothing that it returns may be modified.
+type Resolver struct {
+	keys *seal.Keys
+
+	configsMu sync.Mutex
+	// configs are by the name of their blob.
+	configs map[string]*config.Cluster
+
+	fleetMu sync.Mutex
+	fleet   *fleet
+}
+
+// NewResolver returns a Resolver with nothing remembered.
+func NewResolver(keys *seal.Keys) *Resolver {
+	return &Resolver{keys: keys, configs: map[string]*config.Cluster{}}
+}
+
+// SealingKeys returns the keys that the Resolver was made with.
+func (r *Resolver) SealingKeys() *seal.Keys { return r.keys }

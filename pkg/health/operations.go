@@ -1,0 +1,75 @@
+package health
+
+import (
+	"strings"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/operation"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// Decide asks the engine what an operation that has not ended does next.
+func (s *Survey) Decide(op *storage.Operation) operation.Decision {
+	view := operation.View{Now: s.Now, Since: s.Since, Addons: s.addons()}
+	phase := state.CurrentPhase(op)
+	moved := state.Overlay(s.State.GetTarget(), phase.GetTarget())
+	for _, node := range s.Nodes {
+		seen := operation.Node{
+			Name: node.Record.GetName(), Controller: node.Record.GetController().GetServing(),
+			Presence: node.Presence, Applied: node.Applied, Healthy: node.Healthy,
+		}
+		if node.Problem != nil {
+			seen.Problem = &pb.Failure{Message: Describe(node.Problem), Log: node.Problem.GetLog()}
+		}
+		if phase.GetOrder() == storage.Order_ORDER_ROLLING && s.State.Blocker(op) == nil {
+			// A target that cannot be rendered has no hash, so it counts as a change and fails its gate.
+			before, _ := s.Resolver.PartsFor(s.State, s.State.GetTarget(), node.Record)
+			after, _ := s.Resolver.PartsFor(s.State, moved, node.Record)
+			seen.Affected = bundle.Hash(before) != bundle.Hash(after)
+		}
+		view.Nodes = append(view.Nodes, seen)
+	}
+	return operation.Next(s.State, op, view)
+}
+
+func (s *Survey) addons() (addons operation.Addons) {
+	if s.withoutKubernetes() {
+		return addons
+	}
+	seen, problem := s.kubernetes()
+	if applier := s.applier(); problem == nil && !applier.Applied {
+		problem = applier.Problem
+	}
+	if problem != nil {
+		return operation.Addons{Waiting: Describe(problem)}
+	}
+	for _, problem := range s.addonProblems() {
+		if problem.GetBlocks() == pb.Condition_CONDITION_CONVERGED {
+			return operation.Addons{Waiting: Describe(problem)}
+		}
+	}
+	var refused []string
+	for _, addon := range seen.GetAddons() {
+		if addon.GetState() == pb.AddonState_ADDON_STATE_FAILED {
+			refused = append(refused, "addon "+addon.GetName()+": "+addon.GetMessage())
+		}
+	}
+	if refused != nil {
+		addons.Refused = &pb.Failure{Message: strings.Join(refused, "; ")}
+	}
+	return addons
+}
+
+// Operation returns an operation as the API shows it.
+func (s *Survey) Operation(op *storage.Operation) *pb.Operation {
+	shown := &pb.Operation{
+		Id: op.GetId(), Summary: op.GetSummary(), Actor: op.GetActor(), State: op.GetState(), Revision: op.GetRevision(),
+		CreateTime: op.GetCreateTime(), EndTime: op.GetEndTime(), Failure: op.GetFailure(),
+	}
+	if op.GetEndTime() == nil {
+		shown.Phase, shown.WaitingFor = state.CurrentPhase(op).GetName(), s.Decide(op).Waiting
+	}
+	return shown
+}

@@ -1,0 +1,176 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/operation"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+const (
+	// maxProblems keeps the status of a large cluster small, when one cause ails every node.
+	maxProblems = 20
+	maxRepairs  = 10
+)
+
+// Status sums the survey up. controllers say how each controlplane-d is.
+func (s *Survey) Status(leader string, controllers []*pb.Controller) (*pb.Status, error) {
+	c, err := s.Resolver.Newest(s.State)
+	if err != nil {
+		return nil, err
+	}
+	status := &pb.Status{
+		Name: c.Name, KubernetesVersion: c.KubernetesVersion, Revision: s.State.GetRevision(), Leader: leader,
+		Controllers: controllers, Nodes: &pb.NodeCounts{}, Components: s.Components(c), Repairs: s.repairs(),
+	}
+	// With no pod network of ours, Nodes turn Ready and CoreDNS starts only once someone installs one.
+	ourNetwork := c.Network.Provider != config.NoNetwork && c.Components.CNI.Enable
+
+	_, unanswered := s.kubernetes()
+	var problems []*pb.Problem
+	if unanswered != nil {
+		problems = append(problems, unanswered)
+	}
+	for _, controller := range controllers {
+		if !controller.GetReachable() {
+			problems = append(problems, &pb.Problem{
+				Blocks: pb.Condition_CONDITION_CONVERGED, Node: controller.GetName(), Component: "controlplane-d",
+				Message: "does not answer; check that `controlplane-d run` is running on it",
+			})
+		}
+	}
+	problems = slices.Concat(problems, s.nodeProblems(status.Nodes), s.addonProblems())
+	for _, op := range s.State.Unfinished() {
+		shown := s.Operation(op)
+		status.Operations = append(status.Operations, shown)
+		if op.GetState() != pb.OperationState_OPERATION_STATE_PAUSED {
+			problems = append(problems, &pb.Problem{
+				Blocks: pb.Condition_CONDITION_CONVERGED, Component: fmt.Sprintf("operation %d", op.GetId()),
+				Message: op.GetSummary() + ": " + cmp.Or(shown.GetWaitingFor(), shown.GetPhase()),
+			})
+		}
+	}
+
+	blocked := map[pb.Condition]int{}
+	for _, problem := range problems {
+		if problem.GetBlocks() == pb.Condition_CONDITION_READY && !ourNetwork {
+			problem.Blocks = pb.Condition_CONDITION_UNSPECIFIED
+		}
+		blocked[problem.GetBlocks()]++
+		repeats := problem != unanswered && unanswered != nil && Describe(problem) == Describe(unanswered)
+		if blocked[problem.GetBlocks()] <= maxProblems && !repeats {
+			status.Problems = append(status.Problems, problem)
+		}
+	}
+	slices.SortStableFunc(status.Problems, func(a, b *pb.Problem) int { return cmp.Compare(rank(a), rank(b)) })
+	status.Api = unanswered == nil
+	status.Converged = blocked[pb.Condition_CONDITION_CONVERGED] == 0 && (status.GetApi() || s.withoutKubernetes())
+	status.Ready = status.GetApi() && status.GetConverged() && blocked[pb.Condition_CONDITION_READY] == 0
+	return status, nil
+}
+
+// rank puts warnings after the problems that block something.
+func rank(p *pb.Problem) pb.Condition { return cmp.Or(p.GetBlocks(), pb.Condition_CONDITION_READY+1) }
+
+// nodeProblems also counts the nodes. Controllers come first: their troubles cause the workers'.
+func (s *Survey) nodeProblems(counts *pb.NodeCounts) []*pb.Problem {
+	seen, _ := s.kubernetes()
+	var controllers, workers []*pb.Problem
+	for _, node := range s.Nodes {
+		counts.Enrolled++
+		if node.Connected {
+			counts.Connected++
+		}
+		problem := node.Problem
+		switch {
+		case problem == nil && s.ready(node.Record.GetName()):
+			counts.Converged++
+			counts.Ready++
+			continue
+		case problem == nil:
+			counts.Converged++
+			if seen == nil {
+				continue
+			}
+			problem = &pb.Problem{Blocks: pb.Condition_CONDITION_READY, Node: node.Record.GetName(), Component: "kubelet", Message: "its Node is not Ready"}
+		case node.Presence == operation.Absent && node.Record.GetController() == nil:
+			problem = &pb.Problem{Node: problem.GetNode(), Component: problem.GetComponent(), Message: problem.GetMessage()}
+		}
+		if node.Record.GetController() != nil {
+			controllers = append(controllers, problem)
+		} else {
+			workers = append(workers, problem)
+		}
+	}
+	return append(controllers, workers...)
+}
+
+// Components returns the toggles of a config, each with what the applier says of it.
+func (s *Survey) Components(c *config.Cluster) []*pb.Component {
+	seen, _ := s.kubernetes()
+	var components []*pb.Component
+	for _, toggle := range c.Switches() {
+		component := &pb.Component{Name: toggle.Name, Enabled: toggle.Enable, Kept: !toggle.Enable && toggle.Keep, Addon: toggle.Addon, State: "disabled"}
+		i := slices.IndexFunc(seen.GetAddons(), func(addon *pb.AddonStatus) bool { return addon.GetName() == toggle.Name })
+		switch {
+		case component.GetKept():
+			component.State = "kept"
+		case i >= 0:
+			component.State, component.Message = addonState(seen.GetAddons()[i]), seen.GetAddons()[i].GetMessage()
+		case toggle.Enable:
+			component.State = "enabled"
+		}
+		components = append(components, component)
+	}
+	return components
+}
+
+func addonState(addon *pb.AddonStatus) string {
+	switch {
+	case addon.GetState() == pb.AddonState_ADDON_STATE_FAILED:
+		return "failed"
+	case addon.GetState() != pb.AddonState_ADDON_STATE_APPLIED:
+		return "pending"
+	case addon.GetAvailable():
+		return "available"
+	}
+	return "applied"
+}
+
+func (s *Survey) repairs() []*pb.Repair {
+	var repairs []*pb.Repair
+	for _, node := range s.Nodes {
+		repairs = append(repairs, node.Report.GetRepairs()...)
+	}
+	slices.SortStableFunc(repairs, func(a, b *pb.Repair) int { return b.GetTime().AsTime().Compare(a.GetTime().AsTime()) })
+	return repairs[:min(len(repairs), maxRepairs)]
+}
+
+// Show returns a node as the API shows it.
+func (s *Survey) Show(node *Node) *pb.Node {
+	record := node.Record
+	shown := &pb.Node{
+		Name: record.GetName(), Id: record.GetId(), Role: record.GetRole(), Pool: record.GetPool(), Addresses: record.GetAddresses(),
+		JoinTime: record.GetJoinTime(), JoinTokenId: record.GetJoinTokenId(),
+		Connected: node.Connected, Applied: node.Applied, Healthy: node.Problem == nil, Ready: s.ready(record.GetName()),
+		Revision:       revisionOf(s.State, record.GetName()),
+		NodeletVersion: node.Report.GetNodeletVersion(), Components: node.Report.GetComponents(), Repairs: node.Report.GetRepairs(),
+	}
+	if problem := node.Problem; problem != nil {
+		shown.Message = problem.GetComponent() + ": " + problem.GetMessage()
+	}
+	if !node.Connected && !node.LastSeen.IsZero() {
+		shown.LastSeenTime = timestamppb.New(node.LastSeen)
+	}
+	return shown
+}
+
+func revisionOf(s state.State, node string) uint32 {
+	return s.TargetOf(node).GetRevisions().GetKubelet()
+}

@@ -1,0 +1,119 @@
+// Package health judges a cluster: it sets what nodes report against what they should have, and
+// says what is wrong, causes first. It does no I/O.
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/operation"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// reconnectGrace is how long nodes have to find a new leader before they count as absent. It covers
+// a client's keepalive noticing that the old leader's host is dead.
+const reconnectGrace = 20 * time.Second
+
+// Observation is what a leader has heard from one node.
+type Observation struct {
+	Connected bool
+	// Report is the latest. It stays when the stream ends.
+	Report *pb.Report
+	// LastSeen is when the stream ended.
+	LastSeen time.Time
+}
+
+// Survey is the cluster at one moment.
+type Survey struct {
+	State    state.State
+	Resolver *desired.Resolver
+	Now      time.Time
+	// Since is when the leader's term began.
+	Since time.Time
+	// Nodes are sorted by name.
+	Nodes []Node
+}
+
+// Node is one node at that moment.
+type Node struct {
+	Record *storage.Node
+	Observation
+	Presence operation.Presence
+	// Applied is true if it is connected and has written the bundle that it should have.
+	Applied bool
+	// Healthy is true if it is connected and all that it last applied runs and answers.
+	Healthy bool
+	// Problem says why it is not both. It is nil if it is.
+	Problem *pb.Problem
+}
+
+// Take surveys the nodes of s. observations are by node ID.
+func Take(s state.State, resolver *desired.Resolver, observations map[string]Observation, since, now time.Time) *Survey {
+	survey := &Survey{State: s, Resolver: resolver, Now: now, Since: since}
+	for _, record := range s.SortedNodes() {
+		survey.Nodes = append(survey.Nodes, survey.judge(record, observations[record.GetId()]))
+	}
+	return survey
+}
+
+func (s *Survey) judge(record *storage.Node, seen Observation) Node {
+	node := Node{Record: record, Observation: seen, Presence: operation.Absent}
+	blame := func(component, message string, log ...string) Node {
+		node.Problem = &pb.Problem{Blocks: pb.Condition_CONDITION_CONVERGED, Node: record.GetName(), Component: component, Message: message, Log: log}
+		return node
+	}
+	if !seen.Connected {
+		if seen.Report == nil && record.GetJoinTime().AsTime().Before(s.Since) && s.Now.Sub(s.Since) < reconnectGrace {
+			node.Presence = operation.Unknown
+		}
+		return blame("nodelet", "not connected; check that `nodelet run` is running on it")
+	}
+
+	report := seen.Report
+	sick := slices.IndexFunc(report.GetComponents(), func(c *pb.ComponentStatus) bool { return !c.GetHealthy() })
+	parts, err := s.Resolver.Parts(s.State, record)
+	node.Presence = operation.Connected
+	node.Healthy = report.GetAppliedHash() != "" && sick < 0
+	node.Applied = err == nil && report.GetAppliedHash() == bundle.Hash(parts) && report.GetApplyError() == ""
+	switch {
+	case err != nil:
+		return blame("controlplane-d", err.Error())
+	case !node.Applied:
+		return blame("nodelet", cmp.Or(report.GetApplyError(), "has not yet applied its desired state"))
+	case sick >= 0:
+		component := report.GetComponents()[sick]
+		return blame(component.GetName(), component.GetMessage(), component.GetLog()...)
+	}
+	return node
+}
+
+// Node returns the named node, or nil.
+func (s *Survey) Node(name string) *Node {
+	i, found := slices.BinarySearchFunc(s.Nodes, name, func(n Node, name string) int { return strings.Compare(n.Record.GetName(), name) })
+	if !found {
+		return nil
+	}
+	return &s.Nodes[i]
+}
+
+// Runs reports whether the node is connected and says that this component is healthy.
+func (n *Node) Runs(component string) bool {
+	return n.Connected && slices.ContainsFunc(n.Report.GetComponents(), func(c *pb.ComponentStatus) bool {
+		return c.GetName() == component && c.GetHealthy()
+	})
+}
+
+// Describe returns a problem as one line: the node, the component and what is wrong.
+func Describe(p *pb.Problem) string {
+	if p.GetNode() == "" {
+		return fmt.Sprintf("%s: %s", p.GetComponent(), p.GetMessage())
+	}
+	return fmt.Sprintf("%s on %s: %s", p.GetComponent(), p.GetNode(), p.GetMessage())
+}

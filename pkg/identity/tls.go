@@ -1,0 +1,95 @@
+package identity
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/eyewall-k8s/eyewall/pkg/pki"
+)
+
+// ServerName is in every controller's certificate, for tools that verify by name.
+const ServerName = "controlplane.eyewall.internal"
+
+// ErrOtherCA is the cause of a handshake with a server of another cluster.
+var ErrOtherCA = errors.New("the server has another CA")
+
+// ClientTLS authenticates with c and accepts any controller of its cluster.
+func (c *Credentials) ClientTLS() (*tls.Config, error) {
+	pair, roots, err := c.load()
+	if err != nil {
+		return nil, err
+	}
+	config := verifyController(func([]*x509.Certificate) *x509.CertPool { return roots })
+	config.Certificates = []tls.Certificate{pair}
+	return config, nil
+}
+
+// ClientTLS has no certificate, and accepts any controller whose CA the token pins.
+func (t JoinToken) ClientTLS() *tls.Config {
+	return verifyController(func(offered []*x509.Certificate) *x509.CertPool {
+		roots := x509.NewCertPool()
+		for _, cert := range offered {
+			if PinOf(cert) == t.Pin {
+				roots.AddCert(cert)
+			}
+		}
+		return roots
+	})
+}
+
+func verifyController(roots func(offered []*x509.Certificate) *x509.CertPool) *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS13,
+		// Only the check by host name is skipped. VerifyConnection checks the chain and the role,
+		// on resumed sessions too.
+		InsecureSkipVerify: true,
+		VerifyConnection: func(state tls.ConnectionState) error {
+			leaf, rest := state.PeerCertificates[0], state.PeerCertificates[1:]
+			_, err := leaf.Verify(x509.VerifyOptions{Roots: roots(rest)})
+			if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown {
+				return ErrOtherCA
+			}
+			if err != nil {
+				return fmt.Errorf("the server's certificate is not valid; check both clocks: %w", err)
+			}
+			if peer, err := FromCertificate(leaf); err != nil || peer.Role != Controller {
+				return errors.New("the server is not a controller")
+			}
+			return nil
+		},
+	}
+}
+
+// ServerTLS serves as the controller c. A client may come with no certificate, to join.
+func (c *Credentials) ServerTLS() (*tls.Config, error) {
+	pair, roots, err := c.load()
+	if err != nil {
+		return nil, err
+	}
+	// The CA goes with the leaf, because a host that joins has only its pin.
+	authorities, err := pki.ParseCertificates([]byte(c.CA))
+	if err != nil {
+		return nil, err
+	}
+	for _, ca := range authorities {
+		pair.Certificate = append(slices.Clip(pair.Certificate), ca.Raw)
+	}
+	return &tls.Config{
+		MinVersion:             tls.VersionTLS13,
+		Certificates:           []tls.Certificate{pair},
+		ClientAuth:             tls.VerifyClientCertIfGiven,
+		ClientCAs:              roots,
+		SessionTicketsDisabled: true,
+	}, nil
+}
+
+// Peer returns the client of a connection that ServerTLS accepted.
+func Peer(state tls.ConnectionState) (Identity, error) {
+	if len(state.VerifiedChains) == 0 {
+		return Identity{Role: Anonymous}, nil
+	}
+	return FromCertificate(state.VerifiedChains[0][0])
+}

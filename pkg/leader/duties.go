@@ -1,0 +1,68 @@
+package leader
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/health"
+	"github.com/eyewall-k8s/eyewall/pkg/operation"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+)
+
+// A duty looks at a survey and returns the command that it calls for, or nil.
+
+func (t *Term) stepOperations(survey *health.Survey) *storage.Command {
+	for _, op := range survey.State.Unfinished() {
+		step := survey.Decide(op).Step
+		if step == nil {
+			continue
+		}
+		log := t.Log.With("operation", op.GetId(), "phase", state.CurrentPhase(op).GetName())
+		switch {
+		case step.GetRevert() != nil:
+			log.Warn("reverting", "cause", step.GetRevert().GetMessage())
+		case step.GetPause() != nil:
+			log.Warn("pausing", "cause", step.GetPause().GetMessage())
+		case len(step.GetMove().GetNodes()) > 0:
+			log.Info("moving nodes", "first", step.GetMove().GetNodes()[0], "count", len(step.GetMove().GetNodes()))
+		case step.GetEndPhase() != nil:
+			log.Info("phase ended")
+		}
+		return &storage.Command{Action: &storage.Command_StepOperation{StepOperation: step}}
+	}
+	return nil
+}
+
+// nameApplier moves the addons away from a controller that cannot apply them, if another can.
+func (t *Term) nameApplier(survey *health.Survey) *storage.Command {
+	if current := survey.Node(survey.State.GetApplier()); current.Presence == operation.Unknown || current.Runs(bundle.APIServer) {
+		return nil
+	}
+	for _, record := range survey.State.Controllers() {
+		if survey.Node(record.GetName()).Runs(bundle.APIServer) {
+			t.Log.Info("naming a new applier", "node", record.GetName())
+			return &storage.Command{Action: &storage.Command_SetApplier{SetApplier: &storage.SetApplier{Name: record.GetName()}}}
+		}
+	}
+	return nil
+}
+
+// noteStartedEtcd records that a member has data. From then on, its host will not start it without.
+func (t *Term) noteStartedEtcd(survey *health.Survey) *storage.Command {
+	for _, record := range survey.State.Controllers() {
+		node, member := survey.Node(record.GetName()), record.GetController().GetEtcd()
+		if member != nil && !member.GetStarted() && node.Runs(bundle.Etcd) && !node.Report.GetFilesOnly() {
+			return updateController(record, func(c *storage.Controller) { c.Etcd.Started = true })
+		}
+	}
+	return nil
+}
+
+func updateController(record *storage.Node, change func(*storage.Controller)) *storage.Command {
+	controller := proto.CloneOf(record.GetController())
+	change(controller)
+	return &storage.Command{Action: &storage.Command_UpdateController{UpdateController: &storage.UpdateController{
+		Name: record.GetName(), Id: record.GetId(), Controller: controller,
+	}}}
+}

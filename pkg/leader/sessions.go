@@ -1,0 +1,95 @@
+package leader
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/eyewall-k8s/eyewall/pkg/health"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// sessions holds the latest stream of each node, by node ID.
+type sessions struct {
+	mu      sync.Mutex
+	latest  map[string]*Session
+	changed watch.Value[struct{}]
+}
+
+// Session is one node's stream.
+type Session struct {
+	all      *sessions
+	node     string
+	replaced chan struct{}
+	// seen is guarded by all.mu.
+	seen health.Observation
+}
+
+// Connect begins a node's session with its first report. A node has one at most: the newer stream
+// wins, since the older is most likely that of a host that lost power.
+func (t *Term) Connect(node *storage.Node, report *pb.Report) *Session {
+	all := &t.sessions
+	session := &Session{all: all, node: node.GetName(), replaced: make(chan struct{})}
+	session.seen = health.Observation{Connected: true, Report: session.tidy(report)}
+
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if old := all.latest[node.GetId()]; old != nil {
+		close(old.replaced)
+	}
+	if all.latest == nil {
+		all.latest = map[string]*Session{}
+	}
+	all.latest[node.GetId()] = session
+	if s := t.Store.State(); len(all.latest) > len(s.GetNodes()) {
+		maps.DeleteFunc(all.latest, func(id string, other *Session) bool { return s.GetNodes()[other.node].GetId() != id })
+	}
+	all.changed.Set(struct{}{})
+	return session
+}
+
+// Replaced closes when the node opens another stream.
+func (s *Session) Replaced() <-chan struct{} { return s.replaced }
+
+// Report records what the node says of itself.
+func (s *Session) Report(report *pb.Report) {
+	report = s.tidy(report)
+	s.update(func() { s.seen.Report = report })
+}
+
+// Close ends the session. The last report stays.
+func (s *Session) Close() {
+	s.update(func() { s.seen.Connected, s.seen.LastSeen = false, time.Now() })
+}
+
+func (s *Session) update(change func()) {
+	s.all.mu.Lock()
+	defer s.all.mu.Unlock()
+	change()
+	s.all.changed.Set(struct{}{})
+}
+
+// tidy makes a report what its readers assume, whatever the node sent.
+func (s *Session) tidy(report *pb.Report) *pb.Report {
+	if report == nil {
+		return &pb.Report{}
+	}
+	for _, repair := range report.GetRepairs() {
+		repair.Node = s.node
+	}
+	slices.Sort(report.GetApplier().GetReadyNodes())
+	return report
+}
+
+func (s *sessions) observations() map[string]health.Observation {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	observations := make(map[string]health.Observation, len(s.latest))
+	for id, session := range s.latest {
+		observations[id] = session.seen
+	}
+	return observations
+}

@@ -1,0 +1,78 @@
+package nodelet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/eyewall-k8s/eyewall/pkg/kube"
+	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// leaveStep bounds each call after the drain. It covers an election.
+const leaveStep = 5 * time.Second
+
+// LeaveOptions are the settings of Leave.
+type LeaveOptions struct {
+	Host
+	DrainTimeout time.Duration
+	// Force leaves even if the drain does not finish.
+	Force    bool
+	Progress func(step string)
+}
+
+// Leave drains a worker, deletes its Node and removes it from the cluster. It is safe to repeat.
+func Leave(ctx context.Context, options LeaveOptions) error {
+	credentials, self, err := options.credentials()
+	if err != nil || options.removed() != "" {
+		return err
+	}
+	held, err := options.readCache(self.ID)
+	if err != nil && !errors.Is(err, errDamagedCache) {
+		return err
+	}
+	if _, err := os.Stat(options.enrolmentPath()); err == nil || held.spec.GetRequirements().GetController() {
+		return fmt.Errorf("%s is a controller; only a worker can leave", self.Name)
+	}
+
+	if _, err := options.askAgent(ctx); err != nil {
+		options.Progress("nodelet is not running, so no kubelet can stop the pods; leaving without a drain")
+	} else if err := options.retireNode(ctx, self.Name); err != nil {
+		if !options.Force {
+			return fmt.Errorf("%w; the node stays in the cluster and may be cordoned. Try again, or add --force", err)
+		}
+		options.Progress("leaving anyway: " + err.Error())
+	}
+
+	config, err := credentials.ClientTLS()
+	if err != nil {
+		return err
+	}
+	conn := rpc.NewConn(knownServers(credentials, held.spec), config, leaveStep)
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(ctx, 2*leaveStep)
+	defer cancel()
+	if _, err := pb.NewNodeServiceClient(conn).Leave(ctx, &pb.LeaveRequest{}); err != nil && !rpc.IsRemoved(err) {
+		return fmt.Errorf("remove %s from the cluster: %w", self.Name, err)
+	}
+	return options.markRemoved("the node " + self.Name + " left the cluster")
+}
+
+// retireNode uses the kubelet's own credentials, so it works while no controlplane-d does.
+func (o LeaveOptions) retireNode(ctx context.Context, name string) error {
+	draining, cancel := context.WithTimeout(ctx, o.DrainTimeout)
+	defer cancel()
+	err := kube.Drain(draining, o.Root, name, o.Progress)
+	if errors.Is(err, kube.ErrNoKubelet) {
+		return nil
+	}
+	if err != nil && !o.Force {
+		return err
+	}
+	deleting, cancel := context.WithTimeout(ctx, leaveStep)
+	defer cancel()
+	return errors.Join(err, kube.DeleteNode(deleting, o.Root, name))
+}

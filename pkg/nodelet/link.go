@@ -1,0 +1,176 @@
+package nodelet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+const (
+	// The pause between streams grows from minRedial to maxRedial, with jitter, so that a new leader
+	// is found quickly and a fleet does not arrive in step.
+	minRedial = 100 * time.Millisecond
+	maxRedial = 2 * time.Second
+	// renewalCheck is a small part of the shortest lifetime that a cluster file allows.
+	renewalCheck = 5 * time.Second
+)
+
+// linkState is how the stream to the leader is.
+type linkState struct {
+	// err is nil while there is a stream.
+	err error
+	// skew is how far the host's clock is ahead of the leader's, or nil before the first stream.
+	skew *time.Duration
+}
+
+// link keeps a stream to the leader. It returns an error only if the node was removed.
+func (a *agent) link(ctx context.Context) error {
+	pause := minRedial
+	for {
+		began := time.Now()
+		err := rpc.Readable(a.stream(ctx))
+		if ctx.Err() != nil {
+			return nil
+		}
+		if rpc.IsRemoved(err) {
+			return err
+		}
+		before := a.linkState.Get()
+		if before.err == nil || before.err.Error() != err.Error() {
+			a.log.Warn("no stream to the leader; the host keeps its last bundle", "cause", err)
+		}
+		a.linkState.Set(linkState{err: err, skew: before.skew})
+		if time.Since(began) > maxRedial {
+			pause = minRedial
+		}
+		if !watch.Sleep(ctx, pause/2+rand.N(pause/2)) {
+			return nil
+		}
+		pause = min(2*pause, maxRedial)
+	}
+}
+
+// stream runs one stream to its end.
+func (a *agent) stream(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var stream pb.NodeService_ConnectClient
+	var accepted *pb.ConnectResponse
+	var hello *pb.ConnectRequest
+	err := a.conn.Try(ctx, func(conn grpc.ClientConnInterface) (err error) {
+		if stream, err = pb.NewNodeServiceClient(conn).Connect(ctx); err != nil {
+			return err
+		}
+		// A refused stream makes Send say only EOF. Recv has the reason.
+		hello = a.request(0)
+		_ = stream.Send(hello)
+		accepted, err = stream.Recv()
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	a.log.Info("connected to the leader")
+	a.linkState.Set(linkState{skew: new(time.Since(accepted.GetTime().AsTime()))})
+
+	responses := make(chan *pb.ConnectResponse)
+	group, ctx := errgroup.WithContext(ctx)
+	context.AfterFunc(ctx, cancel)
+	group.Go(func() error {
+		for {
+			response, err := stream.Recv()
+			if err != nil {
+				return err
+			}
+			select {
+			case responses <- response:
+			case <-ctx.Done():
+			}
+		}
+	})
+	group.Go(func() error { return a.converse(ctx, stream, hello.GetReport(), responses) })
+	return group.Wait()
+}
+
+// converse takes bundles, renews certificates, and tells the leader of each change.
+func (a *agent) converse(ctx context.Context, stream pb.NodeService_ConnectClient, told *pb.Report, responses <-chan *pb.ConnectResponse) error {
+	renewal := time.NewTicker(renewalCheck)
+	defer renewal.Stop()
+	// The leader's clock runs on from its last message, whatever is done to the host's meanwhile.
+	leaderTime, heard := time.Now().Add(-*a.linkState.Get().skew).Round(0), time.Now()
+	var received, acknowledged uint64
+	for {
+		report, reported := a.report.Watch()
+		if report != told || received != acknowledged {
+			request := a.request(received)
+			if err := stream.Send(request); errors.Is(err, io.EOF) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			told, acknowledged = request.GetReport(), received
+		}
+		var err error
+		select {
+		case response := <-responses:
+			received++
+			leaderTime, heard = response.GetTime().AsTime(), time.Now()
+			err = a.accept(ctx, response.GetBundle(), leaderTime)
+		case <-renewal.C:
+			held := a.holding.Get()
+			err = a.hold(ctx, held.bundle, held.spec, leaderTime.Add(time.Since(heard)))
+		case <-reported:
+		case <-ctx.Done():
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (a *agent) request(received uint64) *pb.ConnectRequest {
+	return &pb.ConnectRequest{HeldParts: bundle.PartHashes(a.holding.Get().bundle), Report: a.report.Get(), Received: received}
+}
+
+// accept takes a bundle, unless it is older than the one held.
+func (a *agent) accept(ctx context.Context, b *pb.Bundle, now time.Time) error {
+	held := a.holding.Get().bundle
+	if offered, have := bundle.VersionOf(b), bundle.VersionOf(held); offered.Before(have) {
+		return fmt.Errorf("refused bundle %s, which is older than the %s held; was the controller's data directory put back from a copy?", offered, have)
+	}
+	bundle.Fill(b, held)
+	spec, err := bundle.Open(b.GetParts())
+	if err != nil {
+		return err
+	}
+	return a.hold(ctx, b, spec, now)
+}
+
+// hold makes b the bundle held, once it has all its certificates.
+func (a *agent) hold(ctx context.Context, b *pb.Bundle, spec *pb.Spec, now time.Time) error {
+	held := a.holding.Get()
+	certificates, issued, err := certify(ctx, pb.NewNodeServiceClient(a.conn), spec, held.certificates, now)
+	if err != nil || b == held.bundle && issued == 0 {
+		return err
+	}
+	next, err := newHolding(a.self.ID, b, spec, certificates)
+	if err != nil {
+		return err
+	}
+	a.log.Info("holding a bundle", "version", bundle.VersionOf(b), "newCertificates", issued)
+	a.conn.SetServers(a.servers(spec))
+	a.holding.Set(next)
+	return nil
+}

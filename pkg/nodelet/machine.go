@@ -1,0 +1,164 @@
+package nodelet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/host/cri"
+	"github.com/eyewall-k8s/eyewall/pkg/host/kubelet"
+	"github.com/eyewall-k8s/eyewall/pkg/host/proxy"
+	"github.com/eyewall-k8s/eyewall/pkg/host/routed"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// machine is all that nodelet drives besides files: the runtime, the kubelet, the proxy and the routes.
+type machine struct {
+	host      Host
+	name      string
+	addresses []netip.Addr
+	log       *slog.Logger
+	kubelet   *kubelet.Supervisor
+	proxy     *proxy.Proxy
+	runtime   watch.Value[*cri.Runtime]
+	// proxyListener is nil while the bundle has no proxy.
+	proxyListener watch.Value[net.Listener]
+
+	// These belong to the reconcile loop.
+	driver                string
+	binary, binaryVersion string
+	networkRemoved        bool
+}
+
+// hostFacts are what a bundle cannot know about its host.
+type hostFacts struct {
+	kubelet.Host
+	mtu int
+}
+
+func newMachine(options RunOptions, name string, addresses []string) *machine {
+	return &machine{
+		host: options.Host, name: name, addresses: parseAddresses(addresses), log: options.Log,
+		kubelet: kubelet.NewSupervisor(options.Log, options.KubeletOutput),
+		proxy:   proxy.New(options.Root, options.Log),
+	}
+}
+
+func parseAddresses(texts []string) []netip.Addr {
+	var addresses []netip.Addr
+	for _, text := range texts {
+		if address, err := netip.ParseAddr(text); err == nil {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
+}
+
+func (m *machine) close() {
+	if runtime := m.runtime.Get(); runtime != nil {
+		_ = runtime.Close()
+	}
+}
+
+func (m *machine) inspect(ctx context.Context, spec *pb.Spec) (facts hostFacts, err error) {
+	if m.runtime.Get() == nil {
+		runtime, err := cri.Dial(ctx, m.host.Root, m.host.CRISocket)
+		if err != nil {
+			return facts, err
+		}
+		m.driver = runtime.CgroupDriver(ctx)
+		m.runtime.Set(runtime)
+		m.logPreflight(ctx, spec)
+	}
+	facts.Host = kubelet.Inspect(m.host.Root)
+	facts.RuntimeEndpoint = m.runtime.Get().Endpoint()
+	// The kubelet and the runtime must agree, so the runtime's word beats a guess from the init system.
+	if m.driver != "" {
+		facts.CgroupDriver = m.driver
+	}
+	if spec.GetNetwork() != nil && len(m.addresses) > 0 {
+		facts.mtu, err = routed.MTU(m.addresses[0])
+	}
+	return facts, err
+}
+
+// syncNetwork returns what it had to change.
+func (m *machine) syncNetwork(spec *pb.Spec) ([]string, error) {
+	network := spec.GetNetwork()
+	if network != nil && !network.GetKeep() {
+		m.networkRemoved = false
+		return routed.Sync(network)
+	}
+	// Every pod network needs the host to forward, and few turn that on themselves.
+	ipv6 := slices.ContainsFunc(m.addresses, netip.Addr.Is6)
+	err := routed.EnableForwarding(ipv6)
+	if spec.GetRequirements().GetNetworkProvider() == string(config.Flannel) {
+		err = errors.Join(err, routed.EnableBridgeFilter(ipv6))
+	}
+	if network == nil && !m.networkRemoved {
+		err = errors.Join(err, routed.Remove())
+		m.networkRemoved = err == nil
+	}
+	return nil, err
+}
+
+// start runs the proxy and the kubelet that spec describes, and returns the hash of that kubelet.
+func (m *machine) start(ctx context.Context, spec *pb.Spec, facts hostFacts) (string, error) {
+	proxyErr := m.setProxy(ctx, spec.GetProxy())
+	wanted := spec.GetKubelet()
+	hash := fmt.Sprint(wanted.GetRestartHash(), facts.Host)
+	if m.binaryVersion != wanted.GetVersion() {
+		binary, err := kubelet.Find(ctx, m.host.Root, wanted.GetVersion())
+		if err != nil {
+			return hash, err
+		}
+		m.binary, m.binaryVersion = binary, wanted.GetVersion()
+	}
+	m.kubelet.Set(&kubelet.Process{Path: m.binary, Args: wanted.GetArgs(), Hash: hash, Server: wanted.GetServer()})
+	return hash, proxyErr
+}
+
+func (m *machine) setProxy(ctx context.Context, wanted *pb.Proxy) error {
+	m.proxy.Set(wanted.GetApiservers())
+	if wanted == nil {
+		m.proxyListener.Set(nil)
+	} else if m.proxyListener.Get() == nil {
+		listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(bundle.ProxyPort)))
+		if err != nil {
+			return fmt.Errorf("start the local apiserver proxy: %w; stop what holds that port", err)
+		}
+		m.proxyListener.Set(listener)
+	}
+	return nil
+}
+
+// runProxy serves each listener that setProxy opens, for as long as it is wanted.
+func (m *machine) runProxy(ctx context.Context) error {
+	for {
+		listener, err := m.proxyListener.Until(ctx, func(l net.Listener) bool { return l != nil })
+		if err != nil {
+			return err
+		}
+		serving, stop := context.WithCancel(ctx)
+		stopped := make(chan error, 1)
+		go func() {
+			defer stop()
+			stopped <- m.proxy.Run(serving, listener)
+		}()
+		_, _ = m.proxyListener.Until(serving, func(l net.Listener) bool { return l != listener })
+		stop()
+		err = <-stopped
+		_ = listener.Close()
+		if err != nil || ctx.Err() != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package nodelet
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/host/probe"
+	"github.com/eyewall-k8s/eyewall/pkg/version"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+const (
+	// eagerCheck is the pace while something has just become unhealthy: a gate may be waiting on it.
+	eagerCheck = 250 * time.Millisecond
+	eagerFor   = 2 * time.Minute
+	// idleCheck keeps an idle host idle.
+	idleCheck = 3 * time.Second
+)
+
+// observe keeps the report current. Health and the applied hash come from one outcome, so a report
+// never pairs a new bundle with the health of the old one's processes.
+func (a *agent) observe(ctx context.Context) error {
+	var last *holding
+	lastGood := time.Now()
+	for {
+		o, changed := a.outcome.Watch()
+		report := &pb.Report{NodeletVersion: version.String(), FilesOnly: a.machine == nil, ApplyError: message(o.err)}
+		if o.written != nil {
+			if o.written != last {
+				a.applier.Set(bundle.VersionOf(o.written.bundle), o.written.spec.GetApplier())
+				last, lastGood = o.written, time.Now()
+			}
+			report.AppliedHash, report.Components, report.Applier = o.written.hash, a.components(ctx, o), a.applier.Status()
+		}
+		report.Repairs = slices.Concat(o.repairs, a.applier.Repairs())
+		if !proto.Equal(report, a.report.Get()) && ctx.Err() == nil {
+			a.report.Set(report)
+		}
+
+		pause := idleCheck
+		if !slices.ContainsFunc(report.GetComponents(), func(c *pb.ComponentStatus) bool { return !c.GetHealthy() }) {
+			lastGood = time.Now()
+		} else if time.Since(lastGood) < eagerFor {
+			pause = eagerCheck
+		}
+		select {
+		case <-changed:
+		case <-a.applier.Changed():
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// components lists causes before their symptoms: the kubelet, then its pods in the bundle's order.
+func (a *agent) components(ctx context.Context, o outcome) []*pb.ComponentStatus {
+	pods := o.written.spec.GetStaticPods()
+	var components []*pb.ComponentStatus
+	if a.machine == nil {
+		for _, pod := range pods {
+			components = append(components, &pb.ComponentStatus{Name: pod.GetName(), Healthy: true})
+		}
+		return components
+	}
+
+	k := a.machine.kubelet.Health(ctx, o.kubeletHash)
+	components = append(components, &pb.ComponentStatus{Name: "kubelet", Healthy: k.Healthy, Message: k.Message, Restarts: uint32(k.Restarts), Log: k.Log})
+	if len(pods) == 0 {
+		return components
+	}
+	running, err := a.machine.runtime.Get().PodHealth(ctx, a.self.Name, pods)
+	for _, pod := range pods {
+		h := running[pod.GetName()]
+		component := &pb.ComponentStatus{Name: pod.GetName(), Message: h.Message, Restarts: uint32(h.Restarts), Log: h.Log}
+		switch {
+		case o.withheld[pod.GetName()] != "":
+			component.Message = o.withheld[pod.GetName()]
+		case err != nil:
+			component.Message = err.Error()
+		case h.Healthy && pod.GetProbe() != nil:
+			component.Message = message(probe.Get(ctx, a.Root, pod.GetProbe(), ""))
+			component.Healthy = component.GetMessage() == ""
+		default:
+			component.Healthy = h.Healthy
+		}
+		components = append(components, component)
+	}
+	return components
+}

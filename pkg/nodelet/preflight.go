@@ -1,0 +1,63 @@
+package nodelet
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+
+	"github.com/eyewall-k8s/eyewall/pkg/enroll"
+	"github.com/eyewall-k8s/eyewall/pkg/host/preflight"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// Preflight checks the host against needs. If that is nil, it uses those of the cluster that the
+// host is in, if any.
+func Preflight(ctx context.Context, host Host, needs *pb.Requirements, addresses []netip.Addr) ([]preflight.Result, error) {
+	credentials, self, err := host.credentials()
+	if err != nil {
+		// A host that is not enrolled is the usual case, and the checks name a lack of root themselves.
+		return preflight.Run(ctx, host.preflightOptions(needs, addresses)), nil //nolint:nilerr
+	}
+	held, err := host.readCache(self.ID)
+	if err != nil && !errors.Is(err, errDamagedCache) {
+		return nil, err
+	}
+	if needs == nil {
+		needs = held.spec.GetRequirements()
+	}
+	options := host.preflightOptions(needs, parseAddresses(credentials.Addresses))
+	options.Running = held.spec != nil
+	if status, err := host.askAgent(ctx); err == nil && status.GetClockSkew() != nil {
+		options.ClockSkew = new(status.GetClockSkew().AsDuration())
+	}
+	return preflight.Run(ctx, options), nil
+}
+
+// PreflightJoin makes the checks that Join would, and enrols nothing.
+func PreflightJoin(ctx context.Context, host Host, request enroll.Request) ([]preflight.Result, error) {
+	host.Kubelet = true
+	join, checks, err := host.begin(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return checks, join.Close()
+}
+
+func (h Host) preflightOptions(needs *pb.Requirements, addresses []netip.Addr) preflight.Options {
+	return preflight.Options{
+		Root: h.Root, CRISocket: h.CRISocket, Addresses: addresses,
+		Controller: needs.GetController(), KubernetesVersion: needs.GetKubernetesVersion(),
+		Provider: needs.GetNetworkProvider(), ProxyMode: needs.GetProxyMode(), LocalProxy: needs.GetLocalProxy(),
+	}
+}
+
+// logPreflight is for controllers, which no `nodelet join` has checked, and for hosts that have changed since.
+func (m *machine) logPreflight(ctx context.Context, spec *pb.Spec) {
+	options := m.host.preflightOptions(spec.GetRequirements(), m.addresses)
+	options.Running = true
+	for _, result := range preflight.Run(ctx, options) {
+		if result.Level == preflight.Failure {
+			m.log.Error("the host fails a check", "check", result.Name, "detail", result.Detail, "fix", result.Fix)
+		}
+	}
+}

@@ -1,0 +1,154 @@
+package nodelet
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/host/files"
+	"github.com/eyewall-k8s/eyewall/pkg/host/kubelet"
+	"github.com/eyewall-k8s/eyewall/pkg/host/routed"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+const (
+	// resync catches the drift that raises no file event, such as a deleted route.
+	resync = 10 * time.Second
+	// retry is the pause after a failure. At boot, the runtime may be a moment behind nodelet.
+	retry = time.Second
+	// keptRepairs is as many as a person reads.
+	keptRepairs = 16
+	// defaultMTU stands in when nodelet writes files only.
+	defaultMTU = 1500
+)
+
+// outcome is the result of the latest attempt to make the host match.
+type outcome struct {
+	// written is the last holding whose files were all written, or nil.
+	written *holding
+	// withheld says, by static pod, why its manifest was not written.
+	withheld map[string]string
+	// kubeletHash identifies the kubelet process that should run.
+	kubeletHash string
+	// err is why the host does not match what nodelet holds.
+	err     error
+	repairs []*pb.Repair
+}
+
+func (a *agent) reconcile(ctx context.Context) error {
+	for {
+		held, changed := a.holding.Watch()
+		pause := resync
+		if held.spec != nil {
+			before := a.outcome.Get()
+			after := a.apply(ctx, held, before)
+			if after.err != nil {
+				pause = retry
+				if message(after.err) != message(before.err) && ctx.Err() == nil {
+					a.log.Error("the host does not match its bundle", "cause", after.err)
+				}
+			}
+			a.outcome.Set(after)
+		}
+		select {
+		case <-changed:
+		case <-a.tree.Changed():
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// apply goes as far as it can: a missing runtime or a bad route does not stop files being repaired.
+func (a *agent) apply(ctx context.Context, held *holding, before outcome) outcome {
+	after := before
+	facts, factsErr := hostFacts{Host: kubelet.Inspect(a.Root), mtu: defaultMTU}, error(nil)
+	if a.machine != nil {
+		facts, factsErr = a.machine.inspect(ctx, held.spec)
+	}
+	want, withheld, err := a.want(held, facts, factsErr == nil)
+	if err != nil {
+		after.err = err
+		return after
+	}
+	result, err := a.tree.Sync(want)
+	if len(result.Written) > 0 {
+		a.log.Info("wrote files", "paths", result.Written)
+	}
+	for _, repair := range result.Repaired {
+		a.noteRepair(&after, repair.Path, repair.What)
+	}
+	if after.err = cmp.Or(err, factsErr); after.err != nil {
+		return after
+	}
+
+	after.written, after.withheld = held, withheld
+	if a.machine != nil {
+		changed, networkErr := a.machine.syncNetwork(held.spec)
+		if before.written == held && before.err == nil {
+			for _, what := range changed {
+				a.noteRepair(&after, "pod network", what)
+			}
+		}
+		var kubeletErr error
+		after.kubeletHash, kubeletErr = a.machine.start(ctx, held.spec, facts)
+		after.err = cmp.Or(kubeletErr, networkErr)
+	}
+	return after
+}
+
+func (a *agent) noteRepair(o *outcome, object, detail string) {
+	a.log.Warn("repaired drift", "object", object, "detail", detail)
+	kept := o.repairs[max(0, len(o.repairs)-keptRepairs+1):]
+	o.repairs = append(slices.Clip(kept), &pb.Repair{Time: timestamppb.Now(), Object: object, Detail: detail})
+}
+
+// want lists the files in the order in which they are written: nodelet's own, so that a reboot finds
+// the new bundle; then secrets; and last the pods that use them. Without known facts, the files that
+// depend on them stay as they are.
+func (a *agent) want(held *holding, facts hostFacts, known bool) (want files.Want, withheld map[string]string, err error) {
+	spec := held.spec
+	want.Directories = spec.GetDirectories()
+	want.Files = slices.Concat([]*pb.File{
+		{Path: credentialsPath, Content: a.credentials.Marshal(), Mode: 0o600},
+		{Path: cachePath, Content: held.encoded, Mode: 0o600},
+	}, spec.GetFiles())
+	for _, c := range spec.GetCertificates() {
+		want.Files = append(want.Files, &pb.File{Path: c.GetPath(), Content: held.certificates[c.GetPath()].GetPem(), Mode: 0o600, Owner: c.GetOwner()})
+	}
+
+	if network := spec.GetNetwork(); network.GetKeep() {
+		want.Release = append(want.Release, routed.ConfigPath)
+	} else if network != nil && known {
+		want.Files = append(want.Files, routed.CNIConfig(network, facts.mtu))
+	} else if network != nil {
+		want.Hold = append(want.Hold, routed.ConfigPath)
+	}
+	if known {
+		config, err := kubelet.Fit(spec.GetKubelet().GetConfig(), facts.Host)
+		if err != nil {
+			return want, nil, err
+		}
+		want.Files = append(want.Files, &pb.File{Path: bundle.KubeletConfig, Content: config, Mode: 0o600})
+	} else {
+		want.Hold = append(want.Hold, bundle.KubeletConfig)
+	}
+
+	withheld = map[string]string{}
+	for _, pod := range spec.GetStaticPods() {
+		if dir := pod.GetRequiresData(); dir != "" {
+			if entries, _ := os.ReadDir(a.path(dir)); len(entries) == 0 {
+				withheld[pod.GetName()] = "not started, because its data in " + dir + " is gone and it would begin again with none; put the data back"
+				continue
+			}
+		}
+		want.Files = append(want.Files, &pb.File{Path: bundle.ManifestPath(pod.GetName()), Content: pod.GetManifest(), Mode: 0o600})
+	}
+	return want, withheld, nil
+}

@@ -1,0 +1,79 @@
+package nodelet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/host/cri"
+	"github.com/eyewall-k8s/eyewall/pkg/host/files"
+	"github.com/eyewall-k8s/eyewall/pkg/host/routed"
+)
+
+// Reset stops the host's pods and removes what nodelet wrote. etcd's data is moved aside, never deleted.
+func Reset(ctx context.Context, host Host, progress func(step string)) error {
+	if _, err := os.Stat(host.path(stateDir)); os.IsNotExist(err) {
+		progress("nodelet has written nothing on this host")
+		return nil
+	}
+	lock, err := host.lock()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+
+	// With no inventory nodelet never ran here, so the pods, routes and data are somebody else's.
+	if _, err := os.Stat(host.path(inventoryPath)); err == nil {
+		if err := host.undo(ctx, progress); err != nil {
+			return err
+		}
+	}
+	return os.RemoveAll(host.path(stateDir))
+}
+
+func (h Host) undo(ctx context.Context, progress func(step string)) error {
+	if h.whole() {
+		if err := h.removePods(ctx, progress); err != nil {
+			return err
+		}
+		if err := errors.Join(routed.Remove(), routed.RemoveBridge()); err != nil {
+			return err
+		}
+	}
+
+	member := filepath.Join(h.path(bundle.EtcdDataDir), "member")
+	if _, err := os.Stat(member); err == nil {
+		aside := member + ".reset-" + time.Now().UTC().Format("20060102T150405Z")
+		if err := os.Rename(member, aside); err != nil {
+			return fmt.Errorf("move etcd's data aside: %w", err)
+		}
+		progress("moved etcd's data to " + aside)
+	}
+	// The kubelet would go on using credentials of the old cluster. The rest of its directory may hold mounted volumes.
+	if err := errors.Join(os.RemoveAll(h.path(bundle.KubeletKubeconfig)), os.RemoveAll(filepath.Dir(h.path(bundle.KubeletClientCertificate)))); err != nil {
+		return err
+	}
+
+	tree, err := files.Open(h.Root, inventoryPath)
+	if err != nil {
+		return err
+	}
+	defer tree.Close()
+	removed, err := tree.RemoveAll()
+	progress(fmt.Sprintf("removed %d files and directories", len(removed)))
+	return err
+}
+
+func (h Host) removePods(ctx context.Context, progress func(step string)) error {
+	runtime, err := cri.Dial(ctx, h.Root, h.CRISocket)
+	if err != nil {
+		return fmt.Errorf("%w; or add --kubelet=false to leave the pods and routes as they are", err)
+	}
+	defer runtime.Close()
+	progress("stopping the pods")
+	return runtime.RemovePods(ctx)
+}

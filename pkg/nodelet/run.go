@@ -1,0 +1,163 @@
+package nodelet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/eyewall-k8s/eyewall/pkg/host/files"
+	"github.com/eyewall-k8s/eyewall/pkg/host/shutdown"
+	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/kube"
+	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+	"github.com/eyewall-k8s/eyewall/pkg/version"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// shutdownDrain leaves time to delete the Node within the 30 seconds of notice that clouds give.
+const shutdownDrain = 20 * time.Second
+
+// RunOptions are the settings of Run.
+type RunOptions struct {
+	Host
+	// Servers are tried as well as those that nodelet knows.
+	Servers []string
+	// LeaveOnShutdown makes a worker leave the cluster when ctx ends because the host is powering off.
+	LeaveOnShutdown bool
+	Log             *slog.Logger
+	// KubeletOutput gets the kubelet's own log.
+	KubeletOutput io.Writer
+}
+
+// agent is a running nodelet. Its loops share only the watched values, each of which has one writer.
+type agent struct {
+	RunOptions
+	log         *slog.Logger
+	self        identity.Identity
+	credentials *identity.Credentials
+	conn        *rpc.Conn
+	tree        *files.Tree
+	applier     *kube.Applier
+	// machine is nil when nodelet writes files only.
+	machine *machine
+
+	// link writes these.
+	holding   watch.Value[*holding]
+	linkState watch.Value[linkState]
+	// reconcile writes this.
+	outcome watch.Value[outcome]
+	// observe writes this.
+	report watch.Value[*pb.Report]
+}
+
+// Run keeps the host at its desired state until ctx ends or the node is removed. It stops the
+// kubelet when it returns, and no pod.
+func Run(ctx context.Context, options RunOptions) error {
+	if options.Kubelet && !options.whole() {
+		return errors.New("a kubelet cannot run beneath --root, since the runtime mounts real host paths; add --kubelet=false to write files only")
+	}
+	credentials, self, err := options.credentials()
+	if err != nil {
+		return err
+	}
+	if reason := options.removed(); reason != "" {
+		return fmt.Errorf("%s; run `nodelet join` to come back, or `nodelet reset` to clean the host", reason)
+	}
+	lock, err := options.lock()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+
+	a := &agent{RunOptions: options, log: options.Log, self: self, credentials: credentials, applier: kube.NewApplier(options.Root, options.Log)}
+	held, err := options.readCache(self.ID)
+	if errors.Is(err, errDamagedCache) {
+		a.log.Warn("the cached bundle is damaged; the host stays as it is until the leader sends it again")
+	} else if err != nil {
+		return err
+	}
+	a.holding.Set(held)
+	a.linkState.Set(linkState{err: errors.New("not yet connected")})
+	a.report.Set(&pb.Report{NodeletVersion: version.String(), FilesOnly: !options.Kubelet})
+
+	config, err := credentials.ClientTLS()
+	if err != nil {
+		return err
+	}
+	a.conn = rpc.NewConn(a.servers(held.spec), config, 0)
+	defer a.conn.Close()
+	if a.tree, err = files.Open(options.Root, inventoryPath); err != nil {
+		return err
+	}
+	defer a.tree.Close()
+	if options.Kubelet {
+		a.machine = newMachine(options, self.Name, credentials.Addresses)
+		defer a.machine.close()
+	}
+	a.log.Info("running", "cluster", credentials.Cluster, "name", self.Name, "version", version.String())
+	return a.run(ctx)
+}
+
+func (a *agent) run(stop context.Context) error {
+	// The loops outlast a stop signal for as long as leaving takes, which needs the kubelet and the proxy.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
+	defer cancel()
+	group, ctx := errgroup.WithContext(ctx)
+	loops := []func(context.Context) error{a.link, a.reconcile, a.observe, a.serveStatus, a.applier.Run}
+	if a.machine != nil {
+		loops = append(loops, a.machine.kubelet.Run, a.machine.runProxy)
+	}
+	for _, loop := range loops {
+		group.Go(func() error { return loop(ctx) })
+	}
+
+	var leaveErr error
+	select {
+	case <-ctx.Done():
+	case <-stop.Done():
+		if a.LeaveOnShutdown && shutdown.PoweringOff(ctx) {
+			a.log.Info("the host is powering off; leaving the cluster")
+			leaveErr = Leave(context.WithoutCancel(ctx), LeaveOptions{
+				Host: a.Host, DrainTimeout: shutdownDrain, Force: true, Progress: func(step string) { a.log.Info(step) },
+			})
+		}
+		cancel()
+	}
+	err := group.Wait()
+	if rpc.IsRemoved(err) {
+		a.log.Info("stopped the kubelet: " + err.Error())
+		return a.markRemoved(err.Error())
+	}
+	if errors.Is(err, context.Canceled) {
+		err = nil
+	}
+	return errors.Join(leaveErr, err)
+}
+
+// servers returns the controllers to try.
+func (a *agent) servers(spec *pb.Spec) []string {
+	return slices.Concat(a.Servers, knownServers(a.credentials, spec))
+}
+
+func knownServers(credentials *identity.Credentials, spec *pb.Spec) []string {
+	if len(spec.GetServers()) == 0 {
+		return credentials.Servers
+	}
+	return rpc.WithFallbacks(spec.GetServers(), credentials.Servers)
+}
+
+// message returns the text of the first error, or "".
+func message(errs ...error) string {
+	if err := cmp.Or(errs...); err != nil {
+		return err.Error()
+	}
+	return ""
+}

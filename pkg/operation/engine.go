@@ -1,0 +1,118 @@
+package operation
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// Decision is an operation's next step or, if there is none yet, what it waits for.
+type Decision struct {
+	Step    *storage.StepOperation
+	Waiting string
+}
+
+// Next decides what an operation that has not ended does now.
+func Next(s state.State, op *storage.Operation, view View) Decision {
+	if blocker := s.Blocker(op); blocker != nil {
+		return Decision{Waiting: fmt.Sprintf("operation %d (%s) goes first", blocker.GetId(), blocker.GetSummary())}
+	}
+	e := engine{op: op, phase: state.CurrentPhase(op), view: view}
+	decision := e.decide()
+	if decision.Step != nil {
+		decision.Step.Id, decision.Step.Steps = op.GetId(), op.GetSteps()
+	}
+	return decision
+}
+
+type engine struct {
+	op    *storage.Operation
+	phase *storage.Phase
+	view  View
+}
+
+func (e engine) is(s pb.OperationState) bool { return e.op.GetState() == s }
+
+func (e engine) reverting() bool { return e.is(pb.OperationState_OPERATION_STATE_REVERTING) }
+
+func (e engine) decide() Decision {
+	if e.is(pb.OperationState_OPERATION_STATE_QUEUED) {
+		return start()
+	}
+	if problem := e.gate(); problem != nil {
+		switch {
+		case e.is(pb.OperationState_OPERATION_STATE_PAUSED) || !e.overdue():
+			return Decision{Waiting: problem.GetMessage()}
+		case !e.reverting():
+			return e.fail(problem)
+		}
+		// A node that stays unhealthy on its old target must not keep the others on the bad one.
+	}
+	if e.is(pb.OperationState_OPERATION_STATE_PAUSED) {
+		return start()
+	}
+	if decision, more := e.nextWave(); more {
+		return decision
+	}
+	end := &storage.StepOperation_EndPhase{}
+	if e.phase.GetGate() == storage.Gate_GATE_ADDONS {
+		end.Refused = e.view.Addons.Refused
+	}
+	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_EndPhase_{EndPhase: end}}}
+}
+
+func start() Decision {
+	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Start_{Start: &storage.StepOperation_Start{}}}}
+}
+
+// gate returns what keeps the nodes that last moved from passing, or nil.
+func (e engine) gate() *pb.Failure {
+	if e.op.GetWaveTime() == nil {
+		return nil
+	}
+	if e.phase.GetGate() == storage.Gate_GATE_ADDONS {
+		if e.view.Addons.Waiting != "" {
+			return &pb.Failure{Message: e.view.Addons.Waiting}
+		}
+		return nil
+	}
+	for _, node := range e.view.Nodes {
+		// An absent worker holds nothing up. It catches up when it returns.
+		if !e.gated(node) || node.Presence == Absent && !node.Controller {
+			continue
+		}
+		if node.Presence != Connected || !node.Applied || !node.Healthy && e.phase.GetGate() == storage.Gate_GATE_HEALTHY {
+			return node.Problem
+		}
+	}
+	return nil
+}
+
+func (e engine) gated(node Node) bool {
+	if e.phase.GetOrder() == storage.Order_ORDER_AT_ONCE {
+		return len(e.phase.GetNodes()) == 0 || slices.Contains(e.phase.GetNodes(), node.Name)
+	}
+	return slices.Contains(e.op.GetWave(), node.Name)
+}
+
+func (e engine) overdue() bool {
+	since := e.op.GetWaveTime().AsTime()
+	if since.Before(e.view.Since) {
+		since = e.view.Since
+	}
+	return e.phase.GetTimeout() != nil && e.view.Now.Sub(since) > e.phase.GetTimeout().AsDuration()
+}
+
+func (e engine) fail(problem *pb.Failure) Decision {
+	failure := &pb.Failure{
+		Message: fmt.Sprintf("after %s, %s", e.phase.GetTimeout().AsDuration(), problem.GetMessage()),
+		Log:     problem.GetLog(),
+	}
+	if e.phase.GetRevertible() {
+		return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Revert{Revert: failure}}}
+	}
+	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Pause{Pause: failure}}}
+}

@@ -1,0 +1,102 @@
+package operation
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+)
+
+// nextWave picks the nodes that move next, forward or back. more is false when none is left.
+func (e engine) nextWave() (decision Decision, more bool) {
+	if e.phase.GetOrder() == storage.Order_ORDER_AT_ONCE {
+		return move(&storage.StepOperation_Move{All: true}), e.op.GetAllMoved() == e.reverting()
+	}
+
+	var controllers, workers []Node
+	absentControllers := 0
+	for _, node := range e.view.Nodes {
+		switch {
+		case !node.Affected || e.arrived(node):
+		case node.Presence == Unknown:
+			return Decision{Waiting: node.Problem.GetMessage()}, true
+		case node.Presence == Absent && node.Controller:
+			absentControllers++
+		case node.Presence == Absent:
+		case node.Controller:
+			controllers = append(controllers, node)
+		default:
+			workers = append(workers, node)
+		}
+	}
+	switch {
+	case len(controllers) > 0:
+		return e.nextController(controllers), true
+	case absentControllers > 0 && !e.reverting() && !e.proven(true):
+		// Ending the phase would hand every controller a target that none has tried.
+		return Decision{Waiting: "no controller's nodelet is connected to try the change"}, true
+	case len(workers) > 0:
+		return e.nextWorkers(workers), true
+	}
+	return Decision{}, false
+}
+
+// arrived reports whether a node has the target that the operation is heading for.
+func (e engine) arrived(node Node) bool { return state.HasMoved(e.op, node.Name) != e.reverting() }
+
+// proven reports whether a controller, or a worker, is healthy on that target.
+func (e engine) proven(controller bool) bool {
+	return slices.ContainsFunc(e.view.Nodes, func(node Node) bool {
+		return node.Controller == controller && node.Affected && e.arrived(node) && node.Applied && node.Healthy
+	})
+}
+
+// nextController takes an unhealthy one first, and never a healthy one that quorum needs. With
+// fewer than three there is no quorum to keep: any restart is an outage.
+func (e engine) nextController(candidates []Node) Decision {
+	next := candidates[max(0, slices.IndexFunc(candidates, func(node Node) bool { return !node.Healthy }))]
+	total, healthy := 0, 0
+	for _, node := range e.view.Nodes {
+		if node.Controller {
+			total++
+			if node.Healthy {
+				healthy++
+			}
+		}
+	}
+	if next.Healthy && total >= 3 && healthy-1 <= total/2 {
+		return Decision{Waiting: fmt.Sprintf("only %d of %d controllers are healthy, so restarting %s would lose quorum", healthy, total, next.Name)}
+	}
+	return move(&storage.StepOperation_Move{Nodes: []string{next.Name}, Wave: []string{next.Name}})
+}
+
+// nextWorkers moves one worker until one has proved the target, then whole waves. Workers that are
+// unhealthy already say nothing about the change, so they go last and ungated. While reverting they
+// go first: the change is the likely cause.
+func (e engine) nextWorkers(candidates []Node) Decision {
+	var healthy, unhealthy []string
+	for _, node := range candidates {
+		if node.Healthy {
+			healthy = append(healthy, node.Name)
+		} else {
+			unhealthy = append(unhealthy, node.Name)
+		}
+	}
+	if e.reverting() && len(unhealthy) > 0 {
+		return move(&storage.StepOperation_Move{Nodes: unhealthy, Wave: unhealthy})
+	}
+	if len(healthy) == 0 {
+		return move(&storage.StepOperation_Move{Nodes: unhealthy})
+	}
+	size := 1
+	if e.reverting() || e.proven(false) {
+		size = max(1, int(e.phase.GetWaveSize()))
+	}
+	wave := healthy[:min(size, len(healthy))]
+	return move(&storage.StepOperation_Move{Nodes: wave, Wave: wave})
+}
+
+func move(m *storage.StepOperation_Move) Decision {
+	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Move_{Move: m}}}
+}

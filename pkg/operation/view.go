@@ -1,0 +1,52 @@
+package operation
+
+import (
+	"time"
+
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// View is what the leader sees of the cluster, for one operation.
+type View struct {
+	Now time.Time
+	// Since is when this leader began to hear reports. No wave times out on what it could not see.
+	Since time.Time
+	// Nodes are sorted by name.
+	Nodes  []Node
+	Addons Addons
+}
+
+// Presence says whether a node can be asked to change.
+type Presence int
+
+// The presences.
+const (
+	// Unknown is a node that has not had time to find a new leader.
+	Unknown Presence = iota
+	Absent
+	Connected
+)
+
+// Node is what the leader sees of one node.
+type Node struct {
+	Name string
+	// Controller is true for one that serves Kubernetes. One that is still joining counts as a worker.
+	Controller bool
+	Presence   Presence
+	// Affected is true if the current phase's target changes the node's bundle.
+	Affected bool
+	// Applied is true if the node has written the bundle that it should have now.
+	Applied bool
+	// Healthy is true if it is connected and all that it last applied runs and answers.
+	Healthy bool
+	// Problem says why it is not both applied and healthy.
+	Problem *pb.Failure
+}
+
+// Addons is what the applier says of the addons that it should have now.
+type Addons struct {
+	// Waiting names what is not yet applied. It is empty when every addon is applied or refused.
+	Waiting string
+	// Refused names those that Kubernetes refuses. It is nil when there are none.
+	Refused *pb.Failure
+}

@@ -1,0 +1,126 @@
+// Package pki makes keys and certificates. It never reads the clock: the time is an argument.
+package pki
+
+import (
+	"crypto"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"math/big"
+	"net"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	// AuthorityLifetime is ten years.
+	AuthorityLifetime = 10 * 365 * 24 * time.Hour
+	// Backdate is how long before its issue a certificate is valid, for hosts whose clocks lag.
+	Backdate = 5 * time.Minute
+)
+
+// Authority signs certificates.
+type Authority struct {
+	Certificate *x509.Certificate
+	key         crypto.Signer
+}
+
+// NewAuthority returns the certificate and key of a new CA, in PEM.
+//
+// The subject is unique and the path length unlimited, so that one generation can cross-sign the
+// next: verifiers build chains by name.
+func NewAuthority(name string, now time.Time) (certPEM, keyPEM []byte, err error) {
+	if keyPEM, err = NewKey(); err != nil {
+		return nil, nil, err
+	}
+	key, err := ParseKey(keyPEM)
+	if err != nil {
+		return nil, nil, err
+	}
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: name + "-ca-" + strings.ToLower(rand.Text()[:10])},
+		NotBefore:             now.Add(-Backdate),
+		NotAfter:              now.Add(AuthorityLifetime),
+		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+		BasicConstraintsValid: true,
+		IsCA:                  true,
+	}
+	certPEM, err = sign(template, template, key.Public(), key)
+	return certPEM, keyPEM, err
+}
+
+// LoadAuthority parses what NewAuthority returned.
+func LoadAuthority(certPEM, keyPEM []byte) (*Authority, error) {
+	certs, err := ParseCertificates(certPEM)
+	if err != nil {
+		return nil, fmt.Errorf("load an authority: %w", err)
+	}
+	key, err := ParseKey(keyPEM)
+	if err != nil {
+		return nil, fmt.Errorf("load the authority %s: %w", certs[0].Subject.CommonName, err)
+	}
+	return &Authority{Certificate: certs[0], key: key}, nil
+}
+
+// Leaf describes a certificate to sign.
+type Leaf struct {
+	CommonName     string
+	Organizations  []string
+	DNSNames       []string
+	Addresses      []netip.Addr
+	URI            *url.URL
+	Server, Client bool
+	// Lifetime is cut to what the authority has left. Zero means all of that.
+	Lifetime time.Duration
+}
+
+// Sign returns the leaf's certificate in PEM.
+func (a *Authority) Sign(request Request, leaf Leaf, now time.Time) ([]byte, error) {
+	if !now.Before(a.Certificate.NotAfter) {
+		return nil, fmt.Errorf("the authority %s expired on %s", a.Certificate.Subject.CommonName, a.Certificate.NotAfter.Format(time.DateOnly))
+	}
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: leaf.CommonName, Organization: leaf.Organizations},
+		DNSNames:              leaf.DNSNames,
+		NotBefore:             now.Add(-Backdate),
+		NotAfter:              a.Certificate.NotAfter,
+		KeyUsage:              x509.KeyUsageDigitalSignature,
+		BasicConstraintsValid: true,
+	}
+	if end := now.Add(leaf.Lifetime); leaf.Lifetime > 0 && end.Before(template.NotAfter) {
+		template.NotAfter = end
+	}
+	for _, address := range leaf.Addresses {
+		template.IPAddresses = append(template.IPAddresses, net.IP(address.AsSlice()))
+	}
+	if leaf.URI != nil {
+		template.URIs = []*url.URL{leaf.URI}
+	}
+	if leaf.Server {
+		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+	}
+	if leaf.Client {
+		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageClientAuth)
+	}
+	return sign(template, a.Certificate, request.key, a.key)
+}
+
+func sign(template, parent *x509.Certificate, public crypto.PublicKey, key crypto.Signer) ([]byte, error) {
+	der, err := x509.CreateCertificate(rand.Reader, template, parent, public, key)
+	if err != nil {
+		return nil, fmt.Errorf("sign a certificate for %s: %w", template.Subject.CommonName, err)
+	}
+	return pem.EncodeToMemory(&pem.Block{Type: certificateBlock, Bytes: der}), nil
+}
+
+// RenewalTime returns when to replace a certificate: between 60 and 70 percent of its life. The
+// serial number picks the point, so hosts that joined together do not renew together.
+func RenewalTime(cert *x509.Certificate) time.Time {
+	issued := cert.NotBefore.Add(Backdate)
+	permille := 600 + new(big.Int).Mod(cert.SerialNumber, big.NewInt(100)).Int64()
+	return issued.Add(cert.NotAfter.Sub(issued) / 1000 * time.Duration(permille))
+}

@@ -1,0 +1,179 @@
+// Package rpc is the wire between Eyewall's programs: the one port that a controller serves, a
+// client connection that finds a controller that answers, and the errors that pass between them.
+package rpc
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
+)
+
+// roundPause separates two rounds over the servers.
+const roundPause = 100 * time.Millisecond
+
+// Conn is a connection to a cluster. A call goes to the server that last answered, and moves on to
+// the others while it finds them unavailable, so every call must be safe to repeat.
+type Conn struct {
+	tls      *tls.Config
+	patience time.Duration
+
+	mu        sync.Mutex
+	addresses []string
+	servers   map[string]*server
+}
+
+// NewConn connects lazily. A call gives up after finding no server for as long as patience; with
+// zero it tries each server once.
+func NewConn(addresses []string, config *tls.Config, patience time.Duration) *Conn {
+	return &Conn{tls: config, patience: patience, addresses: slices.Clone(addresses), servers: map[string]*server{}}
+}
+
+// SetServers replaces the list of servers. A call under way is not disturbed.
+func (c *Conn) SetServers(addresses []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	kept := slices.DeleteFunc(c.addresses, func(address string) bool { return !slices.Contains(addresses, address) })
+	for _, address := range addresses {
+		if !slices.Contains(kept, address) {
+			kept = append(kept, address)
+		}
+	}
+	c.addresses = kept
+}
+
+// Close ends every call.
+func (c *Conn) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var errs []error
+	for _, s := range c.servers {
+		errs = append(errs, s.conn.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// Invoke makes a unary call.
+func (c *Conn) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
+	return c.Try(ctx, func(conn grpc.ClientConnInterface) error {
+		return conn.Invoke(ctx, method, request, response, options...)
+	})
+}
+
+// NewStream opens a stream. To follow a redirect, which comes as its first message, use Try.
+func (c *Conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (stream grpc.ClientStream, err error) {
+	err = c.Try(ctx, func(conn grpc.ClientConnInterface) (err error) {
+		stream, err = conn.NewStream(ctx, desc, method, options...)
+		return err
+	})
+	return stream, err
+}
+
+// Try runs call on one server after another, until it gives anything but Unavailable.
+func (c *Conn) Try(ctx context.Context, call func(grpc.ClientConnInterface) error) error {
+	deadline := time.Now().Add(c.patience)
+	failures := map[string]error{}
+	for {
+		tried := map[string]bool{}
+		for queue := c.order(); len(queue) > 0; {
+			address := queue[0]
+			if queue = queue[1:]; tried[address] {
+				continue
+			}
+			tried[address] = true
+			err := c.attempt(ctx, address, call)
+			if ctx.Err() != nil && err != nil && len(failures) > 0 {
+				return giveUp(failures)
+			}
+			if _, down := errors.AsType[unreachable](err); !down && status.Code(err) != codes.Unavailable {
+				c.prefer(address)
+				return Readable(err)
+			}
+			failures[address] = Readable(err)
+			if leader := errorInfo(err, reasonNotLeader).GetMetadata()[leaderKey]; leader != "" {
+				queue = append([]string{leader}, queue...)
+			}
+		}
+		if otherCluster(failures) || !time.Now().Before(deadline) || !watch.Sleep(ctx, roundPause) {
+			return giveUp(failures)
+		}
+	}
+}
+
+func (c *Conn) attempt(ctx context.Context, address string, call func(grpc.ClientConnInterface) error) error {
+	s, err := c.server(address)
+	if err != nil {
+		return err
+	}
+	if err := s.ready(ctx); err != nil {
+		return err
+	}
+	return call(s.conn)
+}
+
+func (c *Conn) server(address string) (*server, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.servers[address] == nil {
+		s, err := newServer(address, c.tls)
+		if err != nil {
+			return nil, err
+		}
+		c.servers[address] = s
+	}
+	return c.servers[address], nil
+}
+
+func (c *Conn) order() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.addresses)
+}
+
+func (c *Conn) prefer(address string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.addresses = slices.Insert(slices.DeleteFunc(c.addresses, func(other string) bool { return other == address }), 0, address)
+}
+
+// otherCluster reports whether every server belongs to another cluster, which waiting will not mend.
+func otherCluster(failures map[string]error) bool {
+	for _, err := range failures {
+		if !errors.Is(err, identity.ErrOtherCA) {
+			return false
+		}
+	}
+	return len(failures) > 0
+}
+
+func giveUp(failures map[string]error) error {
+	addresses := slices.Sorted(maps.Keys(failures))
+	if otherCluster(failures) {
+		return Readable(status.Errorf(codes.Unauthenticated,
+			"the server at %s has another CA than the token or credentials trust, so it is another cluster; check --server",
+			strings.Join(addresses, ", ")))
+	}
+	var causes []string
+	answered := false
+	for _, address := range addresses {
+		_, down := errors.AsType[unreachable](failures[address])
+		answered = answered || !down
+		causes = append(causes, address+": "+failures[address].Error())
+	}
+	if answered {
+		return Readable(status.Error(codes.Unavailable, strings.Join(causes, "; ")))
+	}
+	return Readable(status.Errorf(codes.Unavailable,
+		"no controller answers (%s); check the address, and that `controlplane-d run` is running", strings.Join(causes, "; ")))
+}

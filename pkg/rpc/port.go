@@ -1,0 +1,175 @@
+package rpc
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/peer"
+
+	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
+)
+
+const (
+	raftProtocol = "eyewall-raft/1"
+	// handshakeTimeout frees what a client that connects and says nothing would hold.
+	handshakeTimeout = 10 * time.Second
+	// acceptPause lets a shortage of file descriptors pass.
+	acceptPause = 100 * time.Millisecond
+)
+
+// Port is a controller's one TLS port. It sorts connections by protocol and by the client's role.
+type Port struct {
+	listener net.Listener
+	tls      *tls.Config
+
+	raft, hosts, operators *queue
+}
+
+// NewPort takes over a listener.
+func NewPort(listener net.Listener, config *tls.Config) *Port {
+	config = config.Clone()
+	config.NextProtos = []string{"h2", raftProtocol}
+	address := listener.Addr()
+	return &Port{listener: listener, tls: config, raft: newQueue(address), hosts: newQueue(address), operators: newQueue(address)}
+}
+
+// Raft accepts the raft connections of controllers.
+func (p *Port) Raft() net.Listener { return p.raft }
+
+// Hosts accepts the gRPC connections of nodes and of clients with no certificate. They are apart
+// from Operators so that they can have tighter limits.
+func (p *Port) Hosts() net.Listener { return p.hosts }
+
+// Operators accepts the gRPC connections of people, automation and controllers.
+func (p *Port) Operators() net.Listener { return p.operators }
+
+// Serve accepts connections until ctx ends. member says whether a controller may speak raft.
+func (p *Port) Serve(ctx context.Context, member func(identity.Identity) bool) {
+	var handshakes sync.WaitGroup
+	defer handshakes.Wait()
+	defer context.AfterFunc(ctx, func() { _ = p.listener.Close() })()
+	for {
+		raw, err := p.listener.Accept()
+		if err != nil {
+			if errors.Is(err, net.ErrClosed) || !watch.Sleep(ctx, acceptPause) {
+				return
+			}
+			continue
+		}
+		handshakes.Go(func() {
+			ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+			defer cancel()
+			conn := tls.Server(raw, p.tls)
+			if to := p.sort(ctx, conn, member); to == nil || !to.offer(ctx, conn) {
+				_ = raw.Close()
+			}
+		})
+	}
+}
+
+func (p *Port) sort(ctx context.Context, conn *tls.Conn, member func(identity.Identity) bool) *queue {
+	if conn.HandshakeContext(ctx) != nil {
+		return nil
+	}
+	client, err := identity.Peer(conn.ConnectionState())
+	switch {
+	case err != nil:
+		return nil
+	case conn.ConnectionState().NegotiatedProtocol == raftProtocol:
+		if client.Role == identity.Controller && member(client) {
+			return p.raft
+		}
+		return nil
+	case client.Role == identity.Anonymous || client.Role == identity.Node:
+		return p.hosts
+	}
+	return p.operators
+}
+
+// RaftDialer returns a function that opens a raft connection to a controller.
+func RaftDialer(config *tls.Config) func(ctx context.Context, address string) (net.Conn, error) {
+	dialer := &tls.Dialer{Config: config.Clone()}
+	dialer.Config.NextProtos = []string{raftProtocol}
+	return func(ctx context.Context, address string) (net.Conn, error) {
+		return dialer.DialContext(ctx, "tcp", address)
+	}
+}
+
+// ServerOptions fit a gRPC server to a Port's listeners and to the clients of this package.
+func ServerOptions() []grpc.ServerOption {
+	return []grpc.ServerOption{
+		grpc.Creds(shaken{credentials.NewTLS(nil)}),
+		grpc.ConnectionTimeout(handshakeTimeout),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: serverPing, Timeout: pingTimeout}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: serverPing / 2, PermitWithoutStream: true}),
+	}
+}
+
+// Peer returns who is on the other end of a call.
+func Peer(ctx context.Context) (identity.Identity, error) {
+	if p, ok := peer.FromContext(ctx); ok {
+		if info, ok := p.AuthInfo.(credentials.TLSInfo); ok {
+			return identity.Peer(info.State)
+		}
+	}
+	return identity.Identity{}, refusal.Unauthenticated.Errorf("the connection does not use TLS")
+}
+
+// shaken gives gRPC the state of a handshake that Port has made already.
+type shaken struct {
+	credentials.TransportCredentials
+}
+
+func (shaken) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	return conn, credentials.TLSInfo{
+		State:          conn.(*tls.Conn).ConnectionState(),
+		CommonAuthInfo: credentials.CommonAuthInfo{SecurityLevel: credentials.PrivacyAndIntegrity},
+	}, nil
+}
+
+// queue is a listener that is fed connections.
+type queue struct {
+	address net.Addr
+	conns   chan net.Conn
+	closed  chan struct{}
+	once    sync.Once
+}
+
+func newQueue(address net.Addr) *queue {
+	return &queue{address: address, conns: make(chan net.Conn), closed: make(chan struct{})}
+}
+
+func (q *queue) offer(ctx context.Context, conn net.Conn) bool {
+	select {
+	case q.conns <- conn:
+		return true
+	case <-q.closed:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+func (q *queue) Accept() (net.Conn, error) {
+	select {
+	case conn := <-q.conns:
+		return conn, nil
+	case <-q.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (q *queue) Close() error {
+	q.once.Do(func() { close(q.closed) })
+	return nil
+}
+
+func (q *queue) Addr() net.Addr { return q.address }

@@ -1,0 +1,222 @@
+package state
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+)
+
+// removedNodeMemory is how long a removed node is remembered. Ephemeral pools would otherwise grow
+// the state without end.
+const removedNodeMemory = 30 * 24 * time.Hour
+
+// SortedNodes returns every node, by name.
+func (s State) SortedNodes() []*storage.Node {
+	return slices.SortedFunc(maps.Values(s.GetNodes()), func(a, b *storage.Node) int { return strings.Compare(a.GetName(), b.GetName()) })
+}
+
+// Controllers returns the controllers in the order in which they joined.
+func (s State) Controllers() []*storage.Node {
+	var controllers []*storage.Node
+	for _, node := range s.GetNodes() {
+		if node.GetController() != nil {
+			controllers = append(controllers, node)
+		}
+	}
+	slices.SortFunc(controllers, func(a, b *storage.Node) int {
+		return cmp.Or(a.GetJoinTime().AsTime().Compare(b.GetJoinTime().AsTime()), strings.Compare(a.GetName(), b.GetName()))
+	})
+	return controllers
+}
+
+// ServerAddress returns the HOST:PORT of a controller's controlplane-d.
+func ServerAddress(node *storage.Node) string {
+	return net.JoinHostPort(node.GetAddresses()[0], strconv.Itoa(int(node.GetController().GetPort())))
+}
+
+// Servers returns the HOST:PORT of every controlplane-d.
+func (s State) Servers() []string {
+	var servers []string
+	for _, node := range s.Controllers() {
+		servers = append(servers, ServerAddress(node))
+	}
+	return servers
+}
+
+// Enrolled returns the record that an earlier join of the same host made, or nil.
+func (s State) Enrolled(candidate *storage.Node) *storage.Node {
+	node := s.GetNodes()[candidate.GetName()]
+	if node != nil && bytes.Equal(node.GetKeyHash(), candidate.GetKeyHash()) &&
+		slices.Equal(node.GetAddresses(), candidate.GetAddresses()) && node.GetRole() == candidate.GetRole() &&
+		bytes.Equal(node.GetController().GetKeyHash(), candidate.GetController().GetKeyHash()) {
+		return node
+	}
+	return nil
+}
+
+// Rivals returns the nodes that hold a candidate's name, its key or one of its addresses, by name.
+func (s State) Rivals(candidate *storage.Node) []*storage.Node {
+	var rivals []*storage.Node
+	for _, node := range s.GetNodes() {
+		if node.GetName() == candidate.GetName() || sharedAddress(node, candidate) != "" || bytes.Equal(node.GetKeyHash(), candidate.GetKeyHash()) {
+			rivals = append(rivals, node)
+		}
+	}
+	slices.SortFunc(rivals, func(a, b *storage.Node) int { return strings.Compare(a.GetName(), b.GetName()) })
+	return rivals
+}
+
+func sharedAddress(a, b *storage.Node) string {
+	for _, address := range a.GetAddresses() {
+		if slices.Contains(b.GetAddresses(), address) {
+			return address
+		}
+	}
+	return ""
+}
+
+// CheckEnrolment refuses a new node that its token, the other nodes or the pod range do not allow.
+func (s State) CheckEnrolment(enroll *storage.EnrollNode, now time.Time) error {
+	node := enroll.GetNode()
+	token := s.GetJoinTokens()[node.GetJoinTokenId()]
+	if token == nil {
+		return refusal.Unauthenticated.Errorf("wrong token: the join token is unknown to this cluster")
+	}
+	if err := CheckToken(token, node.GetRole(), now); err != nil {
+		return err
+	}
+	if enroll.GetRevision() != s.GetRevision() {
+		return refusal.Unavailable.Errorf("the config changed during the join; try again")
+	}
+	rivals := s.Rivals(node)
+	for _, rival := range rivals {
+		switch {
+		case bytes.Equal(rival.GetKeyHash(), node.GetKeyHash()):
+			return refusal.Exists.Errorf("this host is enrolled already, as %s at %s; join with that --name and --address, or run `nodelet leave` first",
+				rival.GetName(), strings.Join(rival.GetAddresses(), ","))
+		case slices.Contains(enroll.GetReplaces(), rival.GetId()) && rival.GetController() == nil:
+		case rival.GetName() == node.GetName():
+			return refusal.Exists.Errorf("the name %s is already held by another host, at %s; choose another with --name, or remove that node first",
+				node.GetName(), strings.Join(rival.GetAddresses(), ","))
+		default:
+			return refusal.Exists.Errorf("the address %s is already held by another host, %s; choose another with --address, or remove that node first",
+				sharedAddress(rival, node), rival.GetName())
+		}
+	}
+	if len(s.GetNodes())-len(rivals) >= int(enroll.GetMaxNodes()) {
+		return refusal.Precondition.Errorf("the pod network has no room for another node: network.podCIDR and the provider allow %d; remove a node first", enroll.GetMaxNodes())
+	}
+	return nil
+}
+
+// enrollNode returns the node's ID.
+func (s State) enrollNode(c *storage.Command, enroll *storage.EnrollNode) (string, error) {
+	if earlier := s.Enrolled(enroll.GetNode()); earlier != nil {
+		return earlier.GetId(), nil
+	}
+	if err := s.CheckEnrolment(enroll, c.GetTime().AsTime()); err != nil {
+		return "", err
+	}
+	node := shallow(enroll.GetNode())
+	for _, rival := range s.Rivals(node) {
+		s.bury(c, rival, "the new host "+node.GetName()+" took its place")
+	}
+	node.JoinTime, node.Subnet = c.GetTime(), s.freeSubnet(node.GetName(), enroll.GetMaxNodes())
+	s.Nodes = with(s.GetNodes(), node.GetName(), node)
+
+	token := shallow(s.GetJoinTokens()[node.GetJoinTokenId()])
+	token.Uses++
+	s.JoinTokens = with(s.GetJoinTokens(), token.GetId(), token)
+	return node.GetId(), nil
+}
+
+// freeSubnet prefers the subnet that the name last had, then one that no removed node had, whose
+// pods may still be running somewhere.
+func (s State) freeSubnet(name string, count uint32) uint32 {
+	taken, tainted := map[uint32]bool{}, map[uint32]bool{}
+	for _, node := range s.GetNodes() {
+		taken[node.GetSubnet()] = true
+	}
+	var namesake *storage.RemovedNode
+	for _, id := range slices.Sorted(maps.Keys(s.GetRemovedNodes())) {
+		removed := s.GetRemovedNodes()[id]
+		tainted[removed.GetSubnet()] = true
+		if removed.GetName() == name && (namesake == nil || removed.GetRemoveTime().AsTime().After(namesake.GetRemoveTime().AsTime())) {
+			namesake = removed
+		}
+	}
+	if namesake != nil && !taken[namesake.GetSubnet()] {
+		return namesake.GetSubnet()
+	}
+	fallback := count
+	for subnet := range count {
+		if !taken[subnet] && !tainted[subnet] {
+			return subnet
+		}
+		if !taken[subnet] {
+			fallback = min(fallback, subnet)
+		}
+	}
+	return fallback
+}
+
+func (s State) node(name, id string) (*storage.Node, error) {
+	node := s.GetNodes()[name]
+	if node == nil || node.GetId() != id {
+		return nil, refusal.NotFound.Errorf("the node %s is not in the cluster", name)
+	}
+	return node, nil
+}
+
+func (s State) removeNode(c *storage.Command, remove *storage.RemoveNode) error {
+	node, err := s.node(remove.GetName(), remove.GetId())
+	if err != nil {
+		return err
+	}
+	if node.GetController() != nil {
+		return refusal.Precondition.Errorf("%s is a controller; only a worker can leave", node.GetName())
+	}
+	s.bury(c, node, remove.GetReason())
+	return nil
+}
+
+func (s State) bury(c *storage.Command, node *storage.Node, reason string) {
+	s.Nodes = without(s.GetNodes(), func(name string, _ *storage.Node) bool { return name == node.GetName() })
+	longAgo := c.GetTime().AsTime().Add(-removedNodeMemory)
+	kept := without(s.GetRemovedNodes(), func(_ string, old *storage.RemovedNode) bool {
+		return old.GetRemoveTime().AsTime().Before(longAgo)
+	})
+	s.RemovedNodes = with(kept, node.GetId(), &storage.RemovedNode{
+		Name: node.GetName(), RemoveTime: c.GetTime(), Reason: reason, Subnet: node.GetSubnet(),
+	})
+}
+
+func (s State) updateController(update *storage.UpdateController) error {
+	node, err := s.node(update.GetName(), update.GetId())
+	if err != nil {
+		return err
+	}
+	if node.GetController() == nil || update.GetController() == nil {
+		return refusal.Precondition.Errorf("%s is not a controller", node.GetName())
+	}
+	node = shallow(node)
+	node.Controller = update.GetController()
+	s.Nodes = with(s.GetNodes(), node.GetName(), node)
+	return nil
+}
+
+func (s State) setApplier(name string) error {
+	if s.GetNodes()[name].GetController() == nil {
+		return refusal.Precondition.Errorf("%s is not a controller", name)
+	}
+	s.Applier = name
+	return nil
+}

@@ -1,0 +1,176 @@
+package state
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+const (
+	keptOperations = 100
+	// maxUnfinished stops a script from piling changes on a cluster that cannot take them.
+	maxUnfinished = 32
+)
+
+// Operation returns the operation with this ID, or nil.
+func (s State) Operation(id uint32) *storage.Operation {
+	for _, op := range s.GetOperations() {
+		if op.GetId() == id {
+			return op
+		}
+	}
+	return nil
+}
+
+// Unfinished returns the operations that have not ended, oldest first.
+func (s State) Unfinished() []*storage.Operation {
+	return slices.DeleteFunc(slices.Clone(s.GetOperations()), func(op *storage.Operation) bool { return op.GetEndTime() != nil })
+}
+
+// Blocker returns the operation for which op must wait, or nil.
+func (s State) Blocker(op *storage.Operation) *storage.Operation {
+	for _, other := range s.Unfinished() {
+		if op.GetExclusive() && other.GetExclusive() && other.GetId() < op.GetId() {
+			return other
+		}
+	}
+	return nil
+}
+
+// CurrentPhase returns the phase that an operation is in.
+func CurrentPhase(op *storage.Operation) *storage.Phase { return op.GetPhases()[op.GetPhase()] }
+
+func (s State) addOperation(c *storage.Command, planned *storage.Operation) (uint32, error) {
+	if len(planned.GetPhases()) == 0 {
+		return 0, refusal.Invalid.Errorf("an operation needs a phase")
+	}
+	if unfinished := s.Unfinished(); len(unfinished) >= maxUnfinished {
+		return 0, refusal.Precondition.Errorf("%d operations are waiting already; `ctl status` shows what holds up the first", len(unfinished))
+	}
+	op := shallow(planned)
+	op.Id, op.Actor, op.CreateTime = 1, c.GetActor(), c.GetTime()
+	if all := s.GetOperations(); len(all) > 0 {
+		op.Id = all[len(all)-1].GetId() + 1
+	}
+	op.State = pb.OperationState_OPERATION_STATE_RUNNING
+	if s.Blocker(op) != nil {
+		op.State = pb.OperationState_OPERATION_STATE_QUEUED
+	}
+	s.Operations = slices.DeleteFunc(append(slices.Clone(s.GetOperations()), op), func(old *storage.Operation) bool {
+		return old.GetEndTime() != nil && old.GetId()+keptOperations <= op.GetId()
+	})
+	return op.GetId(), nil
+}
+
+// edit puts a copy of an operation in its place and returns it.
+func (s State) edit(op *storage.Operation) *storage.Operation {
+	i := slices.Index(s.GetOperations(), op)
+	s.Operations = slices.Clone(s.GetOperations())
+	s.Operations[i] = shallow(op)
+	s.Operations[i].Steps++
+	return s.Operations[i]
+}
+
+func (s State) stepOperation(c *storage.Command, step *storage.StepOperation) error {
+	op := s.Operation(step.GetId())
+	if op == nil || op.GetEndTime() != nil || op.GetSteps() != step.GetSteps() {
+		return refusal.Conflict.Errorf("operation %d has moved on", step.GetId())
+	}
+	if blocker := s.Blocker(op); blocker != nil {
+		return refusal.Conflict.Errorf("operation %d must wait for operation %d", op.GetId(), blocker.GetId())
+	}
+	op = s.edit(op)
+	reverting := op.GetState() == pb.OperationState_OPERATION_STATE_REVERTING
+
+	switch step := step.GetStep().(type) {
+	case *storage.StepOperation_Start_:
+		op.State, op.Failure = pb.OperationState_OPERATION_STATE_RUNNING, nil
+	case *storage.StepOperation_Move_:
+		s.move(op, step.Move, reverting)
+		op.Wave, op.WaveTime = step.Move.GetWave(), c.GetTime()
+	case *storage.StepOperation_EndPhase_:
+		op.Moved, op.AllMoved, op.Wave, op.WaveTime = nil, false, nil, nil
+		if reverting {
+			s.previousPhase(c, op)
+		} else {
+			op.Failure = cmp.Or(step.EndPhase.GetRefused(), op.GetFailure())
+			s.nextPhase(c, op)
+		}
+	case *storage.StepOperation_Revert:
+		op.State, op.Failure, op.Wave = pb.OperationState_OPERATION_STATE_REVERTING, step.Revert, nil
+		s.dropRevision(c, op)
+	case *storage.StepOperation_Pause:
+		op.State, op.Failure = pb.OperationState_OPERATION_STATE_PAUSED, step.Pause
+	default:
+		return refusal.Invalid.Errorf("the step is none that this release knows")
+	}
+	return nil
+}
+
+func (s State) move(op *storage.Operation, move *storage.StepOperation_Move, back bool) {
+	switch {
+	case move.GetAll():
+		op.Moved, op.AllMoved = nil, !back
+	case back:
+		moved := op.GetMoved()
+		if op.GetAllMoved() {
+			moved = slices.Sorted(maps.Keys(s.GetNodes()))
+		}
+		op.AllMoved = false
+		op.Moved = slices.DeleteFunc(slices.Clone(moved), func(name string) bool { return slices.Contains(move.GetNodes(), name) })
+	default:
+		op.Moved = slices.Compact(slices.Sorted(slices.Values(slices.Concat(op.GetMoved(), move.GetNodes()))))
+	}
+}
+
+// nextPhase makes the phase's target the cluster's. Nodes that were absent catch up from that.
+func (s State) nextPhase(c *storage.Command, op *storage.Operation) {
+	phase := shallow(CurrentPhase(op))
+	phase.Replaced = replacedBy(s.GetTarget(), phase.GetTarget())
+	op.Phases = slices.Clone(op.GetPhases())
+	op.Phases[op.GetPhase()] = phase
+	s.Target = Overlay(s.GetTarget(), phase.GetTarget())
+
+	switch {
+	case int(op.GetPhase())+1 < len(op.GetPhases()):
+		op.Phase++
+	case op.GetFailure() != nil:
+		op.State, op.EndTime = pb.OperationState_OPERATION_STATE_FAILED, c.GetTime()
+	default:
+		op.State, op.EndTime = pb.OperationState_OPERATION_STATE_SUCCEEDED, c.GetTime()
+	}
+}
+
+// previousPhase is the inverse of nextPhase. No node's target changes: all count as moved again, and
+// go back in the phase's own order.
+func (s State) previousPhase(c *storage.Command, op *storage.Operation) {
+	if op.GetPhase() == 0 || !op.GetPhases()[op.GetPhase()-1].GetRevertible() {
+		op.State, op.EndTime = pb.OperationState_OPERATION_STATE_REVERTED, c.GetTime()
+		return
+	}
+	op.Phase--
+	op.AllMoved = true
+	s.Target = Overlay(s.GetTarget(), CurrentPhase(op).GetReplaced())
+}
+
+// dropRevision makes the config what it was before op. The changes queued behind op contain its
+// mistake, so they are cancelled.
+func (s State) dropRevision(c *storage.Command, op *storage.Operation) {
+	if op.GetRevision() == 0 {
+		return
+	}
+	// Addons move last, so they still have the revision from before the operation.
+	s.Revision = s.GetTarget().GetRevisions().GetAddons()
+	for _, later := range s.Unfinished() {
+		if later.GetRevision() > op.GetRevision() {
+			later = s.edit(later)
+			later.State, later.EndTime = pb.OperationState_OPERATION_STATE_CANCELLED, c.GetTime()
+			later.Failure = &pb.Failure{Message: fmt.Sprintf("it builds on revision %d, which was reverted; make the change again", op.GetRevision())}
+		}
+	}
+}

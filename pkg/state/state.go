@@ -1,0 +1,139 @@
+// Package state is the replicated state and the commands that change it.
+//
+// A State is never modified: Apply returns a new one that shares what did not change. Apply reads
+// no clock and no randomness, and checks every precondition itself, so replicas agree.
+package state
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+)
+
+// Format is the newest format of snapshots and commands that this release reads, and the one it writes.
+const Format = 1
+
+// maxReceipts covers far more writes than can happen while one client retries.
+const maxReceipts = 1024
+
+// State is one version of the replicated state. Nothing reachable from it may be modified.
+type State struct{ *storage.State }
+
+// Empty returns the state of a replica that has heard nothing yet.
+func Empty() State { return State{&storage.State{Format: Format}} }
+
+// Exists reports whether s holds a cluster.
+func (s State) Exists() bool { return s.GetEpoch() > 0 }
+
+// Marshal returns a snapshot. Equal states give equal bytes.
+func (s State) Marshal() ([]byte, error) {
+	return proto.MarshalOptions{Deterministic: true}.Marshal(s.State)
+}
+
+// Unmarshal reads a snapshot.
+func Unmarshal(data []byte) (State, error) {
+	s := State{&storage.State{}}
+	if err := proto.Unmarshal(data, s.State); err != nil {
+		return State{}, fmt.Errorf("decode the state: %w", err)
+	}
+	return s, CheckFormat(s.GetFormat())
+}
+
+// CheckFormat refuses data that a newer release wrote.
+func CheckFormat(format uint32) error {
+	if format > Format {
+		return fmt.Errorf("the data has format %d and this release reads up to %d; run the newer release that wrote it", format, Format)
+	}
+	return nil
+}
+
+// Apply returns the state after a command, and the ID of what the command made, if anything.
+// A refused command changes nothing.
+func Apply(s State, command *storage.Command) (State, string, error) {
+	if result, done := s.Receipt(command.GetReceiptKey()); done {
+		return s, result, nil
+	}
+	next := State{shallow(s.State)}
+	result, err := next.apply(command)
+	if err != nil {
+		return s, "", err
+	}
+	next.Serial++
+	if key := command.GetReceiptKey(); key != "" {
+		kept := s.GetReceipts()[max(0, len(s.GetReceipts())-maxReceipts+1):]
+		next.Receipts = append(slices.Clip(kept), &storage.Receipt{Key: key, Result: result})
+	}
+	return next, result, nil
+}
+
+// apply may set the fields of s, which is a shallow copy, but must copy whatever they point to.
+func (s State) apply(c *storage.Command) (string, error) {
+	switch action := c.GetAction().(type) {
+	case *storage.Command_PutChunk:
+		return "", s.putChunk(action.PutChunk)
+	case *storage.Command_AddRevision:
+		return s.addRevision(c, action.AddRevision)
+	case *storage.Command_StepOperation:
+		return "", s.stepOperation(c, action.StepOperation)
+	case *storage.Command_CreateJoinToken:
+		return action.CreateJoinToken.GetId(), s.createJoinToken(c, action.CreateJoinToken)
+	case *storage.Command_RevokeJoinToken:
+		return "", s.revokeJoinToken(c, action.RevokeJoinToken.GetId())
+	case *storage.Command_EnrollNode:
+		return s.enrollNode(c, action.EnrollNode)
+	case *storage.Command_RemoveNode:
+		return "", s.removeNode(c, action.RemoveNode)
+	case *storage.Command_UpdateController:
+		return "", s.updateController(action.UpdateController)
+	case *storage.Command_SetApplier:
+		return "", s.setApplier(action.SetApplier.GetName())
+	default:
+		return "", refusal.Invalid.Errorf("the command has no action that this release knows")
+	}
+}
+
+// Receipt returns the result of the write with this key, if it has happened.
+func (s State) Receipt(key string) (result string, done bool) {
+	if key == "" {
+		return "", false
+	}
+	for _, receipt := range s.GetReceipts() {
+		if receipt.GetKey() == key {
+			return receipt.GetResult(), true
+		}
+	}
+	return "", false
+}
+
+// shallow copies a message but shares its maps, lists and submessages.
+func shallow[M proto.Message](m M) M {
+	from := m.ProtoReflect()
+	to := from.New()
+	from.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		to.Set(field, value)
+		return true
+	})
+	to.SetUnknown(from.GetUnknown())
+	return to.Interface().(M)
+}
+
+// with returns a copy of m that has one more entry.
+func with[K comparable, V any](m map[K]V, key K, value V) map[K]V {
+	next := make(map[K]V, len(m)+1)
+	maps.Copy(next, m)
+	next[key] = value
+	return next
+}
+
+// without returns a copy of m that lacks the entries for which drop is true.
+func without[K comparable, V any](m map[K]V, drop func(K, V) bool) map[K]V {
+	next := maps.Clone(m)
+	maps.DeleteFunc(next, drop)
+	return next
+}

@@ -1,0 +1,73 @@
+package state
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+)
+
+// The names of the keys. Each is an axis of the target.
+const (
+	EyewallCA         = "eyewall"
+	KubernetesCA      = "kubernetes"
+	EtcdCA            = "etcd"
+	AggregationCA     = "aggregation"
+	ServiceAccountKey = "service-account"
+	EncryptionKey     = "encryption"
+	BootstrapToken    = "bootstrap-token"
+)
+
+// TargetOf returns what a node should have: the cluster's target, but for the axes on which an
+// operation has moved that node.
+func (s State) TargetOf(node string) *storage.Target {
+	target := s.GetTarget()
+	for _, op := range s.GetOperations() {
+		if HasMoved(op, node) {
+			target = Overlay(target, CurrentPhase(op).GetTarget())
+		}
+	}
+	return target
+}
+
+// HasMoved reports whether a node has the target of the operation's current phase.
+func HasMoved(op *storage.Operation, node string) bool {
+	_, found := slices.BinarySearch(op.GetMoved(), node)
+	return found || op.GetAllMoved()
+}
+
+// Overlay returns base with the axes that top sets.
+func Overlay(base, top *storage.Target) *storage.Target {
+	if top == nil {
+		return base
+	}
+	under, over := numbers(base.GetRevisions()), numbers(top.GetRevisions())
+	for i := range under {
+		under[i] = cmp.Or(over[i], under[i])
+	}
+	keys := map[string]*storage.Trust{}
+	maps.Copy(keys, base.GetKeys())
+	maps.Copy(keys, top.GetKeys())
+	return &storage.Target{Revisions: revisions(under), Keys: keys}
+}
+
+// replacedBy returns the values that base has on the axes that top sets.
+func replacedBy(base, top *storage.Target) *storage.Target {
+	under := numbers(base.GetRevisions())
+	for i, moved := range numbers(top.GetRevisions()) {
+		if moved == 0 {
+			under[i] = 0
+		}
+	}
+	keys := without(base.GetKeys(), func(name string, _ *storage.Trust) bool { return top.GetKeys()[name] == nil })
+	return &storage.Target{Revisions: revisions(under), Keys: keys}
+}
+
+func numbers(r *storage.Revisions) []uint32 {
+	return []uint32{r.GetEtcd(), r.GetApiserver(), r.GetManagers(), r.GetKubelet(), r.GetAddons()}
+}
+
+func revisions(n []uint32) *storage.Revisions {
+	return &storage.Revisions{Etcd: n[0], Apiserver: n[1], Managers: n[2], Kubelet: n[3], Addons: n[4]}
+}

@@ -1,0 +1,76 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/hashicorp/raft"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+)
+
+// fsm applies raft's log to the state.
+type fsm struct {
+	state watch.Value[state.State]
+	// halted is set by an entry that this release cannot read. Skipping it would fork the replica,
+	// so nothing more is applied or snapshotted.
+	halted watch.Value[error]
+}
+
+type outcome struct {
+	result string
+	err    error
+}
+
+func (f *fsm) Apply(entry *raft.Log) any {
+	if err := f.halted.Get(); err != nil {
+		return outcome{err: err}
+	}
+	command := &storage.Command{}
+	if err := errors.Join(proto.Unmarshal(entry.Data, command), state.CheckFormat(command.GetFormat())); err != nil {
+		f.halted.Set(fmt.Errorf("cannot apply raft entry %d: %w", entry.Index, err))
+		return outcome{err: f.halted.Get()}
+	}
+	before := f.state.Get()
+	after, result, err := state.Apply(before, command)
+	if after != before {
+		f.state.Set(after)
+	}
+	return outcome{result, err}
+}
+
+func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return snapshot{f.state.Get()}, f.halted.Get() }
+
+func (f *fsm) Restore(source io.ReadCloser) error {
+	data, err := io.ReadAll(source)
+	if err != nil {
+		return fmt.Errorf("read a snapshot: %w", err)
+	}
+	restored, err := state.Unmarshal(data)
+	if err != nil {
+		f.halted.Set(fmt.Errorf("cannot read the raft snapshot: %w", err))
+		return err
+	}
+	f.state.Set(restored)
+	return nil
+}
+
+// snapshot needs no copy and no lock, because a state is never modified.
+type snapshot struct{ state state.State }
+
+func (s snapshot) Persist(sink raft.SnapshotSink) error {
+	data, err := s.state.Marshal()
+	if err == nil {
+		_, err = sink.Write(data)
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("write a snapshot: %w", err), sink.Cancel())
+	}
+	return sink.Close()
+}
+
+func (snapshot) Release() {}

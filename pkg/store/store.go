@@ -1,0 +1,153 @@
+// Package store replicates the state with raft. It is the only package that knows raft.
+//
+// A write that Apply acknowledged is on the disks of a majority.
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+)
+
+const (
+	// electionTimeout lets followers replace a dead leader in under two seconds, and still rides out
+	// the pauses of a small, busy host.
+	electionTimeout = 600 * time.Millisecond
+	// peerTimeout bounds one exchange with a peer. Raft scales it up for a large snapshot.
+	peerTimeout = 5 * time.Second
+	// snapshotEntries is low because writes are rare: with raft's default the log would hold
+	// years of dropped manifests and retired keys.
+	snapshotEntries = 256
+	keptSnapshots   = 2
+)
+
+// Options say where a replica lives.
+type Options struct {
+	Dir string
+	// ID is the controller's node ID, so a rebuilt host is never mistaken for the old one.
+	ID string
+	// Listener and Dial carry raft's traffic. They must have authenticated the peer as a controller.
+	Listener net.Listener
+	Dial     func(ctx context.Context, address string) (net.Conn, error)
+	Log      *slog.Logger
+}
+
+// Store is one replica.
+type Store struct {
+	id        string
+	fsm       *fsm
+	raft      *raft.Raft
+	logs      *raftboltdb.BoltStore
+	transport *raft.NetworkTransport
+	leader    watch.Value[Member]
+}
+
+// Open starts the replica in a directory. It never creates a cluster: an empty replica waits for a leader.
+func Open(options Options) (*Store, error) {
+	logger := hclog.FromStandardLogger(slog.NewLogLogger(options.Log.Handler(), slog.LevelWarn), &hclog.LoggerOptions{Name: "raft", Level: hclog.Warn})
+	snapshots, err := raft.NewFileSnapshotStoreWithLogger(options.Dir, keptSnapshots, logger)
+	if err != nil {
+		return nil, fmt.Errorf("open the snapshots in %s: %w", options.Dir, err)
+	}
+	logs, err := raftboltdb.NewBoltStore(filepath.Join(options.Dir, "log.db"))
+	if err != nil {
+		return nil, fmt.Errorf("open the raft log in %s: %w", options.Dir, err)
+	}
+	s := &Store{id: options.ID, fsm: &fsm{}, logs: logs}
+	s.fsm.state.Set(state.Empty())
+	s.transport = raft.NewNetworkTransportWithLogger(streamLayer{options.Listener, options.Dial}, 2, peerTimeout, logger)
+
+	config := raft.DefaultConfig()
+	config.LocalID, config.Logger = raft.ServerID(options.ID), logger
+	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = electionTimeout, electionTimeout, electionTimeout
+	config.SnapshotThreshold, config.TrailingLogs, config.SnapshotInterval = snapshotEntries, snapshotEntries, 30*time.Second
+	if s.raft, err = raft.NewRaft(config, s.fsm, logs, logs, snapshots, s.transport); err != nil {
+		err = fmt.Errorf("start raft in %s: %w", options.Dir, cmp.Or(s.fsm.halted.Get(), err))
+		return nil, errors.Join(err, s.transport.Close(), logs.Close())
+	}
+	return s, nil
+}
+
+// Close stops the replica.
+func (s *Store) Close() error {
+	return errors.Join(s.raft.Shutdown().Error(), s.transport.Close(), s.logs.Close())
+}
+
+// State returns this replica's state, which may lag. Call Verify first for one that does not.
+func (s *Store) State() state.State { return s.fsm.state.Get() }
+
+// Watch returns the state and a channel that closes when there is a newer one.
+func (s *Store) Watch() (state.State, <-chan struct{}) { return s.fsm.state.Watch() }
+
+// Apply stamps a command with the time, replicates it and returns its result. After an Unavailable
+// refusal the command may or may not have happened.
+func (s *Store) Apply(ctx context.Context, command *storage.Command) (string, error) {
+	command.Format, command.Time = state.Format, timestamppb.Now()
+	data, err := proto.Marshal(command)
+	if err != nil {
+		return "", fmt.Errorf("encode a command: %w", err)
+	}
+	future := s.raft.Apply(data, peerTimeout)
+	if err := await(ctx, future); err != nil {
+		return "", err
+	}
+	applied := future.Response().(outcome)
+	return applied.result, applied.err
+}
+
+// Verify returns once State holds every write acknowledged before the call. Only a leader can
+// promise that, and only during a term that Run has begun.
+func (s *Store) Verify(ctx context.Context) error {
+	for _, member := range s.Members() {
+		if !member.Voter {
+			// VerifyLeader counts the answers of non-voters towards the quorum.
+			return await(ctx, s.raft.Barrier(peerTimeout))
+		}
+	}
+	return await(ctx, s.raft.VerifyLeader())
+}
+
+// Snapshot writes a snapshot now.
+func (s *Store) Snapshot(ctx context.Context) error { return await(ctx, s.raft.Snapshot()) }
+
+// await waits for raft. Every future ends when leadership does, so the goroutine cannot outlive the store.
+func await(ctx context.Context, future raft.Future) error {
+	done := make(chan error, 1)
+	go func() { done <- future.Error() }()
+	select {
+	case err := <-done:
+		if err != nil {
+			return refusal.Unavailable.Errorf("the controllers could not agree: %v", err)
+		}
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+type streamLayer struct {
+	net.Listener
+	dial func(ctx context.Context, address string) (net.Conn, error)
+}
+
+func (l streamLayer) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	return l.dial(ctx, string(address))
+}
