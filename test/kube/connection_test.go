@@ -49,7 +49,8 @@ func (c *cluster) newFront(intercept func(http.ResponseWriter, *http.Request) bo
 			ConnState: func(_ net.Conn, state http.ConnState) {
 				if state == http.StateNew {
 					f.connections.Add(1)
-				} else if state == http.StateClosed {
+				}
+				if state == http.StateClosed {
 					f.connections.Add(-1)
 				}
 			},
