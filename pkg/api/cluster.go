@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/eyewall-k8s/eyewall/pkg/health"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
@@ -15,6 +16,9 @@ const maxPage = 500
 type clusterService struct {
 	pb.UnsafeClusterServiceServer
 	Options
+	// changing is held from a change's plan to its revision, so that none builds on a stale config
+	// and none's half-uploaded blobs are pruned by another.
+	changing sync.Mutex
 }
 
 func (*clusterService) GetVersion(context.Context, *pb.GetVersionRequest) (*pb.GetVersionResponse, error) {

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
@@ -12,8 +13,8 @@ import (
 
 // Decide asks the engine what an operation that has not ended does next.
 func (s *Survey) Decide(op *storage.Operation) operation.Decision {
-	view := operation.View{Now: s.Now, Since: s.Since, Addons: s.addons()}
 	phase := state.CurrentPhase(op)
+	view := operation.View{Now: s.Now, Since: s.Since, Addons: s.addons(phase.GetAddons())}
 	moved := state.Overlay(s.State.GetTarget(), phase.GetTarget())
 	for _, node := range s.Nodes {
 		seen := operation.Node{
@@ -34,7 +35,8 @@ func (s *Survey) Decide(op *storage.Operation) operation.Decision {
 	return operation.Next(s.State, op, view)
 }
 
-func (s *Survey) addons() (addons operation.Addons) {
+// addons counts a refusal only among the addons that changed, so an old one fails no later operation.
+func (s *Survey) addons(changed []string) (addons operation.Addons) {
 	if s.withoutKubernetes() {
 		return addons
 	}
@@ -52,7 +54,7 @@ func (s *Survey) addons() (addons operation.Addons) {
 	}
 	var refused []string
 	for _, addon := range seen.GetAddons() {
-		if addon.GetState() == pb.AddonState_ADDON_STATE_FAILED {
+		if addon.GetState() == pb.AddonState_ADDON_STATE_FAILED && slices.Contains(changed, addon.GetName()) {
 			refused = append(refused, "addon "+addon.GetName()+": "+addon.GetMessage())
 		}
 	}

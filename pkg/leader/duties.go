@@ -59,6 +59,24 @@ func (t *Term) noteStartedEtcd(survey *health.Survey) *storage.Command {
 	return nil
 }
 
+// forgetSilentNode removes an ephemeral worker that has vanished. The applier then deletes its Node.
+func (t *Term) forgetSilentNode(survey *health.Survey) *storage.Command {
+	cluster, err := t.Resolver.Newest(survey.State)
+	if err != nil {
+		return nil
+	}
+	for _, node := range survey.Nodes {
+		pool, _ := cluster.Pool(node.Record.GetPool())
+		if duration, silent := survey.SilentFor(&node, cluster); silent && duration >= pool.ForgetAfter.Std() && node.Presence == operation.Absent {
+			t.Log.Info("forgetting an ephemeral node", "node", node.Record.GetName(), "silentFor", pool.ForgetAfter.String())
+			return &storage.Command{Action: &storage.Command_RemoveNode{RemoveNode: &storage.RemoveNode{
+				Name: node.Record.GetName(), Id: node.Record.GetId(), Reason: "it was silent for " + pool.ForgetAfter.String() + " in an ephemeral pool",
+			}}}
+		}
+	}
+	return nil
+}
+
 func updateController(record *storage.Node, change func(*storage.Controller)) *storage.Command {
 	controller := proto.CloneOf(record.GetController())
 	change(controller)

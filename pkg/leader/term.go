@@ -60,7 +60,7 @@ func (t *Term) Run(ctx context.Context) {
 	defer loops.Wait()
 	loops.Go(func() {
 		t.loop(ctx, "steer the cluster", func(ctx context.Context, survey *health.Survey) error {
-			for _, duty := range []func(*health.Survey) *storage.Command{t.nameApplier, t.noteStartedEtcd, t.stepOperations} {
+			for _, duty := range []func(*health.Survey) *storage.Command{t.nameApplier, t.noteStartedEtcd, t.stepOperations, t.forgetSilentNode} {
 				if command := duty(survey); command != nil {
 					// The survey is out of date after a write, and the write brings the next one.
 					return t.propose(ctx, command)

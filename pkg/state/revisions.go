@@ -53,7 +53,7 @@ func (s State) addRevision(c *storage.Command, add *storage.AddRevision) (string
 	if err := s.CheckPools(add.GetPools()); err != nil {
 		return "", err
 	}
-	revision.CreateTime, revision.Actor = c.GetTime(), c.GetActor()
+	revision.CreateTime, revision.Actor, revision.Base = c.GetTime(), c.GetActor(), add.GetBase()
 	s.Revisions = with(s.GetRevisions(), revision.GetNumber(), revision)
 	s.Revision, s.LastRevision = revision.GetNumber(), revision.GetNumber()
 

@@ -3,12 +3,16 @@ package ctl
 import (
 	"encoding/json"
 	"io"
+	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/eyewall-k8s/eyewall/pkg/assets"
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/config/tfvars"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 )
 
@@ -41,6 +45,67 @@ func (a *app) configValidate() *cobra.Command {
 			return nil
 		}
 		return a.printCluster(cmd, cluster)
+	})
+}
+
+func (a *app) configImport() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "import FILE.tfvars", Short: "Print the cluster file for the variables of Typhoon's bootstrap module", Args: cli.Args(1),
+		Long: `Print the cluster file for a terraform.tfvars of poseidon/terraform-render-bootstrap. Absent variables
+take that module's defaults. Whatever has no counterpart is listed on standard error.`,
+		Example: "  ctl config import terraform.tfvars --kubernetes-version v1.34.3 > cluster.yaml",
+	}
+	version := cmd.Flags().String("kubernetes-version", "", "the version, if no image in the file names it")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		source := cmd.InOrStdin()
+		if args[0] != "-" {
+			file, err := os.Open(args[0])
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			source = file
+		}
+		data, err := io.ReadAll(io.LimitReader(source, config.MaxFileSize+1))
+		if err != nil {
+			return err
+		}
+		file, notes, err := tfvars.Import(args[0], data, *version)
+		if err != nil {
+			return err
+		}
+		for _, note := range notes {
+			cli.Printf(cmd.ErrOrStderr(), "note: %s\n", note)
+		}
+		_, err = cmd.OutOrStdout().Write(file)
+		return err
+	}
+	return cmd
+}
+
+func (a *app) render() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "render -f FILE --controller NAME=IP --out DIR", Short: "Write a cluster's assets, for hosts that run no nodelet", Args: cli.Args(0),
+		Long: `Write a cluster's assets offline. A second run into the same folder keeps the keys.
+
+  manifests/   what nodelet would apply, a folder per component
+  auth/        kubeconfig-admin and kubeconfig-kubelet
+  tls/         the authorities and the other keys
+  nodes/NAME/  the files that nodelet would put under that controller's /
+  owners/      for each controller, a tmpfiles.d file that gives those files to the pods' users`,
+		Example: "  ctl render -f cluster.yaml --controller c1=192.0.2.11 --out assets",
+	}
+	controllers := cmd.Flags().StringArray("controller", nil, "a controller as NAME=IP or NAME=IPv4,IPv6; repeatable")
+	out := cmd.Flags().String("out", "", "the folder to write")
+	cli.Require(cmd, "controller", "out")
+	return withCluster(cmd, func(cluster *config.Cluster) error {
+		notes, err := assets.Write(*out, cluster, *controllers, time.Now())
+		if err != nil {
+			return err
+		}
+		cli.Warn(cmd, notes)
+		cli.Printf(cmd.OutOrStdout(), "Wrote the assets of %s to %s. They hold every key of the cluster.\n", cluster.Name, *out)
+		return nil
 	})
 }
 

@@ -45,8 +45,9 @@ func Command() *cobra.Command {
 	root.PersistentFlags().StringVar(&a.servers, "server", "", "controllers as HOST:PORT, comma-separated, in place of those in the credentials")
 	a.format.AddTo(root)
 	root.AddCommand(
-		a.status(), a.wait(), a.images(), a.version(),
-		cli.Group("config", "Write, check and change the cluster file", a.configInit(), a.configValidate()),
+		a.status(), a.wait(), a.plan(), a.apply(), a.images(), a.render(), a.version(),
+		cli.Group("config", "Write, check and change the cluster file", a.configInit(), a.configValidate(), a.configImport(), a.configGet(), a.configSet()),
+		cli.Group("component", "Switch components and addons on and off", a.componentList(), a.componentEnable(), a.componentDisable()),
 		cli.Group("join-token", "Manage the tokens that enrol hosts", a.tokenCreate(), a.tokenList(), a.tokenRevoke()),
 		cli.Group("node", "Look at workers and controllers", a.nodeList(), a.nodeDescribe()),
 		cli.Group("kubeconfig", "Print a kubeconfig: say which", a.kubeconfigAdmin(), a.kubeconfigKubelet(), a.kubeconfigUser()),

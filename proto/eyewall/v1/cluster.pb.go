@@ -523,6 +523,307 @@ func (x *GetOperationResponse) GetOperation() *Operation {
 	return nil
 }
 
+type GetConfigRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetConfigRequest) Reset() {
+	*x = GetConfigRequest{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetConfigRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetConfigRequest) ProtoMessage() {}
+
+func (x *GetConfigRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetConfigRequest.ProtoReflect.Descriptor instead.
+func (*GetConfigRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{10}
+}
+
+type GetConfigResponse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Revision uint32                 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// A cluster file in JSON, with every default filled in.
+	File          string `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetConfigResponse) Reset() {
+	*x = GetConfigResponse{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetConfigResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetConfigResponse) ProtoMessage() {}
+
+func (x *GetConfigResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetConfigResponse.ProtoReflect.Descriptor instead.
+func (*GetConfigResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *GetConfigResponse) GetRevision() uint32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *GetConfigResponse) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
+type PlanChangeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Change        *Change                `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlanChangeRequest) Reset() {
+	*x = PlanChangeRequest{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlanChangeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlanChangeRequest) ProtoMessage() {}
+
+func (x *PlanChangeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlanChangeRequest.ProtoReflect.Descriptor instead.
+func (*PlanChangeRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *PlanChangeRequest) GetChange() *Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+type PlanChangeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Plan          *Plan                  `protobuf:"bytes,1,opt,name=plan,proto3" json:"plan,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlanChangeResponse) Reset() {
+	*x = PlanChangeResponse{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlanChangeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlanChangeResponse) ProtoMessage() {}
+
+func (x *PlanChangeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlanChangeResponse.ProtoReflect.Descriptor instead.
+func (*PlanChangeResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *PlanChangeResponse) GetPlan() *Plan {
+	if x != nil {
+		return x.Plan
+	}
+	return nil
+}
+
+type ApplyChangeRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Change    *Change                `protobuf:"bytes,2,opt,name=change,proto3" json:"change,omitempty"`
+	// Refuse, with ABORTED, unless this is the newest revision. Absent means any.
+	IfRevision uint32 `protobuf:"varint,3,opt,name=if_revision,json=ifRevision,proto3" json:"if_revision,omitempty"`
+	// Go ahead although the plan has conflicts.
+	ForceConflicts bool `protobuf:"varint,4,opt,name=force_conflicts,json=forceConflicts,proto3" json:"force_conflicts,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *ApplyChangeRequest) Reset() {
+	*x = ApplyChangeRequest{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApplyChangeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApplyChangeRequest) ProtoMessage() {}
+
+func (x *ApplyChangeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApplyChangeRequest.ProtoReflect.Descriptor instead.
+func (*ApplyChangeRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ApplyChangeRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *ApplyChangeRequest) GetChange() *Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+func (x *ApplyChangeRequest) GetIfRevision() uint32 {
+	if x != nil {
+		return x.IfRevision
+	}
+	return 0
+}
+
+func (x *ApplyChangeRequest) GetForceConflicts() bool {
+	if x != nil {
+		return x.ForceConflicts
+	}
+	return false
+}
+
+type ApplyChangeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent when the change changes nothing. No revision is made then.
+	Operation *Operation `protobuf:"bytes,1,opt,name=operation,proto3" json:"operation,omitempty"`
+	// The newest revision after the call.
+	Revision      uint32 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApplyChangeResponse) Reset() {
+	*x = ApplyChangeResponse{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApplyChangeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApplyChangeResponse) ProtoMessage() {}
+
+func (x *ApplyChangeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApplyChangeResponse.ProtoReflect.Descriptor instead.
+func (*ApplyChangeResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ApplyChangeResponse) GetOperation() *Operation {
+	if x != nil {
+		return x.Operation
+	}
+	return nil
+}
+
+func (x *ApplyChangeResponse) GetRevision() uint32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 // JoinToken describes a token that enrols hosts. It never holds the secret.
 type JoinToken struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -543,7 +844,7 @@ type JoinToken struct {
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[10]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -555,7 +856,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[10]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -568,7 +869,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{10}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *JoinToken) GetId() string {
@@ -648,7 +949,7 @@ type CreateJoinTokenRequest struct {
 
 func (x *CreateJoinTokenRequest) Reset() {
 	*x = CreateJoinTokenRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[11]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -660,7 +961,7 @@ func (x *CreateJoinTokenRequest) String() string {
 func (*CreateJoinTokenRequest) ProtoMessage() {}
 
 func (x *CreateJoinTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[11]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -673,7 +974,7 @@ func (x *CreateJoinTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateJoinTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateJoinTokenRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{11}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CreateJoinTokenRequest) GetRequestId() string {
@@ -758,7 +1059,7 @@ type CreateJoinTokenResponse struct {
 
 func (x *CreateJoinTokenResponse) Reset() {
 	*x = CreateJoinTokenResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[12]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -770,7 +1071,7 @@ func (x *CreateJoinTokenResponse) String() string {
 func (*CreateJoinTokenResponse) ProtoMessage() {}
 
 func (x *CreateJoinTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[12]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -783,7 +1084,7 @@ func (x *CreateJoinTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateJoinTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateJoinTokenResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{12}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CreateJoinTokenResponse) GetToken() string {
@@ -819,7 +1120,7 @@ type ListJoinTokensRequest struct {
 
 func (x *ListJoinTokensRequest) Reset() {
 	*x = ListJoinTokensRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[13]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +1132,7 @@ func (x *ListJoinTokensRequest) String() string {
 func (*ListJoinTokensRequest) ProtoMessage() {}
 
 func (x *ListJoinTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[13]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +1145,7 @@ func (x *ListJoinTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJoinTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListJoinTokensRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{13}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListJoinTokensRequest) GetPageSize() uint32 {
@@ -873,7 +1174,7 @@ type ListJoinTokensResponse struct {
 
 func (x *ListJoinTokensResponse) Reset() {
 	*x = ListJoinTokensResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[14]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -885,7 +1186,7 @@ func (x *ListJoinTokensResponse) String() string {
 func (*ListJoinTokensResponse) ProtoMessage() {}
 
 func (x *ListJoinTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[14]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -898,7 +1199,7 @@ func (x *ListJoinTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJoinTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListJoinTokensResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{14}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListJoinTokensResponse) GetJoinTokens() []*JoinToken {
@@ -924,7 +1225,7 @@ type RevokeJoinTokenRequest struct {
 
 func (x *RevokeJoinTokenRequest) Reset() {
 	*x = RevokeJoinTokenRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[15]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -936,7 +1237,7 @@ func (x *RevokeJoinTokenRequest) String() string {
 func (*RevokeJoinTokenRequest) ProtoMessage() {}
 
 func (x *RevokeJoinTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[15]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -949,7 +1250,7 @@ func (x *RevokeJoinTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeJoinTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeJoinTokenRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{15}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RevokeJoinTokenRequest) GetId() string {
@@ -969,7 +1270,7 @@ type RevokeJoinTokenResponse struct {
 
 func (x *RevokeJoinTokenResponse) Reset() {
 	*x = RevokeJoinTokenResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[16]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -981,7 +1282,7 @@ func (x *RevokeJoinTokenResponse) String() string {
 func (*RevokeJoinTokenResponse) ProtoMessage() {}
 
 func (x *RevokeJoinTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[16]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -994,7 +1295,7 @@ func (x *RevokeJoinTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeJoinTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeJoinTokenResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{16}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RevokeJoinTokenResponse) GetNodes() []string {
@@ -1019,7 +1320,7 @@ type IssueKubernetesCredentialRequest struct {
 
 func (x *IssueKubernetesCredentialRequest) Reset() {
 	*x = IssueKubernetesCredentialRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[17]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1031,7 +1332,7 @@ func (x *IssueKubernetesCredentialRequest) String() string {
 func (*IssueKubernetesCredentialRequest) ProtoMessage() {}
 
 func (x *IssueKubernetesCredentialRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[17]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1044,7 +1345,7 @@ func (x *IssueKubernetesCredentialRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssueKubernetesCredentialRequest.ProtoReflect.Descriptor instead.
 func (*IssueKubernetesCredentialRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{17}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *IssueKubernetesCredentialRequest) GetKind() CredentialKind {
@@ -1100,7 +1401,7 @@ type IssueKubernetesCredentialResponse struct {
 
 func (x *IssueKubernetesCredentialResponse) Reset() {
 	*x = IssueKubernetesCredentialResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[18]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1112,7 +1413,7 @@ func (x *IssueKubernetesCredentialResponse) String() string {
 func (*IssueKubernetesCredentialResponse) ProtoMessage() {}
 
 func (x *IssueKubernetesCredentialResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[18]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1125,7 +1426,7 @@ func (x *IssueKubernetesCredentialResponse) ProtoReflect() protoreflect.Message 
 
 // Deprecated: Use IssueKubernetesCredentialResponse.ProtoReflect.Descriptor instead.
 func (*IssueKubernetesCredentialResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{18}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *IssueKubernetesCredentialResponse) GetCluster() string {
@@ -1175,7 +1476,7 @@ var File_eyewall_v1_cluster_proto protoreflect.FileDescriptor
 const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"\x18eyewall/v1/cluster.proto\x12\n" +
-	"eyewall.v1\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x17eyewall/v1/status.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x13\n" +
+	"eyewall.v1\x1a\x17eyewall/v1/change.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x17eyewall/v1/status.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x13\n" +
 	"\x11GetVersionRequest\".\n" +
 	"\x12GetVersionResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\"\x12\n" +
@@ -1196,7 +1497,25 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\x13GetOperationRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\"K\n" +
 	"\x14GetOperationResponse\x123\n" +
-	"\toperation\x18\x01 \x01(\v2\x15.eyewall.v1.OperationR\toperation\"\x98\x02\n" +
+	"\toperation\x18\x01 \x01(\v2\x15.eyewall.v1.OperationR\toperation\"\x12\n" +
+	"\x10GetConfigRequest\"H\n" +
+	"\x11GetConfigResponse\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\rR\brevision\x12\x17\n" +
+	"\x04file\x18\x02 \x01(\tB\x03\x80\x01\x01R\x04file\"?\n" +
+	"\x11PlanChangeRequest\x12*\n" +
+	"\x06change\x18\x01 \x01(\v2\x12.eyewall.v1.ChangeR\x06change\":\n" +
+	"\x12PlanChangeResponse\x12$\n" +
+	"\x04plan\x18\x01 \x01(\v2\x10.eyewall.v1.PlanR\x04plan\"\xa9\x01\n" +
+	"\x12ApplyChangeRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12*\n" +
+	"\x06change\x18\x02 \x01(\v2\x12.eyewall.v1.ChangeR\x06change\x12\x1f\n" +
+	"\vif_revision\x18\x03 \x01(\rR\n" +
+	"ifRevision\x12'\n" +
+	"\x0fforce_conflicts\x18\x04 \x01(\bR\x0eforceConflicts\"f\n" +
+	"\x13ApplyChangeResponse\x123\n" +
+	"\toperation\x18\x01 \x01(\v2\x15.eyewall.v1.OperationR\toperation\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\rR\brevision\"\x98\x02\n" +
 	"\tJoinToken\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12(\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x14.eyewall.v1.NodeRoleR\x04role\x12\x12\n" +
@@ -1252,14 +1571,18 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\x1bCREDENTIAL_KIND_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15CREDENTIAL_KIND_ADMIN\x10\x01\x12\x1b\n" +
 	"\x17CREDENTIAL_KIND_KUBELET\x10\x02\x12\x18\n" +
-	"\x14CREDENTIAL_KIND_USER\x10\x032\x93\x06\n" +
+	"\x14CREDENTIAL_KIND_USER\x10\x032\xfa\a\n" +
 	"\x0eClusterService\x12K\n" +
 	"\n" +
 	"GetVersion\x12\x1d.eyewall.v1.GetVersionRequest\x1a\x1e.eyewall.v1.GetVersionResponse\x12H\n" +
 	"\tGetStatus\x12\x1c.eyewall.v1.GetStatusRequest\x1a\x1d.eyewall.v1.GetStatusResponse\x12H\n" +
 	"\tListNodes\x12\x1c.eyewall.v1.ListNodesRequest\x1a\x1d.eyewall.v1.ListNodesResponse\x12B\n" +
 	"\aGetNode\x12\x1a.eyewall.v1.GetNodeRequest\x1a\x1b.eyewall.v1.GetNodeResponse\x12Q\n" +
-	"\fGetOperation\x12\x1f.eyewall.v1.GetOperationRequest\x1a .eyewall.v1.GetOperationResponse\x12Z\n" +
+	"\fGetOperation\x12\x1f.eyewall.v1.GetOperationRequest\x1a .eyewall.v1.GetOperationResponse\x12H\n" +
+	"\tGetConfig\x12\x1c.eyewall.v1.GetConfigRequest\x1a\x1d.eyewall.v1.GetConfigResponse\x12K\n" +
+	"\n" +
+	"PlanChange\x12\x1d.eyewall.v1.PlanChangeRequest\x1a\x1e.eyewall.v1.PlanChangeResponse\x12N\n" +
+	"\vApplyChange\x12\x1e.eyewall.v1.ApplyChangeRequest\x1a\x1f.eyewall.v1.ApplyChangeResponse\x12Z\n" +
 	"\x0fCreateJoinToken\x12\".eyewall.v1.CreateJoinTokenRequest\x1a#.eyewall.v1.CreateJoinTokenResponse\x12W\n" +
 	"\x0eListJoinTokens\x12!.eyewall.v1.ListJoinTokensRequest\x1a\".eyewall.v1.ListJoinTokensResponse\x12Z\n" +
 	"\x0fRevokeJoinToken\x12\".eyewall.v1.RevokeJoinTokenRequest\x1a#.eyewall.v1.RevokeJoinTokenResponse\x12x\n" +
@@ -1278,7 +1601,7 @@ func file_eyewall_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_eyewall_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_eyewall_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_eyewall_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_eyewall_v1_cluster_proto_goTypes = []any{
 	(CredentialKind)(0),                       // 0: eyewall.v1.CredentialKind
 	(*GetVersionRequest)(nil),                 // 1: eyewall.v1.GetVersionRequest
@@ -1291,59 +1614,77 @@ var file_eyewall_v1_cluster_proto_goTypes = []any{
 	(*GetNodeResponse)(nil),                   // 8: eyewall.v1.GetNodeResponse
 	(*GetOperationRequest)(nil),               // 9: eyewall.v1.GetOperationRequest
 	(*GetOperationResponse)(nil),              // 10: eyewall.v1.GetOperationResponse
-	(*JoinToken)(nil),                         // 11: eyewall.v1.JoinToken
-	(*CreateJoinTokenRequest)(nil),            // 12: eyewall.v1.CreateJoinTokenRequest
-	(*CreateJoinTokenResponse)(nil),           // 13: eyewall.v1.CreateJoinTokenResponse
-	(*ListJoinTokensRequest)(nil),             // 14: eyewall.v1.ListJoinTokensRequest
-	(*ListJoinTokensResponse)(nil),            // 15: eyewall.v1.ListJoinTokensResponse
-	(*RevokeJoinTokenRequest)(nil),            // 16: eyewall.v1.RevokeJoinTokenRequest
-	(*RevokeJoinTokenResponse)(nil),           // 17: eyewall.v1.RevokeJoinTokenResponse
-	(*IssueKubernetesCredentialRequest)(nil),  // 18: eyewall.v1.IssueKubernetesCredentialRequest
-	(*IssueKubernetesCredentialResponse)(nil), // 19: eyewall.v1.IssueKubernetesCredentialResponse
-	(*Status)(nil),                            // 20: eyewall.v1.Status
-	(*Node)(nil),                              // 21: eyewall.v1.Node
-	(*Operation)(nil),                         // 22: eyewall.v1.Operation
-	(NodeRole)(0),                             // 23: eyewall.v1.NodeRole
-	(*timestamppb.Timestamp)(nil),             // 24: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),               // 25: google.protobuf.Duration
+	(*GetConfigRequest)(nil),                  // 11: eyewall.v1.GetConfigRequest
+	(*GetConfigResponse)(nil),                 // 12: eyewall.v1.GetConfigResponse
+	(*PlanChangeRequest)(nil),                 // 13: eyewall.v1.PlanChangeRequest
+	(*PlanChangeResponse)(nil),                // 14: eyewall.v1.PlanChangeResponse
+	(*ApplyChangeRequest)(nil),                // 15: eyewall.v1.ApplyChangeRequest
+	(*ApplyChangeResponse)(nil),               // 16: eyewall.v1.ApplyChangeResponse
+	(*JoinToken)(nil),                         // 17: eyewall.v1.JoinToken
+	(*CreateJoinTokenRequest)(nil),            // 18: eyewall.v1.CreateJoinTokenRequest
+	(*CreateJoinTokenResponse)(nil),           // 19: eyewall.v1.CreateJoinTokenResponse
+	(*ListJoinTokensRequest)(nil),             // 20: eyewall.v1.ListJoinTokensRequest
+	(*ListJoinTokensResponse)(nil),            // 21: eyewall.v1.ListJoinTokensResponse
+	(*RevokeJoinTokenRequest)(nil),            // 22: eyewall.v1.RevokeJoinTokenRequest
+	(*RevokeJoinTokenResponse)(nil),           // 23: eyewall.v1.RevokeJoinTokenResponse
+	(*IssueKubernetesCredentialRequest)(nil),  // 24: eyewall.v1.IssueKubernetesCredentialRequest
+	(*IssueKubernetesCredentialResponse)(nil), // 25: eyewall.v1.IssueKubernetesCredentialResponse
+	(*Status)(nil),                            // 26: eyewall.v1.Status
+	(*Node)(nil),                              // 27: eyewall.v1.Node
+	(*Operation)(nil),                         // 28: eyewall.v1.Operation
+	(*Change)(nil),                            // 29: eyewall.v1.Change
+	(*Plan)(nil),                              // 30: eyewall.v1.Plan
+	(NodeRole)(0),                             // 31: eyewall.v1.NodeRole
+	(*timestamppb.Timestamp)(nil),             // 32: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),               // 33: google.protobuf.Duration
 }
 var file_eyewall_v1_cluster_proto_depIdxs = []int32{
-	20, // 0: eyewall.v1.GetStatusResponse.status:type_name -> eyewall.v1.Status
-	21, // 1: eyewall.v1.ListNodesResponse.nodes:type_name -> eyewall.v1.Node
-	21, // 2: eyewall.v1.GetNodeResponse.node:type_name -> eyewall.v1.Node
-	22, // 3: eyewall.v1.GetOperationResponse.operation:type_name -> eyewall.v1.Operation
-	23, // 4: eyewall.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
-	24, // 5: eyewall.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
-	24, // 6: eyewall.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
-	23, // 7: eyewall.v1.CreateJoinTokenRequest.role:type_name -> eyewall.v1.NodeRole
-	25, // 8: eyewall.v1.CreateJoinTokenRequest.ttl:type_name -> google.protobuf.Duration
-	11, // 9: eyewall.v1.CreateJoinTokenResponse.join_token:type_name -> eyewall.v1.JoinToken
-	11, // 10: eyewall.v1.ListJoinTokensResponse.join_tokens:type_name -> eyewall.v1.JoinToken
-	0,  // 11: eyewall.v1.IssueKubernetesCredentialRequest.kind:type_name -> eyewall.v1.CredentialKind
-	25, // 12: eyewall.v1.IssueKubernetesCredentialRequest.ttl:type_name -> google.protobuf.Duration
-	1,  // 13: eyewall.v1.ClusterService.GetVersion:input_type -> eyewall.v1.GetVersionRequest
-	3,  // 14: eyewall.v1.ClusterService.GetStatus:input_type -> eyewall.v1.GetStatusRequest
-	5,  // 15: eyewall.v1.ClusterService.ListNodes:input_type -> eyewall.v1.ListNodesRequest
-	7,  // 16: eyewall.v1.ClusterService.GetNode:input_type -> eyewall.v1.GetNodeRequest
-	9,  // 17: eyewall.v1.ClusterService.GetOperation:input_type -> eyewall.v1.GetOperationRequest
-	12, // 18: eyewall.v1.ClusterService.CreateJoinToken:input_type -> eyewall.v1.CreateJoinTokenRequest
-	14, // 19: eyewall.v1.ClusterService.ListJoinTokens:input_type -> eyewall.v1.ListJoinTokensRequest
-	16, // 20: eyewall.v1.ClusterService.RevokeJoinToken:input_type -> eyewall.v1.RevokeJoinTokenRequest
-	18, // 21: eyewall.v1.ClusterService.IssueKubernetesCredential:input_type -> eyewall.v1.IssueKubernetesCredentialRequest
-	2,  // 22: eyewall.v1.ClusterService.GetVersion:output_type -> eyewall.v1.GetVersionResponse
-	4,  // 23: eyewall.v1.ClusterService.GetStatus:output_type -> eyewall.v1.GetStatusResponse
-	6,  // 24: eyewall.v1.ClusterService.ListNodes:output_type -> eyewall.v1.ListNodesResponse
-	8,  // 25: eyewall.v1.ClusterService.GetNode:output_type -> eyewall.v1.GetNodeResponse
-	10, // 26: eyewall.v1.ClusterService.GetOperation:output_type -> eyewall.v1.GetOperationResponse
-	13, // 27: eyewall.v1.ClusterService.CreateJoinToken:output_type -> eyewall.v1.CreateJoinTokenResponse
-	15, // 28: eyewall.v1.ClusterService.ListJoinTokens:output_type -> eyewall.v1.ListJoinTokensResponse
-	17, // 29: eyewall.v1.ClusterService.RevokeJoinToken:output_type -> eyewall.v1.RevokeJoinTokenResponse
-	19, // 30: eyewall.v1.ClusterService.IssueKubernetesCredential:output_type -> eyewall.v1.IssueKubernetesCredentialResponse
-	22, // [22:31] is the sub-list for method output_type
-	13, // [13:22] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	26, // 0: eyewall.v1.GetStatusResponse.status:type_name -> eyewall.v1.Status
+	27, // 1: eyewall.v1.ListNodesResponse.nodes:type_name -> eyewall.v1.Node
+	27, // 2: eyewall.v1.GetNodeResponse.node:type_name -> eyewall.v1.Node
+	28, // 3: eyewall.v1.GetOperationResponse.operation:type_name -> eyewall.v1.Operation
+	29, // 4: eyewall.v1.PlanChangeRequest.change:type_name -> eyewall.v1.Change
+	30, // 5: eyewall.v1.PlanChangeResponse.plan:type_name -> eyewall.v1.Plan
+	29, // 6: eyewall.v1.ApplyChangeRequest.change:type_name -> eyewall.v1.Change
+	28, // 7: eyewall.v1.ApplyChangeResponse.operation:type_name -> eyewall.v1.Operation
+	31, // 8: eyewall.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
+	32, // 9: eyewall.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
+	32, // 10: eyewall.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
+	31, // 11: eyewall.v1.CreateJoinTokenRequest.role:type_name -> eyewall.v1.NodeRole
+	33, // 12: eyewall.v1.CreateJoinTokenRequest.ttl:type_name -> google.protobuf.Duration
+	17, // 13: eyewall.v1.CreateJoinTokenResponse.join_token:type_name -> eyewall.v1.JoinToken
+	17, // 14: eyewall.v1.ListJoinTokensResponse.join_tokens:type_name -> eyewall.v1.JoinToken
+	0,  // 15: eyewall.v1.IssueKubernetesCredentialRequest.kind:type_name -> eyewall.v1.CredentialKind
+	33, // 16: eyewall.v1.IssueKubernetesCredentialRequest.ttl:type_name -> google.protobuf.Duration
+	1,  // 17: eyewall.v1.ClusterService.GetVersion:input_type -> eyewall.v1.GetVersionRequest
+	3,  // 18: eyewall.v1.ClusterService.GetStatus:input_type -> eyewall.v1.GetStatusRequest
+	5,  // 19: eyewall.v1.ClusterService.ListNodes:input_type -> eyewall.v1.ListNodesRequest
+	7,  // 20: eyewall.v1.ClusterService.GetNode:input_type -> eyewall.v1.GetNodeRequest
+	9,  // 21: eyewall.v1.ClusterService.GetOperation:input_type -> eyewall.v1.GetOperationRequest
+	11, // 22: eyewall.v1.ClusterService.GetConfig:input_type -> eyewall.v1.GetConfigRequest
+	13, // 23: eyewall.v1.ClusterService.PlanChange:input_type -> eyewall.v1.PlanChangeRequest
+	15, // 24: eyewall.v1.ClusterService.ApplyChange:input_type -> eyewall.v1.ApplyChangeRequest
+	18, // 25: eyewall.v1.ClusterService.CreateJoinToken:input_type -> eyewall.v1.CreateJoinTokenRequest
+	20, // 26: eyewall.v1.ClusterService.ListJoinTokens:input_type -> eyewall.v1.ListJoinTokensRequest
+	22, // 27: eyewall.v1.ClusterService.RevokeJoinToken:input_type -> eyewall.v1.RevokeJoinTokenRequest
+	24, // 28: eyewall.v1.ClusterService.IssueKubernetesCredential:input_type -> eyewall.v1.IssueKubernetesCredentialRequest
+	2,  // 29: eyewall.v1.ClusterService.GetVersion:output_type -> eyewall.v1.GetVersionResponse
+	4,  // 30: eyewall.v1.ClusterService.GetStatus:output_type -> eyewall.v1.GetStatusResponse
+	6,  // 31: eyewall.v1.ClusterService.ListNodes:output_type -> eyewall.v1.ListNodesResponse
+	8,  // 32: eyewall.v1.ClusterService.GetNode:output_type -> eyewall.v1.GetNodeResponse
+	10, // 33: eyewall.v1.ClusterService.GetOperation:output_type -> eyewall.v1.GetOperationResponse
+	12, // 34: eyewall.v1.ClusterService.GetConfig:output_type -> eyewall.v1.GetConfigResponse
+	14, // 35: eyewall.v1.ClusterService.PlanChange:output_type -> eyewall.v1.PlanChangeResponse
+	16, // 36: eyewall.v1.ClusterService.ApplyChange:output_type -> eyewall.v1.ApplyChangeResponse
+	19, // 37: eyewall.v1.ClusterService.CreateJoinToken:output_type -> eyewall.v1.CreateJoinTokenResponse
+	21, // 38: eyewall.v1.ClusterService.ListJoinTokens:output_type -> eyewall.v1.ListJoinTokensResponse
+	23, // 39: eyewall.v1.ClusterService.RevokeJoinToken:output_type -> eyewall.v1.RevokeJoinTokenResponse
+	25, // 40: eyewall.v1.ClusterService.IssueKubernetesCredential:output_type -> eyewall.v1.IssueKubernetesCredentialResponse
+	29, // [29:41] is the sub-list for method output_type
+	17, // [17:29] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_cluster_proto_init() }
@@ -1351,10 +1692,11 @@ func file_eyewall_v1_cluster_proto_init() {
 	if File_eyewall_v1_cluster_proto != nil {
 		return
 	}
+	file_eyewall_v1_change_proto_init()
 	file_eyewall_v1_operation_proto_init()
 	file_eyewall_v1_roles_proto_init()
 	file_eyewall_v1_status_proto_init()
-	file_eyewall_v1_cluster_proto_msgTypes[11].OneofWrappers = []any{
+	file_eyewall_v1_cluster_proto_msgTypes[17].OneofWrappers = []any{
 		(*CreateJoinTokenRequest_Ttl)(nil),
 		(*CreateJoinTokenRequest_NeverExpires)(nil),
 	}
@@ -1364,7 +1706,7 @@ func file_eyewall_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_cluster_proto_rawDesc), len(file_eyewall_v1_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

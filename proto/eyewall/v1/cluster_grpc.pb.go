@@ -24,6 +24,9 @@ const (
 	ClusterService_ListNodes_FullMethodName                 = "/eyewall.v1.ClusterService/ListNodes"
 	ClusterService_GetNode_FullMethodName                   = "/eyewall.v1.ClusterService/GetNode"
 	ClusterService_GetOperation_FullMethodName              = "/eyewall.v1.ClusterService/GetOperation"
+	ClusterService_GetConfig_FullMethodName                 = "/eyewall.v1.ClusterService/GetConfig"
+	ClusterService_PlanChange_FullMethodName                = "/eyewall.v1.ClusterService/PlanChange"
+	ClusterService_ApplyChange_FullMethodName               = "/eyewall.v1.ClusterService/ApplyChange"
 	ClusterService_CreateJoinToken_FullMethodName           = "/eyewall.v1.ClusterService/CreateJoinToken"
 	ClusterService_ListJoinTokens_FullMethodName            = "/eyewall.v1.ClusterService/ListJoinTokens"
 	ClusterService_RevokeJoinToken_FullMethodName           = "/eyewall.v1.ClusterService/RevokeJoinToken"
@@ -44,6 +47,12 @@ type ClusterServiceClient interface {
 	ListNodes(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (*ListNodesResponse, error)
 	GetNode(ctx context.Context, in *GetNodeRequest, opts ...grpc.CallOption) (*GetNodeResponse, error)
 	GetOperation(ctx context.Context, in *GetOperationRequest, opts ...grpc.CallOption) (*GetOperationResponse, error)
+	// GetConfig returns the newest config, with its files and manifests.
+	GetConfig(ctx context.Context, in *GetConfigRequest, opts ...grpc.CallOption) (*GetConfigResponse, error)
+	// PlanChange says what a change would do, and does none of it.
+	PlanChange(ctx context.Context, in *PlanChangeRequest, opts ...grpc.CallOption) (*PlanChangeResponse, error)
+	// ApplyChange accepts a change and starts the operation that rolls it out. It does not wait for that.
+	ApplyChange(ctx context.Context, in *ApplyChangeRequest, opts ...grpc.CallOption) (*ApplyChangeResponse, error)
 	CreateJoinToken(ctx context.Context, in *CreateJoinTokenRequest, opts ...grpc.CallOption) (*CreateJoinTokenResponse, error)
 	ListJoinTokens(ctx context.Context, in *ListJoinTokensRequest, opts ...grpc.CallOption) (*ListJoinTokensResponse, error)
 	RevokeJoinToken(ctx context.Context, in *RevokeJoinTokenRequest, opts ...grpc.CallOption) (*RevokeJoinTokenResponse, error)
@@ -109,6 +118,36 @@ func (c *clusterServiceClient) GetOperation(ctx context.Context, in *GetOperatio
 	return out, nil
 }
 
+func (c *clusterServiceClient) GetConfig(ctx context.Context, in *GetConfigRequest, opts ...grpc.CallOption) (*GetConfigResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetConfigResponse)
+	err := c.cc.Invoke(ctx, ClusterService_GetConfig_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) PlanChange(ctx context.Context, in *PlanChangeRequest, opts ...grpc.CallOption) (*PlanChangeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PlanChangeResponse)
+	err := c.cc.Invoke(ctx, ClusterService_PlanChange_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) ApplyChange(ctx context.Context, in *ApplyChangeRequest, opts ...grpc.CallOption) (*ApplyChangeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ApplyChangeResponse)
+	err := c.cc.Invoke(ctx, ClusterService_ApplyChange_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterServiceClient) CreateJoinToken(ctx context.Context, in *CreateJoinTokenRequest, opts ...grpc.CallOption) (*CreateJoinTokenResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CreateJoinTokenResponse)
@@ -163,6 +202,12 @@ type ClusterServiceServer interface {
 	ListNodes(context.Context, *ListNodesRequest) (*ListNodesResponse, error)
 	GetNode(context.Context, *GetNodeRequest) (*GetNodeResponse, error)
 	GetOperation(context.Context, *GetOperationRequest) (*GetOperationResponse, error)
+	// GetConfig returns the newest config, with its files and manifests.
+	GetConfig(context.Context, *GetConfigRequest) (*GetConfigResponse, error)
+	// PlanChange says what a change would do, and does none of it.
+	PlanChange(context.Context, *PlanChangeRequest) (*PlanChangeResponse, error)
+	// ApplyChange accepts a change and starts the operation that rolls it out. It does not wait for that.
+	ApplyChange(context.Context, *ApplyChangeRequest) (*ApplyChangeResponse, error)
 	CreateJoinToken(context.Context, *CreateJoinTokenRequest) (*CreateJoinTokenResponse, error)
 	ListJoinTokens(context.Context, *ListJoinTokensRequest) (*ListJoinTokensResponse, error)
 	RevokeJoinToken(context.Context, *RevokeJoinTokenRequest) (*RevokeJoinTokenResponse, error)
@@ -192,6 +237,15 @@ func (UnimplementedClusterServiceServer) GetNode(context.Context, *GetNodeReques
 }
 func (UnimplementedClusterServiceServer) GetOperation(context.Context, *GetOperationRequest) (*GetOperationResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetOperation not implemented")
+}
+func (UnimplementedClusterServiceServer) GetConfig(context.Context, *GetConfigRequest) (*GetConfigResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetConfig not implemented")
+}
+func (UnimplementedClusterServiceServer) PlanChange(context.Context, *PlanChangeRequest) (*PlanChangeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PlanChange not implemented")
+}
+func (UnimplementedClusterServiceServer) ApplyChange(context.Context, *ApplyChangeRequest) (*ApplyChangeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ApplyChange not implemented")
 }
 func (UnimplementedClusterServiceServer) CreateJoinToken(context.Context, *CreateJoinTokenRequest) (*CreateJoinTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateJoinToken not implemented")
@@ -316,6 +370,60 @@ func _ClusterService_GetOperation_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_GetConfig_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetConfigRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).GetConfig(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_GetConfig_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).GetConfig(ctx, req.(*GetConfigRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_PlanChange_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PlanChangeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).PlanChange(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_PlanChange_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).PlanChange(ctx, req.(*PlanChangeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_ApplyChange_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ApplyChangeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).ApplyChange(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_ApplyChange_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).ApplyChange(ctx, req.(*ApplyChangeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ClusterService_CreateJoinToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CreateJoinTokenRequest)
 	if err := dec(in); err != nil {
@@ -414,6 +522,18 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetOperation",
 			Handler:    _ClusterService_GetOperation_Handler,
+		},
+		{
+			MethodName: "GetConfig",
+			Handler:    _ClusterService_GetConfig_Handler,
+		},
+		{
+			MethodName: "PlanChange",
+			Handler:    _ClusterService_PlanChange_Handler,
+		},
+		{
+			MethodName: "ApplyChange",
+			Handler:    _ClusterService_ApplyChange_Handler,
 		},
 		{
 			MethodName: "CreateJoinToken",

@@ -402,7 +402,9 @@ type Revision struct {
 	// How it was made: init, apply, set or toggle.
 	Source string `protobuf:"bytes,6,opt,name=source,proto3" json:"source,omitempty"`
 	// The fields that differ from the revision that it builds on.
-	ChangedPaths  []string `protobuf:"bytes,7,rep,name=changed_paths,json=changedPaths,proto3" json:"changed_paths,omitempty"`
+	ChangedPaths []string `protobuf:"bytes,7,rep,name=changed_paths,json=changedPaths,proto3" json:"changed_paths,omitempty"`
+	// The revision that it builds on. Absent for the first.
+	Base          uint32 `protobuf:"varint,8,opt,name=base,proto3" json:"base,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -484,6 +486,13 @@ func (x *Revision) GetChangedPaths() []string {
 		return x.ChangedPaths
 	}
 	return nil
+}
+
+func (x *Revision) GetBase() uint32 {
+	if x != nil {
+		return x.Base
+	}
+	return 0
 }
 
 // Blob is a text, compressed with gzip and cut into pieces that fit a raft entry.
@@ -1024,7 +1033,9 @@ type Phase struct {
 	// The most workers in a wave. Absent means one.
 	WaveSize uint32 `protobuf:"varint,8,opt,name=wave_size,json=waveSize,proto3" json:"wave_size,omitempty"`
 	// What the target replaced, on the same axes. Absent until the phase has ended.
-	Replaced      *Target `protobuf:"bytes,9,opt,name=replaced,proto3" json:"replaced,omitempty"`
+	Replaced *Target `protobuf:"bytes,9,opt,name=replaced,proto3" json:"replaced,omitempty"`
+	// The addons that the phase changes. If Kubernetes refuses one of them, the operation ends as failed.
+	Addons        []string `protobuf:"bytes,10,rep,name=addons,proto3" json:"addons,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1118,6 +1129,13 @@ func (x *Phase) GetWaveSize() uint32 {
 func (x *Phase) GetReplaced() *Target {
 	if x != nil {
 		return x.Replaced
+	}
+	return nil
+}
+
+func (x *Phase) GetAddons() []string {
+	if x != nil {
+		return x.Addons
 	}
 	return nil
 }
@@ -1748,7 +1766,7 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"generation\x12\x1e\n" +
 	"\n" +
 	"ciphertext\x18\x02 \x01(\fR\n" +
-	"ciphertext\"\xf8\x01\n" +
+	"ciphertext\"\x8c\x02\n" +
 	"\bRevision\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12;\n" +
 	"\vcreate_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -1758,7 +1776,8 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"configBlob\x12#\n" +
 	"\rcontent_blobs\x18\x05 \x03(\tR\fcontentBlobs\x12\x16\n" +
 	"\x06source\x18\x06 \x01(\tR\x06source\x12#\n" +
-	"\rchanged_paths\x18\a \x03(\tR\fchangedPaths\"[\n" +
+	"\rchanged_paths\x18\a \x03(\tR\fchangedPaths\x12\x12\n" +
+	"\x04base\x18\b \x01(\rR\x04base\"[\n" +
 	"\x04Blob\x122\n" +
 	"\x06chunks\x18\x01 \x03(\v2\x1a.eyewall.storage.v1.SealedR\x06chunks\x12\x1f\n" +
 	"\vchunk_count\x18\x02 \x01(\rR\n" +
@@ -1806,7 +1825,7 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\x04wave\x18\r \x03(\tR\x04wave\x127\n" +
 	"\twave_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\bwaveTime\x12-\n" +
 	"\afailure\x18\x0f \x01(\v2\x13.eyewall.v1.FailureR\afailure\x12\x14\n" +
-	"\x05steps\x18\x10 \x01(\x04R\x05steps\"\xee\x02\n" +
+	"\x05steps\x18\x10 \x01(\x04R\x05steps\"\x86\x03\n" +
 	"\x05Phase\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
 	"\x06target\x18\x02 \x01(\v2\x1a.eyewall.storage.v1.TargetR\x06target\x12/\n" +
@@ -1818,7 +1837,9 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"revertible\x123\n" +
 	"\atimeout\x18\a \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x1b\n" +
 	"\twave_size\x18\b \x01(\rR\bwaveSize\x126\n" +
-	"\breplaced\x18\t \x01(\v2\x1a.eyewall.storage.v1.TargetR\breplaced\"\xd6\x02\n" +
+	"\breplaced\x18\t \x01(\v2\x1a.eyewall.storage.v1.TargetR\breplaced\x12\x16\n" +
+	"\x06addons\x18\n" +
+	" \x03(\tR\x06addons\"\xd6\x02\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12(\n" +

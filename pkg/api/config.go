@@ -1,0 +1,131 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/plan"
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// maxMistakes keeps an error within what a gRPC trailer may carry.
+const maxMistakes = 20
+
+func (c *clusterService) GetConfig(context.Context, *pb.GetConfigRequest) (*pb.GetConfigResponse, error) {
+	s := c.Store.State()
+	cluster, err := c.Resolver.Newest(s)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.GetConfigResponse{Revision: s.GetRevision(), File: string(cluster.JSON())}, nil
+}
+
+func (c *clusterService) PlanChange(_ context.Context, request *pb.PlanChangeRequest) (*pb.PlanChangeResponse, error) {
+	proposal, err := c.propose(c.Store.State(), request.GetChange())
+	if err != nil {
+		return nil, err
+	}
+	return &pb.PlanChangeResponse{Plan: proposal.Plan}, nil
+}
+
+func (c *clusterService) ApplyChange(ctx context.Context, request *pb.ApplyChangeRequest) (*pb.ApplyChangeResponse, error) {
+	c.changing.Lock()
+	defer c.changing.Unlock()
+	call, s := callOf(ctx), c.Store.State()
+	key := call.receiptKey(request.GetRequestId())
+	if id, done := s.Receipt(key); done {
+		return applied(call, id), nil
+	}
+	if base := request.GetIfRevision(); base != 0 && base != s.GetRevision() {
+		return nil, refusal.Conflict.Errorf("the config is at revision %d, not %d, so nothing was changed; plan again", s.GetRevision(), base)
+	}
+	proposal, err := c.propose(s, request.GetChange())
+	if err != nil {
+		return nil, err
+	}
+	if proposal.Accept == nil {
+		return &pb.ApplyChangeResponse{Revision: s.GetRevision()}, nil
+	}
+	if conflicts := proposal.Plan.GetConflicts(); len(conflicts) > 0 && !request.GetForceConflicts() {
+		return nil, refusal.Precondition.Errorf("the file undoes a change of %s to %s, so nothing was changed; put that change in the file, or add --force-conflicts",
+			conflicts[0].GetActor(), conflicts[0].GetPath())
+	}
+
+	for _, upload := range proposal.Uploads {
+		if _, err := call.write(ctx, upload); err != nil {
+			return nil, err
+		}
+	}
+	proposal.Accept.ReceiptKey = key
+	id, err := call.write(ctx, proposal.Accept)
+	if err != nil {
+		return nil, err
+	}
+	response := applied(call, id)
+	c.Log.Info("accepted a change", "revision", response.GetRevision(), "summary", response.GetOperation().GetSummary(), "caller", call.caller)
+	return response, nil
+}
+
+func applied(call *call, operationID string) *pb.ApplyChangeResponse {
+	survey := call.term.Survey()
+	response := &pb.ApplyChangeResponse{Revision: survey.State.GetRevision()}
+	id, _ := strconv.ParseUint(operationID, 10, 32)
+	if op := survey.State.Operation(uint32(id)); op != nil {
+		response.Operation = survey.Operation(op)
+	}
+	return response
+}
+
+func (c *clusterService) propose(s state.State, change *pb.Change) (*plan.Proposal, error) {
+	live, err := c.Resolver.Newest(s)
+	if err != nil {
+		return nil, err
+	}
+	var next *config.Cluster
+	var source plan.Source
+	switch change := change.GetKind().(type) {
+	case *pb.Change_File:
+		source = plan.File
+		next, err = config.Load([]byte(change.File), config.Options{Filename: "file", Live: live})
+	case *pb.Change_Set:
+		source = plan.Set
+		next, err = config.Set(live, change.Set.GetAssignments())
+	case *pb.Change_Toggle:
+		source = plan.Toggle
+		next, err = live.Switched(change.Toggle.GetComponent(), config.Toggle{Enable: change.Toggle.GetEnable(), Keep: change.Toggle.GetKeep()})
+	default:
+		err = errors.New("the change is empty; give a file, assignments or a toggle")
+	}
+	if err != nil {
+		return nil, invalidConfig(err)
+	}
+	return plan.Make(s, c.Resolver, next, source)
+}
+
+// invalidConfig gives programs each mistake as a field violation.
+func invalidConfig(err error) error {
+	mistakes, ok := errors.AsType[config.Errors](err)
+	if !ok {
+		return refusal.Invalid.Errorf("%v", err)
+	}
+	details := &errdetails.BadRequest{}
+	var lines []string
+	for _, mistake := range mistakes[:min(len(mistakes), maxMistakes)] {
+		lines = append(lines, mistake.Error())
+		details.FieldViolations = append(details.FieldViolations, &errdetails.BadRequest_FieldViolation{Field: mistake.Field, Description: mistake.Message})
+	}
+	if more := len(mistakes) - len(lines); more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more; `ctl config validate` lists them all", more))
+	}
+	return rpc.Detailed(codes.InvalidArgument, strings.Join(lines, "\n"), details)
+}

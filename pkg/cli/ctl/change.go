@@ -1,0 +1,181 @@
+package ctl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eyewall-k8s/eyewall/pkg/cli"
+	"github.com/eyewall-k8s/eyewall/pkg/client"
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// changeTimeout bounds planning or accepting a change. The largest addons take seconds to check.
+const changeTimeout = 2 * time.Minute
+
+// operationFlags are those of every command that starts an operation.
+type operationFlags struct {
+	yes, noWait *bool
+	timeout     *time.Duration
+}
+
+func addOperationFlags(cmd *cobra.Command) operationFlags {
+	return operationFlags{
+		yes:     cmd.Flags().BoolP("yes", "y", false, "do not ask"),
+		noWait:  cmd.Flags().Bool("no-wait", false, "start the operation and return"),
+		timeout: cli.DurationFlag(cmd, "timeout", time.Hour, "how long to wait; the operation itself goes on"),
+	}
+}
+
+func (a *app) plan() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "plan -f FILE", Short: "Show what applying a cluster file would do", Args: cli.Args(0), Example: "  ctl plan -f cluster.yaml",
+	}
+	file := cli.FileFlag(cmd)
+	detailed := cmd.Flags().Bool("detailed-exitcode", false, "exit with 2 if there is a change")
+	cli.Require(cmd, "file")
+	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
+		change, err := fileChange(ctx, cmd, c, *file)
+		if err != nil {
+			return err
+		}
+		plan, err := planChange(ctx, cmd, c, change)
+		if err != nil {
+			return err
+		}
+		if err := a.format.Print(cmd, plan, func(w io.Writer) { printPlan(w, plan) }); err != nil {
+			return err
+		}
+		if *detailed && len(plan.GetFields()) > 0 {
+			return cli.ExitStatus(2)
+		}
+		return nil
+	})
+	return cmd
+}
+
+func (a *app) apply() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "apply -f FILE", Short: "Make the cluster match a cluster file", Args: cli.Args(0),
+		Example: "  ctl apply -f cluster.yaml\n  ctl apply -f cluster.yaml --if-revision 7 --yes",
+	}
+	file, flags := cli.FileFlag(cmd), addOperationFlags(cmd)
+	base := cmd.Flags().Uint32("if-revision", 0, "refuse unless the config is still at this revision")
+	force := cmd.Flags().Bool("force-conflicts", false, "go ahead although the file undoes a toggle or a config set")
+	cli.Require(cmd, "file")
+	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
+		change, err := fileChange(ctx, cmd, c, *file)
+		if err != nil {
+			return err
+		}
+		return a.change(ctx, cmd, c, flags, &pb.ApplyChangeRequest{Change: change, IfRevision: *base, ForceConflicts: *force})
+	})
+	return cmd
+}
+
+// fileChange checks the file here, where its lines and the files that it names are.
+func fileChange(ctx context.Context, cmd *cobra.Command, c *client.Client, path string) (*pb.Change, error) {
+	live, err := liveConfig(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := config.LoadFile(path, cmd.InOrStdin(), live)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.Change{Kind: &pb.Change_File{File: string(cluster.JSON())}}, nil
+}
+
+func liveConfig(ctx context.Context, c *client.Client) (*config.Cluster, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	response, err := c.GetConfig(ctx, &pb.GetConfigRequest{})
+	if err != nil {
+		return nil, err
+	}
+	return config.FromJSON([]byte(response.GetFile()))
+}
+
+func planChange(ctx context.Context, cmd *cobra.Command, c *client.Client, change *pb.Change) (*pb.Plan, error) {
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	response, err := c.PlanChange(ctx, &pb.PlanChangeRequest{Change: change})
+	cli.Warn(cmd, response.GetPlan().GetWarnings())
+	return response.GetPlan(), err
+}
+
+// change shows the plan, asks if it restarts or deletes something, applies it and follows the rollout.
+func (a *app) change(ctx context.Context, cmd *cobra.Command, c *client.Client, flags operationFlags, request *pb.ApplyChangeRequest) error {
+	plan, err := planChange(ctx, cmd, c, request.GetChange())
+	if err != nil {
+		return err
+	}
+	if len(plan.GetFields()) > 0 {
+		printPlan(cmd.ErrOrStderr(), plan)
+	}
+	// The server refuses these, and a question whose yes leads to a refusal wastes the answer.
+	doomed := request.GetIfRevision() != 0 && request.GetIfRevision() != plan.GetBaseRevision() || len(plan.GetConflicts()) > 0 && !request.GetForceConflicts()
+	ask := plan.GetDisruptive() && !*flags.yes && !doomed
+	if ask {
+		if err := cli.Confirm(cmd, "Change the cluster "+plan.GetCluster()+"?"); err != nil {
+			return err
+		}
+	}
+	// With --yes, a toggle or an assignment means the same on any revision, so scripts may run them side by side.
+	if request.GetIfRevision() == 0 && (!*flags.yes || request.GetChange().GetFile() != "") {
+		request.IfRevision = plan.GetBaseRevision()
+	}
+
+	accepting, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	response, err := c.ApplyChange(accepting, request)
+	if err != nil {
+		return err
+	}
+	result := fmt.Sprintf("No change: %s stays at revision %d.", plan.GetCluster(), response.GetRevision())
+	switch op := response.GetOperation(); {
+	case op != nil && *flags.noWait:
+		result = fmt.Sprintf("Accepted revision %d of %s. Operation %d rolls it out.", op.GetRevision(), plan.GetCluster(), op.GetId())
+	case op != nil:
+		if response.Operation, err = follow(ctx, cmd, c, op.GetId(), *flags.timeout); err != nil {
+			return err
+		}
+		result = fmt.Sprintf("%s is at revision %d.", plan.GetCluster(), op.GetRevision())
+	}
+	return a.format.Print(cmd, response, func(w io.Writer) { cli.Printf(w, "%s\n", result) })
+}
+
+// follow shows an operation's progress, and fails unless it succeeds.
+func follow(ctx context.Context, cmd *cobra.Command, c *client.Client, id uint32, timeout time.Duration) (*pb.Operation, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	progress := cli.NewProgress(cmd)
+	op, err := c.WaitOperation(ctx, id, func(op *pb.Operation) {
+		if op.GetWaitingFor() != "" {
+			progress.Show(fmt.Sprintf("%s, %s: waiting for %s", cli.Word(op.GetState()), op.GetPhase(), op.GetWaitingFor()))
+		}
+	})
+	progress.Clear()
+	goesOn := fmt.Sprintf("operation %d goes on; watch it with `ctl wait --for converged` or `ctl status`", id)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, fmt.Errorf("timed out after %s, waiting for %s\n%s", timeout, op.GetWaitingFor(), goesOn)
+	case errors.Is(err, context.Canceled):
+		return nil, errors.New("interrupted; " + goesOn)
+	case err != nil || op.GetState() == pb.OperationState_OPERATION_STATE_SUCCEEDED:
+		return op, err
+	}
+	outcome := map[pb.OperationState]string{
+		pb.OperationState_OPERATION_STATE_REVERTED:  "the change failed and was rolled back",
+		pb.OperationState_OPERATION_STATE_FAILED:    "the change stands, but Kubernetes refuses a part of it",
+		pb.OperationState_OPERATION_STATE_CANCELLED: "the change was cancelled",
+		pb.OperationState_OPERATION_STATE_PAUSED:    "the change is paused, and goes on once this is mended",
+	}[op.GetState()]
+	return nil, errors.New(strings.TrimRight(outcome+": "+op.GetFailure().GetMessage()+"\n"+cli.Quote(op.GetFailure().GetLog()), "\n"))
+}

@@ -1,0 +1,58 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// describeConsequences says what users of the cluster will notice.
+func describeConsequences(p *pb.Plan, live, next *config.Cluster, controllers int) {
+	say := func(format string, args ...any) {
+		p.Consequences = append(p.Consequences, fmt.Sprintf(format, args...))
+	}
+	losses := map[string]string{
+		config.CoreDNSSwitch:     "pods will lose DNS until something else serves it",
+		config.KubeProxySwitch:   "Services will stop following their endpoints, and kube-proxy's rules stay on the hosts until reboot",
+		config.CNISwitch:         "pods will lose their network until another CNI is installed",
+		config.AggregationSwitch: "extension API servers, such as metrics-server, will stop working",
+	}
+	before := live.Switches()
+	for _, now := range next.Switches() {
+		i := slices.IndexFunc(before, func(s config.Switch) bool { return s.Name == now.Name })
+		if i < 0 {
+			continue
+		}
+		switch was := before[i]; {
+		case was.Enable && !now.Enable && now.Keep:
+			say("what Eyewall installed for %s stays, and Eyewall never touches it again", now.Name)
+		case was.Enable && !now.Enable && !now.Addon:
+			say("%s", losses[now.Name])
+		case !was.Enable && was.Keep && now.Enable:
+			say("Eyewall takes %s back, and undoes others' changes to the fields that it sets", now.Name)
+		case !was.Enable && was.Keep && !now.Keep:
+			say("%s was handed over and stays; to remove it, enable it and then disable it", now.Name)
+		}
+	}
+
+	if was, now := live.Components.KubeProxy, next.Components.KubeProxy; was.Enable && now.Enable && was.Mode != now.Mode && was.Mode != "nftables" && now.Mode != "nftables" {
+		say("kube-proxy's %s rules stay on the hosts until reboot", was.Mode)
+	}
+	for _, pool := range next.NodePools {
+		was, existed := live.Pool(pool.Name)
+		for _, taint := range pool.Taints {
+			if existed && taint.Effect == "NoExecute" && !slices.Contains(was.Taints, taint) {
+				say("pods that do not tolerate %s will be evicted from the pool %s", taint.Key, pool.Name)
+				p.Disruptive = true
+			}
+		}
+	}
+	if controllers < 3 && slices.ContainsFunc(p.GetHosts(), func(host *pb.HostChange) bool {
+		return slices.Contains(host.GetRestarts(), bundle.Etcd) || controllers == 1 && slices.Contains(host.GetRestarts(), bundle.APIServer)
+	}) {
+		say("with fewer than three controllers, the Kubernetes API has an outage during the restart; running pods are not affected")
+	}
+}
