@@ -1,0 +1,82 @@
+package operation_test
+
+import (
+	"strings"
+	"testing"
+
+	tc "github.com/eyewall-k8s/eyewall/pkg/internal/testcluster"
+	"github.com/eyewall-k8s/eyewall/pkg/operation"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// run steps until the operation ends or is stuck, and tells what happened.
+func (w *world) run() string {
+	var story []string
+	for idle := 0; idle < 3 && w.op().GetEndTime() == nil; {
+		step := w.step()
+		switch {
+		case step == nil:
+			idle, w.now = idle+1, w.now.Add(tc.Timeout*2/3)
+			continue
+		case step.GetMove().GetAll():
+			story = append(story, "all")
+		case step.GetMove() != nil:
+			story = append(story, strings.Join(step.GetMove().GetNodes(), "+"))
+		case step.GetRevert() != nil:
+			story = append(story, "revert")
+		}
+		idle = 0
+		for _, h := range w.hosts {
+			w.catchUp(h)
+		}
+	}
+	return strings.Join(append(story, strings.TrimPrefix(w.op().GetState().String(), "OPERATION_STATE_")), " ")
+}
+
+func TestTheOrderOfARollout(t *testing.T) {
+	const c1, c2, c3, w1, w2 = 0, 1, 2, 3, 4
+	for name, c := range map[string]struct {
+		arrange func(*world)
+		want    string
+	}{
+		"controllers, one worker, then waves": {func(*world) {}, "c1 c2 c3 w1 w2+w3 w4 all SUCCEEDED"},
+		"an absent worker holds nothing up":   {func(w *world) { w.hosts[w1].absent = true }, "c1 c2 c3 w2 w3+w4 all SUCCEEDED"},
+		"a sick worker goes last, ungated":    {func(w *world) { w.hosts[w1].sick = true }, "c1 c2 c3 w2 w3+w4 w1 all SUCCEEDED"},
+		"a sick controller goes first":        {func(w *world) { w.hosts[c2].sick = true }, "c2 revert c2 REVERTED"},
+		"quorum is not risked":                {func(w *world) { w.hosts[c3].absent = true }, "RUNNING"},
+		"a broken controller is the only one": {func(w *world) { w.hosts[c1].allergic = true }, "c1 revert c1 REVERTED"},
+		"a broken wave undoes everything":     {func(w *world) { w.hosts[w2].allergic = true }, "c1 c2 c3 w1 w2+w3 revert c1 c2 c3 w2 w1+w3 REVERTED"},
+		"a refused addon fails the change":    {func(w *world) { w.addons.Refused = &pb.Failure{} }, "c1 c2 c3 w1 w2+w3 w4 all FAILED"},
+		"addons that hang pause it":           {func(w *world) { w.addons.Waiting = "no answer" }, "c1 c2 c3 w1 w2+w3 w4 all PAUSED"},
+	} {
+		w := newWorld(3, 4)
+		c.arrange(w)
+		if got := w.run(); got != c.want {
+			t.Errorf("%s:\n got %s\nwant %s", name, got, c.want)
+		}
+	}
+}
+
+func TestAPausedOperationGoesOnWhenItsGatePasses(t *testing.T) {
+	w := newWorld(1, 0)
+	w.addons.Waiting = "no answer"
+	paused := w.run()
+	w.addons = operation.Addons{}
+	if got := paused + ", " + w.run(); got != "c1 all PAUSED, SUCCEEDED" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestANewLeaderGivesAWaveItsWholeTimeout(t *testing.T) {
+	w := newWorld(1, 0)
+	w.step()
+	w.since = w.now.Add(10 * tc.Timeout)
+	w.now = w.since.Add(tc.Timeout)
+	if step := w.step(); step != nil {
+		t.Fatalf("within the timeout: %v", step)
+	}
+	w.now = w.now.Add(1)
+	if got := w.step().GetRevert().GetMessage(); !strings.Contains(got, "c1 is not well") {
+		t.Errorf("after the timeout, the cause is %q", got)
+	}
+}

@@ -1,0 +1,163 @@
+package state_test
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+	"pgregory.net/rapid"
+
+	"github.com/eyewall-k8s/eyewall/pkg/internal/testca"
+	tc "github.com/eyewall-k8s/eyewall/pkg/internal/testcluster"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// subnets is small, so that histories fill the pod range.
+const subnets = 5
+
+func pick[T any](t *rapid.T, values ...T) T { return rapid.SampledFrom(values).Draw(t, "choice") }
+
+func anyName(t *rapid.T) string { return pick(t, "c1", "c2", "w1", "w2", "w3", "w4") }
+
+func anyToken(t *rapid.T) string { return pick(t, tc.Token, "a", "b") }
+
+// generators are by the name of the action. They draw from few values, so that commands collide.
+func generators() map[protoreflect.Name]func(*rapid.T, state.State) *storage.Command {
+	return map[protoreflect.Name]func(*rapid.T, state.State) *storage.Command{
+		"put_chunk": func(t *rapid.T, _ state.State) *storage.Command {
+			return chunk(pick(t, "a", "b"), pick[uint32](t, 0, 1, 2), pick[uint32](t, 1, 2, 3))
+		},
+		"add_revision": func(t *rapid.T, s state.State) *storage.Command {
+			c := tc.Change(s)
+			add := c.GetAddRevision()
+			add.Base -= pick[uint32](t, 0, 0, 1)
+			add.Revision.ContentBlobs = pick(t, nil, nil, []string{"a"})
+			add.Operation.Phases = add.Operation.Phases[:pick(t, 2, 2, 0)]
+			return c
+		},
+		"step_operation": anyStep,
+		"create_join_token": func(t *rapid.T, _ state.State) *storage.Command {
+			return tc.CreateToken(&storage.JoinToken{Id: anyToken(t), MaxUses: pick[uint32](t, 0, 1)})
+		},
+		"revoke_join_token": func(t *rapid.T, _ state.State) *storage.Command { return revoke(pick(t, "a", "b")) },
+		"enroll_node": func(t *rapid.T, s state.State) *storage.Command {
+			node := tc.Worker(anyName(t), pick(t, 101, 102, 103, 104, 1))
+			node.JoinTokenId, node.KeyHash = anyToken(t), pick(t, node.KeyHash, []byte("another"))
+			c := tc.Enroll(s, node)
+			c.GetEnrollNode().MaxNodes, c.GetEnrollNode().Replaces = subnets, []string{"id-" + anyName(t), "id-" + node.GetName()}[:pick(t, 0, 1, 2)]
+			return c
+		},
+		"remove_node": func(t *rapid.T, _ state.State) *storage.Command { return tc.Remove(anyName(t)) },
+		"update_controller": func(t *rapid.T, _ state.State) *storage.Command {
+			return updateController(anyName(t), pick[uint32](t, 1, 2))
+		},
+		"set_applier": func(t *rapid.T, _ state.State) *storage.Command { return setApplier(anyName(t)) },
+	}
+}
+
+func anyStep(t *rapid.T, s state.State) *storage.Command {
+	op := pick(t, append(s.Unfinished(), nil)...)
+	step := pick(t,
+		&storage.StepOperation{Step: &storage.StepOperation_Move_{Move: &storage.StepOperation_Move{Nodes: []string{anyName(t)}, All: pick(t, false, true)}}},
+		endPhase(0, 0).GetStepOperation(),
+		&storage.StepOperation{Step: &storage.StepOperation_Revert{Revert: &pb.Failure{}}},
+		&storage.StepOperation{Step: &storage.StepOperation_Pause{Pause: &pb.Failure{}}},
+		&storage.StepOperation{Step: &storage.StepOperation_Start_{Start: &storage.StepOperation_Start{}}},
+		&storage.StepOperation{})
+	step.Id, step.Steps = op.GetId(), op.GetSteps()
+	return tc.Step(step)
+}
+
+func actions() protoreflect.OneofDescriptor {
+	return (&storage.Command{}).ProtoReflect().Descriptor().Oneofs().ByName("action")
+}
+
+func TestEveryActionHasAGenerator(t *testing.T) {
+	for i := range actions().Fields().Len() {
+		if name := actions().Fields().Get(i).Name(); generators()[name] == nil {
+			t.Errorf("add a generator for %s", name)
+		}
+	}
+}
+
+func TestApplyIsPureAndReplicasAgree(t *testing.T) {
+	names := slices.Sorted(maps.Keys(generators()))
+	rapid.Check(t, func(t *rapid.T) {
+		s, now := tc.Bare(2, 1), tc.Start()
+		states, snapshots := []state.State{s}, [][]byte{testca.Must(s.Marshal())}
+		var log [][]byte
+		for range rapid.IntRange(10, 40).Draw(t, "commands") {
+			name := pick(t, names...)
+			c := generators()[name](t, s)
+			if made := c.ProtoReflect().WhichOneof(actions()).Name(); made != name {
+				t.Fatalf("the generator of %s made %s", name, made)
+			}
+			now = now.Add(pick(t, 0, time.Second, 20*24*time.Hour))
+			c.Time, c.ReceiptKey = timestamppb.New(now), pick(t, "", fmt.Sprint(len(log)))
+			log = append(log, testca.Must(proto.Marshal(c)))
+
+			next, result, err := state.Apply(s, c)
+			switch {
+			case err != nil && next != s:
+				t.Fatalf("the refusal %q changed the state", err)
+			case err == nil && next.GetSerial() != s.GetSerial()+1:
+				t.Fatalf("the serial went from %d to %d", s.GetSerial(), next.GetSerial())
+			case err == nil && c.GetReceiptKey() != "":
+				if again, same, err := state.Apply(next, c); again != next || same != result || err != nil {
+					t.Fatalf("a retry happened again: %q, then %q, %v", result, same, err)
+				}
+			}
+			s = next
+			checkInvariants(t, s)
+			states, snapshots = append(states, s), append(snapshots, testca.Must(s.Marshal()))
+		}
+
+		for cut, snapshot := range snapshots {
+			if !bytes.Equal(testca.Must(states[cut].Marshal()), snapshot) {
+				t.Fatalf("state %d was modified by a later command", cut)
+			}
+			replica := testca.Must(state.Unmarshal(snapshot))
+			for _, entry := range log[cut:] {
+				c := &storage.Command{}
+				if err := proto.Unmarshal(entry, c); err != nil {
+					t.Fatal(err)
+				}
+				replica, _, _ = state.Apply(replica, c)
+			}
+			if !bytes.Equal(testca.Must(replica.Marshal()), snapshots[len(log)]) {
+				t.Fatalf("a replica restored at %d differs", cut)
+			}
+		}
+	})
+}
+
+func checkInvariants(t *rapid.T, s state.State) {
+	holders := map[string]string{}
+	for name, node := range s.GetNodes() {
+		if name != node.GetName() || node.GetSubnet() >= subnets {
+			t.Fatalf("the record of %s is %v", name, node)
+		}
+		for _, held := range append([]string{fmt.Sprint("subnet ", node.GetSubnet()), "key " + string(node.GetKeyHash())}, node.GetAddresses()...) {
+			if other, taken := holders[held]; taken {
+				t.Fatalf("%s and %s both have %s", name, other, held)
+			}
+			holders[held] = name
+		}
+	}
+	for _, token := range s.GetJoinTokens() {
+		if token.GetMaxUses() > 0 && token.GetUses() > token.GetMaxUses() {
+			t.Fatalf("a token was used too often: %v", token)
+		}
+	}
+	if !s.HasBlob(s.GetRevisions()[s.GetRevision()].GetConfigBlob()) || s.GetNodes()[s.GetApplier()].GetController() == nil {
+		t.Fatalf("revision %d has no config, or the applier %s is no controller", s.GetRevision(), s.GetApplier())
+	}
+}

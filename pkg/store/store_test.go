@@ -1,0 +1,98 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/eyewall-k8s/eyewall/pkg/internal/testca"
+	tc "github.com/eyewall-k8s/eyewall/pkg/internal/testcluster"
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+)
+
+func create(t *testing.T, initial state.State) string {
+	t.Parallel()
+	dir := filepath.Join(t.TempDir(), "raft")
+	if err := Create(dir, Member{ID: "c1", Address: "127.0.0.1:1"}, initial); err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+// lead opens the one voter in dir, calls work in its first term, and closes it.
+func lead(t *testing.T, dir string, work func(context.Context, *Store)) error {
+	listener := testca.Must(net.Listen("tcp", "127.0.0.1:0"))
+	defer listener.Close()
+	s, err := Open(Options{Dir: dir, ID: "c1", Listener: listener, Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(t.Context(), time.Minute, errors.New("the work did not end"))
+	defer cancel()
+	var once sync.Once
+	err = s.Run(ctx, func(ctx context.Context) {
+		once.Do(func() { work(ctx, s) })
+		cancel()
+	})
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		t.Error(context.Cause(ctx))
+	}
+	return errors.Join(err, s.Close())
+}
+
+func TestWritesSurviveARestartFromTheSnapshotAndTheLog(t *testing.T) {
+	dir := create(t, tc.Bare(1, 0))
+	var before, after state.State
+	first := lead(t, dir, func(ctx context.Context, s *Store) {
+		write := func(id string) error {
+			_, err := s.Apply(ctx, tc.CreateToken(&storage.JoinToken{Id: id}))
+			return err
+		}
+		if err := errors.Join(write("in the snapshot"), s.Snapshot(ctx), write("in the log"), s.Verify(ctx)); err != nil {
+			t.Error(err)
+		}
+		if err := write("in the log"); refusal.KindOf(err) != refusal.Conflict {
+			t.Errorf("a refusal did not come back through raft: %v", err)
+		}
+		before = s.State()
+	})
+	if err := errors.Join(first, lead(t, dir, func(_ context.Context, s *Store) { after = s.State() })); err != nil {
+		t.Fatal(err)
+	}
+	if len(after.GetJoinTokens()) != 3 || !proto.Equal(before.State, after.State) {
+		t.Errorf("before: %v\nafter: %v", before, after)
+	}
+}
+
+func TestANewerEntryHaltsTheReplicaAtEveryStart(t *testing.T) {
+	dir := create(t, tc.Bare(1, 0))
+	newer := testca.Must(proto.Marshal(&storage.Command{Format: state.Format + 1}))
+	for start := range 2 {
+		err := lead(t, dir, func(ctx context.Context, s *Store) {
+			if start == 0 {
+				s.raft.Apply(newer, 0)
+			}
+			<-ctx.Done()
+		})
+		if err == nil || !strings.Contains(err.Error(), "newer release") {
+			t.Errorf("start %d: %v", start, err)
+		}
+	}
+}
+
+func TestANewerSnapshotIsRefusedAtStart(t *testing.T) {
+	dir := create(t, state.State{State: &storage.State{Format: state.Format + 1}})
+	if err := lead(t, dir, func(context.Context, *Store) {}); err == nil || !strings.Contains(err.Error(), "newer release") {
+		t.Errorf("got %v", err)
+	}
+}
