@@ -65,8 +65,30 @@ func (p *pass) setShadowsAside() error {
 		if err := p.setAside(d, name, "could have run in place of "+ours[i]); err != nil {
 			return err
 		}
+		if err := announce(d, ours[i]); err != nil {
+			return fmt.Errorf("make the kubelet read %s again: %w", ours[i], err)
+		}
 	}
 	return nil
+}
+
+// announce raises a file event for a manifest without changing it. When a file goes, the kubelet
+// stops the pod that it named, even if another file names it too, and would find that other file
+// only at its next listing, up to 20 seconds later.
+func announce(d dir, name string) error {
+	f, err := d.openFile(name)
+	if absent(err) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	return f.Chmod(info.Mode())
 }
 
 // podIn returns a manifest's "namespace/name", or nothing if it has none. It reads through a link,

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fsnotify/fsnotify"
+
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 )
 
@@ -53,5 +55,27 @@ func TestBusyPathsAreNotWatched(t *testing.T) {
 	h.sync(Want{})
 	if list := w.notify.WatchList(); len(list) > 0 {
 		t.Errorf("still watching %q", list)
+	}
+}
+
+func TestOurManifestIsAnnouncedAfterItsCopyIsSetAside(t *testing.T) {
+	h := newHost(t)
+	h.sync(controller())
+	h.put(manifest+".bak", pod("kube-system", "kube-apiserver"))
+	kubelet, err := fsnotify.NewWatcher()
+	h.must(err)
+	defer kubelet.Close()
+	h.must(kubelet.Add(h.at(bundle.ManifestDir)))
+
+	h.sync(controller())
+	for _, want := range []string{manifest + ".bak", manifest} {
+		select {
+		case event := <-kubelet.Events:
+			if event.Name != h.at(want) {
+				t.Fatalf("got %v, want an event for %s", event, want)
+			}
+		case <-time.After(time.Minute):
+			t.Fatalf("no event for %s", want)
+		}
 	}
 }
