@@ -59,7 +59,7 @@ func TestEachMethodAdmitsOnlyItsAudience(t *testing.T) {
 	c := start(t)
 	for role, conn := range map[identity.Role]*rpc.Conn{
 		identity.Admin: c.as(layout.AdminFile), identity.Node: c.as(layout.EnrolmentFile),
-		identity.Controller: c.as("controller.yaml"), identity.Anonymous: c.anonymous(c.token(1)),
+		identity.Controller: c.as("controller.yaml"), identity.Anonymous: c.anonymous(c.token()),
 	} {
 		code, text := codes.PermissionDenied, "may not call"
 		if role == identity.Anonymous {
@@ -121,7 +121,7 @@ func TestARetriedCreateJoinTokenReturnsTheSameToken(t *testing.T) {
 
 func TestAOneUseTokenEnrolsOneOfManyAndLetsItRetry(t *testing.T) {
 	c := start(t)
-	token := c.token(1)
+	token := c.token()
 	winners := make(chan *pb.Candidate, 8)
 	var joins sync.WaitGroup
 	for i := range cap(winners) {
@@ -148,8 +148,8 @@ func TestAOneUseTokenEnrolsOneOfManyAndLetsItRetry(t *testing.T) {
 
 func TestARefusedJoinSaysWhyAndLeavesNothing(t *testing.T) {
 	c := start(t)
-	token := c.token(1)
-	wrong, revoked := testca.Must(identity.ParseJoinToken(token)), testca.Must(identity.ParseJoinToken(c.token(1)))
+	token := c.token()
+	wrong, revoked := testca.Must(identity.ParseJoinToken(token)), testca.Must(identity.ParseJoinToken(c.token()))
 	wrong.Secret[0]++
 	testca.Must(c.admin.RevokeJoinToken(c.ctx, &pb.RevokeJoinTokenRequest{Id: revoked.ID}))
 	for text, r := range map[string]struct {
@@ -177,7 +177,7 @@ func TestARefusedJoinSaysWhyAndLeavesNothing(t *testing.T) {
 
 func TestNoTokenOrKeyReachesRaftOrTheLog(t *testing.T) {
 	c := start(t)
-	token := c.token(1)
+	token := c.token()
 	candidate, _ := c.candidate(token, "the-worker")
 	testca.Must(c.enroll(candidate))
 	_, err := c.admin.RevokeJoinToken(c.ctx, &pb.RevokeJoinTokenRequest{Id: token})

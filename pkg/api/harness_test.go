@@ -88,9 +88,9 @@ func (c *cluster) anonymous(token string) *rpc.Conn {
 	return c.dial(testca.Must(identity.ParseJoinToken(token)).ClientTLS())
 }
 
-// token returns a worker token. With zero uses it has any number.
-func (c *cluster) token(uses uint32) string {
-	return testca.Must(c.admin.CreateJoinToken(c.ctx, &pb.CreateJoinTokenRequest{Role: pb.NodeRole_NODE_ROLE_WORKER, Uses: &uses})).GetToken()
+// token returns a worker token with one use.
+func (c *cluster) token() string {
+	return testca.Must(c.admin.CreateJoinToken(c.ctx, &pb.CreateJoinTokenRequest{Role: pb.NodeRole_NODE_ROLE_WORKER, Uses: new(uint32(1))})).GetToken()
 }
 
 // candidate returns a worker with an address of its own, and its key.
@@ -108,7 +108,7 @@ func (c *cluster) enroll(candidate *pb.Candidate) (*pb.EnrollResponse, error) {
 
 // join enrols a worker and connects as it.
 func (c *cluster) join(name string) pb.NodeServiceClient {
-	candidate, key := c.candidate(c.token(1), name)
+	candidate, key := c.candidate(c.token(), name)
 	response := testca.Must(c.enroll(candidate))
 	credentials := &identity.Credentials{CA: string(response.GetCa()), Certificate: string(response.GetCertificate()), Key: string(key)}
 	return pb.NewNodeServiceClient(c.dial(testca.Must(credentials.ClientTLS())))

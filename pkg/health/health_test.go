@@ -51,7 +51,9 @@ func broughtUp(t *testing.T, more string) (*desired.Resolver, state.State) {
 
 func TestStatusGivesTheConditionAndNamesTheCauseFirst(t *testing.T) {
 	r, s := broughtUp(t, "")
-	crash := func(name string) []*pb.ComponentStatus { return []*pb.ComponentStatus{{Name: name, Message: "crashed"}} }
+	crash := func(name string) []*pb.ComponentStatus {
+		return []*pb.ComponentStatus{{Name: name, Message: "crashed"}}
+	}
 	for name, c := range map[string]struct {
 		arrange          func(heard)
 		condition, first string
