@@ -23,6 +23,8 @@ TOOLS := go run ./test/cmd/tools
 LAB_TOOLS := kubernetes etcd containerd coredns probe
 GO_TEST := $(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test)
 RUN_FLAG := $(if $(value RUN),-run '$(value RUN)')
+# The scenarios mostly wait, so more of them run at once than a small machine has cores.
+LAB_TEST = go test $(if $(SUDO),-exec '$(AS_ROOT)') -tags lab -count=1 -p 1 -parallel 4 -timeout 40m -v $(RUN_FLAG)
 
 ifneq ($(shell id -u),0)
 SUDO := sudo
@@ -65,7 +67,7 @@ test: ## Run the tests that need no root, with real etcd and kube-apiserver
 
 e2e: build ## Run the lab scenarios; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
-	go -C test test $(if $(SUDO),-exec '$(AS_ROOT)') -tags lab -count=1 -p 1 -timeout 40m -v $(RUN_FLAG) ./lab/... ./e2e/...
+	$(LAB_TEST) ./pkg/host/address ./pkg/host/routed ./test/lab/... ./test/e2e/...
 
 fuzz: ## Run every fuzz target for FUZZTIME
 	@packages=$$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.Dir}}{{end}}' ./... ./test/...); \

@@ -1,0 +1,40 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"os"
+	"testing"
+	"time"
+)
+
+// describeTimeout is short because whatever failed the test may have taken the servers with it.
+const describeTimeout = 10 * time.Second
+
+func (c *Cluster) describe(t testing.TB) {
+	t.Helper()
+	show := func(title string, run func(context.Context, ...string) (string, error), args ...string) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), describeTimeout)
+		defer cancel()
+		output, err := run(ctx, args...)
+		if err != nil {
+			output += err.Error()
+		}
+		t.Logf("%s:\n%s", title, output)
+	}
+	show("ctl status", c.TryCtl, "status")
+	show("Nodes and pods", c.TryKubectl, "get", "nodes,pods", "--all-namespaces", "-o", "wide")
+}
+
+func (c *Cluster) saveLogs(t testing.TB) {
+	t.Helper()
+	dir, err := os.MkdirTemp("", c.Lab.Name()+"-logs-")
+	if err == nil {
+		// The user who ran sudo should be able to read them.
+		err = errors.Join(os.Chmod(dir, 0o755), c.Lab.SaveLogs(dir))
+	}
+	if err != nil {
+		t.Errorf("save the hosts' logs: %v", err)
+	}
+	t.Logf("the hosts' logs are in %s", dir)
+}
