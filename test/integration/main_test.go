@@ -1,0 +1,33 @@
+package integration
+
+import (
+	"flag"
+	"strings"
+	"testing"
+
+	"github.com/eyewall-k8s/eyewall/test/loopback"
+)
+
+func TestMain(m *testing.M) {
+	// The longest tests wait on the product's timers and use no core meanwhile. -parallel still overrides this.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
+	loopback.Main(m)
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func expectIn(t *testing.T, text string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(text, phrase) {
+			t.Errorf("want %q in:\n%.4000s", phrase, text)
+		}
+	}
+}
