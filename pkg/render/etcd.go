@@ -62,8 +62,11 @@ func etcd(t *Target, n Node) (*pb.Spec, error) {
 		// etcd never calls a learner ready.
 		proc.healthy.Url = metrics.http() + "/livez"
 	}
+	if n.Etcd.SoleSurvivor {
+		proc.flags = append(proc.flags, "--force-new-cluster=true")
+	}
 	if n.Etcd.Started {
-		proc.requiresData = bundle.EtcdDataDir + "/member/wal"
+		proc.requiresData = bundle.EtcdLogDir
 	}
 	return p.run(proc)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	kubeletapis "k8s.io/kubelet/pkg/apis"
 
@@ -95,8 +96,13 @@ func preferControllers(app string) *corev1.Affinity {
 			}},
 		}}},
 		PodAntiAffinity: &corev1.PodAntiAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{
-			Weight:          100,
-			PodAffinityTerm: corev1.PodAffinityTerm{LabelSelector: appSelector(app), TopologyKey: corev1.LabelHostname},
+			Weight: 100,
+			PodAffinityTerm: corev1.PodAffinityTerm{
+				LabelSelector: appSelector(app),
+				TopologyKey:   corev1.LabelHostname,
+				// Or the pods that a rollout replaces would push their successors off the controllers.
+				MatchLabelKeys: []string{appsv1.DefaultDeploymentUniqueLabelKey},
+			},
 		}}},
 	}
 }

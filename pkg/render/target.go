@@ -84,4 +84,6 @@ type EtcdMember struct {
 	Learner bool
 	// Started marks a member that has run, and so must never start again with no data.
 	Started bool
+	// SoleSurvivor marks a member that must drop all the others, after quorum was lost for good.
+	SoleSurvivor bool
 }

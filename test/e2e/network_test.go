@@ -20,6 +20,13 @@ import (
 // dnsPlacement rolls the pods, since at bring-up they go to whichever node is Ready first. The old
 // ones, which still run meanwhile, must not push the new ones off the controller.
 func dnsPlacement(t *testing.T, c *cluster.Cluster) {
+	rollDNS(t, c)
+	// This one starts from a known placement.
+	rollDNS(t, c)
+}
+
+func rollDNS(t *testing.T, c *cluster.Cluster) {
+	t.Helper()
 	c.Kubectl(t, "-n", system, "rollout", "restart", "deployment/coredns")
 	c.Kubectl(t, "-n", system, "rollout", "status", "deployment/coredns")
 	var nodes []string

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -40,6 +41,8 @@ type Cluster struct {
 	Kube kubernetes.Interface
 
 	dualStack bool
+	// described is set once a failure has been explained.
+	described atomic.Bool
 
 	mu                        sync.Mutex
 	nodes                     []*Node
@@ -84,8 +87,10 @@ func New(t testing.TB, options Options) *Cluster {
 	Check(t, err)
 	c := &Cluster{Lab: l, File: string(file), dualStack: options.DualStack}
 	t.Cleanup(func() {
-		if t.Failed() {
+		if t.Failed() && !c.described.Load() {
 			c.describe(t)
+		}
+		if t.Failed() {
 			c.saveLogs(t)
 		}
 		if err := l.Close(); err != nil {

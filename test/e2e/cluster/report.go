@@ -13,6 +13,7 @@ const describeTimeout = 10 * time.Second
 
 func (c *Cluster) describe(t testing.TB) {
 	t.Helper()
+	c.described.Store(true)
 	show := func(title string, run func(context.Context, ...string) (string, error), args ...string) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), describeTimeout)
 		defer cancel()
