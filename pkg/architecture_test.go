@@ -34,8 +34,8 @@ func layers() map[string]int {
 	for layer, names := range map[int]string{
 		vocabulary:  "bundle config identity kubeconfig layout pki refusal seal version watch",
 		pureCore:    "desired health operation plan render state",
-		edges:       "assets client disk enroll etcd host kube rpc store",
-		loops:       "api leader",
+		edges:       "assets backup client disk enroll etcd host kube rpc secrets store",
+		loops:       "api leader peers",
 		wiring:      "cli controlplane nodelet",
 		testSupport: "internal",
 	} {
@@ -127,9 +127,7 @@ func TestThePureCoreHasNoIOClockOrRandomness(t *testing.T) {
 			continue
 		}
 		for _, imported := range p.Imports {
-			// desired makes a cluster's keys, before any command is proposed.
-			makesKeys := p.ImportPath == root+"desired" && imported == "crypto/rand"
-			if slices.Contains(banned, imported) && !makesKeys {
+			if slices.Contains(banned, imported) {
 				t.Errorf("%s imports %s", p.ImportPath, imported)
 			}
 		}

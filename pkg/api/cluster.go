@@ -19,16 +19,20 @@ type clusterService struct {
 	// changing is held from a change's plan to its revision, so that none builds on a stale config
 	// and none's half-uploaded blobs are pruned by another.
 	changing sync.Mutex
+	removing sync.Mutex
 }
 
 func (*clusterService) GetVersion(context.Context, *pb.GetVersionRequest) (*pb.GetVersionResponse, error) {
 	return &pb.GetVersionResponse{Version: version.String()}, nil
 }
 
-func (*clusterService) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*pb.GetStatusResponse, error) {
-	term := callOf(ctx).term
-	survey := term.Survey()
-	status, err := survey.Status(term.Name, term.Controllers(survey.State))
+func (c *clusterService) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*pb.GetStatusResponse, error) {
+	term, controllers := callOf(ctx).term, c.Monitor.Controllers()
+	if term == nil {
+		status, err := health.Stale(c.Store.State(), c.Resolver, controllers)
+		return &pb.GetStatusResponse{Status: status}, err
+	}
+	status, err := term.Survey().Status(term.Name, controllers, term.Warnings()...)
 	return &pb.GetStatusResponse{Status: status}, err
 }
 
@@ -44,11 +48,10 @@ func (*clusterService) ListNodes(ctx context.Context, request *pb.ListNodesReque
 
 func (*clusterService) GetNode(ctx context.Context, request *pb.GetNodeRequest) (*pb.GetNodeResponse, error) {
 	survey := callOf(ctx).term.Survey()
-	node := survey.Node(request.GetName())
-	if node == nil {
-		return nil, refusal.NotFound.Errorf("there is no node %.80q; `ctl node list` shows them", request.GetName())
+	if _, err := findNode(survey.State, request.GetName()); err != nil {
+		return nil, err
 	}
-	return &pb.GetNodeResponse{Node: survey.Show(node)}, nil
+	return &pb.GetNodeResponse{Node: survey.Show(survey.Node(request.GetName()))}, nil
 }
 
 func (*clusterService) GetOperation(ctx context.Context, request *pb.GetOperationRequest) (*pb.GetOperationResponse, error) {

@@ -98,6 +98,12 @@ func (n *nodeService) admit(term *leader.Term, candidate *pb.Candidate) (*admiss
 	if !ok {
 		return nil, refusal.Precondition.Errorf("join token %s is for the pool %q, which the cluster no longer has; make a new token", token.GetId(), token.GetPool())
 	}
+	// A pool that is still being rolled out may yet be reverted, which would leave the node in none.
+	if settled, err := n.Resolver.Config(s, s.GetTarget().GetRevisions().GetKubelet()); err != nil {
+		return nil, err
+	} else if _, ok := settled.Pool(pool.Name); !ok {
+		return nil, refusal.Unavailable.Errorf("the change that adds the pool %q is still being rolled out", pool.Name)
+	}
 	if err := desired.CheckHost(a.cluster, node, desired.OnLoopback(s)); err != nil {
 		return nil, err
 	}

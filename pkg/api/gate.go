@@ -27,7 +27,7 @@ const electionWait = 2 * time.Second
 type call struct {
 	method string
 	caller identity.Identity
-	// term is nil for a local call.
+	// term is nil for a local call, and for one that allows a stale answer when there is no leader.
 	term *leader.Term
 }
 
@@ -56,7 +56,8 @@ type gate struct {
 }
 
 func (g *gate) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	c, elsewhere, err := g.admit(ctx, info.FullMethod)
+	stale, _ := request.(interface{ GetAllowStale() bool })
+	c, elsewhere, err := g.admit(ctx, info.FullMethod, stale != nil && stale.GetAllowStale())
 	var response any
 	switch {
 	case err != nil:
@@ -65,11 +66,14 @@ func (g *gate) unary(ctx context.Context, request any, info *grpc.UnaryServerInf
 	default:
 		response, err = handler(context.WithValue(ctx, callKey{}, c), request)
 	}
+	if s := g.Store.State(); err == nil && c.caller.Role.Operates() && s.Exists() {
+		_ = grpc.SetHeader(ctx, metadata.Pairs(rpc.ServersHeader, strings.Join(s.Servers(), ",")))
+	}
 	return response, rpc.Status(err)
 }
 
 func (g *gate) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	c, elsewhere, err := g.admit(stream.Context(), info.FullMethod)
+	c, elsewhere, err := g.admit(stream.Context(), info.FullMethod, false)
 	switch {
 	case err != nil:
 	case elsewhere != nil:
@@ -89,7 +93,7 @@ func (s admittedStream) Context() context.Context { return s.ctx }
 
 // admit checks a call. If another controller must answer it, admit names that one, and leaves the
 // check against the state to it: a follower's state may not know the caller yet.
-func (g *gate) admit(ctx context.Context, method string) (*call, *otherLeader, error) {
+func (g *gate) admit(ctx context.Context, method string, allowStale bool) (*call, *otherLeader, error) {
 	peer, err := rpc.Peer(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -108,7 +112,8 @@ func (g *gate) admit(ctx context.Context, method string) (*call, *otherLeader, e
 	}
 
 	c := &call{method: method, caller: caller}
-	if !rule.local {
+	_, led, _ := g.Store.OtherLeader()
+	if leaderless := !led && g.Terms.Get() == nil; !rule.local && (!allowStale || !leaderless) {
 		var elsewhere *otherLeader
 		if c.term, elsewhere, err = g.findLeader(ctx); err != nil {
 			return nil, nil, err
@@ -124,6 +129,9 @@ func (g *gate) admit(ctx context.Context, method string) (*call, *otherLeader, e
 		}
 	}
 	s := g.Store.State()
+	if rule.newcomers && s.GetRemovedNodes()[caller.ID] == nil {
+		return c, nil, nil
+	}
 	if err := checkRecord(s, peer); err != nil {
 		return nil, nil, err
 	}
@@ -165,5 +173,5 @@ func checkRecord(s state.State, who identity.Identity) error {
 	if !s.Exists() {
 		return refusal.Unavailable.Errorf("this controller has not yet received the cluster's state")
 	}
-	return refusal.Unauthenticated.Errorf("the cluster has no record of %s; its credentials were revoked", who)
+	return refusal.Unauthenticated.Errorf("the cluster has no record of %s", who)
 }

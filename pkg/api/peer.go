@@ -2,7 +2,12 @@ package api
 
 import (
 	"context"
+	"crypto/sha256"
+	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/pki"
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -12,10 +17,32 @@ type peerService struct {
 	Options
 }
 
-func (p *peerService) Probe(context.Context, *pb.ProbeRequest) (*pb.ProbeResponse, error) {
-	return &pb.ProbeResponse{Serial: p.Store.State().GetSerial(), Version: version.String()}, nil
+func (p *peerService) Probe(_ context.Context, request *pb.ProbeRequest) (*pb.ProbeResponse, error) {
+	s := p.Store.State()
+	response := &pb.ProbeResponse{Serial: s.GetSerial(), Lineage: s.GetLineage(), Version: version.String()}
+	if request.GetHash() {
+		data, err := s.Marshal()
+		if err != nil {
+			return nil, err
+		}
+		sum := sha256.Sum256(data)
+		response.Hash = sum[:]
+	}
+	return response, nil
+}
+
+// SignAdmin gives a controller nothing new: it holds the CA's key itself.
+func (p *peerService) SignAdmin(ctx context.Context, request *pb.SignAdminRequest) (*pb.SignAdminResponse, error) {
+	csr, err := pki.ParseRequest(request.GetCsr())
+	if err != nil {
+		return nil, refusal.Invalid.Errorf("csr: %v", err)
+	}
+	s := p.Store.State()
+	p.Log.Info("issuing admin credentials", "caller", callOf(ctx).caller)
+	certificate, err := p.Resolver.SignIdentity(s, desired.Admin(s), csr, time.Now())
+	return &pb.SignAdminResponse{Certificate: certificate, Servers: s.Servers()}, err
 }
 
 func (p *peerService) GetSealingKeys(context.Context, *pb.GetSealingKeysRequest) (*pb.GetSealingKeysResponse, error) {
-	return &pb.GetSealingKeysResponse{Keys: p.Resolver.SealingKeys().Export()}, nil
+	return &pb.GetSealingKeysResponse{Keys: p.Resolver.SealingKeys().Export(), Lineage: p.Store.State().GetLineage()}, nil
 }

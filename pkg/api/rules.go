@@ -10,6 +10,8 @@ type rule struct {
 	roles []identity.Role
 	// local calls are answered by whichever controller is asked. The rest are the leader's.
 	local bool
+	// newcomers lets in a caller of whom this replica has no record yet. One that was removed stays out.
+	newcomers bool
 }
 
 // rules is the role table. A method that is not in it is denied to everyone.
@@ -28,6 +30,9 @@ func rules() map[string]rule {
 		pb.ClusterService_GetStatus_FullMethodName:                 {roles: viewers},
 		pb.ClusterService_ListNodes_FullMethodName:                 {roles: viewers},
 		pb.ClusterService_GetNode_FullMethodName:                   {roles: viewers},
+		pb.ClusterService_CheckStop_FullMethodName:                 {roles: viewers},
+		pb.ClusterService_RemoveNode_FullMethodName:                {roles: operators},
+		pb.ClusterService_Backup_FullMethodName:                    {roles: admins},
 		pb.ClusterService_GetOperation_FullMethodName:              {roles: viewers},
 		pb.ClusterService_GetConfig_FullMethodName:                 {roles: operators},
 		pb.ClusterService_PlanChange_FullMethodName:                {roles: viewers},
@@ -43,7 +48,8 @@ func rules() map[string]rule {
 		pb.NodeService_SignCertificates_FullMethodName: {roles: nodes},
 		pb.NodeService_Leave_FullMethodName:            {roles: nodes},
 
-		pb.PeerService_Probe_FullMethodName:          {roles: controllers, local: true},
+		pb.PeerService_Probe_FullMethodName:          {roles: controllers, local: true, newcomers: true},
+		pb.PeerService_SignAdmin_FullMethodName:      {roles: controllers, local: true},
 		pb.PeerService_GetSealingKeys_FullMethodName: {roles: controllers},
 	}
 }

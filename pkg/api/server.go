@@ -13,6 +13,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/leader"
+	"github.com/eyewall-k8s/eyewall/pkg/peers"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/store"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
@@ -31,9 +32,10 @@ type Options struct {
 	Store    *store.Store
 	Resolver *desired.Resolver
 	// Terms holds the current term, or nil while this controller does not lead.
-	Terms *watch.Value[*leader.Term]
-	Peers *rpc.Peers
-	Log   *slog.Logger
+	Terms   *watch.Value[*leader.Term]
+	Peers   *rpc.Peers
+	Monitor *peers.Monitor
+	Log     *slog.Logger
 }
 
 // Serve answers on a port until ctx ends.

@@ -31,6 +31,9 @@ func (n *nodeService) Connect(stream pb.NodeService_ConnectServer) error {
 	if err != nil {
 		return err
 	}
+	if hello.GetEpoch() > n.Store.State().GetEpoch() {
+		return refusal.Unavailable.Errorf("this controller is from before the cluster was restored or recovered; stop it")
+	}
 	session := call.term.Connect(node, hello.GetReport())
 	defer session.Close()
 	if err := stream.Send(&pb.ConnectResponse{Time: timestamppb.Now()}); err != nil {

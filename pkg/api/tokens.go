@@ -142,6 +142,6 @@ func (c *clusterService) RevokeJoinToken(ctx context.Context, request *pb.Revoke
 func showToken(token *storage.JoinToken, now time.Time) *pb.JoinToken {
 	return &pb.JoinToken{
 		Id: token.GetId(), Role: token.GetRole(), Pool: token.GetPool(), CreateTime: token.GetCreateTime(), ExpireTime: token.GetExpireTime(),
-		MaxUses: token.GetMaxUses(), Uses: token.GetUses(), State: string(state.StateOfToken(token, now)),
+		MaxUses: token.GetMaxUses(), Uses: token.GetUses(), State: string(state.TokenStateAt(token, now)),
 	}
 }

@@ -13,7 +13,9 @@ const (
 	// KubeletClientCertificate is the kubelet's link to its newest certificate and key.
 	KubeletClientCertificate = KubeletDir + "/pki/kubelet-client-current.pem"
 	EtcdDataDir              = "/var/lib/etcd"
-	CNIConfigDir             = "/etc/cni/net.d"
+	// EtcdLogDir holds something once a member has started.
+	EtcdLogDir   = EtcdDataDir + "/member/wal"
+	CNIConfigDir = "/etc/cni/net.d"
 )
 
 // The ports of a cluster.

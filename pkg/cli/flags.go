@@ -48,6 +48,16 @@ func FileFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().StringP("file", "f", "", "the cluster file, or - for standard input")
 }
 
+// YesFlag defines --yes.
+func YesFlag(cmd *cobra.Command) *bool { return cmd.Flags().BoolP("yes", "y", false, "do not ask") }
+
+// PassphraseFlag defines --passphrase-file, which is required.
+func PassphraseFlag(cmd *cobra.Command) *string {
+	path := cmd.Flags().String("passphrase-file", "", "a file that holds the backup's passphrase")
+	Require(cmd, "passphrase-file")
+	return path
+}
+
 // Warn prints warnings.
 func Warn(cmd *cobra.Command, warnings []string) {
 	for _, warning := range warnings {

@@ -8,14 +8,18 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -28,6 +32,9 @@ type Client struct {
 	// Cluster is the cluster's name, as the credentials have it.
 	Cluster string
 	conn    *rpc.Conn
+	// given are the servers that it started with, and learned those that a controller last named.
+	given   []string
+	learned watch.Value[[]string]
 }
 
 // Open returns a Client for a credentials file, such as admin.yaml. servers, if any, replace those in the file.
@@ -46,26 +53,39 @@ func New(credentials *identity.Credentials, servers ...string) (*Client, error) 
 		return nil, err
 	}
 	if len(servers) == 0 {
-		servers = credentials.Servers
+		servers = slices.Concat(credentials.Servers, credentials.LearnedServers)
 	}
 	if len(servers) == 0 {
 		return nil, errors.New("the credentials name no server; give one with --server")
 	}
-	conn := rpc.NewConn(servers, config, patience)
-	return &Client{ClusterServiceClient: pb.NewClusterServiceClient(once{conn}), Cluster: credentials.Cluster, conn: conn}, nil
+	c := &Client{Cluster: credentials.Cluster, conn: rpc.NewConn(servers, config, patience), given: servers}
+	c.ClusterServiceClient = pb.NewClusterServiceClient(caller{c.conn, c})
+	return c, nil
 }
+
+// Servers returns the controllers that the latest answer named, or nil before the first.
+func (c *Client) Servers() []string { return c.learned.Get() }
 
 // Close ends every call.
 func (c *Client) Close() error { return c.conn.Close() }
 
-// once gives a request ID to each request that takes one and has none.
-type once struct{ *rpc.Conn }
+// caller gives a request ID to each request that takes one and has none, and learns the controllers from each answer.
+type caller struct {
+	*rpc.Conn
+	client *Client
+}
 
-func (o once) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
+func (c caller) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
 	message := request.(proto.Message).ProtoReflect()
 	if field := message.Descriptor().Fields().ByName("request_id"); field != nil && message.IsValid() && !message.Has(field) {
 		message = proto.Clone(message.Interface()).ProtoReflect()
 		message.Set(field, protoreflect.ValueOfString(rand.Text()))
 	}
-	return o.Conn.Invoke(ctx, method, message.Interface(), response, options...)
+	var header metadata.MD
+	err := c.Conn.Invoke(ctx, method, message.Interface(), response, append(slices.Clip(options), grpc.Header(&header))...)
+	if servers, parseErr := rpc.ParseServers(strings.Join(header.Get(rpc.ServersHeader), ",")); parseErr == nil {
+		c.client.learned.Set(servers)
+		c.SetServers(slices.Concat(c.client.given, servers))
+	}
+	return err
 }

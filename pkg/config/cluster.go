@@ -41,6 +41,7 @@ type Cluster struct {
 	BootstrapToken       BootstrapToken `json:"bootstrapToken"`
 	Certificates         Certificates   `json:"certificates"`
 	Rollout              Rollout        `json:"rollout"`
+	Backup               Backup         `json:"backup,omitzero"`
 	StaticPods           []StaticPod    `json:"staticPods"`
 	Addons               []Addon        `json:"addons"`
 }
@@ -191,6 +192,16 @@ type Rollout struct {
 	Timeout Duration `json:"timeout"`
 	// MaxUnavailable is the size of a wave of workers: a number, or a percentage such as "10%".
 	MaxUnavailable string `json:"maxUnavailable"`
+}
+
+// Backup schedules backups. Its paths are on whichever controller leads at the time.
+type Backup struct {
+	// Directory is empty for no scheduled backups.
+	Directory      string   `json:"directory"`
+	PassphraseFile string   `json:"passphraseFile"`
+	Every          Duration `json:"every"`
+	// Keep is how many backups stay in the directory.
+	Keep int `json:"keep"`
 }
 
 // StaticPod is a user's pod that runs on every host of some pools.

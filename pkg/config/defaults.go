@@ -64,6 +64,14 @@ func (l *loader) deriveDefaults(c *Cluster) {
 	if token := &c.BootstrapToken; !l.stated["bootstrapToken.overlap"] && token.RotateEvery > 0 {
 		token.Overlap = min(token.Overlap, token.RotateEvery/2)
 	}
+	if backup := &c.Backup; backup.Directory != "" {
+		if !l.stated["backup.every"] {
+			backup.Every = Duration(24 * time.Hour)
+		}
+		if !l.stated["backup.keep"] {
+			backup.Keep = 7
+		}
+	}
 	for i := range c.NodePools {
 		if pool := &c.NodePools[i]; pool.Ephemeral && !l.stated[document.Item("nodePools", i)+".forgetAfter"] {
 			pool.ForgetAfter = Duration(10 * time.Minute)

@@ -1,32 +1,29 @@
 package controlplane
 
 import (
+	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/layout"
-	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	"github.com/eyewall-k8s/eyewall/pkg/seal"
-	"github.com/eyewall-k8s/eyewall/pkg/state"
-	"github.com/eyewall-k8s/eyewall/pkg/store"
-	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
-	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+	"github.com/eyewall-k8s/eyewall/pkg/secrets"
 )
+
+// peerWait is how long init gives a peer to answer. It cannot wait for peers that are still booting.
+const peerWait = 3 * time.Second
 
 // ErrExists says that a data directory holds a cluster already.
 var ErrExists = errors.New("already holds a cluster")
-
-// Host says who a new controller is.
-type Host struct {
-	DataDir   string
-	Name      string
-	Addresses []string
-	Port      uint16
-}
 
 // CheckEmpty refuses a data directory that holds a cluster, with an error that wraps ErrExists.
 func CheckEmpty(dir string) error {
@@ -37,72 +34,57 @@ func CheckEmpty(dir string) error {
 	return err
 }
 
-// Init creates a cluster with this host as its first controller. It writes nothing until all is made.
-func Init(host Host, cluster *config.Cluster) error {
-	holders := []struct {
-		file    string
-		who     identity.Identity
-		key     []byte
-		request pki.Request
-	}{
-		{file: credentialsFile, who: identity.Identity{Role: identity.Controller, Name: host.Name}},
-		{file: layout.EnrolmentFile, who: identity.Identity{Role: identity.Node, Name: host.Name}},
-		{file: layout.AdminFile, who: identity.Identity{Role: identity.Admin, Name: "admin", ID: identity.NewID()}},
-	}
-	for i := range holders {
-		var err error
-		if holders[i].key, holders[i].request, err = pki.NewKeyAndRequest(); err != nil {
-			return err
+// CheckNoCluster looks for signs that a cluster exists although the data directory is empty, as it
+// is on a controller that was wiped and runs its boot script again. servers are the other controllers.
+func CheckNoCluster(ctx context.Context, dir string, servers []string) error {
+	const fix = "To bring this host back, remove it with `ctl node remove`, run `nodelet reset`, and use `controlplane-d join`"
+	for _, server := range servers {
+		if isController(ctx, server) {
+			return fmt.Errorf("the controller at %s already holds a cluster, and init would found a second. %s", server, fix)
 		}
 	}
-	controller, nodelet, admin := &holders[0], &holders[1], &holders[2]
-	founder := &storage.Node{
-		Id: identity.NewID(), Name: host.Name, Role: pb.NodeRole_NODE_ROLE_CONTROLLER, Addresses: host.Addresses, KeyHash: nodelet.request.KeyHash,
-		Controller: &storage.Controller{Port: uint32(host.Port), KeyHash: controller.request.KeyHash},
-	}
-	controller.who.ID, nodelet.who.ID = founder.GetId(), founder.GetId()
-
-	now, resolver := time.Now(), desired.NewResolver(seal.Generate())
-	s, err := resolver.Found(cluster, founder, admin.who, now)
-	if err != nil {
-		return err
-	}
-
-	dir := dataDir(host.DataDir)
-	lock, err := dir.claim()
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	if err := CheckEmpty(host.DataDir); err != nil {
-		return err
-	}
-	for _, holder := range holders {
-		certificate, err := resolver.SignIdentity(s, holder.who, holder.request, now)
-		if err != nil {
-			return err
-		}
-		credentials := &identity.Credentials{
-			Cluster: cluster.Name, Servers: s.Servers(),
-			CA: string(desired.Trusted(s, state.EyewallCA)), Certificate: string(certificate), Key: string(holder.key),
-		}
-		if err := dir.writeCredentials(holder.file, host.complete(credentials, holder.who.Role)); err != nil {
-			return err
+	absolute, err := filepath.Abs(dir)
+	if root, ok := strings.CutSuffix(absolute, layout.ControlPlaneDir); ok && err == nil {
+		if entries, _ := os.ReadDir(root + layout.NodeletDir); len(entries) > 0 {
+			return fmt.Errorf("this host's nodelet already belongs to a cluster, and init would found a second. %s. To start afresh, run `nodelet reset` first", fix)
 		}
 	}
-	if err := dir.writeSealingKeys(resolver.SealingKeys()); err != nil {
-		return err
-	}
-	return store.Create(dir.path(raftDir), store.Member{ID: founder.GetId(), Address: state.ServerAddress(founder)}, s)
+	return nil
 }
 
-// complete adds what a daemon must remember of its host.
-func (h Host) complete(credentials *identity.Credentials, role identity.Role) *identity.Credentials {
-	if role == identity.Controller || role == identity.Node {
-		credentials.Addresses = h.Addresses
+// isController reads the certificate at an address. It trusts nothing and sends nothing, and a false
+// claim can only make init refuse.
+func isController(ctx context.Context, address string) bool {
+	ctx, cancel := context.WithTimeout(ctx, peerWait)
+	defer cancel()
+	conn, err := (&tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true, NextProtos: []string{"h2"}}}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return false
 	}
-	if role == identity.Controller {
-		credentials.Port = int(h.Port)
+	defer conn.Close()
+	return slices.Contains(conn.(*tls.Conn).ConnectionState().PeerCertificates[0].DNSNames, identity.ServerName)
+}
+
+// Init creates a cluster with this host as its first controller. It writes nothing until all is made.
+func Init(host Host, cluster *config.Cluster) error { return InitWithSecrets(host, cluster, nil) }
+
+// InitWithSecrets is Init with the CA, tokens and admin of `ctl secrets generate`, unless given is nil.
+func InitWithSecrets(host Host, cluster *config.Cluster, given *secrets.Secrets) error {
+	f, err := newFounder(host)
+	if err != nil {
+		return err
 	}
-	return credentials
+	admin := identity.Identity{Role: identity.Admin, Name: desired.AdminName, ID: identity.NewID()}
+	if given != nil {
+		admin.ID = given.AdminID
+	}
+	now, resolver := time.Now(), desired.NewResolver(seal.Generate())
+	s, err := resolver.Found(cluster, f.record, admin, now)
+	if err == nil && given != nil {
+		err = resolver.Adopt(s, []byte(given.CACertificate), []byte(given.CAKey), given.JoinTokens(now), now)
+	}
+	if err != nil {
+		return err
+	}
+	return f.establish(s, resolver, func() error { return nil })
 }

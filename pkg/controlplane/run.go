@@ -6,90 +6,107 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"strconv"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/eyewall-k8s/eyewall/pkg/api"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/disk"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/leader"
+	"github.com/eyewall-k8s/eyewall/pkg/peers"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/store"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 )
 
-// Run serves the cluster in a data directory until ctx ends. It never creates one.
-func Run(ctx context.Context, directory string, log *slog.Logger) (err error) {
+// handOverTimeout bounds a planned stop. Past it, an ordinary election is quicker.
+const handOverTimeout = 2 * time.Second
+
+// Run serves the cluster in a data directory until ctx ends or the controller is removed. It never creates one.
+func Run(ctx context.Context, directory string, log *slog.Logger) error {
+	return RunWithDialer(ctx, directory, log, rpc.Direct)
+}
+
+// RunWithDialer is Run with another way to reach the other controllers.
+func RunWithDialer(ctx context.Context, directory string, log *slog.Logger, dial rpc.Dialer) (err error) {
 	dir := dataDir(directory)
-	if held, err := dir.holdsCluster(); !held {
-		return errors.Join(err, fmt.Errorf("%s holds no cluster; run `controlplane-d init` or `controlplane-d join` first, or check --data-dir", dir))
-	}
-	lock, err := dir.claim()
+	lock, own, err := dir.open()
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-
-	keys, err := dir.readSealingKeys()
-	if err != nil {
-		return err
-	}
-	credentials, err := identity.ReadCredentials(dir.path(credentialsFile))
-	if err != nil {
-		return err
-	}
-	self, selfErr := credentials.Identity()
-	serverTLS, serverErr := credentials.ServerTLS()
-	clientTLS, clientErr := credentials.ClientTLS()
-	if err := errors.Join(selfErr, serverErr, clientErr); err != nil {
-		return err
-	}
-	if self.Role != identity.Controller || len(credentials.Addresses) == 0 {
-		return fmt.Errorf("%s does not hold a controller's credentials", dir.path(credentialsFile))
-	}
-
-	address := net.JoinHostPort(credentials.Addresses[0], strconv.Itoa(credentials.Port))
-	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", address)
+	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", own.address)
 	if err != nil {
 		return fmt.Errorf("%w; this controller was created with that address and port, so they must be free on this host", err)
 	}
 	defer listener.Close()
-	port := rpc.NewPort(listener, serverTLS)
-	replica, err := store.Open(store.Options{Dir: dir.path(raftDir), ID: self.ID, Listener: port.Raft(), Dial: rpc.RaftDialer(clientTLS), Log: log})
+
+	port := rpc.NewPort(listener, own.serverTLS, own.lineage)
+	replica, err := store.Open(store.Options{
+		Dir: dir.path(raftDir), ID: own.self.ID, Listener: port.Raft(), Dial: rpc.RaftDialer(own.clientTLS, own.lineage, dial), Log: log,
+	})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, replica.Close()) }()
-	resolver, peers := desired.NewResolver(keys), rpc.NewPeers(clientTLS)
-	defer peers.Close()
+	options := api.Options{
+		Store: replica, Resolver: desired.NewResolver(own.keys), Terms: &watch.Value[*leader.Term]{}, Peers: rpc.NewPeers(own.clientTLS, dial), Log: log,
+	}
+	defer options.Peers.Close()
+	options.Monitor = peers.NewMonitor(own.self.ID, replica, options.Peers)
 	if s := replica.State(); s.Exists() {
-		if _, err := resolver.Newest(s); err != nil {
+		if _, err := options.Resolver.Newest(s); err != nil {
 			return fmt.Errorf("%s does not fit the data: %w", dir.path(sealingFile), err)
 		}
 	}
 
-	log.Info("serving", "cluster", credentials.Cluster, "name", self.Name, "address", address, "version", version.String())
-	var terms watch.Value[*leader.Term]
+	log.Info("serving", "cluster", own.credentials.Cluster, "name", own.self.Name, "address", own.address, "version", version.String())
+	err = serve(ctx, port, options, leader.Options{
+		Name: own.self.Name, Store: replica, Resolver: options.Resolver, Monitor: options.Monitor, TempDir: directory, Log: log,
+	})
+	if rpc.IsRemoved(err) {
+		log.Info("stopping: " + err.Error())
+		return disk.WritePrivate(dir.path(removedFile), []byte(err.Error()))
+	}
+	return err
+}
+
+func serve(stop context.Context, port *rpc.Port, options api.Options, leading leader.Options) error {
+	// All goes on serving after a stop signal, for as long as the handover takes.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
+	defer cancel()
+	replica, log := options.Store, options.Log
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		// A replica that lags may not know a new controller yet, so only a known removal shuts one out.
 		port.Serve(ctx, func(peer identity.Identity) bool { return replica.State().GetRemovedNodes()[peer.ID] == nil })
 		return nil
 	})
-	group.Go(func() error {
-		return api.Serve(ctx, port, api.Options{Store: replica, Resolver: resolver, Terms: &terms, Peers: peers, Log: log})
-	})
+	group.Go(func() error { return api.Serve(ctx, port, options) })
+	group.Go(func() error { return options.Monitor.Run(ctx) })
 	group.Go(func() error {
 		return replica.Run(ctx, func(ctx context.Context) {
 			log.Info("leading")
 			defer log.Info("no longer leading")
-			term := leader.NewTerm(leader.Options{Name: self.Name, Store: replica, Resolver: resolver, Log: log})
-			terms.Set(term)
-			defer terms.Set(nil)
+			term := leader.NewTerm(leading)
+			options.Terms.Set(term)
+			defer options.Terms.Set(nil)
 			term.Run(ctx)
 		})
 	})
+
+	select {
+	case <-ctx.Done():
+	case <-stop.Done():
+		if successor, ok := options.Monitor.Successor(); ok && options.Terms.Get() != nil {
+			handing, done := context.WithTimeout(ctx, handOverTimeout)
+			log.Info("handed over leadership", "to", successor.Address, "error", replica.HandOver(handing, successor))
+			done()
+		}
+		cancel()
+	}
 	return group.Wait()
 }

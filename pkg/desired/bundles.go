@@ -100,6 +100,9 @@ func (r *Resolver) PartsFor(s state.State, target *storage.Target, node *storage
 		add(f.parts.get("applier/"+key, func() (*pb.Spec, error) {
 			return render.Applier(t, RenderNode(node), f.allNodes(), slices.Sorted(maps.Keys(s.GetRemovedNodes()))), nil
 		}))
+		if barred := s.BarredNames(); len(barred) > 0 {
+			add(f.parts.get("barred", func() (*pb.Spec, error) { return render.BarKubelets(barred) }))
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("render the bundle of %s: %w", node.GetName(), err)

@@ -22,10 +22,10 @@ func (r *Resolver) Found(c *config.Cluster, founder *storage.Node, admin identit
 	}
 	founder.Pool, founder.JoinTime = config.ControllerPool, timestamppb.New(now)
 	founder.Controller.Serving = true
-	founder.Controller.Etcd = &storage.EtcdMember{Founder: true, InitialCluster: founder.GetName() + "=" + render.EtcdPeerURL(addresses[0])}
+	founder.Controller.Etcd = &storage.EtcdMember{Founder: true}
 
 	s := state.State{State: &storage.State{
-		Format: state.Format, ClusterName: c.Name, CreateTime: timestamppb.New(now), Epoch: 1, SealingGeneration: 1,
+		Format: state.Format, ClusterName: c.Name, CreateTime: timestamppb.New(now), Epoch: 1, Lineage: identity.NewID(), SealingGeneration: 1,
 		Keyrings: map[string]*storage.Keyring{},
 		Target: &storage.Target{
 			Revisions: &storage.Revisions{Etcd: 1, Apiserver: 1, Managers: 1, Kubelet: 1, Addons: 1},
@@ -65,6 +65,21 @@ func (r *Resolver) Found(c *config.Cluster, founder *storage.Node, admin identit
 	// A config that cannot be rendered must not be stored.
 	_, err = r.Parts(s, founder)
 	return s, err
+}
+
+// Adopt gives a state that Found has just returned an Eyewall CA and join tokens that were made beforehand.
+func (r *Resolver) Adopt(s state.State, caCertificate, caKey []byte, tokens []*storage.JoinToken, now time.Time) error {
+	generation := Signer(s, state.EyewallCA)
+	sealed, err := r.sealKey(s, state.EyewallCA, render.Key{Generation: generation, Public: caCertificate, Secret: caKey}, now)
+	if err != nil {
+		return err
+	}
+	s.Keyrings[state.EyewallCA].Generations[generation] = sealed
+	s.JoinTokens = map[string]*storage.JoinToken{}
+	for _, token := range tokens {
+		s.JoinTokens[token.GetId()] = token
+	}
+	return nil
 }
 
 // PoolNames lists the pools of a config.

@@ -32,7 +32,12 @@ func RenderNode(node *storage.Node) render.Node {
 	n := render.Node{ID: node.GetId(), Name: node.GetName(), Addresses: Addresses(node), Pool: node.GetPool(), Subnet: int(node.GetSubnet())}
 	if member := node.GetController().GetEtcd(); member != nil {
 		n.Etcd = &render.EtcdMember{
-			InitialCluster: member.GetInitialCluster(), Founder: member.GetFounder(), Learner: member.GetLearner(), Started: member.GetStarted(),
+			InitialCluster: member.GetInitialCluster(), Founder: member.GetFounder(), Started: member.GetStarted(), SoleSurvivor: member.GetSoleSurvivor(),
+			// A controller that is leaving runs etcd alone too, so that its apiserver stops while it can still say goodbye.
+			Learner: member.GetLearner() || node.GetController().GetLeaveTime() != nil,
+		}
+		if n.Etcd.InitialCluster == "" && len(n.Addresses) > 0 {
+			n.Etcd.InitialCluster = n.Name + "=" + render.EtcdPeerURL(n.Addresses[0])
 		}
 	}
 	return n
@@ -56,14 +61,14 @@ func CheckHost(c *config.Cluster, node *storage.Node, loopbackCluster bool) erro
 			problem = "is not in its plain form"
 		case !address.IsLoopback() && !address.IsGlobalUnicast():
 			problem = "is not one at which other hosts can reach it"
-		case address.IsLoopback() && !loopbackCluster:
-			problem = "is a loopback address, and the cluster's hosts are not on loopback"
-		case !address.IsLoopback() && loopbackCluster:
-			problem = "is not a loopback address, and the cluster's hosts are on loopback"
 		case c.Network.ServiceCIDR.Contains(address):
 			problem = "is in the service range " + c.Network.ServiceCIDR.String()
 		case c.Network.Provider != config.NoNetwork && c.Network.PodCIDR.Contains(address):
 			problem = "is in the pod range " + c.Network.PodCIDR.String()
+		case address.IsLoopback() && !loopbackCluster:
+			problem = "is a loopback address, and the cluster's hosts are not on loopback"
+		case !address.IsLoopback() && loopbackCluster:
+			problem = "is not a loopback address, and the cluster's hosts are on loopback"
 		case node.GetController() == nil && slices.ContainsFunc(c.APIServer.Hosts, func(host string) bool {
 			listed, err := netip.ParseAddr(host)
 			return err == nil && listed.Unmap() == address

@@ -1,7 +1,7 @@
 package desired
 
 import (
-	"crypto/rand"
+	"crypto/tls"
 	"fmt"
 	"time"
 
@@ -30,8 +30,7 @@ func GenerateKey(name string, now time.Time) (key render.Key, err error) {
 	case state.ServiceAccountKey:
 		key.Public, key.Secret, err = pki.NewServiceAccountKey()
 	case state.EncryptionKey:
-		key.Secret = make([]byte, 32)
-		_, err = rand.Read(key.Secret)
+		key.Secret = pki.NewSymmetricKey()
 	case state.BootstrapToken:
 		var token string
 		if token, err = bootstraputil.GenerateBootstrapToken(); err == nil {
@@ -106,6 +105,36 @@ func (r *Resolver) Authority(s state.State, name string, generation uint32) (*pk
 		return nil, err
 	}
 	return pki.LoadAuthority(key.Public, key.Secret)
+}
+
+// AdminName is the name of the credentials that a cluster starts with.
+const AdminName = "admin"
+
+// Admin returns the identity of those credentials.
+func Admin(s state.State) identity.Identity {
+	return identity.Identity{Role: identity.Admin, Name: AdminName, ID: s.GetAccess()[AdminName].GetId()}
+}
+
+// EtcdTLS returns what a controller needs to call etcd. The key never leaves memory.
+func (r *Resolver) EtcdTLS(s state.State, now time.Time) (*tls.Config, error) {
+	ca, err := r.Authority(s, state.EtcdCA, Signer(s, state.EtcdCA))
+	if err != nil {
+		return nil, err
+	}
+	key, request, err := pki.NewKeyAndRequest()
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := ca.Sign(request, pki.Leaf{CommonName: "eyewall:controlplane-d", Client: true, Lifetime: time.Hour}, now)
+	if err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair(certificate, key)
+	if err != nil {
+		return nil, err
+	}
+	roots, err := pki.Pool(Trusted(s, state.EtcdCA))
+	return &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: roots, MinVersion: tls.VersionTLS12}, err
 }
 
 // SignIdentity returns the certificate of one of Eyewall's own identities.

@@ -21,7 +21,15 @@ func WritePrivate(path string, data []byte) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	if err := renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600)); err != nil {
+	// renameio.WriteFile would keep the mode of a file that is there, however loose.
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
+	if err == nil {
+		defer func() { _ = file.Cleanup() }()
+		if _, err = file.Write(data); err == nil {
+			err = file.CloseAtomicallyReplace()
+		}
+	}
+	if err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
 	return SyncDir(dir)

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -19,7 +20,7 @@ func (s *Survey) kubernetes() (*pb.ApplierStatus, *pb.Problem) {
 	if node.Connected && seen != nil && seen.GetApiError() == "" {
 		return seen, nil
 	}
-	problem := &pb.Problem{Blocks: pb.Condition_CONDITION_API, Node: node.Record.GetName(), Component: bundle.APIServer, Message: seen.GetApiError()}
+	problem := &pb.Problem{Blocks: pb.Condition_CONDITION_API, Node: node.Record.GetName(), Component: bundle.APIServer, Message: cmp.Or(seen.GetApiError(), "has not been asked yet")}
 	if cause := node.Problem; cause != nil {
 		problem.Component, problem.Message, problem.Log = cause.GetComponent(), cause.GetMessage(), cause.GetLog()
 	}

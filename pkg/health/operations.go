@@ -18,7 +18,7 @@ func (s *Survey) Decide(op *storage.Operation) operation.Decision {
 	moved := state.Overlay(s.State.GetTarget(), phase.GetTarget())
 	for _, node := range s.Nodes {
 		seen := operation.Node{
-			Name: node.Record.GetName(), Controller: node.Record.GetController().GetServing(),
+			Name: node.Record.GetName(), Controller: state.VotesInEtcd(node.Record),
 			Presence: node.Presence, Applied: node.Applied, Healthy: node.Healthy,
 		}
 		if node.Problem != nil {

@@ -19,15 +19,15 @@ const (
 	maxRepairs  = 10
 )
 
-// Status sums the survey up. controllers say how each controlplane-d is.
-func (s *Survey) Status(leader string, controllers []*pb.Controller) (*pb.Status, error) {
+// Status sums the survey up. controllers say how each controlplane-d is, and warnings are the leader's own.
+func (s *Survey) Status(leader string, controllers []*pb.Controller, warnings ...*pb.Problem) (*pb.Status, error) {
 	c, err := s.Resolver.Newest(s.State)
 	if err != nil {
 		return nil, err
 	}
 	status := &pb.Status{
 		Name: c.Name, KubernetesVersion: c.KubernetesVersion, Revision: s.State.GetRevision(), Leader: leader,
-		Controllers: controllers, Nodes: &pb.NodeCounts{}, Components: s.Components(c), Repairs: s.repairs(),
+		Controllers: controllers, Nodes: &pb.NodeCounts{}, Components: s.Components(c), Repairs: s.repairs(), BackupTime: s.State.GetBackupTime(),
 	}
 	// With no pod network of ours, Nodes turn Ready and CoreDNS starts only once someone installs one.
 	ourNetwork := c.Network.Provider != config.NoNetwork && c.Components.CNI.Enable
@@ -37,15 +37,7 @@ func (s *Survey) Status(leader string, controllers []*pb.Controller) (*pb.Status
 	if unanswered != nil {
 		problems = append(problems, unanswered)
 	}
-	for _, controller := range controllers {
-		if !controller.GetReachable() {
-			problems = append(problems, &pb.Problem{
-				Blocks: pb.Condition_CONDITION_CONVERGED, Node: controller.GetName(), Component: "controlplane-d",
-				Message: "does not answer; check that `controlplane-d run` is running on it",
-			})
-		}
-	}
-	problems = slices.Concat(problems, s.nodeProblems(status.Nodes), s.addonProblems())
+	problems = slices.Concat(problems, raftProblems(controllers), s.nodeProblems(status.Nodes), s.joinProblems(), s.addonProblems(), warnings)
 	for _, op := range s.State.Unfinished() {
 		shown := s.Operation(op)
 		status.Operations = append(status.Operations, shown)

@@ -24,6 +24,8 @@ type Credentials struct {
 	Cluster string `yaml:"cluster"`
 	// Servers are controllers, as HOST:PORT.
 	Servers []string `yaml:"servers"`
+	// LearnedServers are the controllers as ctl last heard of them. They are tried after Servers.
+	LearnedServers []string `yaml:"learnedServers,omitempty"`
 	// Addresses are those of the host. Only a host's credentials have them.
 	Addresses []string `yaml:"addresses,omitempty"`
 	// Port is where a controller listens. Only its credentials have it.
@@ -41,10 +43,13 @@ type credentialsFile struct {
 }
 
 // String leaves the key out.
-func (c *Credentials) String() string { return "credentials for " + c.Cluster }
+func (c Credentials) String() string { return "credentials for " + c.Cluster }
+
+// GoString leaves the key out.
+func (c Credentials) GoString() string { return c.String() }
 
 // LogValue leaves the key out.
-func (c *Credentials) LogValue() slog.Value { return slog.StringValue(c.String()) }
+func (c Credentials) LogValue() slog.Value { return slog.StringValue(c.String()) }
 
 // Marshal returns the file that ParseCredentials reads.
 func (c *Credentials) Marshal() []byte {
@@ -71,10 +76,14 @@ func ReadCredentials(path string) (*Credentials, error) {
 // ParseCredentials checks a credentials file. No error repeats its contents.
 func ParseCredentials(data []byte) (*Credentials, error) {
 	const fix = "; use admin.yaml from a controller's data directory"
-	var file credentialsFile
+	var file struct {
+		credentialsFile `yaml:",inline"`
+		// KubernetesVersion gives away a cluster file, whose kind is optional.
+		KubernetesVersion string `yaml:"kubernetesVersion"`
+	}
 	err := yaml.Unmarshal(data, &file)
 	switch {
-	case file.Kind == "Cluster":
+	case file.Kind == "Cluster" || file.KubernetesVersion != "":
 		return nil, errors.New("this is a cluster file, not Eyewall credentials" + fix)
 	case file.Kind == "Config":
 		return nil, errors.New("this is a kubeconfig, which is for kubectl, not Eyewall credentials" + fix)

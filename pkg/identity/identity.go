@@ -32,6 +32,9 @@ const (
 	Admin      Role = "admin"
 )
 
+// Operates reports whether r is a role of people and automation.
+func (r Role) Operates() bool { return r == Viewer || r == Operator || r == Admin }
+
 const uriScheme = "eyewall"
 
 // Identity is the holder of a certificate.
@@ -67,7 +70,7 @@ func (i Identity) URI() *url.URL {
 // FromURI undoes URI.
 func FromURI(uri *url.URL) (Identity, error) {
 	parts := strings.Split(uri.Path, "/")
-	if uri.Scheme != uriScheme || len(parts) != 3 {
+	if uri.Scheme != uriScheme || len(parts) != 3 || parts[2] == "" && Role(uri.Host) != Anonymous {
 		return Identity{}, errors.New("the certificate holds no Eyewall identity")
 	}
 	return Identity{Role: Role(uri.Host), Name: parts[1], ID: parts[2]}, nil

@@ -53,6 +53,9 @@ func (t JoinToken) Reveal() string {
 // String leaves the secret out.
 func (t JoinToken) String() string { return "join token " + t.ID }
 
+// GoString leaves the secret out.
+func (t JoinToken) GoString() string { return t.String() }
+
 // LogValue leaves the secret out.
 func (t JoinToken) LogValue() slog.Value { return slog.StringValue(t.ID) }
 

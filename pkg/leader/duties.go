@@ -40,7 +40,7 @@ func (t *Term) nameApplier(survey *health.Survey) *storage.Command {
 		return nil
 	}
 	for _, record := range survey.State.Controllers() {
-		if survey.Node(record.GetName()).Runs(bundle.APIServer) {
+		if record.GetController().GetServing() && survey.Node(record.GetName()).Runs(bundle.APIServer) {
 			t.Log.Info("naming a new applier", "node", record.GetName())
 			return &storage.Command{Action: &storage.Command_SetApplier{SetApplier: &storage.SetApplier{Name: record.GetName()}}}
 		}
@@ -48,12 +48,18 @@ func (t *Term) nameApplier(survey *health.Survey) *storage.Command {
 	return nil
 }
 
-// noteStartedEtcd records that a member has data. From then on, its host will not start it without.
-func (t *Term) noteStartedEtcd(survey *health.Survey) *storage.Command {
+// noteProgress records what controllers' reports show of their way into the cluster.
+func (t *Term) noteProgress(survey *health.Survey) *storage.Command {
 	for _, record := range survey.State.Controllers() {
 		node, member := survey.Node(record.GetName()), record.GetController().GetEtcd()
-		if member != nil && !member.GetStarted() && node.Runs(bundle.Etcd) && !node.Report.GetFilesOnly() {
+		switch {
+		case member == nil || state.Leaving(record):
+		case !member.GetStarted() && node.Applied && node.Report.GetEtcdHasData():
+			// From now on, its host will not start it with no data.
 			return updateController(record, func(c *storage.Controller) { c.Etcd.Started = true })
+		case !record.GetController().GetServing() && state.VotesInEtcd(record) && node.Applied && node.Runs(bundle.APIServer):
+			t.Log.Info("a controller serves Kubernetes", "node", record.GetName())
+			return updateController(record, func(c *storage.Controller) { c.Serving = true })
 		}
 	}
 	return nil
@@ -81,6 +87,6 @@ func updateController(record *storage.Node, change func(*storage.Controller)) *s
 	controller := proto.CloneOf(record.GetController())
 	change(controller)
 	return &storage.Command{Action: &storage.Command_UpdateController{UpdateController: &storage.UpdateController{
-		Name: record.GetName(), Id: record.GetId(), Controller: controller,
+		Name: record.GetName(), Id: record.GetId(), Controller: controller, Expected: record.GetController(),
 	}}}
 }

@@ -1,5 +1,5 @@
-// Package leader is the work of one raft term: it hears the nodes' reports, drives operations and
-// names the applier. All that it keeps is lost with the term, and found again by the next.
+// Package leader is the work of one raft term: it hears the nodes' reports, drives operations, grows
+// and shrinks raft and etcd, names the applier and makes backups. All that it keeps is lost with the term, and found again by the next.
 package leader
 
 import (
@@ -10,6 +10,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/health"
+	"github.com/eyewall-k8s/eyewall/pkg/peers"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	"github.com/eyewall-k8s/eyewall/pkg/store"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
@@ -29,7 +30,10 @@ type Options struct {
 	Name     string
 	Store    *store.Store
 	Resolver *desired.Resolver
-	Log      *slog.Logger
+	Monitor  *peers.Monitor
+	// TempDir holds an etcd snapshot while a backup is made. Only root may read it.
+	TempDir string
+	Log     *slog.Logger
 }
 
 // Term is one spell of leadership.
@@ -38,6 +42,8 @@ type Term struct {
 	since    time.Time
 	done     chan struct{}
 	sessions sessions
+	// backupFailure is why the last scheduled backup failed, or nil.
+	backupFailure watch.Value[error]
 }
 
 // NewTerm begins a term.
@@ -58,9 +64,13 @@ func (t *Term) Run(ctx context.Context) {
 	defer close(t.done)
 	var loops sync.WaitGroup
 	defer loops.Wait()
+	// Each has a loop of its own, so raft never waits for etcd, and nothing waits for a backup.
+	loops.Go(func() { t.loop(ctx, "change raft's members", t.tendRaft) })
+	loops.Go(func() { t.loop(ctx, "change etcd's members", t.tendEtcd) })
+	loops.Go(func() { t.scheduleBackups(ctx) })
 	loops.Go(func() {
 		t.loop(ctx, "steer the cluster", func(ctx context.Context, survey *health.Survey) error {
-			for _, duty := range []func(*health.Survey) *storage.Command{t.nameApplier, t.noteStartedEtcd, t.stepOperations, t.forgetSilentNode} {
+			for _, duty := range []func(*health.Survey) *storage.Command{t.nameApplier, t.noteProgress, t.stepOperations, t.forgetSilentNode} {
 				if command := duty(survey); command != nil {
 					// The survey is out of date after a write, and the write brings the next one.
 					return t.propose(ctx, command)

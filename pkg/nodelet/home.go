@@ -4,6 +4,7 @@
 package nodelet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,7 +20,7 @@ import (
 
 // nodelet's own files, as host paths.
 const (
-	stateDir        = "/var/lib/eyewall/nodelet"
+	stateDir        = layout.NodeletDir
 	credentialsPath = stateDir + "/credentials.yaml"
 	cachePath       = stateDir + "/cache.pb"
 	inventoryPath   = stateDir + "/inventory.json"
@@ -48,12 +49,12 @@ func (h Host) path(hostPath string) string { return filepath.Join(h.Root, hostPa
 // whole reports whether nodelet has the machine itself: its runtime, its routes and its ports.
 func (h Host) whole() bool { return h.Kubelet && filepath.Clean(h.Root) == "/" }
 
-func (h Host) enrolmentPath() string {
-	if h.ControlPlaneDir == "" {
-		return filepath.Join(h.path(layout.ControlPlaneDir), layout.EnrolmentFile)
-	}
-	return filepath.Join(h.ControlPlaneDir, layout.EnrolmentFile)
+// fromControlPlane returns the path of something that controlplane-d leaves for nodelet.
+func (h Host) fromControlPlane(name string) string {
+	return filepath.Join(cmp.Or(h.ControlPlaneDir, h.path(layout.ControlPlaneDir)), name)
 }
+
+func (h Host) enrolmentPath() string { return h.fromControlPlane(layout.EnrolmentFile) }
 
 // credentials returns nodelet's own, or else those that controlplane-d has left for it.
 func (h Host) credentials() (*identity.Credentials, identity.Identity, error) {
@@ -62,8 +63,9 @@ func (h Host) credentials() (*identity.Credentials, identity.Identity, error) {
 	switch {
 	case leftErr == nil && err != nil:
 		own = left
-	case leftErr == nil && own.CA != left.CA:
-		return nil, identity.Identity{}, fmt.Errorf("nodelet belongs to the cluster %q, and %s is from a cluster with another CA; run `nodelet reset` first",
+	case leftErr == nil && own.Key != left.Key:
+		// The pods and the etcd data of the earlier enrolment would pass for the new one's.
+		return nil, identity.Identity{}, fmt.Errorf("nodelet is still enrolled in the cluster %q from before, and %s is a new enrolment; run `nodelet reset` first",
 			own.Cluster, h.enrolmentPath())
 	case errors.Is(err, fs.ErrNotExist) && errors.Is(leftErr, fs.ErrNotExist):
 		return nil, identity.Identity{}, errNotEnrolled

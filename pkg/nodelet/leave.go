@@ -35,7 +35,7 @@ func Leave(ctx context.Context, options LeaveOptions) error {
 		return err
 	}
 	if _, err := os.Stat(options.enrolmentPath()); err == nil || held.spec.GetRequirements().GetController() {
-		return fmt.Errorf("%s is a controller; only a worker can leave", self.Name)
+		return fmt.Errorf("%s is a controller; only a worker can leave. Use `ctl node remove`", self.Name)
 	}
 
 	if _, err := options.askAgent(ctx); err != nil {

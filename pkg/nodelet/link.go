@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
@@ -76,6 +78,10 @@ func (a *agent) stream(ctx context.Context) error {
 		hello = a.request(0)
 		_ = stream.Send(hello)
 		accepted, err = stream.Recv()
+		if status.Code(err) == codes.Unauthenticated && !rpc.IsRemoved(err) {
+			// A controller that was restored or founded anew may not know this node when another does.
+			return status.Error(codes.Unavailable, status.Convert(err).Message()+"; if the cluster was restored from an older backup, run `nodelet join` again")
+		}
 		return err
 	})
 	if err != nil {
@@ -141,7 +147,8 @@ func (a *agent) converse(ctx context.Context, stream pb.NodeService_ConnectClien
 }
 
 func (a *agent) request(received uint64) *pb.ConnectRequest {
-	return &pb.ConnectRequest{HeldParts: bundle.PartHashes(a.holding.Get().bundle), Report: a.report.Get(), Received: received}
+	held := a.holding.Get().bundle
+	return &pb.ConnectRequest{HeldParts: bundle.PartHashes(held), Epoch: held.GetEpoch(), Report: a.report.Get(), Received: received}
 }
 
 // accept takes a bundle, unless it is older than the one held.

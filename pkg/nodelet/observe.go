@@ -35,6 +35,7 @@ func (a *agent) observe(ctx context.Context) error {
 				last, lastGood = o.written, time.Now()
 			}
 			report.AppliedHash, report.Components, report.Applier = o.written.hash, a.components(ctx, o), a.applier.Status()
+			report.EtcdHasData, _ = a.inspectData(bundle.EtcdLogDir)
 		}
 		report.Repairs = slices.Concat(o.repairs, a.applier.Repairs())
 		if !proto.Equal(report, a.report.Get()) && ctx.Err() == nil {
@@ -63,7 +64,7 @@ func (a *agent) components(ctx context.Context, o outcome) []*pb.ComponentStatus
 	var components []*pb.ComponentStatus
 	if a.machine == nil {
 		for _, pod := range pods {
-			components = append(components, &pb.ComponentStatus{Name: pod.GetName(), Healthy: true})
+			components = append(components, &pb.ComponentStatus{Name: pod.GetName(), Healthy: o.withheld[pod.GetName()] == "", Message: o.withheld[pod.GetName()]})
 		}
 		return components
 	}

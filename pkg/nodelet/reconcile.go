@@ -3,7 +3,6 @@ package nodelet
 import (
 	"cmp"
 	"context"
-	"os"
 	"slices"
 	"time"
 
@@ -71,6 +70,9 @@ func (a *agent) apply(ctx context.Context, held *holding, before outcome) outcom
 	facts, factsErr := hostFacts{Host: kubelet.Inspect(a.Root), mtu: defaultMTU}, error(nil)
 	if a.machine != nil {
 		facts, factsErr = a.machine.inspect(ctx, held.spec)
+	}
+	if after.err = a.plantEtcdSeed(held.spec); after.err != nil {
+		return after
 	}
 	want, withheld, err := a.want(held, facts, factsErr == nil)
 	if err != nil {
@@ -143,8 +145,9 @@ func (a *agent) want(held *holding, facts hostFacts, known bool) (want files.Wan
 	withheld = map[string]string{}
 	for _, pod := range spec.GetStaticPods() {
 		if dir := pod.GetRequiresData(); dir != "" {
-			if entries, _ := os.ReadDir(a.path(dir)); len(entries) == 0 {
-				withheld[pod.GetName()] = "not started, because its data in " + dir + " is gone and it would begin again with none; put the data back"
+			if _, gone := a.inspectData(dir); gone {
+				withheld[pod.GetName()] = "not started, because its data in " + dir + " is gone and it would begin again with none; " +
+					"put the data back, or remove this controller with `ctl node remove` and join it again"
 				continue
 			}
 		}

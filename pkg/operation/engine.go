@@ -22,6 +22,10 @@ func Next(s state.State, op *storage.Operation, view View) Decision {
 	}
 	e := engine{op: op, phase: state.CurrentPhase(op), view: view}
 	decision := e.decide()
+	if e.is(pb.OperationState_OPERATION_STATE_PAUSED) && e.phase.GetGate() == storage.Gate_GATE_ADDONS && s.GetRevision() > op.GetRevision() {
+		// Addons that are stuck must not hold up the change that would mend them.
+		decision = Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_EndPhase_{EndPhase: &storage.StepOperation_EndPhase{}}}}
+	}
 	if decision.Step != nil {
 		decision.Step.Id, decision.Step.Steps = op.GetId(), op.GetSteps()
 	}

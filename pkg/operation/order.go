@@ -36,6 +36,9 @@ func (e engine) nextWave() (decision Decision, more bool) {
 	case absentControllers > 0 && !e.reverting() && !e.proven(true):
 		// Ending the phase would hand every controller a target that none has tried.
 		return Decision{Waiting: "no controller's nodelet is connected to try the change"}, true
+	case e.controllers() >= 3 && absentControllers > (e.controllers()-1)/2:
+		// They would all restart as they return, and their etcd members may be what quorum rests on.
+		return Decision{Waiting: fmt.Sprintf("the nodelets of %d controllers are not connected", absentControllers)}, true
 	case len(workers) > 0:
 		return e.nextWorkers(workers), true
 	}
@@ -52,19 +55,22 @@ func (e engine) proven(controller bool) bool {
 	})
 }
 
+func (e engine) controllers() int { return e.count(func(node Node) bool { return node.Controller }) }
+
+func (e engine) count(matches func(Node) bool) (n int) {
+	for _, node := range e.view.Nodes {
+		if matches(node) {
+			n++
+		}
+	}
+	return n
+}
+
 // nextController takes an unhealthy one first, and never a healthy one that quorum needs. With
 // fewer than three there is no quorum to keep: any restart is an outage.
 func (e engine) nextController(candidates []Node) Decision {
 	next := candidates[max(0, slices.IndexFunc(candidates, func(node Node) bool { return !node.Healthy }))]
-	total, healthy := 0, 0
-	for _, node := range e.view.Nodes {
-		if node.Controller {
-			total++
-			if node.Healthy {
-				healthy++
-			}
-		}
-	}
+	total, healthy := e.controllers(), e.count(func(node Node) bool { return node.Controller && node.Healthy })
 	if next.Healthy && total >= 3 && healthy-1 <= total/2 {
 		return Decision{Waiting: fmt.Sprintf("only %d of %d controllers are healthy, so restarting %s would lose quorum", healthy, total, next.Name)}
 	}

@@ -30,7 +30,7 @@ const (
 // Node is what the leader sees of one node.
 type Node struct {
 	Name string
-	// Controller is true for one that serves Kubernetes. One that is still joining counts as a worker.
+	// Controller is true for one that votes in etcd. One that is still joining counts as a worker.
 	Controller bool
 	Presence   Presence
 	// Affected is true if the current phase's target changes the node's bundle.

@@ -42,6 +42,13 @@ func NewServiceAccountKey() (public, private []byte, err error) {
 	return pem.EncodeToMemory(&pem.Block{Type: publicKeyBlock, Bytes: der}), private, err
 }
 
+// NewSymmetricKey returns 32 random bytes.
+func NewSymmetricKey() []byte {
+	key := make([]byte, 32)
+	_, _ = rand.Read(key) // Documented never to fail.
+	return key
+}
+
 func encodeKey(key crypto.Signer) ([]byte, error) {
 	der, err := x509.MarshalPKCS8PrivateKey(key)
 	if err != nil {

@@ -3,6 +3,7 @@ package rpc
 import (
 	"fmt"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,6 +11,11 @@ import (
 
 // DefaultPort is where controlplane-d listens.
 const DefaultPort = 7443
+
+// ServersHeader is the response header in which a controller names all of them, so that clients keep up.
+const ServersHeader = "eyewall-servers"
+
+var hostName = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
 
 // ParseServers splits a comma-separated list of HOST or HOST:PORT, and adds the default port.
 func ParseServers(list string) ([]string, error) {
@@ -21,7 +27,7 @@ func ParseServers(list string) ([]string, error) {
 			host, port = strings.Trim(item, "[]"), strconv.Itoa(DefaultPort)
 		}
 		number, err := strconv.ParseUint(port, 10, 16)
-		if host == "" || strings.ContainsAny(host, "/ []") || strings.Contains(host, ":") && net.ParseIP(host) == nil || err != nil || number == 0 {
+		if !hostName.MatchString(host) && net.ParseIP(host) == nil || err != nil || number == 0 {
 			return nil, fmt.Errorf("--server: %q is not HOST:PORT, such as 192.0.2.11:%d", item, DefaultPort)
 		}
 		servers = append(servers, net.JoinHostPort(host, port))

@@ -27,17 +27,19 @@ const roundPause = 100 * time.Millisecond
 // the others while it finds them unavailable, so every call must be safe to repeat.
 type Conn struct {
 	tls      *tls.Config
+	dial     Dialer
 	patience time.Duration
 
 	mu        sync.Mutex
 	addresses []string
 	servers   map[string]*server
+	closed    bool
 }
 
 // NewConn connects lazily. A call gives up after finding no server for as long as patience; with
 // zero it tries each server once.
 func NewConn(addresses []string, config *tls.Config, patience time.Duration) *Conn {
-	return &Conn{tls: config, patience: patience, addresses: slices.Clone(addresses), servers: map[string]*server{}}
+	return &Conn{tls: config, dial: Direct, patience: patience, addresses: slices.Clone(addresses), servers: map[string]*server{}}
 }
 
 // SetServers replaces the list of servers. A call under way is not disturbed.
@@ -57,6 +59,7 @@ func (c *Conn) SetServers(addresses []string) {
 func (c *Conn) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.closed = true
 	var errs []error
 	for _, s := range c.servers {
 		errs = append(errs, s.conn.Close())
@@ -125,8 +128,11 @@ func (c *Conn) attempt(ctx context.Context, address string, call func(grpc.Clien
 func (c *Conn) server(address string) (*server, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.closed {
+		return nil, status.Error(codes.Canceled, "the connection was closed")
+	}
 	if c.servers[address] == nil {
-		s, err := newServer(address, c.tls)
+		s, err := newServer(address, c.tls, c.dial)
 		if err != nil {
 			return nil, err
 		}

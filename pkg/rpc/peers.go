@@ -9,12 +9,15 @@ import (
 // Peers holds a controller's connections to the others.
 type Peers struct {
 	tls   *tls.Config
+	dial  Dialer
 	mu    sync.Mutex
 	conns map[string]*Conn
 }
 
 // NewPeers connects lazily.
-func NewPeers(config *tls.Config) *Peers { return &Peers{tls: config, conns: map[string]*Conn{}} }
+func NewPeers(config *tls.Config, dial Dialer) *Peers {
+	return &Peers{tls: config, dial: dial, conns: map[string]*Conn{}}
+}
 
 // To returns the connection to one controller. Its calls are tried once.
 func (p *Peers) To(address string) *Conn {
@@ -22,6 +25,7 @@ func (p *Peers) To(address string) *Conn {
 	defer p.mu.Unlock()
 	if p.conns[address] == nil {
 		p.conns[address] = NewConn([]string{address}, p.tls, 0)
+		p.conns[address].dial = p.dial
 	}
 	return p.conns[address]
 }

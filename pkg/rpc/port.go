@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,7 +20,8 @@ import (
 )
 
 const (
-	raftProtocol = "eyewall-raft/1"
+	// raftProtocol is followed by the lineage, so a controller of another raft cluster fails the handshake.
+	raftProtocol = "eyewall-raft/1/"
 	// handshakeTimeout frees what a client that connects and says nothing would hold.
 	handshakeTimeout = 10 * time.Second
 	// acceptPause lets a shortage of file descriptors pass.
@@ -35,9 +37,9 @@ type Port struct {
 }
 
 // NewPort takes over a listener.
-func NewPort(listener net.Listener, config *tls.Config) *Port {
+func NewPort(listener net.Listener, config *tls.Config, lineage string) *Port {
 	config = config.Clone()
-	config.NextProtos = []string{"h2", raftProtocol}
+	config.NextProtos = []string{"h2", raftProtocol + lineage}
 	address := listener.Addr()
 	return &Port{listener: listener, tls: config, raft: newQueue(address), hosts: newQueue(address), operators: newQueue(address)}
 }
@@ -84,7 +86,7 @@ func (p *Port) sort(ctx context.Context, conn *tls.Conn, member func(identity.Id
 	switch {
 	case err != nil:
 		return nil
-	case conn.ConnectionState().NegotiatedProtocol == raftProtocol:
+	case strings.HasPrefix(conn.ConnectionState().NegotiatedProtocol, raftProtocol):
 		if client.Role == identity.Controller && member(client) {
 			return p.raft
 		}
@@ -96,11 +98,20 @@ func (p *Port) sort(ctx context.Context, conn *tls.Conn, member func(identity.Id
 }
 
 // RaftDialer returns a function that opens a raft connection to a controller.
-func RaftDialer(config *tls.Config) func(ctx context.Context, address string) (net.Conn, error) {
-	dialer := &tls.Dialer{Config: config.Clone()}
-	dialer.Config.NextProtos = []string{raftProtocol}
+func RaftDialer(config *tls.Config, lineage string, dial Dialer) Dialer {
+	config = config.Clone()
+	config.NextProtos = []string{raftProtocol + lineage}
 	return func(ctx context.Context, address string) (net.Conn, error) {
-		return dialer.DialContext(ctx, "tcp", address)
+		raw, err := dial(ctx, address)
+		if err != nil {
+			return nil, err
+		}
+		conn := tls.Client(raw, config)
+		if err := conn.HandshakeContext(ctx); err != nil {
+			_ = raw.Close()
+			return nil, err
+		}
+		return conn, nil
 	}
 }
 

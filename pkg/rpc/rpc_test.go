@@ -43,7 +43,7 @@ func (s *server) Probe(context.Context, *pb.ProbeRequest) (*pb.ProbeResponse, er
 
 func serve(t *testing.T, ca *testca.CA, answer error) *server {
 	listener := testca.Must(net.Listen("tcp", "127.0.0.1:0"))
-	port := rpc.NewPort(listener, testca.Must(ca.Credentials(identity.Controller, "c").ServerTLS()))
+	port := rpc.NewPort(listener, testca.Must(ca.Credentials(identity.Controller, "c").ServerTLS()), "lineage")
 	g := grpc.NewServer(rpc.ServerOptions()...)
 	s := &server{address: listener.Addr().String(), answer: answer, stop: g.Stop}
 	pb.RegisterPeerServiceServer(g, s)
@@ -134,7 +134,7 @@ func TestOnlyControllersReachRaft(t *testing.T) {
 		{Role: identity.Admin, Name: "a"}:            "",
 		{Role: identity.Anonymous}:                   "",
 	} {
-		conn := testca.Must(rpc.RaftDialer(ca.ClientTLS(who.Role, who.Name))(t.Context(), s.address))
+		conn := testca.Must(rpc.RaftDialer(ca.ClientTLS(who.Role, who.Name), "lineage", rpc.Direct)(t.Context(), s.address))
 		if got, _ := io.ReadAll(conn); string(got) != want {
 			t.Errorf("%s read %q, want %q", who, got, want)
 		}

@@ -39,14 +39,21 @@ type server struct {
 	failure atomic.Pointer[error]
 }
 
-func newServer(address string, config *tls.Config) (*server, error) {
+// Dialer opens a TCP connection to HOST:PORT.
+type Dialer func(ctx context.Context, address string) (net.Conn, error)
+
+// Direct is the Dialer that goes straight there, whatever HTTPS_PROXY says.
+func Direct(ctx context.Context, address string) (net.Conn, error) {
+	return (&net.Dialer{}).DialContext(ctx, "tcp", address)
+}
+
+func newServer(address string, config *tls.Config, dial Dialer) (*server, error) {
 	s := &server{address: address}
 	var err error
 	s.conn, err = grpc.NewClient("passthrough:///"+address,
 		grpc.WithTransportCredentials(recorder{credentials.NewTLS(config), s}),
-		// Our own dialer also keeps cluster traffic away from HTTPS_PROXY.
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", address)
+			conn, err := dial(ctx, address)
 			s.failure.Store(&err)
 			return conn, err
 		}),

@@ -7,27 +7,28 @@ import (
 	"crypto/cipher"
 	"crypto/hkdf"
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
 
-const keySize = 32
+const (
+	keySize    = 32
+	fileFormat = 1
+)
 
 // Keys are the sealing keys, by generation. They never change once made.
 type Keys struct{ keys map[uint32][]byte }
 
 // Generate returns a first generation.
-func Generate() *Keys {
-	key := make([]byte, keySize)
-	_, _ = rand.Read(key) // Documented never to fail.
-	return &Keys{keys: map[uint32][]byte{1: key}}
-}
+func Generate() *Keys { return &Keys{keys: map[uint32][]byte{1: pki.NewSymmetricKey()}} }
 
 // Import returns the Keys that Export gave.
 func Import(keys map[uint32][]byte) (*Keys, error) {
@@ -42,14 +43,34 @@ func Import(keys map[uint32][]byte) (*Keys, error) {
 	return &Keys{keys: maps.Clone(keys)}, nil
 }
 
-// Export returns the keys themselves, for the key file and for a new controller.
+// Marshal returns the key file.
+func (k *Keys) Marshal() ([]byte, error) {
+	return protojson.Marshal(&storage.SealingKeys{Format: fileFormat, Keys: k.keys})
+}
+
+// Unmarshal reads a key file. No error quotes it.
+func Unmarshal(data []byte) (*Keys, error) {
+	file := &storage.SealingKeys{}
+	if (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, file) != nil {
+		return nil, errors.New("the sealing key file is damaged; copy it from another controller")
+	}
+	if file.GetFormat() > fileFormat {
+		return nil, fmt.Errorf("the sealing key file has format %d and this release reads up to %d; run the newer release that wrote it", file.GetFormat(), fileFormat)
+	}
+	return Import(file.GetKeys())
+}
+
+// Export returns the keys themselves, for a new controller.
 func (k *Keys) Export() map[uint32][]byte { return maps.Clone(k.keys) }
 
 // String keeps the keys out of formatted text.
-func (k *Keys) String() string { return "[sealing keys]" }
+func (k Keys) String() string { return "[sealing keys]" }
+
+// GoString keeps the keys out of formatted text.
+func (k Keys) GoString() string { return k.String() }
 
 // LogValue keeps the keys out of logs.
-func (k *Keys) LogValue() slog.Value { return slog.StringValue(k.String()) }
+func (k Keys) LogValue() slog.Value { return slog.StringValue(k.String()) }
 
 // Seal encrypts a secret. The label says what it is: it opens under no other, so sealed values
 // cannot be swapped.

@@ -14,10 +14,6 @@ import (
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
 
-// removedNodeMemory is how long a removed node is remembered. Ephemeral pools would otherwise grow
-// the state without end.
-const removedNodeMemory = 30 * 24 * time.Hour
-
 // SortedNodes returns every node, by name.
 func (s State) SortedNodes() []*storage.Node {
 	return slices.SortedFunc(maps.Values(s.GetNodes()), func(a, b *storage.Node) int { return strings.Compare(a.GetName(), b.GetName()) })
@@ -104,10 +100,10 @@ func (s State) CheckEnrolment(enroll *storage.EnrollNode, now time.Time) error {
 				rival.GetName(), strings.Join(rival.GetAddresses(), ","))
 		case slices.Contains(enroll.GetReplaces(), rival.GetId()) && rival.GetController() == nil:
 		case rival.GetName() == node.GetName():
-			return refusal.Exists.Errorf("the name %s is already held by another host, at %s; choose another with --name, or remove that node first",
+			return refusal.Exists.Errorf("the name %s is already held by another host, at %s; choose another with --name, or run `ctl node remove` on that node first",
 				node.GetName(), strings.Join(rival.GetAddresses(), ","))
 		default:
-			return refusal.Exists.Errorf("the address %s is already held by another host, %s; choose another with --address, or remove that node first",
+			return refusal.Exists.Errorf("the address %s is already held by another host, %s; choose another with --address, or run `ctl node remove` on that node first",
 				sharedAddress(rival, node), rival.GetName())
 		}
 	}
@@ -127,7 +123,7 @@ func (s State) enrollNode(c *storage.Command, enroll *storage.EnrollNode) (strin
 	}
 	node := shallow(enroll.GetNode())
 	for _, rival := range s.Rivals(node) {
-		s.bury(c, rival, "the new host "+node.GetName()+" took its place")
+		s.bury(rival, c.GetTime(), "the new host "+node.GetName()+" took its place", false)
 	}
 	node.JoinTime, node.Subnet = c.GetTime(), s.freeSubnet(node.GetName(), enroll.GetMaxNodes())
 	s.Nodes = with(s.GetNodes(), node.GetName(), node)
@@ -166,57 +162,4 @@ func (s State) freeSubnet(name string, count uint32) uint32 {
 		}
 	}
 	return fallback
-}
-
-func (s State) node(name, id string) (*storage.Node, error) {
-	node := s.GetNodes()[name]
-	if node == nil || node.GetId() != id {
-		return nil, refusal.NotFound.Errorf("the node %s is not in the cluster", name)
-	}
-	return node, nil
-}
-
-func (s State) removeNode(c *storage.Command, remove *storage.RemoveNode) error {
-	node, err := s.node(remove.GetName(), remove.GetId())
-	if err != nil {
-		return err
-	}
-	if node.GetController() != nil {
-		return refusal.Precondition.Errorf("%s is a controller; only a worker can leave", node.GetName())
-	}
-	s.bury(c, node, remove.GetReason())
-	return nil
-}
-
-func (s State) bury(c *storage.Command, node *storage.Node, reason string) {
-	s.Nodes = without(s.GetNodes(), func(name string, _ *storage.Node) bool { return name == node.GetName() })
-	longAgo := c.GetTime().AsTime().Add(-removedNodeMemory)
-	kept := without(s.GetRemovedNodes(), func(_ string, old *storage.RemovedNode) bool {
-		return old.GetRemoveTime().AsTime().Before(longAgo)
-	})
-	s.RemovedNodes = with(kept, node.GetId(), &storage.RemovedNode{
-		Name: node.GetName(), RemoveTime: c.GetTime(), Reason: reason, Subnet: node.GetSubnet(),
-	})
-}
-
-func (s State) updateController(update *storage.UpdateController) error {
-	node, err := s.node(update.GetName(), update.GetId())
-	if err != nil {
-		return err
-	}
-	if node.GetController() == nil || update.GetController() == nil {
-		return refusal.Precondition.Errorf("%s is not a controller", node.GetName())
-	}
-	node = shallow(node)
-	node.Controller = update.GetController()
-	s.Nodes = with(s.GetNodes(), node.GetName(), node)
-	return nil
-}
-
-func (s State) setApplier(name string) error {
-	if s.GetNodes()[name].GetController() == nil {
-		return refusal.Precondition.Errorf("%s is not a controller", name)
-	}
-	s.Applier = name
-	return nil
 }

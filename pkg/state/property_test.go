@@ -55,7 +55,14 @@ func generators() map[protoreflect.Name]func(*rapid.T, state.State) *storage.Com
 			c.GetEnrollNode().MaxNodes, c.GetEnrollNode().Replaces = subnets, []string{"id-" + anyName(t), "id-" + node.GetName()}[:pick(t, 0, 1, 2)]
 			return c
 		},
-		"remove_node": func(t *rapid.T, _ state.State) *storage.Command { return tc.Remove(anyName(t)) },
+		"remove_node": func(t *rapid.T, _ state.State) *storage.Command {
+			c := tc.Remove(anyName(t))
+			c.GetRemoveNode().Permanent, c.GetRemoveNode().Finish = pick(t, false, true), pick(t, false, true)
+			return c
+		},
+		"note_backup": func(*rapid.T, state.State) *storage.Command {
+			return &storage.Command{Action: &storage.Command_NoteBackup{NoteBackup: &storage.NoteBackup{}}}
+		},
 		"update_controller": func(t *rapid.T, _ state.State) *storage.Command {
 			return updateController(anyName(t), pick[uint32](t, 1, 2))
 		},

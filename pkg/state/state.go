@@ -88,11 +88,14 @@ func (s State) apply(c *storage.Command) (string, error) {
 	case *storage.Command_EnrollNode:
 		return s.enrollNode(c, action.EnrollNode)
 	case *storage.Command_RemoveNode:
-		return "", s.removeNode(c, action.RemoveNode)
+		return action.RemoveNode.GetId(), s.removeNode(c, action.RemoveNode)
 	case *storage.Command_UpdateController:
 		return "", s.updateController(action.UpdateController)
 	case *storage.Command_SetApplier:
 		return "", s.setApplier(action.SetApplier.GetName())
+	case *storage.Command_NoteBackup:
+		s.BackupTime = c.GetTime()
+		return "", nil
 	default:
 		return "", refusal.Invalid.Errorf("the command has no action that this release knows")
 	}

@@ -24,8 +24,8 @@ const (
 	TokenUsedUp  TokenState = "used-up"
 )
 
-// StateOfToken returns a join token's state at a time.
-func StateOfToken(token *storage.JoinToken, now time.Time) TokenState {
+// TokenStateAt returns a join token's state at a time.
+func TokenStateAt(token *storage.JoinToken, now time.Time) TokenState {
 	switch {
 	case token.GetRevokeTime() != nil:
 		return TokenRevoked
@@ -58,7 +58,7 @@ func CheckToken(token *storage.JoinToken, role pb.NodeRole, now time.Time) error
 		return refusal.Denied.Errorf("join token %s has the wrong role: it enrols a %s, and this host asks to be a %s; %s",
 			token.GetId(), RoleName(token.GetRole()), RoleName(role), fix)
 	}
-	switch StateOfToken(token, now) {
+	switch TokenStateAt(token, now) {
 	case TokenRevoked:
 		return refusal.Unauthenticated.Errorf("join token %s was revoked; %s", token.GetId(), fix)
 	case TokenExpired:
@@ -79,7 +79,7 @@ func (s State) createJoinToken(c *storage.Command, token *storage.JoinToken) err
 	}
 	longAgo := c.GetTime().AsTime().Add(-endedTokenMemory)
 	kept := without(s.GetJoinTokens(), func(id string, old *storage.JoinToken) bool {
-		return !inUse[id] && old.GetCreateTime().AsTime().Before(longAgo) && StateOfToken(old, longAgo) != TokenValid
+		return !inUse[id] && old.GetCreateTime().AsTime().Before(longAgo) && old.GetRevokeTime().AsTime().Before(longAgo) && TokenStateAt(old, longAgo) != TokenValid
 	})
 	s.JoinTokens = with(kept, token.GetId(), token)
 	return nil

@@ -31,7 +31,11 @@ func (f *fsm) Apply(entry *raft.Log) any {
 		return outcome{err: err}
 	}
 	command := &storage.Command{}
-	if err := errors.Join(proto.Unmarshal(entry.Data, command), state.CheckFormat(command.GetFormat())); err != nil {
+	err := errors.Join(proto.Unmarshal(entry.Data, command), state.CheckFormat(command.GetFormat()))
+	if err == nil && len(command.ProtoReflect().GetUnknown()) > 0 {
+		err = errors.New("this release does not know the command; run the newer release that wrote it")
+	}
+	if err != nil {
 		f.halted.Set(fmt.Errorf("cannot apply raft entry %d: %w", entry.Index, err))
 		return outcome{err: f.halted.Get()}
 	}

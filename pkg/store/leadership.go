@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	"github.com/hashicorp/raft"
 )
 
@@ -72,10 +73,13 @@ func (s *Store) beginTerm(ctx context.Context, lead func(ctx context.Context)) (
 	ctx, cancel := context.WithCancel(ctx)
 	var term sync.WaitGroup
 	term.Go(func() {
-		// A barrier with no timeout fails only when leadership is lost or being handed over.
-		if await(ctx, s.raft.Barrier(0)) == nil {
-			lead(ctx)
+		// A barrier also fails during a handover, which may itself fail and leave this replica leading.
+		for await(ctx, s.raft.Barrier(0)) != nil {
+			if !watch.Sleep(ctx, electionTimeout/10) {
+				return
+			}
 		}
+		lead(ctx)
 	})
 	return func() {
 		cancel()

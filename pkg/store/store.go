@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -35,6 +36,7 @@ const (
 	// years of dropped manifests and retired keys.
 	snapshotEntries = 256
 	keptSnapshots   = 2
+	logFile         = "log.db"
 )
 
 // Options say where a replica lives.
@@ -61,11 +63,14 @@ type Store struct {
 // Open starts the replica in a directory. It never creates a cluster: an empty replica waits for a leader.
 func Open(options Options) (*Store, error) {
 	logger := hclog.FromStandardLogger(slog.NewLogLogger(options.Log.Handler(), slog.LevelWarn), &hclog.LoggerOptions{Name: "raft", Level: hclog.Warn})
+	if err := os.MkdirAll(options.Dir, 0o700); err != nil {
+		return nil, err
+	}
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(options.Dir, keptSnapshots, logger)
 	if err != nil {
 		return nil, fmt.Errorf("open the snapshots in %s: %w", options.Dir, err)
 	}
-	logs, err := raftboltdb.NewBoltStore(filepath.Join(options.Dir, "log.db"))
+	logs, err := raftboltdb.NewBoltStore(filepath.Join(options.Dir, logFile))
 	if err != nil {
 		return nil, fmt.Errorf("open the raft log in %s: %w", options.Dir, err)
 	}

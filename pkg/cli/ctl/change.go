@@ -27,7 +27,7 @@ type operationFlags struct {
 
 func addOperationFlags(cmd *cobra.Command) operationFlags {
 	return operationFlags{
-		yes:     cmd.Flags().BoolP("yes", "y", false, "do not ask"),
+		yes:     cli.YesFlag(cmd),
 		noWait:  cmd.Flags().Bool("no-wait", false, "start the operation and return"),
 		timeout: cli.DurationFlag(cmd, "timeout", time.Hour, "how long to wait; the operation itself goes on"),
 	}

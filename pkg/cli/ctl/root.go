@@ -3,25 +3,17 @@ package ctl
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
-	"github.com/eyewall-k8s/eyewall/pkg/layout"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 )
 
 // callTimeout bounds a command that does not wait for anything but its answer.
 const callTimeout = 30 * time.Second
-
-var errNoCredentials = errors.New("found no credentials")
 
 // app holds the flags that every command has.
 type app struct {
@@ -45,11 +37,12 @@ func Command() *cobra.Command {
 	root.PersistentFlags().StringVar(&a.servers, "server", "", "controllers as HOST:PORT, comma-separated, in place of those in the credentials")
 	a.format.AddTo(root)
 	root.AddCommand(
-		a.status(), a.wait(), a.plan(), a.apply(), a.images(), a.render(), a.version(),
+		a.status(), a.wait(), a.plan(), a.apply(), a.images(), a.render(), a.backup(), a.version(),
 		cli.Group("config", "Write, check and change the cluster file", a.configInit(), a.configValidate(), a.configImport(), a.configGet(), a.configSet()),
 		cli.Group("component", "Switch components and addons on and off", a.componentList(), a.componentEnable(), a.componentDisable()),
 		cli.Group("join-token", "Manage the tokens that enrol hosts", a.tokenCreate(), a.tokenList(), a.tokenRevoke()),
-		cli.Group("node", "Look at workers and controllers", a.nodeList(), a.nodeDescribe()),
+		cli.Group("node", "Look at and remove workers and controllers", a.nodeList(), a.nodeDescribe(), a.nodeRemove(), a.nodeOKToStop()),
+		cli.Group("secrets", "Prepare an unattended boot", a.secretsGenerate()),
 		cli.Group("kubeconfig", "Print a kubeconfig: say which", a.kubeconfigAdmin(), a.kubeconfigKubelet(), a.kubeconfigUser()),
 	)
 	return root
@@ -70,43 +63,28 @@ func (a *app) online(run action) func(*cobra.Command, []string) error {
 // waiting runs an action that sets its own deadlines.
 func (a *app) waiting(run action) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		c, err := a.connect()
+		servers, err := a.namedServers()
+		if err != nil {
+			return err
+		}
+		path, err := a.findCredentials()
+		if err != nil {
+			return err
+		}
+		c, err := client.Open(path, servers...)
 		if err != nil {
 			return err
 		}
 		defer c.Close()
+		defer func() { rememberServers(path, c.Servers()) }()
 		return run(cmd.Context(), cmd, c, args)
 	}
 }
 
-func (a *app) connect() (*client.Client, error) {
-	var servers []string
-	path, err := a.findCredentials()
-	if err == nil && a.servers != "" {
-		servers, err = rpc.ParseServers(a.servers)
+// namedServers returns those of --server, if any.
+func (a *app) namedServers() ([]string, error) {
+	if a.servers == "" {
+		return nil, nil
 	}
-	if err != nil {
-		return nil, err
-	}
-	return client.Open(path, servers...)
-}
-
-func (a *app) findCredentials() (string, error) {
-	for _, named := range []string{a.credentials, os.Getenv("EYEWALL_CONFIG")} {
-		if named != "" {
-			return named, nil
-		}
-	}
-	home, _ := os.UserHomeDir()
-	own, local := filepath.Join(home, ".config", "eyewall", "config.yaml"), filepath.Join(layout.ControlPlaneDir, layout.AdminFile)
-	if _, err := os.Stat(own); err == nil && home != "" {
-		return own, nil
-	}
-	switch _, err := os.Stat(local); {
-	case err == nil:
-		return local, nil
-	case errors.Is(err, fs.ErrPermission):
-		return "", fmt.Errorf("%w that this user may read; run as root, or copy %s to %s", errNoCredentials, local, own)
-	}
-	return "", fmt.Errorf("%w; copy %s from a controller to %s, or name the file with --config or $EYEWALL_CONFIG", errNoCredentials, local, own)
+	return rpc.ParseServers(a.servers)
 }

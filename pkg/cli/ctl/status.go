@@ -6,23 +6,38 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-// shownProblems keeps the status on one screen.
-const shownProblems = 8
+const (
+	// shownProblems keeps the status on one screen.
+	shownProblems = 8
+	// freshWait covers an election.
+	freshWait = 3 * time.Second
+)
 
 func (a *app) status() *cobra.Command {
 	return &cobra.Command{
 		Use: "status", Short: "Show the cluster at a glance", Args: cli.Args(0),
 		Example: "  ctl status\n  ctl status -o json",
 		RunE: a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
-			response, err := c.GetStatus(ctx, &pb.GetStatusRequest{})
+			// One controller may be cut off while the others have a leader, so a stale answer is the last resort.
+			fresh, cancel := context.WithTimeout(ctx, freshWait)
+			defer cancel()
+			response, err := c.GetStatus(fresh, &pb.GetStatusRequest{})
+			if code := status.Code(err); code == codes.Unavailable || code == codes.DeadlineExceeded {
+				last, cancel := context.WithTimeout(ctx, freshWait)
+				defer cancel()
+				response, err = c.GetStatus(last, &pb.GetStatusRequest{AllowStale: true})
+			}
 			if err != nil {
 				return err
 			}
@@ -47,6 +62,13 @@ func printStatus(w io.Writer, s *pb.Status) {
 		{"Nodes:", fmt.Sprintf("%d enrolled, %d connected, %d healthy, %d Ready", nodes.GetEnrolled(), nodes.GetConnected(), nodes.GetConverged(), nodes.GetReady())},
 		{"Components:", strings.Join(components, ", ")},
 	}
+	if s.GetStale() {
+		rows[3][1] = fmt.Sprintf("%d enrolled; only a leader hears from them", nodes.GetEnrolled())
+	}
+	rows = append(rows, []string{"Last backup:", "never"})
+	if s.GetBackupTime() != nil {
+		rows[len(rows)-1][1] = cli.Ago(s.GetBackupTime().AsTime())
+	}
 	for _, op := range s.GetOperations() {
 		rows = append(rows, []string{"Operation:", fmt.Sprintf("%d, %s: %s, phase %s", op.GetId(), op.GetSummary(), cli.Word(op.GetState()), op.GetPhase())})
 	}
@@ -57,13 +79,15 @@ func printStatus(w io.Writer, s *pb.Status) {
 		cli.Printf(w, "\nProblems:\n%s", listProblems(problems))
 	}
 	cli.PrintRepairs(w, s.GetRepairs())
-	if i := slices.IndexFunc(problems, func(p *pb.Problem) bool { return p.GetNode() != "" }); i >= 0 {
+	if i := slices.IndexFunc(problems, func(p *pb.Problem) bool { return p.GetNode() != "" }); i >= 0 && !s.GetStale() {
 		cli.Printf(w, "\nNext: ctl node describe %s\n", problems[i].GetNode())
 	}
 }
 
 func verdict(s *pb.Status) string {
 	switch {
+	case s.GetStale():
+		return "STALE: no quorum, so this is only what one controller last knew"
 	case s.GetReady():
 		return "ready"
 	case !s.GetApi():

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
+	"github.com/eyewall-k8s/eyewall/pkg/client"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -20,7 +21,7 @@ func (a *app) version() *cobra.Command {
 	return &cobra.Command{
 		Use: "version", Short: "Print the release of ctl, and of the cluster if it answers", Args: cli.Args(0), Example: "  ctl version",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			server, err := a.serverVersion(cmd.Context())
+			server, err := a.serverVersion(cmd)
 			if err != nil && !errors.Is(err, errNoCredentials) {
 				cli.Warn(cmd, []string{err.Error()})
 			}
@@ -38,14 +39,13 @@ func (a *app) version() *cobra.Command {
 	}
 }
 
-func (a *app) serverVersion(ctx context.Context) (string, error) {
-	c, err := a.connect()
-	if err != nil {
-		return "", err
-	}
-	defer c.Close()
-	ctx, cancel := context.WithTimeout(ctx, versionTimeout)
-	defer cancel()
-	response, err := c.GetVersion(ctx, &pb.GetVersionRequest{})
-	return response.GetVersion(), err
+func (a *app) serverVersion(cmd *cobra.Command) (server string, err error) {
+	err = a.waiting(func(ctx context.Context, _ *cobra.Command, c *client.Client, _ []string) error {
+		ctx, cancel := context.WithTimeout(ctx, versionTimeout)
+		defer cancel()
+		response, err := c.GetVersion(ctx, &pb.GetVersionRequest{})
+		server = response.GetVersion()
+		return err
+	})(cmd, nil)
+	return server, err
 }

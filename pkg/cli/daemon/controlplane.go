@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"errors"
 	"path/filepath"
 
@@ -8,15 +9,17 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/controlplane"
+	"github.com/eyewall-k8s/eyewall/pkg/enroll"
 	"github.com/eyewall-k8s/eyewall/pkg/layout"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+	"github.com/eyewall-k8s/eyewall/pkg/secrets"
 )
 
 // ControlPlane returns controlplane-d.
 func ControlPlane() *cobra.Command {
 	root := program("controlplane-d", "Hold an Eyewall cluster's config and keys, and serve them to its nodes")
 	dataDir := root.PersistentFlags().String("data-dir", layout.ControlPlaneDir, "where the cluster's state is kept")
-	root.AddCommand(initCommand(dataDir), &cobra.Command{
+	root.AddCommand(initCommand(dataDir), joinCommand(dataDir), restoreCommand(dataDir), recoverCommand(dataDir), adminCommand(dataDir), &cobra.Command{
 		Use: "run", Short: "Serve the cluster in the data directory", Args: cli.Args(0), Example: "  controlplane-d run",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return controlplane.Run(cmd.Context(), *dataDir, logger(cmd))
@@ -45,6 +48,8 @@ func initCommand(dataDir *string) *cobra.Command {
 	flags.addTo(cmd)
 	file, port := cli.FileFlag(cmd), portFlag(cmd)
 	ifAbsent := cmd.Flags().Bool("if-absent", false, "succeed, and change nothing, if there is a cluster already")
+	peers := cmd.Flags().String("server", "", "the other controllers-to-be; init refuses if one of them holds a cluster already")
+	secretsFile := cmd.Flags().String("secrets-file", "", "the secrets.yaml of \"ctl secrets generate\"")
 	cli.Require(cmd, "file")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := controlplane.CheckEmpty(*dataDir); errors.Is(err, controlplane.ErrExists) && *ifAbsent {
@@ -61,12 +66,57 @@ func initCommand(dataDir *string) *cobra.Command {
 		if host.Name, host.Addresses, err = flags.resolve(); err != nil {
 			return err
 		}
-		if err := controlplane.Init(host, cluster); err != nil {
+		var servers []string
+		if *peers != "" {
+			if servers, err = rpc.ParseServers(*peers); err != nil {
+				return err
+			}
+		}
+		var given *secrets.Secrets
+		if *secretsFile != "" {
+			if given, err = secrets.Read(*secretsFile); err != nil {
+				return err
+			}
+		}
+		if err := controlplane.CheckNoCluster(cmd.Context(), *dataDir, servers); err != nil {
+			return err
+		}
+		if err := controlplane.InitWithSecrets(host, cluster, given); err != nil {
 			return err
 		}
 		cli.Printf(cmd.OutOrStdout(), "Created the cluster %s, with the controller %s at %s.\n", cluster.Name, host.Name, host.Addresses[0])
 		cli.Printf(cmd.ErrOrStderr(), "Credentials for ctl are in %s.\nNext: start `controlplane-d run` and `nodelet run`, then `ctl wait`.\n",
 			filepath.Join(*dataDir, layout.AdminFile))
+		return nil
+	}
+	return cmd
+}
+
+func joinCommand(dataDir *string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "join --server HOST:PORT --token TOKEN", Short: "Enrol this host as a further controller; safe to repeat", Args: cli.Args(0),
+		Example: "  controlplane-d join --server 192.0.2.11:7443 --token-file controller.token",
+	}
+	var flags joinFlags
+	flags.addTo(cmd)
+	port := portFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		var cluster string
+		var already bool
+		err := flags.run(cmd, func(ctx context.Context, request enroll.Request) (err error) {
+			request.Port = *port
+			cluster, already, err = controlplane.Join(ctx, *dataDir, request)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		verb := "joined"
+		if already {
+			verb = "is already in"
+		}
+		cli.Printf(cmd.OutOrStdout(), "This controller %s the cluster %s.\n", verb, cluster)
+		cli.Printf(cmd.ErrOrStderr(), "Next: start `controlplane-d run` and `nodelet run`.\n")
 		return nil
 	}
 	return cmd

@@ -95,7 +95,7 @@ func nodeletLeave(host *nodelet.Host) *cobra.Command {
 	}
 	timeout := cli.DurationFlag(cmd, "timeout", 5*time.Minute, "how long the drain may take")
 	force := cmd.Flags().Bool("force", false, "leave even if the drain does not finish")
-	yes := yesFlag(cmd)
+	yes := cli.YesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := confirmOnTerminal(cmd, *yes, "Evict this host's pods and remove it from the cluster?"); err != nil {
 			return err
@@ -116,9 +116,10 @@ func nodeletReset(host *nodelet.Host) *cobra.Command {
 		Long: `Stop this host's pods and remove what nodelet wrote: its credentials, the static pods, the keys and
 the routes. etcd's data is moved aside, and controlplane-d's data directory is left alone.
 
-The cluster is not told. Run "nodelet leave" first, or the node's name and address stay taken.`,
+The cluster is not told. The node's name and address stay taken until "nodelet leave" before, or
+"ctl node remove" after.`,
 	}
-	yes := yesFlag(cmd)
+	yes := cli.YesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := confirmOnTerminal(cmd, *yes, "Stop every pod on this host and remove nodelet's files?"); err != nil {
 			return err
@@ -132,9 +133,7 @@ The cluster is not told. Run "nodelet leave" first, or the node's name and addre
 	return cmd
 }
 
-func yesFlag(cmd *cobra.Command) *bool { return cmd.Flags().BoolP("yes", "y", false, "do not ask") }
-
-// confirmOnTerminal asks a person but not a script: these commands belong in shutdown hooks.
+// confirmOnTerminal asks a person but not a script: these commands belong in shutdown hooks and runbooks.
 func confirmOnTerminal(cmd *cobra.Command, yes bool, question string) error {
 	if yes || !cli.Interactive(cmd) {
 		return nil

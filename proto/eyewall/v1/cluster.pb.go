@@ -160,7 +160,9 @@ func (x *GetVersionResponse) GetVersion() string {
 }
 
 type GetStatusRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// With no leader, answer with what the controller knows, marked stale, and not with UNAVAILABLE.
+	AllowStale    bool `protobuf:"varint,1,opt,name=allow_stale,json=allowStale,proto3" json:"allow_stale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -193,6 +195,13 @@ func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use GetStatusRequest.ProtoReflect.Descriptor instead.
 func (*GetStatusRequest) Descriptor() ([]byte, []int) {
 	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *GetStatusRequest) GetAllowStale() bool {
+	if x != nil {
+		return x.AllowStale
+	}
+	return false
 }
 
 type GetStatusResponse struct {
@@ -435,6 +444,299 @@ func (x *GetNodeResponse) GetNode() *Node {
 	return nil
 }
 
+type RemoveNodeRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Name      string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Only check that it can be removed.
+	ValidateOnly  bool `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveNodeRequest) Reset() {
+	*x = RemoveNodeRequest{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveNodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveNodeRequest) ProtoMessage() {}
+
+func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveNodeRequest.ProtoReflect.Descriptor instead.
+func (*RemoveNodeRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RemoveNodeRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *RemoveNodeRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RemoveNodeRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+type RemoveNodeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the operator should know, such as the keys that the host held.
+	Notes         []string `protobuf:"bytes,1,rep,name=notes,proto3" json:"notes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveNodeResponse) Reset() {
+	*x = RemoveNodeResponse{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveNodeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveNodeResponse) ProtoMessage() {}
+
+func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveNodeResponse.ProtoReflect.Descriptor instead.
+func (*RemoveNodeResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *RemoveNodeResponse) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+type CheckStopRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckStopRequest) Reset() {
+	*x = CheckStopRequest{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckStopRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckStopRequest) ProtoMessage() {}
+
+func (x *CheckStopRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckStopRequest.ProtoReflect.Descriptor instead.
+func (*CheckStopRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *CheckStopRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type CheckStopResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ok    bool                   `protobuf:"varint,1,opt,name=ok,proto3" json:"ok,omitempty"`
+	// Why not. Absent when it is safe.
+	Reasons       []string `protobuf:"bytes,2,rep,name=reasons,proto3" json:"reasons,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckStopResponse) Reset() {
+	*x = CheckStopResponse{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckStopResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckStopResponse) ProtoMessage() {}
+
+func (x *CheckStopResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckStopResponse.ProtoReflect.Descriptor instead.
+func (*CheckStopResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *CheckStopResponse) GetOk() bool {
+	if x != nil {
+		return x.Ok
+	}
+	return false
+}
+
+func (x *CheckStopResponse) GetReasons() []string {
+	if x != nil {
+		return x.Reasons
+	}
+	return nil
+}
+
+type BackupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupRequest) Reset() {
+	*x = BackupRequest{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupRequest) ProtoMessage() {}
+
+func (x *BackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
+func (*BackupRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{12}
+}
+
+type BackupResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next piece of the archive.
+	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	// What the backup lacks. Absent when it is whole.
+	Warning       string `protobuf:"bytes,2,opt,name=warning,proto3" json:"warning,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupResponse) Reset() {
+	*x = BackupResponse{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupResponse) ProtoMessage() {}
+
+func (x *BackupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
+func (*BackupResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *BackupResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *BackupResponse) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
+}
+
 type GetOperationRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -444,7 +746,7 @@ type GetOperationRequest struct {
 
 func (x *GetOperationRequest) Reset() {
 	*x = GetOperationRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[8]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -456,7 +758,7 @@ func (x *GetOperationRequest) String() string {
 func (*GetOperationRequest) ProtoMessage() {}
 
 func (x *GetOperationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[8]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -469,7 +771,7 @@ func (x *GetOperationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOperationRequest.ProtoReflect.Descriptor instead.
 func (*GetOperationRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{8}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GetOperationRequest) GetId() uint32 {
@@ -488,7 +790,7 @@ type GetOperationResponse struct {
 
 func (x *GetOperationResponse) Reset() {
 	*x = GetOperationResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[9]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -500,7 +802,7 @@ func (x *GetOperationResponse) String() string {
 func (*GetOperationResponse) ProtoMessage() {}
 
 func (x *GetOperationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[9]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -513,7 +815,7 @@ func (x *GetOperationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOperationResponse.ProtoReflect.Descriptor instead.
 func (*GetOperationResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{9}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetOperationResponse) GetOperation() *Operation {
@@ -531,7 +833,7 @@ type GetConfigRequest struct {
 
 func (x *GetConfigRequest) Reset() {
 	*x = GetConfigRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[10]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -543,7 +845,7 @@ func (x *GetConfigRequest) String() string {
 func (*GetConfigRequest) ProtoMessage() {}
 
 func (x *GetConfigRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[10]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -556,7 +858,7 @@ func (x *GetConfigRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConfigRequest.ProtoReflect.Descriptor instead.
 func (*GetConfigRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{10}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{16}
 }
 
 type GetConfigResponse struct {
@@ -570,7 +872,7 @@ type GetConfigResponse struct {
 
 func (x *GetConfigResponse) Reset() {
 	*x = GetConfigResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[11]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -582,7 +884,7 @@ func (x *GetConfigResponse) String() string {
 func (*GetConfigResponse) ProtoMessage() {}
 
 func (x *GetConfigResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[11]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -595,7 +897,7 @@ func (x *GetConfigResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConfigResponse.ProtoReflect.Descriptor instead.
 func (*GetConfigResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{11}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetConfigResponse) GetRevision() uint32 {
@@ -621,7 +923,7 @@ type PlanChangeRequest struct {
 
 func (x *PlanChangeRequest) Reset() {
 	*x = PlanChangeRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[12]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -633,7 +935,7 @@ func (x *PlanChangeRequest) String() string {
 func (*PlanChangeRequest) ProtoMessage() {}
 
 func (x *PlanChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[12]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -646,7 +948,7 @@ func (x *PlanChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanChangeRequest.ProtoReflect.Descriptor instead.
 func (*PlanChangeRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{12}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PlanChangeRequest) GetChange() *Change {
@@ -665,7 +967,7 @@ type PlanChangeResponse struct {
 
 func (x *PlanChangeResponse) Reset() {
 	*x = PlanChangeResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[13]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -677,7 +979,7 @@ func (x *PlanChangeResponse) String() string {
 func (*PlanChangeResponse) ProtoMessage() {}
 
 func (x *PlanChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[13]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -690,7 +992,7 @@ func (x *PlanChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanChangeResponse.ProtoReflect.Descriptor instead.
 func (*PlanChangeResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{13}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PlanChangeResponse) GetPlan() *Plan {
@@ -714,7 +1016,7 @@ type ApplyChangeRequest struct {
 
 func (x *ApplyChangeRequest) Reset() {
 	*x = ApplyChangeRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[14]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -726,7 +1028,7 @@ func (x *ApplyChangeRequest) String() string {
 func (*ApplyChangeRequest) ProtoMessage() {}
 
 func (x *ApplyChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[14]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -739,7 +1041,7 @@ func (x *ApplyChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyChangeRequest.ProtoReflect.Descriptor instead.
 func (*ApplyChangeRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{14}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ApplyChangeRequest) GetRequestId() string {
@@ -782,7 +1084,7 @@ type ApplyChangeResponse struct {
 
 func (x *ApplyChangeResponse) Reset() {
 	*x = ApplyChangeResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[15]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -794,7 +1096,7 @@ func (x *ApplyChangeResponse) String() string {
 func (*ApplyChangeResponse) ProtoMessage() {}
 
 func (x *ApplyChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[15]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -807,7 +1109,7 @@ func (x *ApplyChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyChangeResponse.ProtoReflect.Descriptor instead.
 func (*ApplyChangeResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{15}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ApplyChangeResponse) GetOperation() *Operation {
@@ -844,7 +1146,7 @@ type JoinToken struct {
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[16]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +1158,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[16]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +1171,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{16}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *JoinToken) GetId() string {
@@ -949,7 +1251,7 @@ type CreateJoinTokenRequest struct {
 
 func (x *CreateJoinTokenRequest) Reset() {
 	*x = CreateJoinTokenRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[17]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -961,7 +1263,7 @@ func (x *CreateJoinTokenRequest) String() string {
 func (*CreateJoinTokenRequest) ProtoMessage() {}
 
 func (x *CreateJoinTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[17]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -974,7 +1276,7 @@ func (x *CreateJoinTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateJoinTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateJoinTokenRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{17}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CreateJoinTokenRequest) GetRequestId() string {
@@ -1059,7 +1361,7 @@ type CreateJoinTokenResponse struct {
 
 func (x *CreateJoinTokenResponse) Reset() {
 	*x = CreateJoinTokenResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[18]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1071,7 +1373,7 @@ func (x *CreateJoinTokenResponse) String() string {
 func (*CreateJoinTokenResponse) ProtoMessage() {}
 
 func (x *CreateJoinTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[18]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1084,7 +1386,7 @@ func (x *CreateJoinTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateJoinTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateJoinTokenResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{18}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CreateJoinTokenResponse) GetToken() string {
@@ -1120,7 +1422,7 @@ type ListJoinTokensRequest struct {
 
 func (x *ListJoinTokensRequest) Reset() {
 	*x = ListJoinTokensRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[19]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1132,7 +1434,7 @@ func (x *ListJoinTokensRequest) String() string {
 func (*ListJoinTokensRequest) ProtoMessage() {}
 
 func (x *ListJoinTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[19]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1145,7 +1447,7 @@ func (x *ListJoinTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJoinTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListJoinTokensRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{19}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListJoinTokensRequest) GetPageSize() uint32 {
@@ -1174,7 +1476,7 @@ type ListJoinTokensResponse struct {
 
 func (x *ListJoinTokensResponse) Reset() {
 	*x = ListJoinTokensResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[20]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1186,7 +1488,7 @@ func (x *ListJoinTokensResponse) String() string {
 func (*ListJoinTokensResponse) ProtoMessage() {}
 
 func (x *ListJoinTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[20]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1199,7 +1501,7 @@ func (x *ListJoinTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJoinTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListJoinTokensResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{20}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListJoinTokensResponse) GetJoinTokens() []*JoinToken {
@@ -1225,7 +1527,7 @@ type RevokeJoinTokenRequest struct {
 
 func (x *RevokeJoinTokenRequest) Reset() {
 	*x = RevokeJoinTokenRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[21]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +1539,7 @@ func (x *RevokeJoinTokenRequest) String() string {
 func (*RevokeJoinTokenRequest) ProtoMessage() {}
 
 func (x *RevokeJoinTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[21]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1552,7 @@ func (x *RevokeJoinTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeJoinTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeJoinTokenRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{21}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RevokeJoinTokenRequest) GetId() string {
@@ -1270,7 +1572,7 @@ type RevokeJoinTokenResponse struct {
 
 func (x *RevokeJoinTokenResponse) Reset() {
 	*x = RevokeJoinTokenResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[22]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1282,7 +1584,7 @@ func (x *RevokeJoinTokenResponse) String() string {
 func (*RevokeJoinTokenResponse) ProtoMessage() {}
 
 func (x *RevokeJoinTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[22]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1295,7 +1597,7 @@ func (x *RevokeJoinTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeJoinTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeJoinTokenResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{22}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RevokeJoinTokenResponse) GetNodes() []string {
@@ -1320,7 +1622,7 @@ type IssueKubernetesCredentialRequest struct {
 
 func (x *IssueKubernetesCredentialRequest) Reset() {
 	*x = IssueKubernetesCredentialRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[23]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1332,7 +1634,7 @@ func (x *IssueKubernetesCredentialRequest) String() string {
 func (*IssueKubernetesCredentialRequest) ProtoMessage() {}
 
 func (x *IssueKubernetesCredentialRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[23]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1345,7 +1647,7 @@ func (x *IssueKubernetesCredentialRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssueKubernetesCredentialRequest.ProtoReflect.Descriptor instead.
 func (*IssueKubernetesCredentialRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{23}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *IssueKubernetesCredentialRequest) GetKind() CredentialKind {
@@ -1401,7 +1703,7 @@ type IssueKubernetesCredentialResponse struct {
 
 func (x *IssueKubernetesCredentialResponse) Reset() {
 	*x = IssueKubernetesCredentialResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[24]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1413,7 +1715,7 @@ func (x *IssueKubernetesCredentialResponse) String() string {
 func (*IssueKubernetesCredentialResponse) ProtoMessage() {}
 
 func (x *IssueKubernetesCredentialResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[24]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1426,7 +1728,7 @@ func (x *IssueKubernetesCredentialResponse) ProtoReflect() protoreflect.Message 
 
 // Deprecated: Use IssueKubernetesCredentialResponse.ProtoReflect.Descriptor instead.
 func (*IssueKubernetesCredentialResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{24}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *IssueKubernetesCredentialResponse) GetCluster() string {
@@ -1479,8 +1781,10 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"eyewall.v1\x1a\x17eyewall/v1/change.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x17eyewall/v1/status.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x13\n" +
 	"\x11GetVersionRequest\".\n" +
 	"\x12GetVersionResponse\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\tR\aversion\"\x12\n" +
-	"\x10GetStatusRequest\"?\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\"3\n" +
+	"\x10GetStatusRequest\x12\x1f\n" +
+	"\vallow_stale\x18\x01 \x01(\bR\n" +
+	"allowStale\"?\n" +
 	"\x11GetStatusResponse\x12*\n" +
 	"\x06status\x18\x01 \x01(\v2\x12.eyewall.v1.StatusR\x06status\"N\n" +
 	"\x10ListNodesRequest\x12\x1b\n" +
@@ -1493,7 +1797,23 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\x0eGetNodeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"7\n" +
 	"\x0fGetNodeResponse\x12$\n" +
-	"\x04node\x18\x01 \x01(\v2\x10.eyewall.v1.NodeR\x04node\"%\n" +
+	"\x04node\x18\x01 \x01(\v2\x10.eyewall.v1.NodeR\x04node\"k\n" +
+	"\x11RemoveNodeRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12#\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"*\n" +
+	"\x12RemoveNodeResponse\x12\x14\n" +
+	"\x05notes\x18\x01 \x03(\tR\x05notes\"&\n" +
+	"\x10CheckStopRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"=\n" +
+	"\x11CheckStopResponse\x12\x0e\n" +
+	"\x02ok\x18\x01 \x01(\bR\x02ok\x12\x18\n" +
+	"\areasons\x18\x02 \x03(\tR\areasons\"\x0f\n" +
+	"\rBackupRequest\"C\n" +
+	"\x0eBackupResponse\x12\x17\n" +
+	"\x04data\x18\x01 \x01(\fB\x03\x80\x01\x01R\x04data\x12\x18\n" +
+	"\awarning\x18\x02 \x01(\tR\awarning\"%\n" +
 	"\x13GetOperationRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\"K\n" +
 	"\x14GetOperationResponse\x123\n" +
@@ -1571,13 +1891,16 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\x1bCREDENTIAL_KIND_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15CREDENTIAL_KIND_ADMIN\x10\x01\x12\x1b\n" +
 	"\x17CREDENTIAL_KIND_KUBELET\x10\x02\x12\x18\n" +
-	"\x14CREDENTIAL_KIND_USER\x10\x032\xfa\a\n" +
+	"\x14CREDENTIAL_KIND_USER\x10\x032\xd4\t\n" +
 	"\x0eClusterService\x12K\n" +
 	"\n" +
 	"GetVersion\x12\x1d.eyewall.v1.GetVersionRequest\x1a\x1e.eyewall.v1.GetVersionResponse\x12H\n" +
 	"\tGetStatus\x12\x1c.eyewall.v1.GetStatusRequest\x1a\x1d.eyewall.v1.GetStatusResponse\x12H\n" +
 	"\tListNodes\x12\x1c.eyewall.v1.ListNodesRequest\x1a\x1d.eyewall.v1.ListNodesResponse\x12B\n" +
-	"\aGetNode\x12\x1a.eyewall.v1.GetNodeRequest\x1a\x1b.eyewall.v1.GetNodeResponse\x12Q\n" +
+	"\aGetNode\x12\x1a.eyewall.v1.GetNodeRequest\x1a\x1b.eyewall.v1.GetNodeResponse\x12K\n" +
+	"\n" +
+	"RemoveNode\x12\x1d.eyewall.v1.RemoveNodeRequest\x1a\x1e.eyewall.v1.RemoveNodeResponse\x12H\n" +
+	"\tCheckStop\x12\x1c.eyewall.v1.CheckStopRequest\x1a\x1d.eyewall.v1.CheckStopResponse\x12Q\n" +
 	"\fGetOperation\x12\x1f.eyewall.v1.GetOperationRequest\x1a .eyewall.v1.GetOperationResponse\x12H\n" +
 	"\tGetConfig\x12\x1c.eyewall.v1.GetConfigRequest\x1a\x1d.eyewall.v1.GetConfigResponse\x12K\n" +
 	"\n" +
@@ -1586,7 +1909,8 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\x0fCreateJoinToken\x12\".eyewall.v1.CreateJoinTokenRequest\x1a#.eyewall.v1.CreateJoinTokenResponse\x12W\n" +
 	"\x0eListJoinTokens\x12!.eyewall.v1.ListJoinTokensRequest\x1a\".eyewall.v1.ListJoinTokensResponse\x12Z\n" +
 	"\x0fRevokeJoinToken\x12\".eyewall.v1.RevokeJoinTokenRequest\x1a#.eyewall.v1.RevokeJoinTokenResponse\x12x\n" +
-	"\x19IssueKubernetesCredential\x12,.eyewall.v1.IssueKubernetesCredentialRequest\x1a-.eyewall.v1.IssueKubernetesCredentialResponseB;Z9github.com/eyewall-k8s/eyewall/proto/eyewall/v1;eyewallv1b\x06proto3"
+	"\x19IssueKubernetesCredential\x12,.eyewall.v1.IssueKubernetesCredentialRequest\x1a-.eyewall.v1.IssueKubernetesCredentialResponse\x12A\n" +
+	"\x06Backup\x12\x19.eyewall.v1.BackupRequest\x1a\x1a.eyewall.v1.BackupResponse0\x01B;Z9github.com/eyewall-k8s/eyewall/proto/eyewall/v1;eyewallv1b\x06proto3"
 
 var (
 	file_eyewall_v1_cluster_proto_rawDescOnce sync.Once
@@ -1601,7 +1925,7 @@ func file_eyewall_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_eyewall_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_eyewall_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_eyewall_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_eyewall_v1_cluster_proto_goTypes = []any{
 	(CredentialKind)(0),                       // 0: eyewall.v1.CredentialKind
 	(*GetVersionRequest)(nil),                 // 1: eyewall.v1.GetVersionRequest
@@ -1612,76 +1936,88 @@ var file_eyewall_v1_cluster_proto_goTypes = []any{
 	(*ListNodesResponse)(nil),                 // 6: eyewall.v1.ListNodesResponse
 	(*GetNodeRequest)(nil),                    // 7: eyewall.v1.GetNodeRequest
 	(*GetNodeResponse)(nil),                   // 8: eyewall.v1.GetNodeResponse
-	(*GetOperationRequest)(nil),               // 9: eyewall.v1.GetOperationRequest
-	(*GetOperationResponse)(nil),              // 10: eyewall.v1.GetOperationResponse
-	(*GetConfigRequest)(nil),                  // 11: eyewall.v1.GetConfigRequest
-	(*GetConfigResponse)(nil),                 // 12: eyewall.v1.GetConfigResponse
-	(*PlanChangeRequest)(nil),                 // 13: eyewall.v1.PlanChangeRequest
-	(*PlanChangeResponse)(nil),                // 14: eyewall.v1.PlanChangeResponse
-	(*ApplyChangeRequest)(nil),                // 15: eyewall.v1.ApplyChangeRequest
-	(*ApplyChangeResponse)(nil),               // 16: eyewall.v1.ApplyChangeResponse
-	(*JoinToken)(nil),                         // 17: eyewall.v1.JoinToken
-	(*CreateJoinTokenRequest)(nil),            // 18: eyewall.v1.CreateJoinTokenRequest
-	(*CreateJoinTokenResponse)(nil),           // 19: eyewall.v1.CreateJoinTokenResponse
-	(*ListJoinTokensRequest)(nil),             // 20: eyewall.v1.ListJoinTokensRequest
-	(*ListJoinTokensResponse)(nil),            // 21: eyewall.v1.ListJoinTokensResponse
-	(*RevokeJoinTokenRequest)(nil),            // 22: eyewall.v1.RevokeJoinTokenRequest
-	(*RevokeJoinTokenResponse)(nil),           // 23: eyewall.v1.RevokeJoinTokenResponse
-	(*IssueKubernetesCredentialRequest)(nil),  // 24: eyewall.v1.IssueKubernetesCredentialRequest
-	(*IssueKubernetesCredentialResponse)(nil), // 25: eyewall.v1.IssueKubernetesCredentialResponse
-	(*Status)(nil),                            // 26: eyewall.v1.Status
-	(*Node)(nil),                              // 27: eyewall.v1.Node
-	(*Operation)(nil),                         // 28: eyewall.v1.Operation
-	(*Change)(nil),                            // 29: eyewall.v1.Change
-	(*Plan)(nil),                              // 30: eyewall.v1.Plan
-	(NodeRole)(0),                             // 31: eyewall.v1.NodeRole
-	(*timestamppb.Timestamp)(nil),             // 32: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),               // 33: google.protobuf.Duration
+	(*RemoveNodeRequest)(nil),                 // 9: eyewall.v1.RemoveNodeRequest
+	(*RemoveNodeResponse)(nil),                // 10: eyewall.v1.RemoveNodeResponse
+	(*CheckStopRequest)(nil),                  // 11: eyewall.v1.CheckStopRequest
+	(*CheckStopResponse)(nil),                 // 12: eyewall.v1.CheckStopResponse
+	(*BackupRequest)(nil),                     // 13: eyewall.v1.BackupRequest
+	(*BackupResponse)(nil),                    // 14: eyewall.v1.BackupResponse
+	(*GetOperationRequest)(nil),               // 15: eyewall.v1.GetOperationRequest
+	(*GetOperationResponse)(nil),              // 16: eyewall.v1.GetOperationResponse
+	(*GetConfigRequest)(nil),                  // 17: eyewall.v1.GetConfigRequest
+	(*GetConfigResponse)(nil),                 // 18: eyewall.v1.GetConfigResponse
+	(*PlanChangeRequest)(nil),                 // 19: eyewall.v1.PlanChangeRequest
+	(*PlanChangeResponse)(nil),                // 20: eyewall.v1.PlanChangeResponse
+	(*ApplyChangeRequest)(nil),                // 21: eyewall.v1.ApplyChangeRequest
+	(*ApplyChangeResponse)(nil),               // 22: eyewall.v1.ApplyChangeResponse
+	(*JoinToken)(nil),                         // 23: eyewall.v1.JoinToken
+	(*CreateJoinTokenRequest)(nil),            // 24: eyewall.v1.CreateJoinTokenRequest
+	(*CreateJoinTokenResponse)(nil),           // 25: eyewall.v1.CreateJoinTokenResponse
+	(*ListJoinTokensRequest)(nil),             // 26: eyewall.v1.ListJoinTokensRequest
+	(*ListJoinTokensResponse)(nil),            // 27: eyewall.v1.ListJoinTokensResponse
+	(*RevokeJoinTokenRequest)(nil),            // 28: eyewall.v1.RevokeJoinTokenRequest
+	(*RevokeJoinTokenResponse)(nil),           // 29: eyewall.v1.RevokeJoinTokenResponse
+	(*IssueKubernetesCredentialRequest)(nil),  // 30: eyewall.v1.IssueKubernetesCredentialRequest
+	(*IssueKubernetesCredentialResponse)(nil), // 31: eyewall.v1.IssueKubernetesCredentialResponse
+	(*Status)(nil),                            // 32: eyewall.v1.Status
+	(*Node)(nil),                              // 33: eyewall.v1.Node
+	(*Operation)(nil),                         // 34: eyewall.v1.Operation
+	(*Change)(nil),                            // 35: eyewall.v1.Change
+	(*Plan)(nil),                              // 36: eyewall.v1.Plan
+	(NodeRole)(0),                             // 37: eyewall.v1.NodeRole
+	(*timestamppb.Timestamp)(nil),             // 38: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),               // 39: google.protobuf.Duration
 }
 var file_eyewall_v1_cluster_proto_depIdxs = []int32{
-	26, // 0: eyewall.v1.GetStatusResponse.status:type_name -> eyewall.v1.Status
-	27, // 1: eyewall.v1.ListNodesResponse.nodes:type_name -> eyewall.v1.Node
-	27, // 2: eyewall.v1.GetNodeResponse.node:type_name -> eyewall.v1.Node
-	28, // 3: eyewall.v1.GetOperationResponse.operation:type_name -> eyewall.v1.Operation
-	29, // 4: eyewall.v1.PlanChangeRequest.change:type_name -> eyewall.v1.Change
-	30, // 5: eyewall.v1.PlanChangeResponse.plan:type_name -> eyewall.v1.Plan
-	29, // 6: eyewall.v1.ApplyChangeRequest.change:type_name -> eyewall.v1.Change
-	28, // 7: eyewall.v1.ApplyChangeResponse.operation:type_name -> eyewall.v1.Operation
-	31, // 8: eyewall.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
-	32, // 9: eyewall.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
-	32, // 10: eyewall.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
-	31, // 11: eyewall.v1.CreateJoinTokenRequest.role:type_name -> eyewall.v1.NodeRole
-	33, // 12: eyewall.v1.CreateJoinTokenRequest.ttl:type_name -> google.protobuf.Duration
-	17, // 13: eyewall.v1.CreateJoinTokenResponse.join_token:type_name -> eyewall.v1.JoinToken
-	17, // 14: eyewall.v1.ListJoinTokensResponse.join_tokens:type_name -> eyewall.v1.JoinToken
+	32, // 0: eyewall.v1.GetStatusResponse.status:type_name -> eyewall.v1.Status
+	33, // 1: eyewall.v1.ListNodesResponse.nodes:type_name -> eyewall.v1.Node
+	33, // 2: eyewall.v1.GetNodeResponse.node:type_name -> eyewall.v1.Node
+	34, // 3: eyewall.v1.GetOperationResponse.operation:type_name -> eyewall.v1.Operation
+	35, // 4: eyewall.v1.PlanChangeRequest.change:type_name -> eyewall.v1.Change
+	36, // 5: eyewall.v1.PlanChangeResponse.plan:type_name -> eyewall.v1.Plan
+	35, // 6: eyewall.v1.ApplyChangeRequest.change:type_name -> eyewall.v1.Change
+	34, // 7: eyewall.v1.ApplyChangeResponse.operation:type_name -> eyewall.v1.Operation
+	37, // 8: eyewall.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
+	38, // 9: eyewall.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
+	38, // 10: eyewall.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
+	37, // 11: eyewall.v1.CreateJoinTokenRequest.role:type_name -> eyewall.v1.NodeRole
+	39, // 12: eyewall.v1.CreateJoinTokenRequest.ttl:type_name -> google.protobuf.Duration
+	23, // 13: eyewall.v1.CreateJoinTokenResponse.join_token:type_name -> eyewall.v1.JoinToken
+	23, // 14: eyewall.v1.ListJoinTokensResponse.join_tokens:type_name -> eyewall.v1.JoinToken
 	0,  // 15: eyewall.v1.IssueKubernetesCredentialRequest.kind:type_name -> eyewall.v1.CredentialKind
-	33, // 16: eyewall.v1.IssueKubernetesCredentialRequest.ttl:type_name -> google.protobuf.Duration
+	39, // 16: eyewall.v1.IssueKubernetesCredentialRequest.ttl:type_name -> google.protobuf.Duration
 	1,  // 17: eyewall.v1.ClusterService.GetVersion:input_type -> eyewall.v1.GetVersionRequest
 	3,  // 18: eyewall.v1.ClusterService.GetStatus:input_type -> eyewall.v1.GetStatusRequest
 	5,  // 19: eyewall.v1.ClusterService.ListNodes:input_type -> eyewall.v1.ListNodesRequest
 	7,  // 20: eyewall.v1.ClusterService.GetNode:input_type -> eyewall.v1.GetNodeRequest
-	9,  // 21: eyewall.v1.ClusterService.GetOperation:input_type -> eyewall.v1.GetOperationRequest
-	11, // 22: eyewall.v1.ClusterService.GetConfig:input_type -> eyewall.v1.GetConfigRequest
-	13, // 23: eyewall.v1.ClusterService.PlanChange:input_type -> eyewall.v1.PlanChangeRequest
-	15, // 24: eyewall.v1.ClusterService.ApplyChange:input_type -> eyewall.v1.ApplyChangeRequest
-	18, // 25: eyewall.v1.ClusterService.CreateJoinToken:input_type -> eyewall.v1.CreateJoinTokenRequest
-	20, // 26: eyewall.v1.ClusterService.ListJoinTokens:input_type -> eyewall.v1.ListJoinTokensRequest
-	22, // 27: eyewall.v1.ClusterService.RevokeJoinToken:input_type -> eyewall.v1.RevokeJoinTokenRequest
-	24, // 28: eyewall.v1.ClusterService.IssueKubernetesCredential:input_type -> eyewall.v1.IssueKubernetesCredentialRequest
-	2,  // 29: eyewall.v1.ClusterService.GetVersion:output_type -> eyewall.v1.GetVersionResponse
-	4,  // 30: eyewall.v1.ClusterService.GetStatus:output_type -> eyewall.v1.GetStatusResponse
-	6,  // 31: eyewall.v1.ClusterService.ListNodes:output_type -> eyewall.v1.ListNodesResponse
-	8,  // 32: eyewall.v1.ClusterService.GetNode:output_type -> eyewall.v1.GetNodeResponse
-	10, // 33: eyewall.v1.ClusterService.GetOperation:output_type -> eyewall.v1.GetOperationResponse
-	12, // 34: eyewall.v1.ClusterService.GetConfig:output_type -> eyewall.v1.GetConfigResponse
-	14, // 35: eyewall.v1.ClusterService.PlanChange:output_type -> eyewall.v1.PlanChangeResponse
-	16, // 36: eyewall.v1.ClusterService.ApplyChange:output_type -> eyewall.v1.ApplyChangeResponse
-	19, // 37: eyewall.v1.ClusterService.CreateJoinToken:output_type -> eyewall.v1.CreateJoinTokenResponse
-	21, // 38: eyewall.v1.ClusterService.ListJoinTokens:output_type -> eyewall.v1.ListJoinTokensResponse
-	23, // 39: eyewall.v1.ClusterService.RevokeJoinToken:output_type -> eyewall.v1.RevokeJoinTokenResponse
-	25, // 40: eyewall.v1.ClusterService.IssueKubernetesCredential:output_type -> eyewall.v1.IssueKubernetesCredentialResponse
-	29, // [29:41] is the sub-list for method output_type
-	17, // [17:29] is the sub-list for method input_type
+	9,  // 21: eyewall.v1.ClusterService.RemoveNode:input_type -> eyewall.v1.RemoveNodeRequest
+	11, // 22: eyewall.v1.ClusterService.CheckStop:input_type -> eyewall.v1.CheckStopRequest
+	15, // 23: eyewall.v1.ClusterService.GetOperation:input_type -> eyewall.v1.GetOperationRequest
+	17, // 24: eyewall.v1.ClusterService.GetConfig:input_type -> eyewall.v1.GetConfigRequest
+	19, // 25: eyewall.v1.ClusterService.PlanChange:input_type -> eyewall.v1.PlanChangeRequest
+	21, // 26: eyewall.v1.ClusterService.ApplyChange:input_type -> eyewall.v1.ApplyChangeRequest
+	24, // 27: eyewall.v1.ClusterService.CreateJoinToken:input_type -> eyewall.v1.CreateJoinTokenRequest
+	26, // 28: eyewall.v1.ClusterService.ListJoinTokens:input_type -> eyewall.v1.ListJoinTokensRequest
+	28, // 29: eyewall.v1.ClusterService.RevokeJoinToken:input_type -> eyewall.v1.RevokeJoinTokenRequest
+	30, // 30: eyewall.v1.ClusterService.IssueKubernetesCredential:input_type -> eyewall.v1.IssueKubernetesCredentialRequest
+	13, // 31: eyewall.v1.ClusterService.Backup:input_type -> eyewall.v1.BackupRequest
+	2,  // 32: eyewall.v1.ClusterService.GetVersion:output_type -> eyewall.v1.GetVersionResponse
+	4,  // 33: eyewall.v1.ClusterService.GetStatus:output_type -> eyewall.v1.GetStatusResponse
+	6,  // 34: eyewall.v1.ClusterService.ListNodes:output_type -> eyewall.v1.ListNodesResponse
+	8,  // 35: eyewall.v1.ClusterService.GetNode:output_type -> eyewall.v1.GetNodeResponse
+	10, // 36: eyewall.v1.ClusterService.RemoveNode:output_type -> eyewall.v1.RemoveNodeResponse
+	12, // 37: eyewall.v1.ClusterService.CheckStop:output_type -> eyewall.v1.CheckStopResponse
+	16, // 38: eyewall.v1.ClusterService.GetOperation:output_type -> eyewall.v1.GetOperationResponse
+	18, // 39: eyewall.v1.ClusterService.GetConfig:output_type -> eyewall.v1.GetConfigResponse
+	20, // 40: eyewall.v1.ClusterService.PlanChange:output_type -> eyewall.v1.PlanChangeResponse
+	22, // 41: eyewall.v1.ClusterService.ApplyChange:output_type -> eyewall.v1.ApplyChangeResponse
+	25, // 42: eyewall.v1.ClusterService.CreateJoinToken:output_type -> eyewall.v1.CreateJoinTokenResponse
+	27, // 43: eyewall.v1.ClusterService.ListJoinTokens:output_type -> eyewall.v1.ListJoinTokensResponse
+	29, // 44: eyewall.v1.ClusterService.RevokeJoinToken:output_type -> eyewall.v1.RevokeJoinTokenResponse
+	31, // 45: eyewall.v1.ClusterService.IssueKubernetesCredential:output_type -> eyewall.v1.IssueKubernetesCredentialResponse
+	14, // 46: eyewall.v1.ClusterService.Backup:output_type -> eyewall.v1.BackupResponse
+	32, // [32:47] is the sub-list for method output_type
+	17, // [17:32] is the sub-list for method input_type
 	17, // [17:17] is the sub-list for extension type_name
 	17, // [17:17] is the sub-list for extension extendee
 	0,  // [0:17] is the sub-list for field type_name
@@ -1696,7 +2032,7 @@ func file_eyewall_v1_cluster_proto_init() {
 	file_eyewall_v1_operation_proto_init()
 	file_eyewall_v1_roles_proto_init()
 	file_eyewall_v1_status_proto_init()
-	file_eyewall_v1_cluster_proto_msgTypes[17].OneofWrappers = []any{
+	file_eyewall_v1_cluster_proto_msgTypes[23].OneofWrappers = []any{
 		(*CreateJoinTokenRequest_Ttl)(nil),
 		(*CreateJoinTokenRequest_NeverExpires)(nil),
 	}
@@ -1706,7 +2042,7 @@ func file_eyewall_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_cluster_proto_rawDesc), len(file_eyewall_v1_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   25,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -363,7 +363,9 @@ type ConnectRequest struct {
 	HeldParts []string `protobuf:"bytes,1,rep,name=held_parts,json=heldParts,proto3" json:"held_parts,omitempty"`
 	Report    *Report  `protobuf:"bytes,2,opt,name=report,proto3" json:"report,omitempty"`
 	// How many bundles the node has read from this stream. The server keeps one in flight at most.
-	Received      uint64 `protobuf:"varint,3,opt,name=received,proto3" json:"received,omitempty"`
+	Received uint64 `protobuf:"varint,3,opt,name=received,proto3" json:"received,omitempty"`
+	// The epoch of the bundle that the node holds. A server of an earlier one turns the node away.
+	Epoch         uint64 `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -415,6 +417,13 @@ func (x *ConnectRequest) GetReport() *Report {
 func (x *ConnectRequest) GetReceived() uint64 {
 	if x != nil {
 		return x.Received
+	}
+	return 0
+}
+
+func (x *ConnectRequest) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
 	}
 	return 0
 }
@@ -717,12 +726,13 @@ const file_eyewall_v1_node_proto_rawDesc = "" +
 	"\x02ca\x18\x03 \x01(\fR\x02ca\x12 \n" +
 	"\vcertificate\x18\x04 \x01(\fR\vcertificate\x125\n" +
 	"\x16controller_certificate\x18\x05 \x01(\fR\x15controllerCertificate\x12\x18\n" +
-	"\aservers\x18\x06 \x03(\tR\aservers\"w\n" +
+	"\aservers\x18\x06 \x03(\tR\aservers\"\x8d\x01\n" +
 	"\x0eConnectRequest\x12\x1d\n" +
 	"\n" +
 	"held_parts\x18\x01 \x03(\tR\theldParts\x12*\n" +
 	"\x06report\x18\x02 \x01(\v2\x12.eyewall.v1.ReportR\x06report\x12\x1a\n" +
-	"\breceived\x18\x03 \x01(\x04R\breceived\"m\n" +
+	"\breceived\x18\x03 \x01(\x04R\breceived\x12\x14\n" +
+	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"m\n" +
 	"\x0fConnectResponse\x12*\n" +
 	"\x06bundle\x18\x01 \x01(\v2\x12.eyewall.v1.BundleR\x06bundle\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"U\n" +

@@ -22,7 +22,9 @@ const (
 )
 
 type ProbeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Also hash the state, to compare replicas.
+	Hash          bool `protobuf:"varint,1,opt,name=hash,proto3" json:"hash,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -57,11 +59,22 @@ func (*ProbeRequest) Descriptor() ([]byte, []int) {
 	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *ProbeRequest) GetHash() bool {
+	if x != nil {
+		return x.Hash
+	}
+	return false
+}
+
 type ProbeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The serial of the replica's state. Absent while it has none.
-	Serial        uint64 `protobuf:"varint,1,opt,name=serial,proto3" json:"serial,omitempty"`
-	Version       string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	Serial  uint64 `protobuf:"varint,1,opt,name=serial,proto3" json:"serial,omitempty"`
+	Version string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	// The SHA-256 of the state at that serial. Absent unless it was asked for.
+	Hash []byte `protobuf:"bytes,3,opt,name=hash,proto3" json:"hash,omitempty"`
+	// The lineage of that state.
+	Lineage       string `protobuf:"bytes,4,opt,name=lineage,proto3" json:"lineage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -110,6 +123,20 @@ func (x *ProbeResponse) GetVersion() string {
 	return ""
 }
 
+func (x *ProbeResponse) GetHash() []byte {
+	if x != nil {
+		return x.Hash
+	}
+	return nil
+}
+
+func (x *ProbeResponse) GetLineage() string {
+	if x != nil {
+		return x.Lineage
+	}
+	return ""
+}
+
 type GetSealingKeysRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -149,7 +176,9 @@ func (*GetSealingKeysRequest) Descriptor() ([]byte, []int) {
 type GetSealingKeysResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// By generation.
-	Keys          map[uint32][]byte `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Keys map[uint32][]byte `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Names the raft cluster that the controller joins.
+	Lineage       string `protobuf:"bytes,2,opt,name=lineage,proto3" json:"lineage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -191,25 +220,141 @@ func (x *GetSealingKeysResponse) GetKeys() map[uint32][]byte {
 	return nil
 }
 
+func (x *GetSealingKeysResponse) GetLineage() string {
+	if x != nil {
+		return x.Lineage
+	}
+	return ""
+}
+
+type SignAdminRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A DER certificate request. Only its public key is used.
+	Csr           []byte `protobuf:"bytes,1,opt,name=csr,proto3" json:"csr,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SignAdminRequest) Reset() {
+	*x = SignAdminRequest{}
+	mi := &file_eyewall_v1_peer_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SignAdminRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SignAdminRequest) ProtoMessage() {}
+
+func (x *SignAdminRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_peer_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SignAdminRequest.ProtoReflect.Descriptor instead.
+func (*SignAdminRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *SignAdminRequest) GetCsr() []byte {
+	if x != nil {
+		return x.Csr
+	}
+	return nil
+}
+
+type SignAdminResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In PEM.
+	Certificate []byte `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	// Every controlplane-d, as HOST:PORT.
+	Servers       []string `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SignAdminResponse) Reset() {
+	*x = SignAdminResponse{}
+	mi := &file_eyewall_v1_peer_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SignAdminResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SignAdminResponse) ProtoMessage() {}
+
+func (x *SignAdminResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_peer_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SignAdminResponse.ProtoReflect.Descriptor instead.
+func (*SignAdminResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SignAdminResponse) GetCertificate() []byte {
+	if x != nil {
+		return x.Certificate
+	}
+	return nil
+}
+
+func (x *SignAdminResponse) GetServers() []string {
+	if x != nil {
+		return x.Servers
+	}
+	return nil
+}
+
 var File_eyewall_v1_peer_proto protoreflect.FileDescriptor
 
 const file_eyewall_v1_peer_proto_rawDesc = "" +
 	"\n" +
 	"\x15eyewall/v1/peer.proto\x12\n" +
-	"eyewall.v1\"\x0e\n" +
-	"\fProbeRequest\"A\n" +
+	"eyewall.v1\"\"\n" +
+	"\fProbeRequest\x12\x12\n" +
+	"\x04hash\x18\x01 \x01(\bR\x04hash\"o\n" +
 	"\rProbeResponse\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\tR\aversion\"\x17\n" +
-	"\x15GetSealingKeysRequest\"\x98\x01\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
+	"\x04hash\x18\x03 \x01(\fR\x04hash\x12\x18\n" +
+	"\alineage\x18\x04 \x01(\tR\alineage\"\x17\n" +
+	"\x15GetSealingKeysRequest\"\xb2\x01\n" +
 	"\x16GetSealingKeysResponse\x12E\n" +
-	"\x04keys\x18\x01 \x03(\v2,.eyewall.v1.GetSealingKeysResponse.KeysEntryB\x03\x80\x01\x01R\x04keys\x1a7\n" +
+	"\x04keys\x18\x01 \x03(\v2,.eyewall.v1.GetSealingKeysResponse.KeysEntryB\x03\x80\x01\x01R\x04keys\x12\x18\n" +
+	"\alineage\x18\x02 \x01(\tR\alineage\x1a7\n" +
 	"\tKeysEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x012\xa4\x01\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"$\n" +
+	"\x10SignAdminRequest\x12\x10\n" +
+	"\x03csr\x18\x01 \x01(\fR\x03csr\"O\n" +
+	"\x11SignAdminResponse\x12 \n" +
+	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x18\n" +
+	"\aservers\x18\x02 \x03(\tR\aservers2\xee\x01\n" +
 	"\vPeerService\x12<\n" +
 	"\x05Probe\x12\x18.eyewall.v1.ProbeRequest\x1a\x19.eyewall.v1.ProbeResponse\x12W\n" +
-	"\x0eGetSealingKeys\x12!.eyewall.v1.GetSealingKeysRequest\x1a\".eyewall.v1.GetSealingKeysResponseB;Z9github.com/eyewall-k8s/eyewall/proto/eyewall/v1;eyewallv1b\x06proto3"
+	"\x0eGetSealingKeys\x12!.eyewall.v1.GetSealingKeysRequest\x1a\".eyewall.v1.GetSealingKeysResponse\x12H\n" +
+	"\tSignAdmin\x12\x1c.eyewall.v1.SignAdminRequest\x1a\x1d.eyewall.v1.SignAdminResponseB;Z9github.com/eyewall-k8s/eyewall/proto/eyewall/v1;eyewallv1b\x06proto3"
 
 var (
 	file_eyewall_v1_peer_proto_rawDescOnce sync.Once
@@ -223,22 +368,26 @@ func file_eyewall_v1_peer_proto_rawDescGZIP() []byte {
 	return file_eyewall_v1_peer_proto_rawDescData
 }
 
-var file_eyewall_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_eyewall_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_eyewall_v1_peer_proto_goTypes = []any{
 	(*ProbeRequest)(nil),           // 0: eyewall.v1.ProbeRequest
 	(*ProbeResponse)(nil),          // 1: eyewall.v1.ProbeResponse
 	(*GetSealingKeysRequest)(nil),  // 2: eyewall.v1.GetSealingKeysRequest
 	(*GetSealingKeysResponse)(nil), // 3: eyewall.v1.GetSealingKeysResponse
-	nil,                            // 4: eyewall.v1.GetSealingKeysResponse.KeysEntry
+	(*SignAdminRequest)(nil),       // 4: eyewall.v1.SignAdminRequest
+	(*SignAdminResponse)(nil),      // 5: eyewall.v1.SignAdminResponse
+	nil,                            // 6: eyewall.v1.GetSealingKeysResponse.KeysEntry
 }
 var file_eyewall_v1_peer_proto_depIdxs = []int32{
-	4, // 0: eyewall.v1.GetSealingKeysResponse.keys:type_name -> eyewall.v1.GetSealingKeysResponse.KeysEntry
+	6, // 0: eyewall.v1.GetSealingKeysResponse.keys:type_name -> eyewall.v1.GetSealingKeysResponse.KeysEntry
 	0, // 1: eyewall.v1.PeerService.Probe:input_type -> eyewall.v1.ProbeRequest
 	2, // 2: eyewall.v1.PeerService.GetSealingKeys:input_type -> eyewall.v1.GetSealingKeysRequest
-	1, // 3: eyewall.v1.PeerService.Probe:output_type -> eyewall.v1.ProbeResponse
-	3, // 4: eyewall.v1.PeerService.GetSealingKeys:output_type -> eyewall.v1.GetSealingKeysResponse
-	3, // [3:5] is the sub-list for method output_type
-	1, // [1:3] is the sub-list for method input_type
+	4, // 3: eyewall.v1.PeerService.SignAdmin:input_type -> eyewall.v1.SignAdminRequest
+	1, // 4: eyewall.v1.PeerService.Probe:output_type -> eyewall.v1.ProbeResponse
+	3, // 5: eyewall.v1.PeerService.GetSealingKeys:output_type -> eyewall.v1.GetSealingKeysResponse
+	5, // 6: eyewall.v1.PeerService.SignAdmin:output_type -> eyewall.v1.SignAdminResponse
+	4, // [4:7] is the sub-list for method output_type
+	1, // [1:4] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name
 	1, // [1:1] is the sub-list for extension extendee
 	0, // [0:1] is the sub-list for field type_name
@@ -255,7 +404,7 @@ func file_eyewall_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_peer_proto_rawDesc), len(file_eyewall_v1_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

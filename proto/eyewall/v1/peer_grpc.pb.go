@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	PeerService_Probe_FullMethodName          = "/eyewall.v1.PeerService/Probe"
 	PeerService_GetSealingKeys_FullMethodName = "/eyewall.v1.PeerService/GetSealingKeys"
+	PeerService_SignAdmin_FullMethodName      = "/eyewall.v1.PeerService/SignAdmin"
 )
 
 // PeerServiceClient is the client API for PeerService service.
@@ -33,6 +34,8 @@ type PeerServiceClient interface {
 	Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeResponse, error)
 	// GetSealingKeys hands the sealing keys to a controller that has just enrolled.
 	GetSealingKeys(ctx context.Context, in *GetSealingKeysRequest, opts ...grpc.CallOption) (*GetSealingKeysResponse, error)
+	// SignAdmin lets root on a controller replace lost admin credentials. It needs no quorum.
+	SignAdmin(ctx context.Context, in *SignAdminRequest, opts ...grpc.CallOption) (*SignAdminResponse, error)
 }
 
 type peerServiceClient struct {
@@ -63,6 +66,16 @@ func (c *peerServiceClient) GetSealingKeys(ctx context.Context, in *GetSealingKe
 	return out, nil
 }
 
+func (c *peerServiceClient) SignAdmin(ctx context.Context, in *SignAdminRequest, opts ...grpc.CallOption) (*SignAdminResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SignAdminResponse)
+	err := c.cc.Invoke(ctx, PeerService_SignAdmin_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // PeerServiceServer is the server API for PeerService service.
 // All implementations must embed UnimplementedPeerServiceServer
 // for forward compatibility.
@@ -73,6 +86,8 @@ type PeerServiceServer interface {
 	Probe(context.Context, *ProbeRequest) (*ProbeResponse, error)
 	// GetSealingKeys hands the sealing keys to a controller that has just enrolled.
 	GetSealingKeys(context.Context, *GetSealingKeysRequest) (*GetSealingKeysResponse, error)
+	// SignAdmin lets root on a controller replace lost admin credentials. It needs no quorum.
+	SignAdmin(context.Context, *SignAdminRequest) (*SignAdminResponse, error)
 	mustEmbedUnimplementedPeerServiceServer()
 }
 
@@ -88,6 +103,9 @@ func (UnimplementedPeerServiceServer) Probe(context.Context, *ProbeRequest) (*Pr
 }
 func (UnimplementedPeerServiceServer) GetSealingKeys(context.Context, *GetSealingKeysRequest) (*GetSealingKeysResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetSealingKeys not implemented")
+}
+func (UnimplementedPeerServiceServer) SignAdmin(context.Context, *SignAdminRequest) (*SignAdminResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SignAdmin not implemented")
 }
 func (UnimplementedPeerServiceServer) mustEmbedUnimplementedPeerServiceServer() {}
 func (UnimplementedPeerServiceServer) testEmbeddedByValue()                     {}
@@ -146,6 +164,24 @@ func _PeerService_GetSealingKeys_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PeerService_SignAdmin_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SignAdminRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).SignAdmin(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_SignAdmin_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).SignAdmin(ctx, req.(*SignAdminRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // PeerService_ServiceDesc is the grpc.ServiceDesc for PeerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -160,6 +196,10 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetSealingKeys",
 			Handler:    _PeerService_GetSealingKeys_Handler,
+		},
+		{
+			MethodName: "SignAdmin",
+			Handler:    _PeerService_SignAdmin_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

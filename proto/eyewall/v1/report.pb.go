@@ -94,7 +94,9 @@ type Report struct {
 	Repairs        []*Repair `protobuf:"bytes,5,rep,name=repairs,proto3" json:"repairs,omitempty"`
 	NodeletVersion string    `protobuf:"bytes,6,opt,name=nodelet_version,json=nodeletVersion,proto3" json:"nodelet_version,omitempty"`
 	// The node writes files and runs no kubelet, so applied counts as healthy.
-	FilesOnly     bool `protobuf:"varint,7,opt,name=files_only,json=filesOnly,proto3" json:"files_only,omitempty"`
+	FilesOnly bool `protobuf:"varint,7,opt,name=files_only,json=filesOnly,proto3" json:"files_only,omitempty"`
+	// The host's etcd member has written its log.
+	EtcdHasData   bool `protobuf:"varint,8,opt,name=etcd_has_data,json=etcdHasData,proto3" json:"etcd_has_data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -174,6 +176,13 @@ func (x *Report) GetNodeletVersion() string {
 func (x *Report) GetFilesOnly() bool {
 	if x != nil {
 		return x.FilesOnly
+	}
+	return false
+}
+
+func (x *Report) GetEtcdHasData() bool {
+	if x != nil {
+		return x.EtcdHasData
 	}
 	return false
 }
@@ -601,7 +610,7 @@ var File_eyewall_v1_report_proto protoreflect.FileDescriptor
 const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\n" +
 	"\x17eyewall/v1/report.proto\x12\n" +
-	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb4\x02\n" +
+	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd8\x02\n" +
 	"\x06Report\x12!\n" +
 	"\fapplied_hash\x18\x01 \x01(\tR\vappliedHash\x12\x1f\n" +
 	"\vapply_error\x18\x02 \x01(\tR\n" +
@@ -613,7 +622,8 @@ const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\arepairs\x18\x05 \x03(\v2\x12.eyewall.v1.RepairR\arepairs\x12'\n" +
 	"\x0fnodelet_version\x18\x06 \x01(\tR\x0enodeletVersion\x12\x1d\n" +
 	"\n" +
-	"files_only\x18\a \x01(\bR\tfilesOnly\"\x87\x01\n" +
+	"files_only\x18\a \x01(\bR\tfilesOnly\x12\"\n" +
+	"\retcd_has_data\x18\b \x01(\bR\vetcdHasData\"\x87\x01\n" +
 	"\x0fComponentStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\ahealthy\x18\x02 \x01(\bR\ahealthy\x12\x18\n" +

@@ -165,7 +165,7 @@ type Status struct {
 	KubernetesVersion string                 `protobuf:"bytes,2,opt,name=kubernetes_version,json=kubernetesVersion,proto3" json:"kubernetes_version,omitempty"`
 	// The newest config revision that was accepted and not reverted.
 	Revision uint32 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
-	// The name of the controller that leads.
+	// The name of the controller that leads. Absent in a stale status.
 	Leader string `protobuf:"bytes,4,opt,name=leader,proto3" json:"leader,omitempty"`
 	// Kubernetes answers.
 	Api bool `protobuf:"varint,5,opt,name=api,proto3" json:"api,omitempty"`
@@ -181,7 +181,11 @@ type Status struct {
 	// Causes first. At most 20 for each condition.
 	Problems []*Problem `protobuf:"bytes,12,rep,name=problems,proto3" json:"problems,omitempty"`
 	// The latest drift that was repaired, newest first.
-	Repairs       []*Repair `protobuf:"bytes,13,rep,name=repairs,proto3" json:"repairs,omitempty"`
+	Repairs []*Repair `protobuf:"bytes,13,rep,name=repairs,proto3" json:"repairs,omitempty"`
+	// There is no leader, and this is only what one controller last knew. It has heard from no node.
+	Stale bool `protobuf:"varint,14,opt,name=stale,proto3" json:"stale,omitempty"`
+	// Absent until a backup has been made.
+	BackupTime    *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -303,6 +307,20 @@ func (x *Status) GetProblems() []*Problem {
 func (x *Status) GetRepairs() []*Repair {
 	if x != nil {
 		return x.Repairs
+	}
+	return nil
+}
+
+func (x *Status) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
+func (x *Status) GetBackupTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.BackupTime
 	}
 	return nil
 }
@@ -737,7 +755,7 @@ const file_eyewall_v1_status_proto_rawDesc = "" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x1c\n" +
 	"\tcomponent\x18\x03 \x01(\tR\tcomponent\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x12\x10\n" +
-	"\x03log\x18\x05 \x03(\tR\x03log\"\xfa\x03\n" +
+	"\x03log\x18\x05 \x03(\tR\x03log\"\xcd\x04\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x12kubernetes_version\x18\x02 \x01(\tR\x11kubernetesVersion\x12\x1a\n" +
@@ -756,7 +774,10 @@ const file_eyewall_v1_status_proto_rawDesc = "" +
 	"operations\x18\v \x03(\v2\x15.eyewall.v1.OperationR\n" +
 	"operations\x12/\n" +
 	"\bproblems\x18\f \x03(\v2\x13.eyewall.v1.ProblemR\bproblems\x12,\n" +
-	"\arepairs\x18\r \x03(\v2\x12.eyewall.v1.RepairR\arepairs\"\x88\x01\n" +
+	"\arepairs\x18\r \x03(\v2\x12.eyewall.v1.RepairR\arepairs\x12\x14\n" +
+	"\x05stale\x18\x0e \x01(\bR\x05stale\x12;\n" +
+	"\vbackup_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"backupTime\"\x88\x01\n" +
 	"\n" +
 	"Controller\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -828,8 +849,8 @@ var file_eyewall_v1_status_proto_goTypes = []any{
 	(*Node)(nil),                  // 6: eyewall.v1.Node
 	(*Operation)(nil),             // 7: eyewall.v1.Operation
 	(*Repair)(nil),                // 8: eyewall.v1.Repair
-	(NodeRole)(0),                 // 9: eyewall.v1.NodeRole
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(NodeRole)(0),                 // 10: eyewall.v1.NodeRole
 	(*ComponentStatus)(nil),       // 11: eyewall.v1.ComponentStatus
 }
 var file_eyewall_v1_status_proto_depIdxs = []int32{
@@ -840,16 +861,17 @@ var file_eyewall_v1_status_proto_depIdxs = []int32{
 	7,  // 4: eyewall.v1.Status.operations:type_name -> eyewall.v1.Operation
 	1,  // 5: eyewall.v1.Status.problems:type_name -> eyewall.v1.Problem
 	8,  // 6: eyewall.v1.Status.repairs:type_name -> eyewall.v1.Repair
-	9,  // 7: eyewall.v1.Node.role:type_name -> eyewall.v1.NodeRole
-	10, // 8: eyewall.v1.Node.join_time:type_name -> google.protobuf.Timestamp
-	10, // 9: eyewall.v1.Node.last_seen_time:type_name -> google.protobuf.Timestamp
-	11, // 10: eyewall.v1.Node.components:type_name -> eyewall.v1.ComponentStatus
-	8,  // 11: eyewall.v1.Node.repairs:type_name -> eyewall.v1.Repair
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	9,  // 7: eyewall.v1.Status.backup_time:type_name -> google.protobuf.Timestamp
+	10, // 8: eyewall.v1.Node.role:type_name -> eyewall.v1.NodeRole
+	9,  // 9: eyewall.v1.Node.join_time:type_name -> google.protobuf.Timestamp
+	9,  // 10: eyewall.v1.Node.last_seen_time:type_name -> google.protobuf.Timestamp
+	11, // 11: eyewall.v1.Node.components:type_name -> eyewall.v1.ComponentStatus
+	8,  // 12: eyewall.v1.Node.repairs:type_name -> eyewall.v1.Repair
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_status_proto_init() }

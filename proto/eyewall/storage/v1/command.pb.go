@@ -44,6 +44,7 @@ type Command struct {
 	//	*Command_RemoveNode
 	//	*Command_UpdateController
 	//	*Command_SetApplier
+	//	*Command_NoteBackup
 	Action        isCommand_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -195,6 +196,15 @@ func (x *Command) GetSetApplier() *SetApplier {
 	return nil
 }
 
+func (x *Command) GetNoteBackup() *NoteBackup {
+	if x != nil {
+		if x, ok := x.Action.(*Command_NoteBackup); ok {
+			return x.NoteBackup
+		}
+	}
+	return nil
+}
+
 type isCommand_Action interface {
 	isCommand_Action()
 }
@@ -235,6 +245,10 @@ type Command_SetApplier struct {
 	SetApplier *SetApplier `protobuf:"bytes,18,opt,name=set_applier,json=setApplier,proto3,oneof"`
 }
 
+type Command_NoteBackup struct {
+	NoteBackup *NoteBackup `protobuf:"bytes,19,opt,name=note_backup,json=noteBackup,proto3,oneof"`
+}
+
 func (*Command_PutChunk) isCommand_Action() {}
 
 func (*Command_AddRevision) isCommand_Action() {}
@@ -252,6 +266,8 @@ func (*Command_RemoveNode) isCommand_Action() {}
 func (*Command_UpdateController) isCommand_Action() {}
 
 func (*Command_SetApplier) isCommand_Action() {}
+
+func (*Command_NoteBackup) isCommand_Action() {}
 
 // PutChunk adds a chunk to a blob. Chunk 0 starts an incomplete blob afresh.
 type PutChunk struct {
@@ -662,12 +678,16 @@ func (x *EnrollNode) GetReplaces() []string {
 	return nil
 }
 
-// RemoveNode removes a worker.
+// RemoveNode removes a worker. For a controller it begins the removal, which the leader ends.
 type RemoveNode struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Id            string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Id     string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Reason string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// An operator asked for it.
+	Permanent bool `protobuf:"varint,4,opt,name=permanent,proto3" json:"permanent,omitempty"`
+	// The controller has left raft and etcd, so its record can go.
+	Finish        bool `protobuf:"varint,5,opt,name=finish,proto3" json:"finish,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -723,12 +743,28 @@ func (x *RemoveNode) GetReason() string {
 	return ""
 }
 
+func (x *RemoveNode) GetPermanent() bool {
+	if x != nil {
+		return x.Permanent
+	}
+	return false
+}
+
+func (x *RemoveNode) GetFinish() bool {
+	if x != nil {
+		return x.Finish
+	}
+	return false
+}
+
 // UpdateController moves a controller along the membership axis.
 type UpdateController struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Id            string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	Controller    *Controller            `protobuf:"bytes,3,opt,name=controller,proto3" json:"controller,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Name       string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Id         string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Controller *Controller            `protobuf:"bytes,3,opt,name=controller,proto3" json:"controller,omitempty"`
+	// What the record must still be. Absent means anything.
+	Expected      *Controller `protobuf:"bytes,4,opt,name=expected,proto3" json:"expected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -784,6 +820,13 @@ func (x *UpdateController) GetController() *Controller {
 	return nil
 }
 
+func (x *UpdateController) GetExpected() *Controller {
+	if x != nil {
+		return x.Expected
+	}
+	return nil
+}
+
 // SetApplier names the controller whose nodelet applies the addons.
 type SetApplier struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -829,6 +872,43 @@ func (x *SetApplier) GetName() string {
 	return ""
 }
 
+// NoteBackup records that a backup was made.
+type NoteBackup struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NoteBackup) Reset() {
+	*x = NoteBackup{}
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NoteBackup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NoteBackup) ProtoMessage() {}
+
+func (x *NoteBackup) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NoteBackup.ProtoReflect.Descriptor instead.
+func (*NoteBackup) Descriptor() ([]byte, []int) {
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{9}
+}
+
 // Start runs a queued operation, or goes on with a paused one.
 type StepOperation_Start struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -838,7 +918,7 @@ type StepOperation_Start struct {
 
 func (x *StepOperation_Start) Reset() {
 	*x = StepOperation_Start{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[9]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -850,7 +930,7 @@ func (x *StepOperation_Start) String() string {
 func (*StepOperation_Start) ProtoMessage() {}
 
 func (x *StepOperation_Start) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[9]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -879,7 +959,7 @@ type StepOperation_Move struct {
 
 func (x *StepOperation_Move) Reset() {
 	*x = StepOperation_Move{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[10]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -891,7 +971,7 @@ func (x *StepOperation_Move) String() string {
 func (*StepOperation_Move) ProtoMessage() {}
 
 func (x *StepOperation_Move) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[10]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -939,7 +1019,7 @@ type StepOperation_EndPhase struct {
 
 func (x *StepOperation_EndPhase) Reset() {
 	*x = StepOperation_EndPhase{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[11]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -951,7 +1031,7 @@ func (x *StepOperation_EndPhase) String() string {
 func (*StepOperation_EndPhase) ProtoMessage() {}
 
 func (x *StepOperation_EndPhase) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[11]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +1058,7 @@ var File_eyewall_storage_v1_command_proto protoreflect.FileDescriptor
 
 const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\n" +
-	" eyewall/storage/v1/command.proto\x12\x12eyewall.storage.v1\x1a\x1eeyewall/storage/v1/state.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\x06\n" +
+	" eyewall/storage/v1/command.proto\x12\x12eyewall.storage.v1\x1a\x1eeyewall/storage/v1/state.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe2\x06\n" +
 	"\aCommand\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
@@ -997,7 +1077,9 @@ const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"removeNode\x12S\n" +
 	"\x11update_controller\x18\x11 \x01(\v2$.eyewall.storage.v1.UpdateControllerH\x00R\x10updateController\x12A\n" +
 	"\vset_applier\x18\x12 \x01(\v2\x1e.eyewall.storage.v1.SetApplierH\x00R\n" +
-	"setApplierB\b\n" +
+	"setApplier\x12A\n" +
+	"\vnote_backup\x18\x13 \x01(\v2\x1e.eyewall.storage.v1.NoteBackupH\x00R\n" +
+	"noteBackupB\b\n" +
 	"\x06action\"\x87\x01\n" +
 	"\bPutChunk\x12\x12\n" +
 	"\x04blob\x18\x01 \x01(\tR\x04blob\x12\x14\n" +
@@ -1033,21 +1115,26 @@ const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\v2\x18.eyewall.storage.v1.NodeR\x04node\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\rR\brevision\x12\x1b\n" +
 	"\tmax_nodes\x18\x03 \x01(\rR\bmaxNodes\x12\x1a\n" +
-	"\breplaces\x18\x04 \x03(\tR\breplaces\"H\n" +
+	"\breplaces\x18\x04 \x03(\tR\breplaces\"~\n" +
 	"\n" +
 	"RemoveNode\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"v\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1c\n" +
+	"\tpermanent\x18\x04 \x01(\bR\tpermanent\x12\x16\n" +
+	"\x06finish\x18\x05 \x01(\bR\x06finish\"\xb2\x01\n" +
 	"\x10UpdateController\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12>\n" +
 	"\n" +
 	"controller\x18\x03 \x01(\v2\x1e.eyewall.storage.v1.ControllerR\n" +
-	"controller\" \n" +
+	"controller\x12:\n" +
+	"\bexpected\x18\x04 \x01(\v2\x1e.eyewall.storage.v1.ControllerR\bexpected\" \n" +
 	"\n" +
 	"SetApplier\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04nameBCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
+	"\x04name\x18\x01 \x01(\tR\x04name\"\f\n" +
+	"\n" +
+	"NoteBackupBCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
 
 var (
 	file_eyewall_storage_v1_command_proto_rawDescOnce sync.Once
@@ -1061,7 +1148,7 @@ func file_eyewall_storage_v1_command_proto_rawDescGZIP() []byte {
 	return file_eyewall_storage_v1_command_proto_rawDescData
 }
 
-var file_eyewall_storage_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_eyewall_storage_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_eyewall_storage_v1_command_proto_goTypes = []any{
 	(*Command)(nil),                // 0: eyewall.storage.v1.Command
 	(*PutChunk)(nil),               // 1: eyewall.storage.v1.PutChunk
@@ -1072,45 +1159,48 @@ var file_eyewall_storage_v1_command_proto_goTypes = []any{
 	(*RemoveNode)(nil),             // 6: eyewall.storage.v1.RemoveNode
 	(*UpdateController)(nil),       // 7: eyewall.storage.v1.UpdateController
 	(*SetApplier)(nil),             // 8: eyewall.storage.v1.SetApplier
-	(*StepOperation_Start)(nil),    // 9: eyewall.storage.v1.StepOperation.Start
-	(*StepOperation_Move)(nil),     // 10: eyewall.storage.v1.StepOperation.Move
-	(*StepOperation_EndPhase)(nil), // 11: eyewall.storage.v1.StepOperation.EndPhase
-	(*timestamppb.Timestamp)(nil),  // 12: google.protobuf.Timestamp
-	(*JoinToken)(nil),              // 13: eyewall.storage.v1.JoinToken
-	(*Sealed)(nil),                 // 14: eyewall.storage.v1.Sealed
-	(*Revision)(nil),               // 15: eyewall.storage.v1.Revision
-	(*Operation)(nil),              // 16: eyewall.storage.v1.Operation
-	(*v1.Failure)(nil),             // 17: eyewall.v1.Failure
-	(*Node)(nil),                   // 18: eyewall.storage.v1.Node
-	(*Controller)(nil),             // 19: eyewall.storage.v1.Controller
+	(*NoteBackup)(nil),             // 9: eyewall.storage.v1.NoteBackup
+	(*StepOperation_Start)(nil),    // 10: eyewall.storage.v1.StepOperation.Start
+	(*StepOperation_Move)(nil),     // 11: eyewall.storage.v1.StepOperation.Move
+	(*StepOperation_EndPhase)(nil), // 12: eyewall.storage.v1.StepOperation.EndPhase
+	(*timestamppb.Timestamp)(nil),  // 13: google.protobuf.Timestamp
+	(*JoinToken)(nil),              // 14: eyewall.storage.v1.JoinToken
+	(*Sealed)(nil),                 // 15: eyewall.storage.v1.Sealed
+	(*Revision)(nil),               // 16: eyewall.storage.v1.Revision
+	(*Operation)(nil),              // 17: eyewall.storage.v1.Operation
+	(*v1.Failure)(nil),             // 18: eyewall.v1.Failure
+	(*Node)(nil),                   // 19: eyewall.storage.v1.Node
+	(*Controller)(nil),             // 20: eyewall.storage.v1.Controller
 }
 var file_eyewall_storage_v1_command_proto_depIdxs = []int32{
-	12, // 0: eyewall.storage.v1.Command.time:type_name -> google.protobuf.Timestamp
+	13, // 0: eyewall.storage.v1.Command.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: eyewall.storage.v1.Command.put_chunk:type_name -> eyewall.storage.v1.PutChunk
 	2,  // 2: eyewall.storage.v1.Command.add_revision:type_name -> eyewall.storage.v1.AddRevision
 	3,  // 3: eyewall.storage.v1.Command.step_operation:type_name -> eyewall.storage.v1.StepOperation
-	13, // 4: eyewall.storage.v1.Command.create_join_token:type_name -> eyewall.storage.v1.JoinToken
+	14, // 4: eyewall.storage.v1.Command.create_join_token:type_name -> eyewall.storage.v1.JoinToken
 	4,  // 5: eyewall.storage.v1.Command.revoke_join_token:type_name -> eyewall.storage.v1.RevokeJoinToken
 	5,  // 6: eyewall.storage.v1.Command.enroll_node:type_name -> eyewall.storage.v1.EnrollNode
 	6,  // 7: eyewall.storage.v1.Command.remove_node:type_name -> eyewall.storage.v1.RemoveNode
 	7,  // 8: eyewall.storage.v1.Command.update_controller:type_name -> eyewall.storage.v1.UpdateController
 	8,  // 9: eyewall.storage.v1.Command.set_applier:type_name -> eyewall.storage.v1.SetApplier
-	14, // 10: eyewall.storage.v1.PutChunk.chunk:type_name -> eyewall.storage.v1.Sealed
-	15, // 11: eyewall.storage.v1.AddRevision.revision:type_name -> eyewall.storage.v1.Revision
-	16, // 12: eyewall.storage.v1.AddRevision.operation:type_name -> eyewall.storage.v1.Operation
-	9,  // 13: eyewall.storage.v1.StepOperation.start:type_name -> eyewall.storage.v1.StepOperation.Start
-	10, // 14: eyewall.storage.v1.StepOperation.move:type_name -> eyewall.storage.v1.StepOperation.Move
-	11, // 15: eyewall.storage.v1.StepOperation.end_phase:type_name -> eyewall.storage.v1.StepOperation.EndPhase
-	17, // 16: eyewall.storage.v1.StepOperation.revert:type_name -> eyewall.v1.Failure
-	17, // 17: eyewall.storage.v1.StepOperation.pause:type_name -> eyewall.v1.Failure
-	18, // 18: eyewall.storage.v1.EnrollNode.node:type_name -> eyewall.storage.v1.Node
-	19, // 19: eyewall.storage.v1.UpdateController.controller:type_name -> eyewall.storage.v1.Controller
-	17, // 20: eyewall.storage.v1.StepOperation.EndPhase.refused:type_name -> eyewall.v1.Failure
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	9,  // 10: eyewall.storage.v1.Command.note_backup:type_name -> eyewall.storage.v1.NoteBackup
+	15, // 11: eyewall.storage.v1.PutChunk.chunk:type_name -> eyewall.storage.v1.Sealed
+	16, // 12: eyewall.storage.v1.AddRevision.revision:type_name -> eyewall.storage.v1.Revision
+	17, // 13: eyewall.storage.v1.AddRevision.operation:type_name -> eyewall.storage.v1.Operation
+	10, // 14: eyewall.storage.v1.StepOperation.start:type_name -> eyewall.storage.v1.StepOperation.Start
+	11, // 15: eyewall.storage.v1.StepOperation.move:type_name -> eyewall.storage.v1.StepOperation.Move
+	12, // 16: eyewall.storage.v1.StepOperation.end_phase:type_name -> eyewall.storage.v1.StepOperation.EndPhase
+	18, // 17: eyewall.storage.v1.StepOperation.revert:type_name -> eyewall.v1.Failure
+	18, // 18: eyewall.storage.v1.StepOperation.pause:type_name -> eyewall.v1.Failure
+	19, // 19: eyewall.storage.v1.EnrollNode.node:type_name -> eyewall.storage.v1.Node
+	20, // 20: eyewall.storage.v1.UpdateController.controller:type_name -> eyewall.storage.v1.Controller
+	20, // 21: eyewall.storage.v1.UpdateController.expected:type_name -> eyewall.storage.v1.Controller
+	18, // 22: eyewall.storage.v1.StepOperation.EndPhase.refused:type_name -> eyewall.v1.Failure
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_storage_v1_command_proto_init() }
@@ -1129,6 +1219,7 @@ func file_eyewall_storage_v1_command_proto_init() {
 		(*Command_RemoveNode)(nil),
 		(*Command_UpdateController)(nil),
 		(*Command_SetApplier)(nil),
+		(*Command_NoteBackup)(nil),
 	}
 	file_eyewall_storage_v1_command_proto_msgTypes[3].OneofWrappers = []any{
 		(*StepOperation_Start_)(nil),
@@ -1143,7 +1234,7 @@ func file_eyewall_storage_v1_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_storage_v1_command_proto_rawDesc), len(file_eyewall_storage_v1_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

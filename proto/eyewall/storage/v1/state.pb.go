@@ -168,7 +168,12 @@ type State struct {
 	// Credentials of people and automation, by name.
 	Access map[string]*Access `protobuf:"bytes,18,rep,name=access,proto3" json:"access,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The latest writes that carried a request ID, oldest first.
-	Receipts      []*Receipt `protobuf:"bytes,19,rep,name=receipts,proto3" json:"receipts,omitempty"`
+	Receipts []*Receipt `protobuf:"bytes,19,rep,name=receipts,proto3" json:"receipts,omitempty"`
+	// Names the raft cluster. It is new after a restore or a recovery, so that a controller from before
+	// cannot speak raft to those after, although they share a CA.
+	Lineage string `protobuf:"bytes,20,opt,name=lineage,proto3" json:"lineage,omitempty"`
+	// Absent until a backup has been made.
+	BackupTime    *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -332,6 +337,20 @@ func (x *State) GetAccess() map[string]*Access {
 func (x *State) GetReceipts() []*Receipt {
 	if x != nil {
 		return x.Receipts
+	}
+	return nil
+}
+
+func (x *State) GetLineage() string {
+	if x != nil {
+		return x.Lineage
+	}
+	return ""
+}
+
+func (x *State) GetBackupTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.BackupTime
 	}
 	return nil
 }
@@ -1272,7 +1291,11 @@ type Controller struct {
 	// Absent until the leader has added it to etcd.
 	Etcd *EtcdMember `protobuf:"bytes,3,opt,name=etcd,proto3" json:"etcd,omitempty"`
 	// Its apiserver has been seen healthy, so local proxies use it and CoreDNS counts it.
-	Serving       bool `protobuf:"varint,4,opt,name=serving,proto3" json:"serving,omitempty"`
+	Serving bool `protobuf:"varint,4,opt,name=serving,proto3" json:"serving,omitempty"`
+	// When its removal began. Absent unless it is on its way out of raft and etcd.
+	LeaveTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=leave_time,json=leaveTime,proto3" json:"leave_time,omitempty"`
+	// Absent unless its etcd failed to join.
+	Setback       *EtcdSetback `protobuf:"bytes,6,opt,name=setback,proto3" json:"setback,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1335,23 +1358,113 @@ func (x *Controller) GetServing() bool {
 	return false
 }
 
+func (x *Controller) GetLeaveTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LeaveTime
+	}
+	return nil
+}
+
+func (x *Controller) GetSetback() *EtcdSetback {
+	if x != nil {
+		return x.Setback
+	}
+	return nil
+}
+
+// EtcdSetback is a learner that was taken out of etcd again, so that others could join.
+type EtcdSetback struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Message string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	Time    *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// How many times it has happened.
+	Count uint32 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	// The learner had data, which no new member may start from. It is not tried again.
+	Final         bool `protobuf:"varint,4,opt,name=final,proto3" json:"final,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EtcdSetback) Reset() {
+	*x = EtcdSetback{}
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EtcdSetback) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EtcdSetback) ProtoMessage() {}
+
+func (x *EtcdSetback) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EtcdSetback.ProtoReflect.Descriptor instead.
+func (*EtcdSetback) Descriptor() ([]byte, []int) {
+	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *EtcdSetback) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *EtcdSetback) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *EtcdSetback) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *EtcdSetback) GetFinal() bool {
+	if x != nil {
+		return x.Final
+	}
+	return false
+}
+
 // EtcdMember is a controller's place in etcd.
 type EtcdMember struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The --initial-cluster flag. It is never rendered again, so growth restarts nothing.
+	// Absent for a founder, which lists only itself.
 	InitialCluster string `protobuf:"bytes,1,opt,name=initial_cluster,json=initialCluster,proto3" json:"initial_cluster,omitempty"`
 	// It creates the etcd cluster. The others join it.
 	Founder bool `protobuf:"varint,2,opt,name=founder,proto3" json:"founder,omitempty"`
 	Learner bool `protobuf:"varint,3,opt,name=learner,proto3" json:"learner,omitempty"`
 	// It has been seen running, so it must never start again with no data.
-	Started       bool `protobuf:"varint,4,opt,name=started,proto3" json:"started,omitempty"`
+	Started bool `protobuf:"varint,4,opt,name=started,proto3" json:"started,omitempty"`
+	// Absent for a member that was never a learner.
+	AddTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=add_time,json=addTime,proto3" json:"add_time,omitempty"`
+	// It survived a loss of quorum, and must drop the other members when it next starts.
+	SoleSurvivor  bool `protobuf:"varint,6,opt,name=sole_survivor,json=soleSurvivor,proto3" json:"sole_survivor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EtcdMember) Reset() {
 	*x = EtcdMember{}
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[13]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1363,7 +1476,7 @@ func (x *EtcdMember) String() string {
 func (*EtcdMember) ProtoMessage() {}
 
 func (x *EtcdMember) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[13]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1376,7 +1489,7 @@ func (x *EtcdMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMember.ProtoReflect.Descriptor instead.
 func (*EtcdMember) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{13}
+	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *EtcdMember) GetInitialCluster() string {
@@ -1407,6 +1520,20 @@ func (x *EtcdMember) GetStarted() bool {
 	return false
 }
 
+func (x *EtcdMember) GetAddTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AddTime
+	}
+	return nil
+}
+
+func (x *EtcdMember) GetSoleSurvivor() bool {
+	if x != nil {
+		return x.SoleSurvivor
+	}
+	return false
+}
+
 // RemovedNode lets a returning host be told that it was removed, and its Node be deleted.
 type RemovedNode struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -1414,14 +1541,16 @@ type RemovedNode struct {
 	RemoveTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=remove_time,json=removeTime,proto3" json:"remove_time,omitempty"`
 	Reason     string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// A host that joins under the same name gets this subnet if it is free: a Node's podCIDR cannot change.
-	Subnet        uint32 `protobuf:"varint,4,opt,name=subnet,proto3" json:"subnet,omitempty"`
+	Subnet uint32 `protobuf:"varint,4,opt,name=subnet,proto3" json:"subnet,omitempty"`
+	// An operator removed it, so it is remembered for good.
+	Permanent     bool `protobuf:"varint,5,opt,name=permanent,proto3" json:"permanent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RemovedNode) Reset() {
 	*x = RemovedNode{}
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[14]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1433,7 +1562,7 @@ func (x *RemovedNode) String() string {
 func (*RemovedNode) ProtoMessage() {}
 
 func (x *RemovedNode) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[14]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1446,7 +1575,7 @@ func (x *RemovedNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovedNode.ProtoReflect.Descriptor instead.
 func (*RemovedNode) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{14}
+	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RemovedNode) GetName() string {
@@ -1477,6 +1606,13 @@ func (x *RemovedNode) GetSubnet() uint32 {
 	return 0
 }
 
+func (x *RemovedNode) GetPermanent() bool {
+	if x != nil {
+		return x.Permanent
+	}
+	return false
+}
+
 // JoinToken is a token that enrols hosts.
 type JoinToken struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1499,7 +1635,7 @@ type JoinToken struct {
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[15]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1511,7 +1647,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[15]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1524,7 +1660,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{15}
+	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *JoinToken) GetId() string {
@@ -1603,7 +1739,7 @@ type Access struct {
 
 func (x *Access) Reset() {
 	*x = Access{}
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[16]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1615,7 +1751,7 @@ func (x *Access) String() string {
 func (*Access) ProtoMessage() {}
 
 func (x *Access) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[16]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1628,7 +1764,7 @@ func (x *Access) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Access.ProtoReflect.Descriptor instead.
 func (*Access) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{16}
+	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Access) GetId() string {
@@ -1665,7 +1801,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[17]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +1813,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[17]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +1826,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{17}
+	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Receipt) GetKey() string {
@@ -1711,7 +1847,7 @@ var File_eyewall_storage_v1_state_proto protoreflect.FileDescriptor
 
 const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1eeyewall/storage/v1/state.proto\x12\x12eyewall.storage.v1\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xba\f\n" +
+	"\x1eeyewall/storage/v1/state.proto\x12\x12eyewall.storage.v1\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x91\r\n" +
 	"\x05State\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12!\n" +
 	"\fcluster_name\x18\x02 \x01(\tR\vclusterName\x12;\n" +
@@ -1736,7 +1872,10 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\vjoin_tokens\x18\x11 \x03(\v2).eyewall.storage.v1.State.JoinTokensEntryR\n" +
 	"joinTokens\x12=\n" +
 	"\x06access\x18\x12 \x03(\v2%.eyewall.storage.v1.State.AccessEntryR\x06access\x127\n" +
-	"\breceipts\x18\x13 \x03(\v2\x1b.eyewall.storage.v1.ReceiptR\breceipts\x1aZ\n" +
+	"\breceipts\x18\x13 \x03(\v2\x1b.eyewall.storage.v1.ReceiptR\breceipts\x12\x18\n" +
+	"\alineage\x18\x14 \x01(\tR\alineage\x12;\n" +
+	"\vbackup_time\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"backupTime\x1aZ\n" +
 	"\x0eRevisionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x122\n" +
 	"\x05value\x18\x02 \x01(\v2\x1c.eyewall.storage.v1.RevisionR\x05value:\x028\x01\x1aR\n" +
@@ -1853,25 +1992,36 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\n" +
 	"controller\x18\n" +
 	" \x01(\v2\x1e.eyewall.storage.v1.ControllerR\n" +
-	"controller\"\x89\x01\n" +
+	"controller\"\xff\x01\n" +
 	"\n" +
 	"Controller\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\rR\x04port\x12\x19\n" +
 	"\bkey_hash\x18\x02 \x01(\fR\akeyHash\x122\n" +
 	"\x04etcd\x18\x03 \x01(\v2\x1e.eyewall.storage.v1.EtcdMemberR\x04etcd\x12\x18\n" +
-	"\aserving\x18\x04 \x01(\bR\aserving\"\x83\x01\n" +
+	"\aserving\x18\x04 \x01(\bR\aserving\x129\n" +
+	"\n" +
+	"leave_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tleaveTime\x129\n" +
+	"\asetback\x18\x06 \x01(\v2\x1f.eyewall.storage.v1.EtcdSetbackR\asetback\"\x83\x01\n" +
+	"\vEtcdSetback\x12\x18\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
+	"\x05count\x18\x03 \x01(\rR\x05count\x12\x14\n" +
+	"\x05final\x18\x04 \x01(\bR\x05final\"\xdf\x01\n" +
 	"\n" +
 	"EtcdMember\x12'\n" +
 	"\x0finitial_cluster\x18\x01 \x01(\tR\x0einitialCluster\x12\x18\n" +
 	"\afounder\x18\x02 \x01(\bR\afounder\x12\x18\n" +
 	"\alearner\x18\x03 \x01(\bR\alearner\x12\x18\n" +
-	"\astarted\x18\x04 \x01(\bR\astarted\"\x8e\x01\n" +
+	"\astarted\x18\x04 \x01(\bR\astarted\x125\n" +
+	"\badd_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\aaddTime\x12#\n" +
+	"\rsole_survivor\x18\x06 \x01(\bR\fsoleSurvivor\"\xac\x01\n" +
 	"\vRemovedNode\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12;\n" +
 	"\vremove_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"removeTime\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x16\n" +
-	"\x06subnet\x18\x04 \x01(\rR\x06subnet\"\xe0\x02\n" +
+	"\x06subnet\x18\x04 \x01(\rR\x06subnet\x12\x1c\n" +
+	"\tpermanent\x18\x05 \x01(\bR\tpermanent\"\xe0\x02\n" +
 	"\tJoinToken\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
 	"\vsecret_hash\x18\x02 \x01(\fR\n" +
@@ -1916,7 +2066,7 @@ func file_eyewall_storage_v1_state_proto_rawDescGZIP() []byte {
 }
 
 var file_eyewall_storage_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_eyewall_storage_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_eyewall_storage_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_eyewall_storage_v1_state_proto_goTypes = []any{
 	(Order)(0),                    // 0: eyewall.storage.v1.Order
 	(Gate)(0),                     // 1: eyewall.storage.v1.Gate
@@ -1933,79 +2083,85 @@ var file_eyewall_storage_v1_state_proto_goTypes = []any{
 	(*Phase)(nil),                 // 12: eyewall.storage.v1.Phase
 	(*Node)(nil),                  // 13: eyewall.storage.v1.Node
 	(*Controller)(nil),            // 14: eyewall.storage.v1.Controller
-	(*EtcdMember)(nil),            // 15: eyewall.storage.v1.EtcdMember
-	(*RemovedNode)(nil),           // 16: eyewall.storage.v1.RemovedNode
-	(*JoinToken)(nil),             // 17: eyewall.storage.v1.JoinToken
-	(*Access)(nil),                // 18: eyewall.storage.v1.Access
-	(*Receipt)(nil),               // 19: eyewall.storage.v1.Receipt
-	nil,                           // 20: eyewall.storage.v1.State.RevisionsEntry
-	nil,                           // 21: eyewall.storage.v1.State.BlobsEntry
-	nil,                           // 22: eyewall.storage.v1.State.KeyringsEntry
-	nil,                           // 23: eyewall.storage.v1.State.NodesEntry
-	nil,                           // 24: eyewall.storage.v1.State.RemovedNodesEntry
-	nil,                           // 25: eyewall.storage.v1.State.JoinTokensEntry
-	nil,                           // 26: eyewall.storage.v1.State.AccessEntry
-	nil,                           // 27: eyewall.storage.v1.Keyring.GenerationsEntry
-	nil,                           // 28: eyewall.storage.v1.Target.KeysEntry
-	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
-	(v1.OperationState)(0),        // 30: eyewall.v1.OperationState
-	(*v1.Failure)(nil),            // 31: eyewall.v1.Failure
-	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
-	(v1.NodeRole)(0),              // 33: eyewall.v1.NodeRole
+	(*EtcdSetback)(nil),           // 15: eyewall.storage.v1.EtcdSetback
+	(*EtcdMember)(nil),            // 16: eyewall.storage.v1.EtcdMember
+	(*RemovedNode)(nil),           // 17: eyewall.storage.v1.RemovedNode
+	(*JoinToken)(nil),             // 18: eyewall.storage.v1.JoinToken
+	(*Access)(nil),                // 19: eyewall.storage.v1.Access
+	(*Receipt)(nil),               // 20: eyewall.storage.v1.Receipt
+	nil,                           // 21: eyewall.storage.v1.State.RevisionsEntry
+	nil,                           // 22: eyewall.storage.v1.State.BlobsEntry
+	nil,                           // 23: eyewall.storage.v1.State.KeyringsEntry
+	nil,                           // 24: eyewall.storage.v1.State.NodesEntry
+	nil,                           // 25: eyewall.storage.v1.State.RemovedNodesEntry
+	nil,                           // 26: eyewall.storage.v1.State.JoinTokensEntry
+	nil,                           // 27: eyewall.storage.v1.State.AccessEntry
+	nil,                           // 28: eyewall.storage.v1.Keyring.GenerationsEntry
+	nil,                           // 29: eyewall.storage.v1.Target.KeysEntry
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(v1.OperationState)(0),        // 31: eyewall.v1.OperationState
+	(*v1.Failure)(nil),            // 32: eyewall.v1.Failure
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(v1.NodeRole)(0),              // 34: eyewall.v1.NodeRole
 }
 var file_eyewall_storage_v1_state_proto_depIdxs = []int32{
-	29, // 0: eyewall.storage.v1.State.create_time:type_name -> google.protobuf.Timestamp
-	20, // 1: eyewall.storage.v1.State.revisions:type_name -> eyewall.storage.v1.State.RevisionsEntry
-	21, // 2: eyewall.storage.v1.State.blobs:type_name -> eyewall.storage.v1.State.BlobsEntry
-	22, // 3: eyewall.storage.v1.State.keyrings:type_name -> eyewall.storage.v1.State.KeyringsEntry
+	30, // 0: eyewall.storage.v1.State.create_time:type_name -> google.protobuf.Timestamp
+	21, // 1: eyewall.storage.v1.State.revisions:type_name -> eyewall.storage.v1.State.RevisionsEntry
+	22, // 2: eyewall.storage.v1.State.blobs:type_name -> eyewall.storage.v1.State.BlobsEntry
+	23, // 3: eyewall.storage.v1.State.keyrings:type_name -> eyewall.storage.v1.State.KeyringsEntry
 	8,  // 4: eyewall.storage.v1.State.target:type_name -> eyewall.storage.v1.Target
 	11, // 5: eyewall.storage.v1.State.operations:type_name -> eyewall.storage.v1.Operation
-	23, // 6: eyewall.storage.v1.State.nodes:type_name -> eyewall.storage.v1.State.NodesEntry
-	24, // 7: eyewall.storage.v1.State.removed_nodes:type_name -> eyewall.storage.v1.State.RemovedNodesEntry
-	25, // 8: eyewall.storage.v1.State.join_tokens:type_name -> eyewall.storage.v1.State.JoinTokensEntry
-	26, // 9: eyewall.storage.v1.State.access:type_name -> eyewall.storage.v1.State.AccessEntry
-	19, // 10: eyewall.storage.v1.State.receipts:type_name -> eyewall.storage.v1.Receipt
-	29, // 11: eyewall.storage.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
-	3,  // 12: eyewall.storage.v1.Blob.chunks:type_name -> eyewall.storage.v1.Sealed
-	27, // 13: eyewall.storage.v1.Keyring.generations:type_name -> eyewall.storage.v1.Keyring.GenerationsEntry
-	29, // 14: eyewall.storage.v1.Key.create_time:type_name -> google.protobuf.Timestamp
-	3,  // 15: eyewall.storage.v1.Key.secret:type_name -> eyewall.storage.v1.Sealed
-	9,  // 16: eyewall.storage.v1.Target.revisions:type_name -> eyewall.storage.v1.Revisions
-	28, // 17: eyewall.storage.v1.Target.keys:type_name -> eyewall.storage.v1.Target.KeysEntry
-	29, // 18: eyewall.storage.v1.Operation.create_time:type_name -> google.protobuf.Timestamp
-	29, // 19: eyewall.storage.v1.Operation.end_time:type_name -> google.protobuf.Timestamp
-	12, // 20: eyewall.storage.v1.Operation.phases:type_name -> eyewall.storage.v1.Phase
-	30, // 21: eyewall.storage.v1.Operation.state:type_name -> eyewall.v1.OperationState
-	29, // 22: eyewall.storage.v1.Operation.wave_time:type_name -> google.protobuf.Timestamp
-	31, // 23: eyewall.storage.v1.Operation.failure:type_name -> eyewall.v1.Failure
-	8,  // 24: eyewall.storage.v1.Phase.target:type_name -> eyewall.storage.v1.Target
-	0,  // 25: eyewall.storage.v1.Phase.order:type_name -> eyewall.storage.v1.Order
-	1,  // 26: eyewall.storage.v1.Phase.gate:type_name -> eyewall.storage.v1.Gate
-	32, // 27: eyewall.storage.v1.Phase.timeout:type_name -> google.protobuf.Duration
-	8,  // 28: eyewall.storage.v1.Phase.replaced:type_name -> eyewall.storage.v1.Target
-	33, // 29: eyewall.storage.v1.Node.role:type_name -> eyewall.v1.NodeRole
-	29, // 30: eyewall.storage.v1.Node.join_time:type_name -> google.protobuf.Timestamp
-	14, // 31: eyewall.storage.v1.Node.controller:type_name -> eyewall.storage.v1.Controller
-	15, // 32: eyewall.storage.v1.Controller.etcd:type_name -> eyewall.storage.v1.EtcdMember
-	29, // 33: eyewall.storage.v1.RemovedNode.remove_time:type_name -> google.protobuf.Timestamp
-	33, // 34: eyewall.storage.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
-	29, // 35: eyewall.storage.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
-	29, // 36: eyewall.storage.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
-	29, // 37: eyewall.storage.v1.JoinToken.revoke_time:type_name -> google.protobuf.Timestamp
-	4,  // 38: eyewall.storage.v1.State.RevisionsEntry.value:type_name -> eyewall.storage.v1.Revision
-	5,  // 39: eyewall.storage.v1.State.BlobsEntry.value:type_name -> eyewall.storage.v1.Blob
-	6,  // 40: eyewall.storage.v1.State.KeyringsEntry.value:type_name -> eyewall.storage.v1.Keyring
-	13, // 41: eyewall.storage.v1.State.NodesEntry.value:type_name -> eyewall.storage.v1.Node
-	16, // 42: eyewall.storage.v1.State.RemovedNodesEntry.value:type_name -> eyewall.storage.v1.RemovedNode
-	17, // 43: eyewall.storage.v1.State.JoinTokensEntry.value:type_name -> eyewall.storage.v1.JoinToken
-	18, // 44: eyewall.storage.v1.State.AccessEntry.value:type_name -> eyewall.storage.v1.Access
-	7,  // 45: eyewall.storage.v1.Keyring.GenerationsEntry.value:type_name -> eyewall.storage.v1.Key
-	10, // 46: eyewall.storage.v1.Target.KeysEntry.value:type_name -> eyewall.storage.v1.Trust
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	24, // 6: eyewall.storage.v1.State.nodes:type_name -> eyewall.storage.v1.State.NodesEntry
+	25, // 7: eyewall.storage.v1.State.removed_nodes:type_name -> eyewall.storage.v1.State.RemovedNodesEntry
+	26, // 8: eyewall.storage.v1.State.join_tokens:type_name -> eyewall.storage.v1.State.JoinTokensEntry
+	27, // 9: eyewall.storage.v1.State.access:type_name -> eyewall.storage.v1.State.AccessEntry
+	20, // 10: eyewall.storage.v1.State.receipts:type_name -> eyewall.storage.v1.Receipt
+	30, // 11: eyewall.storage.v1.State.backup_time:type_name -> google.protobuf.Timestamp
+	30, // 12: eyewall.storage.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
+	3,  // 13: eyewall.storage.v1.Blob.chunks:type_name -> eyewall.storage.v1.Sealed
+	28, // 14: eyewall.storage.v1.Keyring.generations:type_name -> eyewall.storage.v1.Keyring.GenerationsEntry
+	30, // 15: eyewall.storage.v1.Key.create_time:type_name -> google.protobuf.Timestamp
+	3,  // 16: eyewall.storage.v1.Key.secret:type_name -> eyewall.storage.v1.Sealed
+	9,  // 17: eyewall.storage.v1.Target.revisions:type_name -> eyewall.storage.v1.Revisions
+	29, // 18: eyewall.storage.v1.Target.keys:type_name -> eyewall.storage.v1.Target.KeysEntry
+	30, // 19: eyewall.storage.v1.Operation.create_time:type_name -> google.protobuf.Timestamp
+	30, // 20: eyewall.storage.v1.Operation.end_time:type_name -> google.protobuf.Timestamp
+	12, // 21: eyewall.storage.v1.Operation.phases:type_name -> eyewall.storage.v1.Phase
+	31, // 22: eyewall.storage.v1.Operation.state:type_name -> eyewall.v1.OperationState
+	30, // 23: eyewall.storage.v1.Operation.wave_time:type_name -> google.protobuf.Timestamp
+	32, // 24: eyewall.storage.v1.Operation.failure:type_name -> eyewall.v1.Failure
+	8,  // 25: eyewall.storage.v1.Phase.target:type_name -> eyewall.storage.v1.Target
+	0,  // 26: eyewall.storage.v1.Phase.order:type_name -> eyewall.storage.v1.Order
+	1,  // 27: eyewall.storage.v1.Phase.gate:type_name -> eyewall.storage.v1.Gate
+	33, // 28: eyewall.storage.v1.Phase.timeout:type_name -> google.protobuf.Duration
+	8,  // 29: eyewall.storage.v1.Phase.replaced:type_name -> eyewall.storage.v1.Target
+	34, // 30: eyewall.storage.v1.Node.role:type_name -> eyewall.v1.NodeRole
+	30, // 31: eyewall.storage.v1.Node.join_time:type_name -> google.protobuf.Timestamp
+	14, // 32: eyewall.storage.v1.Node.controller:type_name -> eyewall.storage.v1.Controller
+	16, // 33: eyewall.storage.v1.Controller.etcd:type_name -> eyewall.storage.v1.EtcdMember
+	30, // 34: eyewall.storage.v1.Controller.leave_time:type_name -> google.protobuf.Timestamp
+	15, // 35: eyewall.storage.v1.Controller.setback:type_name -> eyewall.storage.v1.EtcdSetback
+	30, // 36: eyewall.storage.v1.EtcdSetback.time:type_name -> google.protobuf.Timestamp
+	30, // 37: eyewall.storage.v1.EtcdMember.add_time:type_name -> google.protobuf.Timestamp
+	30, // 38: eyewall.storage.v1.RemovedNode.remove_time:type_name -> google.protobuf.Timestamp
+	34, // 39: eyewall.storage.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
+	30, // 40: eyewall.storage.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
+	30, // 41: eyewall.storage.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
+	30, // 42: eyewall.storage.v1.JoinToken.revoke_time:type_name -> google.protobuf.Timestamp
+	4,  // 43: eyewall.storage.v1.State.RevisionsEntry.value:type_name -> eyewall.storage.v1.Revision
+	5,  // 44: eyewall.storage.v1.State.BlobsEntry.value:type_name -> eyewall.storage.v1.Blob
+	6,  // 45: eyewall.storage.v1.State.KeyringsEntry.value:type_name -> eyewall.storage.v1.Keyring
+	13, // 46: eyewall.storage.v1.State.NodesEntry.value:type_name -> eyewall.storage.v1.Node
+	17, // 47: eyewall.storage.v1.State.RemovedNodesEntry.value:type_name -> eyewall.storage.v1.RemovedNode
+	18, // 48: eyewall.storage.v1.State.JoinTokensEntry.value:type_name -> eyewall.storage.v1.JoinToken
+	19, // 49: eyewall.storage.v1.State.AccessEntry.value:type_name -> eyewall.storage.v1.Access
+	7,  // 50: eyewall.storage.v1.Keyring.GenerationsEntry.value:type_name -> eyewall.storage.v1.Key
+	10, // 51: eyewall.storage.v1.Target.KeysEntry.value:type_name -> eyewall.storage.v1.Trust
+	52, // [52:52] is the sub-list for method output_type
+	52, // [52:52] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_storage_v1_state_proto_init() }
@@ -2019,7 +2175,7 @@ func file_eyewall_storage_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_storage_v1_state_proto_rawDesc), len(file_eyewall_storage_v1_state_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

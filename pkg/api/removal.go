@@ -1,0 +1,124 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/leader"
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+func findNode(s state.State, name string) (*storage.Node, error) {
+	if node := s.GetNodes()[name]; node != nil {
+		return node, nil
+	}
+	return nil, refusal.NotFound.Errorf("there is no node %.80q; `ctl node list` shows them", name)
+}
+
+func (c *clusterService) RemoveNode(ctx context.Context, request *pb.RemoveNodeRequest) (*pb.RemoveNodeResponse, error) {
+	call := callOf(ctx)
+	response := &pb.RemoveNodeResponse{}
+	id, begun := c.Store.State().Receipt(call.receiptKey(request.GetRequestId()))
+	if !begun {
+		var err error
+		if id, response.Notes, err = c.beginRemoval(ctx, request); err != nil || request.GetValidateOnly() {
+			return response, err
+		}
+	}
+	for {
+		s, changed := c.Store.Watch()
+		if s.GetNodes()[request.GetName()].GetId() != id {
+			return response, nil
+		}
+		select {
+		case <-changed:
+		case <-call.term.Done():
+			return nil, refusal.Unavailable.Errorf("the leader changed during the removal, which goes on")
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (c *clusterService) beginRemoval(ctx context.Context, request *pb.RemoveNodeRequest) (id string, notes []string, err error) {
+	// Two removals that are each safe may not be safe together.
+	c.removing.Lock()
+	defer c.removing.Unlock()
+	call, s := callOf(ctx), c.Store.State()
+	node, err := findNode(s, request.GetName())
+	if err != nil {
+		return "", nil, err
+	}
+	notes = []string{"its Node is deleted and its pods are not drained; its identity stops working"}
+	if node.GetController() != nil {
+		if err := c.checkControllerRemoval(ctx, s, node); err != nil {
+			return "", nil, err
+		}
+		notes = append(notes, controllerNotes(s, node)...)
+	}
+	if request.GetValidateOnly() {
+		return "", notes, nil
+	}
+	c.Log.Info("removing a node", "node", node.GetName(), "caller", call.caller)
+	id, err = call.write(ctx, &storage.Command{
+		ReceiptKey: call.receiptKey(request.GetRequestId()),
+		Action: &storage.Command_RemoveNode{RemoveNode: &storage.RemoveNode{
+			Name: node.GetName(), Id: node.GetId(), Reason: leader.RemovedByOperator, Permanent: true,
+		}},
+	})
+	return id, notes, err
+}
+
+func (c *clusterService) checkControllerRemoval(ctx context.Context, s state.State, node *storage.Node) error {
+	call := callOf(ctx)
+	if call.caller.Role != identity.Admin {
+		return refusal.Denied.Errorf("only an admin may remove a controller")
+	}
+	if state.Leaving(node) {
+		return nil
+	}
+	if _, err := s.Heir(node); err != nil {
+		return err
+	}
+	if reasons := call.term.QuorumWithout(ctx, s, node, leader.Removed); len(reasons) > 0 {
+		return refusal.Precondition.Errorf("%s; nothing was changed. Bring back or remove the controllers that are down first", strings.Join(reasons, "; "))
+	}
+	return nil
+}
+
+func controllerNotes(s state.State, node *storage.Node) []string {
+	notes := []string{fmt.Sprintf("%s held the sealing key, and so every key of the cluster: the eyewall, kubernetes, etcd and aggregation CAs, "+
+		"the service-account key, the encryption key and the bootstrap token. Wipe its disk. This release cannot rotate those keys, "+
+		"so if the host was compromised, move the workloads to a new cluster", node.GetName())}
+	if len(s.Controllers()) == 3 {
+		notes = append(notes, "two controllers remain, which survive no failure; join a third")
+	}
+	return notes
+}
+
+func (c *clusterService) CheckStop(ctx context.Context, request *pb.CheckStopRequest) (*pb.CheckStopResponse, error) {
+	term := callOf(ctx).term
+	survey := term.Survey()
+	node, err := findNode(survey.State, request.GetName())
+	if err != nil {
+		return nil, err
+	}
+	var reasons []string
+	for _, op := range survey.State.Unfinished() {
+		if op.GetExclusive() && op.GetState() != pb.OperationState_OPERATION_STATE_PAUSED {
+			reasons = append(reasons, fmt.Sprintf("operation %d (%s) may be restarting things", op.GetId(), op.GetSummary()))
+		}
+	}
+	if node.GetController() != nil {
+		reasons = append(reasons, term.QuorumWithout(ctx, survey.State, node, leader.Stopped)...)
+		if survey.OnlyAPIServer(node) {
+			reasons = append(reasons, "no other controller's apiserver is healthy")
+		}
+	}
+	return &pb.CheckStopResponse{Ok: len(reasons) == 0, Reasons: reasons}, nil
+}

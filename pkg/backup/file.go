@@ -1,0 +1,122 @@
+package backup
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"filippo.io/age"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// ageHeader begins every age file.
+const ageHeader = "age-encryption.org/"
+
+// ReadPassphrase returns what a file holds, less a byte-order mark and the line ending that editors add.
+func ReadPassphrase(path string) (string, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return "", fmt.Errorf("read the passphrase: %w", err)
+	}
+	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
+		return "", fmt.Errorf("read the passphrase in %s: %w", path, err)
+	}
+	passphrase := strings.TrimRight(string(data), "\r\n")
+	if passphrase == "" {
+		return "", fmt.Errorf("the passphrase file %s is empty; put a long random passphrase in it", path)
+	}
+	return passphrase, nil
+}
+
+// WriteFile encrypts the archive that write gives. path appears only once it is whole and on disk.
+func WriteFile(path, passphrase string, write func(io.Writer) error) error {
+	recipient, err := age.NewScryptRecipient(passphrase)
+	if err != nil {
+		return err
+	}
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file; give the name of the file to write", path)
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), ".backup-")
+	if err != nil {
+		return fmt.Errorf("write the backup: %w", err)
+	}
+	defer os.Remove(draft.Name())
+	defer draft.Close()
+	encrypted, err := age.Encrypt(draft, recipient)
+	if err != nil {
+		return err
+	}
+	if err := write(encrypted); err != nil {
+		return err
+	}
+	if err := errors.Join(encrypted.Close(), draft.Sync(), draft.Close()); err != nil {
+		return fmt.Errorf("write the backup: %w", err)
+	}
+	return os.Rename(draft.Name(), path)
+}
+
+// ReadFile opens a backup and checks all of it. It copies the etcd snapshot to etcd.
+func ReadFile(path, passphrase string, etcd io.Writer) (Summary, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return Summary{}, fmt.Errorf("read the backup: %w", err)
+	}
+	defer file.Close()
+	summary, err := read(bufio.NewReader(file), passphrase, etcd)
+	if err != nil {
+		return Summary{}, fmt.Errorf("cannot use the backup %s: %w", path, err)
+	}
+	return summary, nil
+}
+
+func read(r *bufio.Reader, passphrase string, etcd io.Writer) (Summary, error) {
+	if start, _ := r.Peek(len(ageHeader)); !strings.HasPrefix(ageHeader, string(start)) {
+		return Summary{}, errors.New("it is not a file that `ctl backup` wrote")
+	}
+	identity, err := age.NewScryptIdentity(passphrase)
+	if err != nil {
+		return Summary{}, err
+	}
+	archive, err := age.Decrypt(r, identity)
+	if _, wrong := errors.AsType[*age.NoIdentityMatchError](err); wrong {
+		return Summary{}, errors.New("the passphrase is wrong; check --passphrase-file")
+	}
+	if err != nil {
+		return Summary{}, damaged(err)
+	}
+	return readArchive(archive, etcd)
+}
+
+// Folder holds one cluster's scheduled backups.
+type Folder struct{ Dir, Cluster string }
+
+// Next returns the path for a new backup. Names sort by time.
+func (f Folder) Next(now time.Time) (string, error) {
+	if err := os.MkdirAll(f.Dir, 0o700); err != nil {
+		return "", fmt.Errorf("create the backup directory: %w", err)
+	}
+	return filepath.Join(f.Dir, f.Cluster+"-"+now.UTC().Format("20060102T150405Z")+".age"), nil
+}
+
+// Prune deletes all but the newest backups. It touches only files with the names that Next gives.
+func (f Folder) Prune(keep int) error {
+	entries, err := os.ReadDir(f.Dir)
+	if err != nil {
+		return err
+	}
+	ours := regexp.MustCompile(`^` + regexp.QuoteMeta(f.Cluster) + `-\d{8}T\d{6}Z\.age$`)
+	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return !ours.MatchString(entry.Name()) })
+	for _, old := range entries[:max(0, len(entries)-keep)] {
+		err = errors.Join(err, os.Remove(filepath.Join(f.Dir, old.Name())))
+	}
+	return err
+}

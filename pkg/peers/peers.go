@@ -1,0 +1,137 @@
+// Package peers keeps each controller's view of the others: who answers, and who has caught up.
+package peers
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	"github.com/eyewall-k8s/eyewall/pkg/store"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+const (
+	// interval lets a controller that joins get its vote within a second.
+	interval = 300 * time.Millisecond
+	// probeTimeout is long for a call that reads one number, so that a busy peer is not called dead.
+	probeTimeout = 2 * time.Second
+)
+
+// Health is how one controlplane-d is.
+type Health struct {
+	// Since is when it began to answer every probe. It is zero while it does not answer.
+	Since time.Time
+	// CaughtUp is true if it had all that this replica had when the probe was sent.
+	CaughtUp bool
+}
+
+// Reachable reports whether it answers.
+func (h Health) Reachable() bool { return !h.Since.IsZero() }
+
+// Monitor probes the other controllers.
+type Monitor struct {
+	self    string
+	started time.Time
+	store   *store.Store
+	peers   *rpc.Peers
+	// health is by node ID.
+	health watch.Value[map[string]Health]
+}
+
+// NewMonitor returns the Monitor of the controller with this node ID.
+func NewMonitor(self string, replica *store.Store, peers *rpc.Peers) *Monitor {
+	return &Monitor{self: self, started: time.Now(), store: replica, peers: peers}
+}
+
+// Run probes until ctx ends, or until a peer says that this controller was removed, which it returns.
+func (m *Monitor) Run(ctx context.Context) error {
+	for {
+		health, err := m.Probe(ctx)
+		if err != nil {
+			return err
+		}
+		m.health.Set(health)
+		if !watch.Sleep(ctx, interval) {
+			return nil
+		}
+	}
+}
+
+// Probe asks every controller now, and returns their health by node ID.
+func (m *Monitor) Probe(ctx context.Context) (health map[string]Health, removed error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	s, before := m.store.State(), m.health.Get()
+	health = map[string]Health{m.self: {Since: m.started, CaughtUp: true}}
+	var mu sync.Mutex
+	var probes sync.WaitGroup
+	for _, node := range s.Controllers() {
+		if node.GetId() == m.self {
+			continue
+		}
+		probes.Go(func() {
+			response, err := pb.NewPeerServiceClient(m.peers.To(state.ServerAddress(node))).Probe(ctx, &pb.ProbeRequest{})
+			mu.Lock()
+			defer mu.Unlock()
+			if rpc.IsRemoved(err) {
+				removed = err
+			}
+			// One that has just joined has no state, and so no lineage.
+			if err == nil && (response.GetLineage() == "" || response.GetLineage() == s.GetLineage()) {
+				seen := Health{Since: before[node.GetId()].Since, CaughtUp: response.GetSerial() >= s.GetSerial()}
+				if !seen.Reachable() {
+					seen.Since = time.Now()
+				}
+				health[node.GetId()] = seen
+			}
+		})
+	}
+	probes.Wait()
+	return health, removed
+}
+
+// Health returns how a controller was at the last probe.
+func (m *Monitor) Health(node *storage.Node) Health { return m.health.Get()[node.GetId()] }
+
+// Member returns a controller's place in raft. ok is false if it has none.
+func (m *Monitor) Member(node *storage.Node) (member store.Member, ok bool) {
+	members := m.store.Members()
+	if i := slices.IndexFunc(members, func(member store.Member) bool { return member.ID == node.GetId() }); i >= 0 {
+		return members[i], true
+	}
+	return store.Member{}, false
+}
+
+// Successor returns a voter that could lead in this controller's place.
+func (m *Monitor) Successor() (store.Member, bool) {
+	var fallback store.Member
+	for _, node := range m.store.State().Controllers() {
+		member, _ := m.Member(node)
+		if health := m.Health(node); member.Voter && member.ID != m.self && health.Reachable() && !state.Leaving(node) {
+			if health.CaughtUp {
+				return member, true
+			}
+			fallback = member
+		}
+	}
+	return fallback, fallback.Voter
+}
+
+// Controllers says how each controlplane-d is.
+func (m *Monitor) Controllers() []*pb.Controller {
+	s := m.store.State()
+	var controllers []*pb.Controller
+	for _, node := range s.Controllers() {
+		member, _ := m.Member(node)
+		controllers = append(controllers, &pb.Controller{
+			Name: node.GetName(), Address: state.ServerAddress(node), Applier: node.GetName() == s.GetApplier(),
+			Voter: member.Voter, Reachable: node.GetId() == m.self || m.Health(node).Reachable(),
+		})
+	}
+	return controllers
+}

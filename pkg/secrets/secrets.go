@@ -1,0 +1,135 @@
+// Package secrets makes, before a cluster exists, what its hosts need to find each other with nobody
+// logging in: Eyewall's CA, a join token for each role, and the admin's credentials.
+package secrets
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/layout"
+	"github.com/eyewall-k8s/eyewall/pkg/pki"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+const (
+	kind = "Secrets"
+	// controllerTokenTTL runs from init, so the files can be made long before.
+	controllerTokenTTL = 24 * time.Hour
+)
+
+// Secrets is secrets.yaml. It holds the tokens hashed, as the cluster will.
+type Secrets struct {
+	APIVersion string `yaml:"apiVersion"`
+	Kind       string `yaml:"kind"`
+	// CACertificate and CAKey are Eyewall's CA, in PEM.
+	CACertificate   string `yaml:"caCertificate"`
+	CAKey           string `yaml:"caKey"`
+	AdminID         string `yaml:"adminID"`
+	ControllerToken Token  `yaml:"controllerToken"`
+	WorkerToken     Token  `yaml:"workerToken"`
+}
+
+// Token is a join token without its secret.
+type Token struct {
+	ID string `yaml:"id"`
+	// SecretHash is in hex.
+	SecretHash string `yaml:"secretHash"`
+}
+
+// Generate writes secrets.yaml, controller.token, worker.token and admin.yaml into dir. It replaces
+// nothing, since a cluster may depend on what is there. servers go into admin.yaml, and may be none.
+func Generate(dir string, servers []string, now time.Time) error {
+	caCertificate, caKey, err := pki.NewAuthority(state.EyewallCA, now)
+	if err != nil {
+		return err
+	}
+	ca, err := pki.LoadAuthority(caCertificate, caKey)
+	if err != nil {
+		return err
+	}
+	admin := identity.Identity{Role: identity.Admin, Name: desired.AdminName, ID: identity.NewID()}
+	adminKey, request, err := pki.NewKeyAndRequest()
+	if err != nil {
+		return err
+	}
+	adminCertificate, err := ca.Sign(request, admin.Leaf(), now)
+	if err != nil {
+		return err
+	}
+
+	credentials := identity.Credentials{Servers: servers, CA: string(caCertificate), Certificate: string(adminCertificate), Key: string(adminKey)}
+	files := map[string][]byte{layout.AdminFile: credentials.Marshal()}
+	secrets := Secrets{APIVersion: config.APIVersion, Kind: kind, CACertificate: string(caCertificate), CAKey: string(caKey), AdminID: admin.ID}
+	for name, record := range map[string]*Token{"controller.token": &secrets.ControllerToken, "worker.token": &secrets.WorkerToken} {
+		token := identity.JoinToken{ID: identity.NewTokenID(), Pin: identity.PinOf(ca.Certificate)}
+		_, _ = rand.Read(token.Secret[:]) // Documented never to fail.
+		files[name], *record = []byte(token.Reveal()+"\n"), Token{ID: token.ID, SecretHash: hex.EncodeToString(token.SecretHash())}
+	}
+	if files["secrets.yaml"], err = yaml.Marshal(secrets); err != nil {
+		return err
+	}
+
+	for name := range files {
+		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+			return fmt.Errorf("%s already holds secrets, and a cluster may depend on them; choose an empty folder", dir)
+		}
+	}
+	err = os.MkdirAll(dir, 0o700)
+	for name, content := range files {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), content, 0o600))
+	}
+	return err
+}
+
+// Read checks a secrets.yaml. No error repeats its contents.
+func Read(path string) (*Secrets, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("--secrets-file: %w", err)
+	}
+	s := &Secrets{}
+	if yaml.Unmarshal(data, s) != nil || s.Kind != kind {
+		return nil, fmt.Errorf("%s is not the secrets.yaml of `ctl secrets generate`, or it is damaged", path)
+	}
+	if s.APIVersion != config.APIVersion {
+		return nil, fmt.Errorf("%s has a format that this release does not know; use the release that wrote it", path)
+	}
+	_, err = tls.X509KeyPair([]byte(s.CACertificate), []byte(s.CAKey))
+	if err != nil || s.AdminID == "" || s.ControllerToken.hash() == nil || s.WorkerToken.hash() == nil {
+		return nil, fmt.Errorf("%s is damaged or cut short; copy it again", path)
+	}
+	return s, nil
+}
+
+func (t Token) hash() []byte {
+	if hash, err := hex.DecodeString(t.SecretHash); err == nil && len(hash) == sha256.Size && t.ID != "" {
+		return hash
+	}
+	return nil
+}
+
+// JoinTokens returns the records of the two tokens, for a cluster that is created now.
+func (s *Secrets) JoinTokens(now time.Time) []*storage.JoinToken {
+	return []*storage.JoinToken{{
+		Id: s.ControllerToken.ID, SecretHash: s.ControllerToken.hash(), Role: pb.NodeRole_NODE_ROLE_CONTROLLER, Pool: config.ControllerPool,
+		CreateTime: timestamppb.New(now), ExpireTime: timestamppb.New(now.Add(controllerTokenTTL)),
+	}, {
+		Id: s.WorkerToken.ID, SecretHash: s.WorkerToken.hash(), Role: pb.NodeRole_NODE_ROLE_WORKER, Pool: config.DefaultPool,
+		CreateTime: timestamppb.New(now),
+	}}
+}
