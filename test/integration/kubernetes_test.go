@@ -23,17 +23,22 @@ const system = metav1.NamespaceSystem
 type kube struct {
 	*loopback.Cluster
 	controller *loopback.Host
-	pods       *loopback.Kubelet
 	config     *rest.Config
 	admin      *kubernetes.Clientset
 	dynamic    *dynamic.DynamicClient
 }
 
+// starting lets two control planes start at a time. A start takes all the processor that it can get,
+// and on a busy machine five at once all miss the deadline that each would have met in its turn.
+var starting = make(chan struct{}, 2)
+
 // startKubernetes runs the named static pods, or all four, and returns once the addons are applied.
 func startKubernetes(t *testing.T, c *loopback.Cluster, file string, pods ...string) *kube {
 	t.Helper()
 	k := &kube{Cluster: c, controller: c.Found(t, "c1", file)}
-	k.pods = k.controller.StartKubelet(t, pods...)
+	starting <- struct{}{}
+	defer func() { <-starting }()
+	k.controller.StartKubelet(t, pods...)
 	c.Ctl("wait", "--for", "converged", "--timeout", "110s").OK(t)
 	k.config = c.Kubeconfig(t, "admin")
 	k.admin, k.dynamic = kubernetes.NewForConfigOrDie(k.config), dynamic.NewForConfigOrDie(k.config)
