@@ -61,7 +61,14 @@ func WriteFile(path, passphrase string, write func(io.Writer) error) error {
 	if err := errors.Join(encrypted.Close(), draft.Sync(), draft.Close()); err != nil {
 		return fmt.Errorf("write the backup: %w", err)
 	}
-	return os.Rename(draft.Name(), path)
+	if err := os.Rename(draft.Name(), path); err != nil {
+		return err
+	}
+	// Not every system that ctl runs on can sync a directory.
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_, _ = dir.Sync(), dir.Close()
+	}
+	return nil
 }
 
 // ReadFile opens a backup and checks all of it. It copies the etcd snapshot to etcd.

@@ -110,7 +110,7 @@ func Read(path string) (*Secrets, error) {
 		return nil, fmt.Errorf("%s has a format that this release does not know; use the release that wrote it", path)
 	}
 	_, err = tls.X509KeyPair([]byte(s.CACertificate), []byte(s.CAKey))
-	if err != nil || s.AdminID == "" || s.ControllerToken.hash() == nil || s.WorkerToken.hash() == nil {
+	if err != nil || s.AdminID == "" || s.ControllerToken.hash() == nil || s.WorkerToken.hash() == nil || s.ControllerToken.ID == s.WorkerToken.ID {
 		return nil, fmt.Errorf("%s is damaged or cut short; copy it again", path)
 	}
 	return s, nil

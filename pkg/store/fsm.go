@@ -15,10 +15,29 @@ import (
 
 // fsm applies raft's log to the state.
 type fsm struct {
+	// applied is the state at raft's position in the log. Only raft's calls touch it.
+	applied state.State
+	// state is what readers see. After a restart it is ahead of applied, until raft has learned again
+	// what was committed, which takes a leader.
 	state watch.Value[state.State]
+	// mark is nil when a log is only being read.
+	mark *commitMark
 	// halted is set by an entry that this release cannot read. Skipping it would fork the replica,
 	// so nothing more is applied or snapshotted.
 	halted watch.Value[error]
+}
+
+func newFSM(mark *commitMark) *fsm {
+	f := &fsm{applied: state.Empty(), mark: mark}
+	f.state.Set(f.applied)
+	return f
+}
+
+func (f *fsm) advance(to state.State) {
+	f.applied = to
+	if seen := f.state.Get(); to != seen && to.GetSerial() >= seen.GetSerial() {
+		f.state.Set(to)
+	}
 }
 
 type outcome struct {
@@ -39,15 +58,15 @@ func (f *fsm) Apply(entry *raft.Log) any {
 		f.halted.Set(fmt.Errorf("cannot apply raft entry %d: %w", entry.Index, err))
 		return outcome{err: f.halted.Get()}
 	}
-	before := f.state.Get()
-	after, result, err := state.Apply(before, command)
-	if after != before {
-		f.state.Set(after)
+	after, result, err := state.Apply(f.applied, command)
+	if f.mark != nil {
+		f.mark.raise(entry.Index)
 	}
+	f.advance(after)
 	return outcome{result, err}
 }
 
-func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return snapshot{f.state.Get()}, f.halted.Get() }
+func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return snapshot{f.applied}, f.halted.Get() }
 
 func (f *fsm) Restore(source io.ReadCloser) error {
 	data, err := io.ReadAll(source)
@@ -59,7 +78,7 @@ func (f *fsm) Restore(source io.ReadCloser) error {
 		f.halted.Set(fmt.Errorf("cannot read the raft snapshot: %w", err))
 		return err
 	}
-	f.state.Set(restored)
+	f.advance(restored)
 	return nil
 }
 

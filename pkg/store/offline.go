@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"path/filepath"
 
 	"github.com/hashicorp/raft"
@@ -24,9 +25,12 @@ func Read(dir string) (s state.State, err error) {
 		return s, fmt.Errorf("open the raft log in %s: %w", dir, err)
 	}
 	defer func() { err = errors.Join(err, logs.Close()) }()
+	return replay(snapshots, logs, math.MaxUint64)
+}
 
-	replica := &fsm{}
-	replica.state.Set(state.Empty())
+// replay applies to the newest snapshot the entries after it, up to an index.
+func replay(snapshots raft.SnapshotStore, logs raft.LogStore, through uint64) (s state.State, err error) {
+	replica := newFSM(nil)
 	next := uint64(1)
 	list, err := snapshots.List()
 	if err != nil {
@@ -43,7 +47,7 @@ func Read(dir string) (s state.State, err error) {
 		next = list[0].Index + 1
 	}
 	last, err := logs.LastIndex()
-	for ; err == nil && next <= last; next++ {
+	for ; err == nil && next <= min(last, through); next++ {
 		var entry raft.Log
 		if err = logs.GetLog(next, &entry); err == nil && entry.Type == raft.LogCommand {
 			replica.Apply(&entry)

@@ -37,6 +37,7 @@ const (
 	snapshotEntries = 256
 	keptSnapshots   = 2
 	logFile         = "log.db"
+	markFile        = "committed"
 )
 
 // Options say where a replica lives.
@@ -74,8 +75,15 @@ func Open(options Options) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the raft log in %s: %w", options.Dir, err)
 	}
-	s := &Store{id: options.ID, fsm: &fsm{}, logs: logs}
-	s.fsm.state.Set(state.Empty())
+	mark, err := openCommitMark(filepath.Join(options.Dir, markFile))
+	if err != nil {
+		return nil, errors.Join(err, logs.Close())
+	}
+	s := &Store{id: options.ID, fsm: newFSM(mark), logs: logs}
+	// What cannot be replayed here stops raft too, with a better reason.
+	if known, err := replay(snapshots, logs, mark.index); err == nil {
+		s.fsm.state.Set(known)
+	}
 	s.transport = raft.NewNetworkTransportWithLogger(streamLayer{options.Listener, options.Dial}, 2, peerTimeout, logger)
 
 	config := raft.DefaultConfig()
@@ -84,14 +92,14 @@ func Open(options Options) (*Store, error) {
 	config.SnapshotThreshold, config.TrailingLogs, config.SnapshotInterval = snapshotEntries, snapshotEntries, 30*time.Second
 	if s.raft, err = raft.NewRaft(config, s.fsm, logs, logs, snapshots, s.transport); err != nil {
 		err = fmt.Errorf("start raft in %s: %w", options.Dir, cmp.Or(s.fsm.halted.Get(), err))
-		return nil, errors.Join(err, s.transport.Close(), logs.Close())
+		return nil, errors.Join(err, s.transport.Close(), logs.Close(), mark.file.Close())
 	}
 	return s, nil
 }
 
 // Close stops the replica.
 func (s *Store) Close() error {
-	return errors.Join(s.raft.Shutdown().Error(), s.transport.Close(), s.logs.Close())
+	return errors.Join(s.raft.Shutdown().Error(), s.transport.Close(), s.logs.Close(), s.fsm.mark.file.Close())
 }
 
 // State returns this replica's state, which may lag. Call Verify first for one that does not.

@@ -11,7 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/eyewall-k8s/eyewall/pkg/internal/testca"
 	tc "github.com/eyewall-k8s/eyewall/pkg/internal/testcluster"
@@ -94,5 +97,36 @@ func TestANewerSnapshotIsRefusedAtStart(t *testing.T) {
 	dir := create(t, state.State{State: &storage.State{Format: state.Format + 1}})
 	if err := lead(t, dir, func(context.Context, *Store) {}); err == nil || !strings.Contains(err.Error(), "newer release") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAReplicaWithNoQuorumKnowsWhatWasCommittedAndNoMore(t *testing.T) {
+	dir := create(t, tc.Bare(1, 0))
+	err := lead(t, dir, func(ctx context.Context, s *Store) {
+		if _, err := s.Apply(ctx, tc.CreateToken(&storage.JoinToken{Id: "committed"})); err != nil {
+			t.Error(err)
+		}
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	logs := testca.Must(raftboltdb.NewBoltStore(filepath.Join(dir, logFile)))
+	command := tc.CreateToken(&storage.JoinToken{Id: "undecided"})
+	command.Format, command.Time = state.Format, timestamppb.Now()
+	entry := &raft.Log{Index: testca.Must(logs.LastIndex()) + 1, Term: 2, Data: testca.Must(proto.Marshal(command))}
+	if err := errors.Join(logs.StoreLog(entry), logs.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if tokens := testca.Must(Read(dir)).GetJoinTokens(); tokens["committed"] == nil || tokens["undecided"] == nil {
+		t.Errorf("Read counts every entry, but gives %v", tokens)
+	}
+
+	listener := testca.Must(net.Listen("tcp", "127.0.0.1:0"))
+	defer listener.Close()
+	// Under an ID that has no vote, it never leads.
+	s := testca.Must(Open(Options{Dir: dir, ID: "c2", Listener: listener, Log: slog.New(slog.DiscardHandler)}))
+	defer s.Close()
+	if tokens := s.State().GetJoinTokens(); tokens["committed"] == nil || tokens["undecided"] != nil {
+		t.Errorf("it knows %v", tokens)
 	}
 }
