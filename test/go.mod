@@ -3,6 +3,7 @@ module github.com/eyewall-k8s/eyewall/test
 go 1.26.0
 
 require (
+	github.com/anishathalye/porcupine v1.3.1
 	github.com/vishvananda/netlink v1.3.1
 	golang.org/x/sys v0.49.0
 	sigs.k8s.io/yaml v1.6.0
