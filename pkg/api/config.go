@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,13 +104,31 @@ func (c *clusterService) propose(s state.State, change *pb.Change) (*plan.Propos
 	case *pb.Change_Toggle:
 		source = plan.Toggle
 		next, err = live.Switched(change.Toggle.GetComponent(), config.Toggle{Enable: change.Toggle.GetEnable(), Keep: change.Toggle.GetKeep()})
+	case *pb.Change_Rollback:
+		source = plan.Rollback
+		next, err = c.pastConfig(s, live, change.Rollback.GetRevision())
 	default:
-		err = errors.New("the change is empty; give a file, assignments or a toggle")
+		err = errors.New("the change is empty; give a file, assignments, a toggle or a rollback")
 	}
 	if err != nil {
 		return nil, invalidConfig(err)
 	}
 	return plan.Make(s, c.Resolver, next, source)
+}
+
+// pastConfig checks an old revision as it would a new file, since not every change can be taken back.
+func (c *clusterService) pastConfig(s state.State, live *config.Cluster, number uint32) (*config.Cluster, error) {
+	if number = cmp.Or(number, s.GetRevisions()[s.GetRevision()].GetBase()); number == 0 {
+		return nil, errors.New("there is no earlier revision to go back to")
+	}
+	if s.GetRevisions()[number] == nil {
+		return nil, fmt.Errorf("there is no revision %d; `ctl history` shows those that are kept", number)
+	}
+	past, err := c.Resolver.Config(s, number)
+	if err != nil {
+		return nil, err
+	}
+	return config.Replace(live, past)
 }
 
 // invalidConfig gives programs each mistake as a field violation.

@@ -49,7 +49,12 @@ func (n *nodeService) Enroll(ctx context.Context, request *pb.EnrollRequest) (*p
 	}
 	node, id := a.enroll.GetNode(), a.earlier.GetId()
 	if a.earlier == nil {
-		if id, err = call.write(ctx, &storage.Command{Action: &storage.Command_EnrollNode{EnrollNode: a.enroll}}); err != nil {
+		command := &storage.Command{Action: &storage.Command_EnrollNode{EnrollNode: a.enroll}}
+		// Workers come and go by the thousand, and their records name their tokens.
+		if node.GetController() != nil {
+			command.Audit = "enrol the controller " + node.GetName() + " with the join token " + node.GetJoinTokenId()
+		}
+		if id, err = call.write(ctx, command); err != nil {
 			return nil, err
 		}
 		n.Log.Info("enrolled a node", "node", node.GetName(), "pool", node.GetPool(), "addresses", node.GetAddresses(), "token", node.GetJoinTokenId())

@@ -65,6 +65,9 @@ func (g *gate) unary(ctx context.Context, request any, info *grpc.UnaryServerInf
 		response, err = g.forward(ctx, c, elsewhere, request)
 	default:
 		response, err = handler(context.WithValue(ctx, callKey{}, c), request)
+		if err != nil && g.rules[c.method].audited {
+			c.noteRefusal(ctx, err)
+		}
 	}
 	if s := g.Store.State(); err == nil && c.caller.Role.Operates() && s.Exists() {
 		_ = grpc.SetHeader(ctx, metadata.Pairs(rpc.ServersHeader, strings.Join(s.Servers(), ",")))

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -32,8 +33,11 @@ func (c *clusterService) IssueKubernetesCredential(ctx context.Context, request 
 	switch request.GetKind() {
 	case pb.CredentialKind_CREDENTIAL_KIND_KUBELET:
 		token, err := c.Resolver.Key(s, state.BootstrapToken, desired.Signer(s, state.BootstrapToken))
+		if err != nil {
+			return nil, err
+		}
 		response.User, response.Token = "kubelet-bootstrap", string(token.Secret)
-		return response, err
+		return response, callOf(ctx).note(ctx, "reveal the bootstrap token, in a kubelet kubeconfig", "")
 	case pb.CredentialKind_CREDENTIAL_KIND_ADMIN:
 		leaf.CommonName, leaf.Organizations = render.AdminUser, []string{render.AdminGroup}
 	case pb.CredentialKind_CREDENTIAL_KIND_USER:
@@ -62,6 +66,5 @@ func (c *clusterService) IssueKubernetesCredential(ctx context.Context, request 
 	if response.Certificate, err = ca.Sign(csr, leaf, time.Now()); err != nil {
 		return nil, err
 	}
-	c.Log.Info("issued a Kubernetes credential", "user", leaf.CommonName, "groups", leaf.Organizations, "ttl", leaf.Lifetime, "caller", callOf(ctx).caller)
-	return response, nil
+	return response, callOf(ctx).note(ctx, fmt.Sprintf("issue a kubeconfig for %q in %q, for %s", leaf.CommonName, leaf.Organizations, leaf.Lifetime), "")
 }

@@ -67,6 +67,7 @@ func (c *clusterService) beginRemoval(ctx context.Context, request *pb.RemoveNod
 	c.Log.Info("removing a node", "node", node.GetName(), "caller", call.caller)
 	id, err = call.write(ctx, &storage.Command{
 		ReceiptKey: call.receiptKey(request.GetRequestId()),
+		Audit:      "remove the node " + node.GetName(),
 		Action: &storage.Command_RemoveNode{RemoveNode: &storage.RemoveNode{
 			Name: node.GetName(), Id: node.GetId(), Reason: leader.RemovedByOperator, Permanent: true,
 		}},

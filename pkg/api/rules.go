@@ -12,6 +12,8 @@ type rule struct {
 	local bool
 	// newcomers lets in a caller of whom this replica has no record yet. One that was removed stays out.
 	newcomers bool
+	// audited calls leave an entry in the audit log when they are refused, too.
+	audited bool
 }
 
 // rules is the role table. A method that is not in it is denied to everyone.
@@ -31,16 +33,20 @@ func rules() map[string]rule {
 		pb.ClusterService_ListNodes_FullMethodName:                 {roles: viewers},
 		pb.ClusterService_GetNode_FullMethodName:                   {roles: viewers},
 		pb.ClusterService_CheckStop_FullMethodName:                 {roles: viewers},
-		pb.ClusterService_RemoveNode_FullMethodName:                {roles: operators},
+		pb.ClusterService_RemoveNode_FullMethodName:                {roles: operators, audited: true},
 		pb.ClusterService_Backup_FullMethodName:                    {roles: admins},
 		pb.ClusterService_GetOperation_FullMethodName:              {roles: viewers},
+		pb.ClusterService_ListOperations_FullMethodName:            {roles: viewers},
+		pb.ClusterService_ControlOperation_FullMethodName:          {roles: operators, audited: true},
+		pb.ClusterService_GetHistory_FullMethodName:                {roles: viewers},
+		pb.ClusterService_GetAudit_FullMethodName:                  {roles: viewers},
 		pb.ClusterService_GetConfig_FullMethodName:                 {roles: operators},
 		pb.ClusterService_PlanChange_FullMethodName:                {roles: viewers},
-		pb.ClusterService_ApplyChange_FullMethodName:               {roles: operators},
+		pb.ClusterService_ApplyChange_FullMethodName:               {roles: operators, audited: true},
 		pb.ClusterService_ListJoinTokens_FullMethodName:            {roles: viewers},
-		pb.ClusterService_CreateJoinToken_FullMethodName:           {roles: operators},
-		pb.ClusterService_RevokeJoinToken_FullMethodName:           {roles: operators},
-		pb.ClusterService_IssueKubernetesCredential_FullMethodName: {roles: admins},
+		pb.ClusterService_CreateJoinToken_FullMethodName:           {roles: operators, audited: true},
+		pb.ClusterService_RevokeJoinToken_FullMethodName:           {roles: operators, audited: true},
+		pb.ClusterService_IssueKubernetesCredential_FullMethodName: {roles: admins, audited: true},
 
 		pb.NodeService_Inspect_FullMethodName:          {roles: candidates},
 		pb.NodeService_Enroll_FullMethodName:           {roles: candidates},

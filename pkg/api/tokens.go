@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -40,6 +41,7 @@ func (c *clusterService) CreateJoinToken(ctx context.Context, request *pb.Create
 	record.Id, record.SecretHash = token.ID, token.SecretHash()
 	id, err := call.write(ctx, &storage.Command{
 		ReceiptKey: call.receiptKey(requestID),
+		Audit:      fmt.Sprintf("create the join token %s, for the pool %s", record.GetId(), record.GetPool()),
 		Action:     &storage.Command_CreateJoinToken{CreateJoinToken: record},
 	})
 	if err != nil {
@@ -126,7 +128,10 @@ func (c *clusterService) RevokeJoinToken(ctx context.Context, request *pb.Revoke
 	if c.Store.State().GetJoinTokens()[request.GetId()] == nil {
 		return nil, refusal.NotFound.Errorf("no join token has that ID; `ctl join-token list` shows them")
 	}
-	_, err := callOf(ctx).write(ctx, &storage.Command{Action: &storage.Command_RevokeJoinToken{RevokeJoinToken: &storage.RevokeJoinToken{Id: request.GetId()}}})
+	_, err := callOf(ctx).write(ctx, &storage.Command{
+		Audit:  "revoke the join token " + request.GetId(),
+		Action: &storage.Command_RevokeJoinToken{RevokeJoinToken: &storage.RevokeJoinToken{Id: request.GetId()}},
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -219,8 +219,5 @@ func (l *loader) checkLive(c *Cluster) {
 			l.errorf(f.path, "cannot change on a live cluster, from %s to its default %s; state %[1]s", f.was, f.now)
 		}
 	}
-	if c.Minor() != live.Minor() {
-		l.errorf("kubernetesVersion", "changing the minor version, from %s to %s, is not supported by this release of Eyewall; use a v1.%d release",
-			live.KubernetesVersion, c.KubernetesVersion, live.Minor())
-	}
+	l.checkUpgrade(live, c)
 }

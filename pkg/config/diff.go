@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -73,9 +74,14 @@ func (d *differ) compareKeys(path []string, a, b *yaml.Node) {
 
 func (d *differ) add(path []string, was, now string) {
 	if was != now {
-		d.changes = append(d.changes, Change{strings.Join(path, "."), was, now})
+		d.changes = append(d.changes, Change{strings.Join(path, "."), maskFlags(was), maskFlags(now)})
 	}
 }
+
+// secretFlag matches a flag whose name ends as those do that take a secret itself, and not a file or a setting about one.
+var secretFlag = regexp.MustCompile(`(--[a-z0-9-]*(?:secret|password|token)=)[^\s"',\]]+`)
+
+func maskFlags(text string) string { return secretFlag.ReplaceAllString(text, "${1}(hidden)") }
 
 // compareOrder notices items that only swapped places.
 func (d *differ) compareOrder(path, a, b []string) {

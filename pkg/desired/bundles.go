@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
@@ -14,6 +16,10 @@ import (
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
+
+// maxRevertAfter is how long a node that is cut off waits for a change to turn healthy. Images are
+// pulled by then, and starting takes seconds.
+const maxRevertAfter = time.Minute
 
 // fleet is what has been rendered for one state.
 type fleet struct {
@@ -62,7 +68,35 @@ func pack(spec *pb.Spec, err error) (*pb.Part, error) {
 
 // Parts returns the bundle that a node should have.
 func (r *Resolver) Parts(s state.State, node *storage.Node) ([]*pb.Part, error) {
-	return r.PartsFor(s, s.TargetOf(node.GetName()), node)
+	parts, err := r.PartsFor(s, s.TargetOf(node.GetName()), node)
+	if trial := trialOf(s, node); trial != nil && err == nil {
+		part, err := bundle.NewPart(&pb.Spec{Trial: trial})
+		return append(parts, part), err
+	}
+	return parts, err
+}
+
+// trialOf returns nil unless a rollout has moved the node.
+func trialOf(s state.State, node *storage.Node) *pb.Trial {
+	for _, op := range s.GetOperations() {
+		if op.GetEndTime() != nil || !state.HasMoved(op, node.GetName()) {
+			continue
+		}
+		phase := state.CurrentPhase(op)
+		if phase.GetOrder() != storage.Order_ORDER_ROLLING || op.GetAllMoved() {
+			continue
+		}
+		trial := &pb.Trial{Id: fmt.Sprintf("%d/%d", op.GetId(), op.GetPhase())}
+		if state.Revertible(op) {
+			trial.RevertAfter = durationpb.New(min(phase.GetTimeout().AsDuration(), maxRevertAfter))
+		}
+		// All controllers get the same flags, so the first speaks for the rest.
+		if node.GetController().GetServing() && len(op.GetMoved()) == 1 {
+			trial.LeadThrough = render.AdminEndpoint(RenderNode(node))
+		}
+		return trial
+	}
+	return nil
 }
 
 // PartsFor returns the bundle that a node would have under a target. What nodes share is rendered once.

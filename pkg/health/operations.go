@@ -14,25 +14,35 @@ import (
 // Decide asks the engine what an operation that has not ended does next.
 func (s *Survey) Decide(op *storage.Operation) operation.Decision {
 	phase := state.CurrentPhase(op)
-	view := operation.View{Now: s.Now, Since: s.Since, Addons: s.addons(phase.GetAddons())}
-	moved := state.Overlay(s.State.GetTarget(), phase.GetTarget())
+	view := operation.View{Now: s.Now, Since: s.Since, Addons: s.addons(phase.GetAddons()), Snapshot: s.snapshot(op)}
 	for _, node := range s.Nodes {
 		seen := operation.Node{
 			Name: node.Record.GetName(), Controller: state.VotesInEtcd(node.Record),
-			Presence: node.Presence, Applied: node.Applied, Healthy: node.Healthy,
+			Presence: node.Presence, Applied: node.Applied, Healthy: node.Healthy, Failed: node.Failed,
 		}
 		if node.Problem != nil {
 			seen.Problem = &pb.Failure{Message: Describe(node.Problem), Log: node.Problem.GetLog()}
 		}
 		if phase.GetOrder() == storage.Order_ORDER_ROLLING && s.State.Blocker(op) == nil {
 			// A target that cannot be rendered has no hash, so it counts as a change and fails its gate.
-			before, _ := s.Resolver.PartsFor(s.State, s.State.GetTarget(), node.Record)
-			after, _ := s.Resolver.PartsFor(s.State, moved, node.Record)
+			unmoved := s.State.TargetWithout(op, seen.Name)
+			before, _ := s.Resolver.PartsFor(s.State, unmoved, node.Record)
+			after, _ := s.Resolver.PartsFor(s.State, state.Overlay(unmoved, phase.GetTarget()), node.Record)
 			seen.Affected = bundle.Hash(before) != bundle.Hash(after)
 		}
 		view.Nodes = append(view.Nodes, seen)
 	}
 	return operation.Next(s.State, op, view)
+}
+
+func (s *Survey) snapshot(op *storage.Operation) string {
+	switch err, tried := s.Snapshots[op.GetId()]; {
+	case !tried:
+		return "the etcd snapshot"
+	case err != nil:
+		return "the etcd snapshot: " + err.Error()
+	}
+	return ""
 }
 
 // addons counts a refusal only among the addons that changed, so an old one fails no later operation.
@@ -53,7 +63,13 @@ func (s *Survey) addons(changed []string) (addons operation.Addons) {
 		}
 	}
 	var refused []string
+	// With no kubelets, or no pod network of ours, workloads wait for someone else.
+	c, err := s.Resolver.Newest(s.State)
+	podsRun := err == nil && ownsNetwork(c) && !s.applier().Report.GetFilesOnly()
 	for _, addon := range seen.GetAddons() {
+		if podsRun && addon.GetState() == pb.AddonState_ADDON_STATE_APPLIED && !addon.GetAvailable() && slices.Contains(changed, addon.GetName()) {
+			return operation.Addons{Waiting: addon.GetName() + ": " + addon.GetMessage()}
+		}
 		if addon.GetState() == pb.AddonState_ADDON_STATE_FAILED && slices.Contains(changed, addon.GetName()) {
 			refused = append(refused, "addon "+addon.GetName()+": "+addon.GetMessage())
 		}
@@ -69,6 +85,9 @@ func (s *Survey) Operation(op *storage.Operation) *pb.Operation {
 	shown := &pb.Operation{
 		Id: op.GetId(), Summary: op.GetSummary(), Actor: op.GetActor(), State: op.GetState(), Revision: op.GetRevision(),
 		CreateTime: op.GetCreateTime(), EndTime: op.GetEndTime(), Failure: op.GetFailure(),
+	}
+	if op.GetHeld() {
+		shown.State = pb.OperationState_OPERATION_STATE_PAUSED
 	}
 	if op.GetEndTime() == nil {
 		shown.Phase, shown.WaitingFor = state.CurrentPhase(op).GetName(), s.Decide(op).Waiting

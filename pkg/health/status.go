@@ -29,8 +29,6 @@ func (s *Survey) Status(leader string, controllers []*pb.Controller, warnings ..
 		Name: c.Name, KubernetesVersion: c.KubernetesVersion, Revision: s.State.GetRevision(), Leader: leader,
 		Controllers: controllers, Nodes: &pb.NodeCounts{}, Components: s.Components(c), Repairs: s.repairs(), BackupTime: s.State.GetBackupTime(),
 	}
-	// With no pod network of ours, Nodes turn Ready and CoreDNS starts only once someone installs one.
-	ourNetwork := c.Network.Provider != config.NoNetwork && c.Components.CNI.Enable
 
 	_, unanswered := s.kubernetes()
 	var problems []*pb.Problem
@@ -41,17 +39,19 @@ func (s *Survey) Status(leader string, controllers []*pb.Controller, warnings ..
 	for _, op := range s.State.Unfinished() {
 		shown := s.Operation(op)
 		status.Operations = append(status.Operations, shown)
-		if op.GetState() != pb.OperationState_OPERATION_STATE_PAUSED {
-			problems = append(problems, &pb.Problem{
-				Blocks: pb.Condition_CONDITION_CONVERGED, Component: fmt.Sprintf("operation %d", op.GetId()),
-				Message: op.GetSummary() + ": " + cmp.Or(shown.GetWaitingFor(), shown.GetPhase()),
-			})
+		problem := &pb.Problem{
+			Blocks: pb.Condition_CONDITION_CONVERGED, Component: fmt.Sprintf("operation %d", op.GetId()),
+			Message: op.GetSummary() + ": " + cmp.Or(shown.GetWaitingFor(), shown.GetPhase()),
 		}
+		if shown.GetState() == pb.OperationState_OPERATION_STATE_PAUSED {
+			problem.Blocks, problem.Message = pb.Condition_CONDITION_UNSPECIFIED, "paused, waiting for "+shown.GetWaitingFor()
+		}
+		problems = append(problems, problem)
 	}
 
 	blocked := map[pb.Condition]int{}
 	for _, problem := range problems {
-		if problem.GetBlocks() == pb.Condition_CONDITION_READY && !ourNetwork {
+		if problem.GetBlocks() == pb.Condition_CONDITION_READY && !ownsNetwork(c) {
 			problem.Blocks = pb.Condition_CONDITION_UNSPECIFIED
 		}
 		blocked[problem.GetBlocks()]++
@@ -65,6 +65,11 @@ func (s *Survey) Status(leader string, controllers []*pb.Controller, warnings ..
 	status.Converged = blocked[pb.Condition_CONDITION_CONVERGED] == 0 && (status.GetApi() || s.withoutKubernetes())
 	status.Ready = status.GetApi() && status.GetConverged() && blocked[pb.Condition_CONDITION_READY] == 0
 	return status, nil
+}
+
+// ownsNetwork is false when Nodes turn Ready, and pods start, only once someone installs a pod network.
+func ownsNetwork(c *config.Cluster) bool {
+	return c.Network.Provider != config.NoNetwork && c.Components.CNI.Enable
 }
 
 // rank puts warnings after the problems that block something.

@@ -39,6 +39,8 @@ type Survey struct {
 	Since time.Time
 	// Nodes are sorted by name.
 	Nodes []Node
+	// Snapshots holds, by operation, why the leader could not save its etcd snapshot, or nil once it has.
+	Snapshots map[uint32]error
 }
 
 // Node is one node at that moment.
@@ -50,7 +52,9 @@ type Node struct {
 	Applied bool
 	// Healthy is true if it is connected and all that it last applied runs and answers.
 	Healthy bool
-	// Problem says why it is not both. It is nil if it is.
+	// Failed is true if it has found that the bundle that it should have will not work.
+	Failed bool
+	// Problem says why it is not both applied and healthy. It is nil if it is.
 	Problem *pb.Problem
 }
 
@@ -82,6 +86,7 @@ func (s *Survey) judge(record *storage.Node, seen Observation) Node {
 	node.Presence = operation.Connected
 	node.Healthy = report.GetAppliedHash() != "" && sick < 0
 	node.Applied = err == nil && report.GetAppliedHash() == bundle.Hash(parts) && report.GetApplyError() == ""
+	node.Failed = err == nil && report.GetFailedHash() == bundle.Hash(parts) && (!node.Applied || sick >= 0)
 	switch {
 	case err != nil:
 		return blame("controlplane-d", err.Error())

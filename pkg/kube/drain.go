@@ -42,10 +42,7 @@ func Drain(ctx context.Context, root, nodeName string, progress func(string)) er
 	defer client.Close()
 	d := &drain{client: client, progress: progress, said: map[string]bool{}}
 
-	err = persist(ctx, func() error {
-		return client.Core.Patch(types.MergePatchType).Resource("nodes").Name(nodeName).Param("fieldManager", FieldManager).
-			Body([]byte(`{"spec":{"unschedulable":true}}`)).Do(ctx).Error()
-	})
+	err = persist(ctx, func() error { return cordon(ctx, client, nodeName) })
 	if apierrors.IsNotFound(err) {
 		return nil
 	}

@@ -75,7 +75,7 @@ func (t *Term) forgetSilentNode(survey *health.Survey) *storage.Command {
 		pool, _ := cluster.Pool(node.Record.GetPool())
 		if duration, silent := survey.SilentFor(&node, cluster); silent && duration >= pool.ForgetAfter.Std() && node.Presence == operation.Absent {
 			t.Log.Info("forgetting an ephemeral node", "node", node.Record.GetName(), "silentFor", pool.ForgetAfter.String())
-			return &storage.Command{Action: &storage.Command_RemoveNode{RemoveNode: &storage.RemoveNode{
+			return &storage.Command{Audit: "forget the silent node " + node.Record.GetName(), Action: &storage.Command_RemoveNode{RemoveNode: &storage.RemoveNode{
 				Name: node.Record.GetName(), Id: node.Record.GetId(), Reason: "it was silent for " + pool.ForgetAfter.String() + " in an ephemeral pool",
 			}}}
 		}

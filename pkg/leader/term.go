@@ -31,7 +31,7 @@ type Options struct {
 	Store    *store.Store
 	Resolver *desired.Resolver
 	Monitor  *peers.Monitor
-	// TempDir holds an etcd snapshot while a backup is made. Only root may read it.
+	// TempDir holds etcd snapshots: during a backup, and from before upgrades. Only root may read it.
 	TempDir string
 	Log     *slog.Logger
 }
@@ -44,6 +44,8 @@ type Term struct {
 	sessions sessions
 	// backupFailure is why the last scheduled backup failed, or nil.
 	backupFailure watch.Value[error]
+	// snapshots holds the result of each operation's etcd snapshot.
+	snapshots watch.Value[map[uint32]error]
 }
 
 // NewTerm begins a term.
@@ -56,7 +58,9 @@ func (t *Term) Done() <-chan struct{} { return t.done }
 
 // Survey judges the cluster as it is now.
 func (t *Term) Survey() *health.Survey {
-	return health.Take(t.Store.State(), t.Resolver, t.sessions.observations(), t.since, time.Now())
+	survey := health.Take(t.Store.State(), t.Resolver, t.sessions.observations(), t.since, time.Now())
+	survey.Snapshots = t.snapshots.Get()
+	return survey
 }
 
 // Run leads until ctx ends.
@@ -67,6 +71,7 @@ func (t *Term) Run(ctx context.Context) {
 	// Each has a loop of its own, so raft never waits for etcd, and nothing waits for a backup.
 	loops.Go(func() { t.loop(ctx, "change raft's members", t.tendRaft) })
 	loops.Go(func() { t.loop(ctx, "change etcd's members", t.tendEtcd) })
+	loops.Go(func() { t.loop(ctx, "save an etcd snapshot", t.saveSnapshot) })
 	loops.Go(func() { t.scheduleBackups(ctx) })
 	loops.Go(func() {
 		t.loop(ctx, "steer the cluster", func(ctx context.Context, survey *health.Survey) error {

@@ -25,15 +25,33 @@ type holding struct {
 	certificates map[string]*storage.IssuedCertificate
 	spec         *pb.Spec
 	hash         string
-	// encoded is the cache file.
+	// fallback is what the host had before, while the bundle is on trial.
+	fallback *holding
+	// encoded is the cache file. Only a holding that is prepared has it.
 	encoded []byte
 }
 
-func newHolding(nodeID string, b *pb.Bundle, spec *pb.Spec, certificates map[string]*storage.IssuedCertificate) (*holding, error) {
-	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(&storage.NodeCache{
-		Format: cacheFormat, NodeId: nodeID, Bundle: b, Certificates: certificates,
-	})
-	return &holding{bundle: b, certificates: certificates, spec: spec, hash: bundle.Hash(b.GetParts()), encoded: encoded}, err
+func newHolding(b *pb.Bundle, spec *pb.Spec, certificates map[string]*storage.IssuedCertificate) *holding {
+	return &holding{bundle: b, certificates: certificates, spec: spec, hash: bundle.Hash(b.GetParts())}
+}
+
+// after returns h as the successor of another holding, ready to be written.
+func (h *holding) after(before *holding, nodeID string) (*holding, error) {
+	next := newHolding(h.bundle, h.spec, h.certificates)
+	switch trial := h.spec.GetTrial(); {
+	case trial == nil || before.spec == nil:
+	case trial.GetId() == before.spec.GetTrial().GetId():
+		next.fallback = before.fallback
+	default:
+		next.fallback = newHolding(before.bundle, before.spec, before.certificates)
+	}
+	cache := &storage.NodeCache{Format: cacheFormat, NodeId: nodeID, Bundle: h.bundle, Certificates: h.certificates}
+	if next.fallback != nil {
+		cache.Fallback = &storage.NodeCache{Bundle: next.fallback.bundle, Certificates: next.fallback.certificates}
+	}
+	var err error
+	next.encoded, err = proto.MarshalOptions{Deterministic: true}.Marshal(cache)
+	return next, err
 }
 
 // readCache returns an empty holding if there is no cache of this enrolment. With errDamagedCache
@@ -53,14 +71,24 @@ func (h Host) readCache(nodeID string) (*holding, error) {
 	if cache.GetNodeId() != nodeID {
 		return &holding{}, nil
 	}
+	held := openCache(cache)
+	if held == nil {
+		return &holding{}, errDamagedCache
+	}
+	held.fallback, held.encoded = openCache(cache.GetFallback()), data
+	return held, nil
+}
+
+// openCache returns nil unless the bundle and every certificate are whole.
+func openCache(cache *storage.NodeCache) *holding {
 	spec, err := bundle.Open(cache.GetBundle().GetParts())
 	if err != nil || cache.GetBundle() == nil {
-		return &holding{}, errDamagedCache
+		return nil
 	}
 	for _, description := range spec.GetCertificates() {
 		if _, err := leafOf(cache.GetCertificates()[description.GetPath()]); err != nil {
-			return &holding{}, errDamagedCache
+			return nil
 		}
 	}
-	return &holding{bundle: cache.GetBundle(), certificates: cache.GetCertificates(), spec: spec, hash: bundle.Hash(cache.GetBundle().GetParts()), encoded: data}, nil
+	return newHolding(cache.GetBundle(), spec, cache.GetCertificates())
 }

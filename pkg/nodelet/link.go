@@ -53,6 +53,7 @@ func (a *agent) link(ctx context.Context) error {
 			a.log.Warn("no stream to the leader; the host keeps its last bundle", "cause", err)
 		}
 		a.linkState.Set(linkState{err: err, skew: before.skew})
+		a.fallBack()
 		if time.Since(began) > maxRedial {
 			pause = minRedial
 		}
@@ -61,6 +62,20 @@ func (a *agent) link(ctx context.Context) error {
 		}
 		pause = min(2*pause, maxRedial)
 	}
+}
+
+// fallBack undoes a change that has failed while no server can be told, perhaps because of it. The
+// bundle keeps its version, so nothing older is accepted afterwards.
+func (a *agent) fallBack() {
+	on, ailing := a.preparation.Get().ready, a.ailing.Get()
+	limit := on.spec.GetTrial().GetRevertAfter()
+	if limit == nil || on.fallback == nil || on.bundle != a.holding.Get().bundle || ailing.since.IsZero() ||
+		!ailing.hopeless && time.Since(ailing.since) < limit.AsDuration() {
+		return
+	}
+	a.log.Warn("going back to the previous bundle: the change is unhealthy, and no server can be reached")
+	back := &pb.Bundle{Epoch: on.bundle.GetEpoch(), Serial: on.bundle.GetSerial(), Parts: on.fallback.bundle.GetParts()}
+	a.holding.Set(newHolding(back, on.fallback.spec, on.fallback.certificates))
 }
 
 // stream runs one stream to its end.
@@ -172,12 +187,8 @@ func (a *agent) hold(ctx context.Context, b *pb.Bundle, spec *pb.Spec, now time.
 	if err != nil || b == held.bundle && issued == 0 {
 		return err
 	}
-	next, err := newHolding(a.self.ID, b, spec, certificates)
-	if err != nil {
-		return err
-	}
 	a.log.Info("holding a bundle", "version", bundle.VersionOf(b), "newCertificates", issued)
 	a.conn.SetServers(a.servers(spec))
-	a.holding.Set(next)
+	a.holding.Set(newHolding(b, spec, certificates))
 	return nil
 }

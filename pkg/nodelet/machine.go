@@ -32,10 +32,13 @@ type machine struct {
 	// proxyListener is nil while the bundle has no proxy.
 	proxyListener watch.Value[net.Listener]
 
+	// This belongs to the prepare loop.
+	ensuredKubelet string
 	// These belong to the reconcile loop.
 	driver                string
 	binary, binaryVersion string
 	networkRemoved        bool
+	retirement            retirement
 }
 
 // hostFacts are what a bundle cannot know about its host.

@@ -1,6 +1,7 @@
 package nodelet
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -25,16 +26,30 @@ const (
 // never pairs a new bundle with the health of the old one's processes.
 func (a *agent) observe(ctx context.Context) error {
 	var last *holding
+	judge := &trial{}
+	defer func() { judge.end(ctx) }()
 	lastGood := time.Now()
 	for {
 		o, changed := a.outcome.Watch()
-		report := &pb.Report{NodeletVersion: version.String(), FilesOnly: a.machine == nil, ApplyError: message(o.err)}
+		prepared, progressed := a.preparation.Watch()
+		report := &pb.Report{
+			NodeletVersion: version.String(), FilesOnly: a.machine == nil,
+			ApplyError: cmp.Or(prepared.obstacle, message(o.err), o.retiring), FailedHash: prepared.failedHash,
+		}
 		if o.written != nil {
 			if o.written != last {
 				a.applier.Set(bundle.VersionOf(o.written.bundle), o.written.spec.GetApplier())
-				last, lastGood = o.written, time.Now()
+				last, lastGood, judge = o.written, time.Now(), judge.next(ctx, a, o.written)
 			}
-			report.AppliedHash, report.Components, report.Applier = o.written.hash, a.components(ctx, o), a.applier.Status()
+			seen := a.components(ctx, o)
+			ailing := judge.review(ctx, seen, o.written.spec.GetTrial().GetLeadThrough())
+			if a.ailing.Set(ailing); ailing.hopeless && report.GetFailedHash() == "" {
+				report.FailedHash = o.written.hash
+			}
+			for _, process := range seen {
+				report.Components = append(report.Components, process.ComponentStatus)
+			}
+			report.AppliedHash, report.Applier = o.written.hash, a.applier.Status()
 			report.EtcdHasData, _ = a.inspectData(bundle.EtcdLogDir)
 		}
 		report.Repairs = slices.Concat(o.repairs, a.applier.Repairs())
@@ -50,6 +65,7 @@ func (a *agent) observe(ctx context.Context) error {
 		}
 		select {
 		case <-changed:
+		case <-progressed:
 		case <-a.applier.Changed():
 		case <-time.After(pause):
 		case <-ctx.Done():
@@ -58,19 +74,29 @@ func (a *agent) observe(ctx context.Context) error {
 	}
 }
 
+// process is a component as it was just seen.
+type process struct {
+	*pb.ComponentStatus
+	exited bool
+}
+
 // components lists causes before their symptoms: the kubelet, then its pods in the bundle's order.
-func (a *agent) components(ctx context.Context, o outcome) []*pb.ComponentStatus {
+func (a *agent) components(ctx context.Context, o outcome) []process {
 	pods := o.written.spec.GetStaticPods()
-	var components []*pb.ComponentStatus
+	var components []process
 	if a.machine == nil {
 		for _, pod := range pods {
-			components = append(components, &pb.ComponentStatus{Name: pod.GetName(), Healthy: o.withheld[pod.GetName()] == "", Message: o.withheld[pod.GetName()]})
+			components = append(components, process{ComponentStatus: &pb.ComponentStatus{
+				Name: pod.GetName(), Healthy: o.withheld[pod.GetName()] == "", Message: o.withheld[pod.GetName()],
+			}})
 		}
 		return components
 	}
 
 	k := a.machine.kubelet.Health(ctx, o.kubeletHash)
-	components = append(components, &pb.ComponentStatus{Name: "kubelet", Healthy: k.Healthy, Message: k.Message, Restarts: uint32(k.Restarts), Log: k.Log})
+	components = append(components, process{ComponentStatus: &pb.ComponentStatus{
+		Name: kubeletName, Healthy: k.Healthy, Message: k.Message, Restarts: uint32(k.Restarts), Log: k.Log,
+	}})
 	if len(pods) == 0 {
 		return components
 	}
@@ -89,7 +115,7 @@ func (a *agent) components(ctx context.Context, o outcome) []*pb.ComponentStatus
 		default:
 			component.Healthy = h.Healthy
 		}
-		components = append(components, component)
+		components = append(components, process{component, h.Exited})
 	}
 	return components
 }

@@ -32,6 +32,8 @@ type outcome struct {
 	written *holding
 	// withheld says, by static pod, why its manifest was not written.
 	withheld map[string]string
+	// retiring names an old pod that must end before the host can match.
+	retiring string
 	// kubeletHash identifies the kubelet process that should run.
 	kubeletHash string
 	// err is why the host does not match what nodelet holds.
@@ -41,12 +43,14 @@ type outcome struct {
 
 func (a *agent) reconcile(ctx context.Context) error {
 	for {
-		held, changed := a.holding.Watch()
-		pause := resync
+		prepared, changed := a.preparation.Watch()
+		held, pause := prepared.ready, resync
 		if held.spec != nil {
 			before := a.outcome.Get()
 			after := a.apply(ctx, held, before)
-			if after.err != nil {
+			if after.retiring != "" {
+				pause = retirePoll
+			} else if after.err != nil {
 				pause = retry
 				if message(after.err) != message(before.err) && ctx.Err() == nil {
 					a.log.Error("the host does not match its bundle", "cause", after.err)
@@ -79,6 +83,9 @@ func (a *agent) apply(ctx context.Context, held *holding, before outcome) outcom
 		after.err = err
 		return after
 	}
+	if after.retiring = ""; a.machine != nil && factsErr == nil && before.written != held {
+		after.retiring = a.machine.retire(ctx, held.spec, before.kubeletHash, &want)
+	}
 	result, err := a.tree.Sync(want)
 	if len(result.Written) > 0 {
 		a.log.Info("wrote files", "paths", result.Written)
@@ -86,7 +93,7 @@ func (a *agent) apply(ctx context.Context, held *holding, before outcome) outcom
 	for _, repair := range result.Repaired {
 		a.noteRepair(&after, repair.Path, repair.What)
 	}
-	if after.err = cmp.Or(err, factsErr); after.err != nil {
+	if after.err = cmp.Or(err, factsErr); after.err != nil || after.retiring != "" {
 		return after
 	}
 

@@ -52,9 +52,12 @@ type agent struct {
 	// link writes these.
 	holding   watch.Value[*holding]
 	linkState watch.Value[linkState]
+	// prepare writes this.
+	preparation watch.Value[preparation]
 	// reconcile writes this.
 	outcome watch.Value[outcome]
-	// observe writes this.
+	// observe writes these.
+	ailing watch.Value[ailment]
 	report watch.Value[*pb.Report]
 }
 
@@ -85,6 +88,7 @@ func Run(ctx context.Context, options RunOptions) error {
 		return err
 	}
 	a.holding.Set(held)
+	a.preparation.Set(preparation{ready: held})
 	a.linkState.Set(linkState{err: errors.New("not yet connected")})
 	a.report.Set(&pb.Report{NodeletVersion: version.String(), FilesOnly: !options.Kubelet})
 
@@ -111,7 +115,7 @@ func (a *agent) run(stop context.Context) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
-	loops := []func(context.Context) error{a.link, a.reconcile, a.observe, a.serveStatus, a.applier.Run}
+	loops := []func(context.Context) error{a.link, a.prepare, a.reconcile, a.observe, a.serveStatus, a.applier.Run}
 	if a.machine != nil {
 		loops = append(loops, a.machine.kubelet.Run, a.machine.runProxy)
 	}

@@ -1,6 +1,7 @@
 package operation
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -22,9 +23,9 @@ func Next(s state.State, op *storage.Operation, view View) Decision {
 	}
 	e := engine{op: op, phase: state.CurrentPhase(op), view: view}
 	decision := e.decide()
-	if e.is(pb.OperationState_OPERATION_STATE_PAUSED) && e.phase.GetGate() == storage.Gate_GATE_ADDONS && s.GetRevision() > op.GetRevision() {
-		// Addons that are stuck must not hold up the change that would mend them.
-		decision = Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_EndPhase_{EndPhase: &storage.StepOperation_EndPhase{}}}}
+	if e.is(pb.OperationState_OPERATION_STATE_PAUSED) && op.GetRevision() != 0 && s.GetRevision() > op.GetRevision() {
+		// A change that is stuck must not hold up the one that would mend it.
+		decision = Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_GiveWay_{GiveWay: &storage.StepOperation_GiveWay{}}}}
 	}
 	if decision.Step != nil {
 		decision.Step.Id, decision.Step.Steps = op.GetId(), op.GetSteps()
@@ -46,17 +47,20 @@ func (e engine) decide() Decision {
 	if e.is(pb.OperationState_OPERATION_STATE_QUEUED) {
 		return start()
 	}
-	if problem := e.gate(); problem != nil {
+	if problem, hopeless := e.gate(); problem != nil {
 		switch {
-		case e.is(pb.OperationState_OPERATION_STATE_PAUSED) || !e.overdue():
+		case e.is(pb.OperationState_OPERATION_STATE_PAUSED) || !hopeless && !e.overdue():
 			return Decision{Waiting: problem.GetMessage()}
 		case !e.reverting():
-			return e.fail(problem)
+			return e.fail(problem, hopeless)
 		}
 		// A node that stays unhealthy on its old target must not keep the others on the bad one.
 	}
 	if e.is(pb.OperationState_OPERATION_STATE_PAUSED) {
 		return start()
+	}
+	if e.op.GetHeld() {
+		return Decision{Waiting: "`ctl operation resume`"}
 	}
 	if decision, more := e.nextWave(); more {
 		return decision
@@ -72,27 +76,27 @@ func start() Decision {
 	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Start_{Start: &storage.StepOperation_Start{}}}}
 }
 
-// gate returns what keeps the nodes that last moved from passing, or nil.
-func (e engine) gate() *pb.Failure {
-	if e.op.GetWaveTime() == nil {
-		return nil
-	}
-	if e.phase.GetGate() == storage.Gate_GATE_ADDONS {
-		if e.view.Addons.Waiting != "" {
-			return &pb.Failure{Message: e.view.Addons.Waiting}
-		}
-		return nil
+// gate returns what keeps the nodes that last moved from passing, or nil. hopeless is true if
+// waiting for the deadline would not help.
+func (e engine) gate() (problem *pb.Failure, hopeless bool) {
+	waiting := map[storage.Gate]string{storage.Gate_GATE_ADDONS: e.view.Addons.Waiting, storage.Gate_GATE_SNAPSHOT: e.view.Snapshot}
+	switch message, clusterWide := waiting[e.phase.GetGate()]; {
+	case e.op.GetWaveTime() == nil, e.phase.GetGate() == storage.Gate_GATE_SNAPSHOT && e.reverting(), clusterWide && message == "":
+		return nil, false
+	case clusterWide:
+		return &pb.Failure{Message: message}, false
 	}
 	for _, node := range e.view.Nodes {
+		switch {
 		// An absent worker holds nothing up. It catches up when it returns.
-		if !e.gated(node) || node.Presence == Absent && !node.Controller {
-			continue
-		}
-		if node.Presence != Connected || !node.Applied || !node.Healthy && e.phase.GetGate() == storage.Gate_GATE_HEALTHY {
-			return node.Problem
+		case !e.gated(node) || node.Presence == Absent && !node.Controller:
+		case node.Failed:
+			return node.Problem, true
+		case node.Presence != Connected || !node.Applied || !node.Healthy && e.phase.GetGate() == storage.Gate_GATE_HEALTHY:
+			problem = cmp.Or(problem, node.Problem)
 		}
 	}
-	return nil
+	return problem, false
 }
 
 func (e engine) gated(node Node) bool {
@@ -110,12 +114,12 @@ func (e engine) overdue() bool {
 	return e.phase.GetTimeout() != nil && e.view.Now.Sub(since) > e.phase.GetTimeout().AsDuration()
 }
 
-func (e engine) fail(problem *pb.Failure) Decision {
-	failure := &pb.Failure{
-		Message: fmt.Sprintf("after %s, %s", e.phase.GetTimeout().AsDuration(), problem.GetMessage()),
-		Log:     problem.GetLog(),
+func (e engine) fail(problem *pb.Failure, hopeless bool) Decision {
+	failure := &pb.Failure{Message: problem.GetMessage(), Log: problem.GetLog()}
+	if !hopeless {
+		failure.Message = fmt.Sprintf("after %s, %s", e.phase.GetTimeout().AsDuration(), problem.GetMessage())
 	}
-	if e.phase.GetRevertible() {
+	if state.Revertible(e.op) {
 		return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Revert{Revert: failure}}}
 	}
 	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Pause{Pause: failure}}}

@@ -6,6 +6,7 @@
 package operation
 
 import (
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
@@ -47,4 +48,42 @@ func Change(summary string, revision uint32, rollout config.Rollout, workers int
 			Timeout: timeout,
 		}},
 	}
+}
+
+// Crossing says which steps of an upgrade change a minor version, after which there is no way back.
+type Crossing struct {
+	Etcd, Kubernetes bool
+	// Begun is true if an earlier operation has taken such a step and stopped halfway.
+	Begun bool
+}
+
+// Upgrade plans the rollout of a revision with another version. No part may be newer than an
+// apiserver that it can reach, so each part moves everywhere before the next begins.
+func Upgrade(summary string, revision uint32, rollout config.Rollout, workers int, crossing Crossing) *storage.Operation {
+	op := Change(summary, revision, rollout, workers)
+	hosts, addons := op.GetPhases()[0], op.GetPhases()[1]
+	revertible := !crossing.Begun
+	op.Phases = []*storage.Phase{{
+		Name: "etcd snapshot", Order: storage.Order_ORDER_AT_ONCE, Gate: storage.Gate_GATE_SNAPSHOT, Revertible: revertible, Timeout: hosts.GetTimeout(),
+	}}
+	for _, part := range []struct {
+		name      string
+		revisions *storage.Revisions
+		crosses   bool
+	}{
+		{"etcd", &storage.Revisions{Etcd: revision}, crossing.Etcd},
+		{"apiservers", &storage.Revisions{Apiserver: revision}, crossing.Kubernetes},
+		{"controller managers and schedulers", &storage.Revisions{Managers: revision}, false},
+		{"kubelets", &storage.Revisions{Kubelet: revision}, false},
+	} {
+		phase := proto.CloneOf(hosts)
+		phase.Name, phase.Target.Revisions = part.name, part.revisions
+		// A new version that never came up on the first controller has changed nothing that lasts.
+		phase.Canary = revertible && part.crosses
+		revertible = revertible && !part.crosses
+		phase.Revertible = revertible
+		op.Phases = append(op.Phases, phase)
+	}
+	op.Phases = append(op.Phases, addons)
+	return op
 }

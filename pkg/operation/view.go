@@ -14,6 +14,8 @@ type View struct {
 	// Nodes are sorted by name.
 	Nodes  []Node
 	Addons Addons
+	// Snapshot says why the operation has no etcd snapshot. It is empty once it has one.
+	Snapshot string
 }
 
 // Presence says whether a node can be asked to change.
@@ -39,13 +41,15 @@ type Node struct {
 	Applied bool
 	// Healthy is true if it is connected and all that it last applied runs and answers.
 	Healthy bool
+	// Failed is true if the node has found that its bundle will not work.
+	Failed bool
 	// Problem says why it is not both applied and healthy.
 	Problem *pb.Failure
 }
 
 // Addons is what the applier says of the addons that it should have now.
 type Addons struct {
-	// Waiting names what is not yet applied. It is empty when every addon is applied or refused.
+	// Waiting names what is not yet applied or rolled out. It is empty when every addon is, or is refused.
 	Waiting string
 	// Refused names those that Kubernetes refuses. It is nil when there are none.
 	Refused *pb.Failure

@@ -41,6 +41,10 @@ func describeConsequences(p *pb.Plan, live, next *config.Cluster, controllers in
 	if was, now := live.Components.KubeProxy, next.Components.KubeProxy; was.Enable && now.Enable && was.Mode != now.Mode && was.Mode != "nftables" && now.Mode != "nftables" {
 		say("kube-proxy's %s rules stay on the hosts until reboot", was.Mode)
 	}
+	if live.Minor() != next.Minor() {
+		say("each node is drained before its kubelet is upgraded, within disruption budgets")
+		say("once the first apiserver runs %s there is no going back, and a later failure pauses the upgrade", next.KubernetesVersion)
+	}
 	for _, pool := range next.NodePools {
 		was, existed := live.Pool(pool.Name)
 		for _, taint := range pool.Taints {

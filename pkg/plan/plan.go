@@ -9,7 +9,6 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
-	"github.com/eyewall-k8s/eyewall/pkg/operation"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
@@ -19,11 +18,12 @@ import (
 // Source is how a revision was made.
 type Source string
 
-// The sources. A file states every field; the others state only those that they change.
+// The sources. A file states every field; the others speak only of those that they change.
 const (
-	File   Source = "apply"
-	Set    Source = "set"
-	Toggle Source = "toggle"
+	File     Source = "apply"
+	Set      Source = "set"
+	Toggle   Source = "toggle"
+	Rollback Source = "rollback"
 )
 
 // Proposal is a plan and the commands that carry it out.
@@ -64,8 +64,14 @@ func Make(s state.State, resolver *desired.Resolver, next *config.Cluster, sourc
 		return nil, err
 	}
 	revision.Source, revision.ChangedPaths = string(source), paths
-	op := operation.Change(summary(paths), revision.GetNumber(), next.Rollout, len(s.GetNodes())-len(s.Controllers()))
-	p.Uploads, p.Accept = uploads, &storage.Command{Action: &storage.Command_AddRevision{AddRevision: &storage.AddRevision{
+	op, err := rollout(s, resolver, live, next, revision.GetNumber(), summary(paths))
+	if err != nil {
+		return nil, err
+	}
+	for _, phase := range op.GetPhases() {
+		p.Plan.Phases = append(p.Plan.Phases, phase.GetName())
+	}
+	p.Uploads, p.Accept = uploads, &storage.Command{Audit: fmt.Sprintf("%s, as revision %d: %s", source, revision.GetNumber(), op.GetSummary()), Action: &storage.Command_AddRevision{AddRevision: &storage.AddRevision{
 		Base: s.GetRevision(), Revision: revision, Operation: op, Pools: desired.PoolNames(next),
 	}}}
 	after := s
@@ -84,6 +90,11 @@ func Make(s state.State, resolver *desired.Resolver, next *config.Cluster, sourc
 	for _, object := range p.Plan.GetObjects() {
 		if !slices.Contains(last.GetAddons(), object.GetAddon()) {
 			last.Addons = append(last.Addons, object.GetAddon())
+		}
+		// Going back mends what ran before. An addon that is new and never comes up has broken
+		// nothing, and undoing the change would take the good ones with it.
+		if object.GetAction() == pb.ObjectAction_OBJECT_ACTION_UPDATE {
+			last.Revertible = op.GetPhases()[len(op.GetPhases())-2].GetRevertible()
 		}
 	}
 	describeConsequences(p.Plan, live, next, len(s.Controllers()))

@@ -57,6 +57,8 @@ func apiServer(t *Target, n Node) (*pb.Spec, error) {
 			"--service-account-signing-key-file=" + p.file("service-account.key", t.Keys.ServiceAccount.Signer.Secret),
 			"--allow-privileged=true",
 			"--profiling=false",
+			// It fails /readyz and goes on serving for this long, so that proxies have turned away before it stops.
+			"--shutdown-delay-duration=3s",
 			// Without these two, open watches hold up every shutdown until the kubelet kills the process.
 			"--shutdown-send-retry-after=true",
 			"--shutdown-watch-termination-grace-period=2s",
@@ -67,6 +69,12 @@ func apiServer(t *Target, n Node) (*pb.Spec, error) {
 	if c.APIServer.Aggregation {
 		args = append(args, aggregationFlags(p, t.Keys.aggregationCA())...)
 	}
+	// An apiserver whose etcd restarts under it would stall its clients, so it is drained and restarted too.
+	member, err := etcd(t, n)
+	if err != nil {
+		return nil, err
+	}
+	p.readOnce = append(p.readOnce, []byte(member.GetStaticPods()[0].GetHash()))
 	p.extras.ExtraArgs = withNodeRestriction(p.extras.ExtraArgs)
 	return p.run(process{
 		flags:        args,

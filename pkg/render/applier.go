@@ -12,7 +12,7 @@ import (
 // should be true of each Node, and which Nodes should be gone.
 func Applier(t *Target, self Node, nodes []Node, removedIDs []string) *pb.Spec {
 	applier := &pb.Applier{
-		Apiserver:      apiServerEndpoint(self, "", ApplierClientFile),
+		Apiserver:      AdminEndpoint(self),
 		RemovedNodeIds: slices.Sorted(slices.Values(removedIDs)),
 	}
 	for _, n := range nodes {
@@ -21,6 +21,9 @@ func Applier(t *Target, self Node, nodes []Node, removedIDs []string) *pb.Spec {
 	slices.SortFunc(applier.Nodes, func(a, b *pb.NodeObject) int { return cmp.Compare(a.GetName(), b.GetName()) })
 	return &pb.Spec{Applier: applier}
 }
+
+// AdminEndpoint is how a controller's nodelet writes to its own apiserver.
+func AdminEndpoint(self Node) *pb.Endpoint { return apiServerEndpoint(self, "", ApplierClientFile) }
 
 func nodeObject(c *config.Cluster, n Node) *pb.NodeObject {
 	pool := poolOf(c, n.Pool)

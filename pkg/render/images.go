@@ -9,7 +9,7 @@ import (
 
 // The versions that do not follow Kubernetes.
 const (
-	etcdTag       = "3.6.17-0"
+	etcdTag       = config.EtcdVersion + "-0"
 	coreDNSTag    = "v1.14.7"
 	flannelTag    = "v0.28.10"
 	flannelCNITag = "v1.9.1-flannel3"

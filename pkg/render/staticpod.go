@@ -29,7 +29,14 @@ func staticPod(name string, pod *corev1.Pod, readOnce ...[]byte) (*pb.StaticPod,
 	if err != nil {
 		return nil, fmt.Errorf("render static pod %s: %w", name, err)
 	}
+	var images []string
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		if container.ImagePullPolicy != corev1.PullNever {
+			images = append(images, container.Image)
+		}
+	}
 	return &pb.StaticPod{
+		Images:    images,
 		Name:      name,
 		Manifest:  data,
 		Hash:      hash,

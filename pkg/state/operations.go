@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
@@ -62,7 +63,7 @@ func (s State) addOperation(c *storage.Command, planned *storage.Operation) (uin
 		op.State = pb.OperationState_OPERATION_STATE_QUEUED
 	}
 	s.Operations = slices.DeleteFunc(append(slices.Clone(s.GetOperations()), op), func(old *storage.Operation) bool {
-		return old.GetEndTime() != nil && old.GetId()+keptOperations <= op.GetId()
+		return old.GetEndTime() != nil && len(old.GetMoved()) == 0 && old.GetId()+keptOperations <= op.GetId()
 	})
 	return op.GetId(), nil
 }
@@ -102,8 +103,13 @@ func (s State) stepOperation(c *storage.Command, step *storage.StepOperation) er
 			s.nextPhase(c, op)
 		}
 	case *storage.StepOperation_Revert:
-		op.State, op.Failure, op.Wave = pb.OperationState_OPERATION_STATE_REVERTING, step.Revert, nil
-		s.dropRevision(c, op)
+		s.revert(c, op, step.Revert)
+	case *storage.StepOperation_GiveWay_:
+		if op.GetAllMoved() {
+			s.fold(op)
+		}
+		op.AllMoved, op.Wave = false, nil
+		s.end(c, op, pb.OperationState_OPERATION_STATE_FAILED)
 	case *storage.StepOperation_Pause:
 		op.State, op.Failure = pb.OperationState_OPERATION_STATE_PAUSED, step.Pause
 	default:
@@ -128,34 +134,62 @@ func (s State) move(op *storage.Operation, move *storage.StepOperation_Move, bac
 	}
 }
 
-// nextPhase makes the phase's target the cluster's. Nodes that were absent catch up from that.
-func (s State) nextPhase(c *storage.Command, op *storage.Operation) {
+// fold makes the phase's target the cluster's. Nodes that were absent catch up from that.
+func (s State) fold(op *storage.Operation) {
 	phase := shallow(CurrentPhase(op))
 	phase.Replaced = replacedBy(s.GetTarget(), phase.GetTarget())
 	op.Phases = slices.Clone(op.GetPhases())
 	op.Phases[op.GetPhase()] = phase
 	s.Target = Overlay(s.GetTarget(), phase.GetTarget())
+	for _, old := range s.GetOperations() {
+		if old.GetEndTime() != nil && len(old.GetMoved()) > 0 && covers(phase.GetTarget(), CurrentPhase(old).GetTarget()) {
+			s.edit(old).Moved = nil
+		}
+	}
+}
 
+func (s State) nextPhase(c *storage.Command, op *storage.Operation) {
+	s.fold(op)
 	switch {
 	case int(op.GetPhase())+1 < len(op.GetPhases()):
 		op.Phase++
 	case op.GetFailure() != nil:
-		op.State, op.EndTime = pb.OperationState_OPERATION_STATE_FAILED, c.GetTime()
+		s.end(c, op, pb.OperationState_OPERATION_STATE_FAILED)
 	default:
-		op.State, op.EndTime = pb.OperationState_OPERATION_STATE_SUCCEEDED, c.GetTime()
+		s.end(c, op, pb.OperationState_OPERATION_STATE_SUCCEEDED)
 	}
+}
+
+func (s State) end(c *storage.Command, op *storage.Operation, how pb.OperationState) {
+	op.State, op.EndTime, op.Held = how, c.GetTime(), false
+	outcome := strings.ToLower(strings.TrimPrefix(how.String(), "OPERATION_STATE_"))
+	if op.GetFailure() != nil {
+		outcome += ": " + op.GetFailure().GetMessage()
+	}
+	s.record(c.GetTime(), op.GetActor(), fmt.Sprintf("operation %d: %s", op.GetId(), op.GetSummary()), outcome)
 }
 
 // previousPhase is the inverse of nextPhase. No node's target changes: all count as moved again, and
 // go back in the phase's own order.
 func (s State) previousPhase(c *storage.Command, op *storage.Operation) {
 	if op.GetPhase() == 0 || !op.GetPhases()[op.GetPhase()-1].GetRevertible() {
-		op.State, op.EndTime = pb.OperationState_OPERATION_STATE_REVERTED, c.GetTime()
+		s.end(c, op, pb.OperationState_OPERATION_STATE_REVERTED)
 		return
 	}
 	op.Phase--
 	op.AllMoved = true
 	s.Target = Overlay(s.GetTarget(), CurrentPhase(op).GetReplaced())
+}
+
+// Revertible reports whether an operation can be undone from where it stands.
+func Revertible(op *storage.Operation) bool {
+	phase := CurrentPhase(op)
+	return phase.GetRevertible() || phase.GetCanary() && len(op.GetMoved()) <= 1
+}
+
+func (s State) revert(c *storage.Command, op *storage.Operation, cause *pb.Failure) {
+	op.State, op.Failure, op.Wave, op.Held = pb.OperationState_OPERATION_STATE_REVERTING, cause, nil, false
+	s.dropRevision(c, op)
 }
 
 // dropRevision makes the config what it was before op. The changes queued behind op contain its
@@ -164,13 +198,42 @@ func (s State) dropRevision(c *storage.Command, op *storage.Operation) {
 	if op.GetRevision() == 0 {
 		return
 	}
-	// Addons move last, so they still have the revision from before the operation.
-	s.Revision = s.GetTarget().GetRevisions().GetAddons()
+	s.Revision = s.GetRevisions()[op.GetRevision()].GetBase()
 	for _, later := range s.Unfinished() {
 		if later.GetRevision() > op.GetRevision() {
 			later = s.edit(later)
-			later.State, later.EndTime = pb.OperationState_OPERATION_STATE_CANCELLED, c.GetTime()
-			later.Failure = &pb.Failure{Message: fmt.Sprintf("it builds on revision %d, which was reverted; make the change again", op.GetRevision())}
+			later.Failure = &pb.Failure{Message: fmt.Sprintf("it builds on revision %d, which was undone; make the change again", op.GetRevision())}
+			s.end(c, later, pb.OperationState_OPERATION_STATE_CANCELLED)
 		}
 	}
+}
+
+func (s State) controlOperation(c *storage.Command, control *storage.ControlOperation) error {
+	op := s.Operation(control.GetId())
+	switch {
+	case op == nil:
+		return refusal.NotFound.Errorf("there is no operation %d; `ctl operation list` shows them", control.GetId())
+	case op.GetEndTime() != nil:
+		return refusal.Precondition.Errorf("operation %d has ended; `ctl rollback` undoes a change", op.GetId())
+	case op.GetState() == pb.OperationState_OPERATION_STATE_REVERTING:
+		return refusal.Precondition.Errorf("operation %d is being reverted, and must finish that", op.GetId())
+	}
+	op = s.edit(op)
+	cause := &pb.Failure{Message: "aborted by " + c.GetActor()}
+	switch {
+	case control.GetControl() == pb.Control_CONTROL_PAUSE, control.GetControl() == pb.Control_CONTROL_RESUME:
+		op.Held = control.GetControl() == pb.Control_CONTROL_PAUSE
+	case control.GetControl() != pb.Control_CONTROL_ABORT:
+		return refusal.Invalid.Errorf("say what to do: pause, resume or abort")
+	case op.GetState() == pb.OperationState_OPERATION_STATE_QUEUED:
+		op.Failure = cause
+		s.end(c, op, pb.OperationState_OPERATION_STATE_CANCELLED)
+		s.dropRevision(c, op)
+	case Revertible(op):
+		s.revert(c, op, cause)
+	default:
+		return refusal.Precondition.Errorf("operation %d is in the phase %q, from which going back is not safe; mend what it waits for, or apply a change that does",
+			op.GetId(), CurrentPhase(op).GetName())
+	}
+	return nil
 }

@@ -60,6 +60,13 @@ func generators() map[protoreflect.Name]func(*rapid.T, state.State) *storage.Com
 			c.GetRemoveNode().Permanent, c.GetRemoveNode().Finish = pick(t, false, true), pick(t, false, true)
 			return c
 		},
+		"control_operation": func(t *rapid.T, s state.State) *storage.Command {
+			control := &storage.ControlOperation{Id: pick(t, append(s.Unfinished(), nil)...).GetId(), Control: pick[pb.Control](t, 0, 1, 2, 3)}
+			return &storage.Command{Action: &storage.Command_ControlOperation{ControlOperation: control}}
+		},
+		"note": func(*rapid.T, state.State) *storage.Command {
+			return &storage.Command{Audit: "look", Action: &storage.Command_Note{Note: &storage.Note{}}}
+		},
 		"note_backup": func(*rapid.T, state.State) *storage.Command {
 			return &storage.Command{Action: &storage.Command_NoteBackup{NoteBackup: &storage.NoteBackup{}}}
 		},
@@ -78,6 +85,7 @@ func anyStep(t *rapid.T, s state.State) *storage.Command {
 		&storage.StepOperation{Step: &storage.StepOperation_Revert{Revert: &pb.Failure{}}},
 		&storage.StepOperation{Step: &storage.StepOperation_Pause{Pause: &pb.Failure{}}},
 		&storage.StepOperation{Step: &storage.StepOperation_Start_{Start: &storage.StepOperation_Start{}}},
+		&storage.StepOperation{Step: &storage.StepOperation_GiveWay_{GiveWay: &storage.StepOperation_GiveWay{}}},
 		&storage.StepOperation{})
 	step.Id, step.Steps = op.GetId(), op.GetSteps()
 	return tc.Step(step)

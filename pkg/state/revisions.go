@@ -79,7 +79,11 @@ func (s State) CheckPools(pools []string) error {
 // pruneRevisions drops old revisions that nothing runs or may go back to, and the blobs that no revision names.
 func (s State) pruneRevisions() {
 	needed := numbers(s.GetTarget().GetRevisions())
-	for _, op := range s.Unfinished() {
+	for _, op := range s.GetOperations() {
+		if op.GetEndTime() != nil && len(op.GetMoved()) == 0 {
+			continue
+		}
+		needed = append(needed, s.GetRevisions()[op.GetRevision()].GetBase())
 		for _, phase := range op.GetPhases() {
 			needed = slices.Concat(needed, numbers(phase.GetTarget().GetRevisions()), numbers(phase.GetReplaced().GetRevisions()))
 		}

@@ -65,6 +65,9 @@ func Apply(s State, command *storage.Command) (State, string, error) {
 		return s, "", err
 	}
 	next.Serial++
+	if command.GetAudit() != "" {
+		next.record(command.GetTime(), command.GetActor(), command.GetAudit(), outcomeOf(command))
+	}
 	if key := command.GetReceiptKey(); key != "" {
 		kept := s.GetReceipts()[max(0, len(s.GetReceipts())-maxReceipts+1):]
 		next.Receipts = append(slices.Clip(kept), &storage.Receipt{Key: key, Result: result})
@@ -93,6 +96,10 @@ func (s State) apply(c *storage.Command) (string, error) {
 		return "", s.updateController(action.UpdateController)
 	case *storage.Command_SetApplier:
 		return "", s.setApplier(action.SetApplier.GetName())
+	case *storage.Command_ControlOperation:
+		return "", s.controlOperation(c, action.ControlOperation)
+	case *storage.Command_Note:
+		return "", nil
 	case *storage.Command_NoteBackup:
 		s.BackupTime = c.GetTime()
 		return "", nil

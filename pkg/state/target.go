@@ -21,10 +21,13 @@ const (
 
 // TargetOf returns what a node should have: the cluster's target, but for the axes on which an
 // operation has moved that node.
-func (s State) TargetOf(node string) *storage.Target {
+func (s State) TargetOf(node string) *storage.Target { return s.TargetWithout(nil, node) }
+
+// TargetWithout is TargetOf as if one operation had not moved the node.
+func (s State) TargetWithout(ignored *storage.Operation, node string) *storage.Target {
 	target := s.GetTarget()
 	for _, op := range s.GetOperations() {
-		if HasMoved(op, node) {
+		if op != ignored && HasMoved(op, node) {
 			target = Overlay(target, CurrentPhase(op).GetTarget())
 		}
 	}
@@ -62,6 +65,22 @@ func replacedBy(base, top *storage.Target) *storage.Target {
 	}
 	keys := without(base.GetKeys(), func(name string, _ *storage.Trust) bool { return top.GetKeys()[name] == nil })
 	return &storage.Target{Revisions: revisions(under), Keys: keys}
+}
+
+// covers reports whether a sets every axis that b sets.
+func covers(a, b *storage.Target) bool {
+	set := numbers(a.GetRevisions())
+	for i, number := range numbers(b.GetRevisions()) {
+		if number != 0 && set[i] == 0 {
+			return false
+		}
+	}
+	for name := range b.GetKeys() {
+		if a.GetKeys()[name] == nil {
+			return false
+		}
+	}
+	return true
 }
 
 func numbers(r *storage.Revisions) []uint32 {

@@ -2,10 +2,8 @@ package ctl
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -128,7 +126,7 @@ func (a *app) change(ctx context.Context, cmd *cobra.Command, c *client.Client, 
 		}
 	}
 	// With --yes, a toggle or an assignment means the same on any revision, so scripts may run them side by side.
-	if request.GetIfRevision() == 0 && (!*flags.yes || request.GetChange().GetFile() != "") {
+	if request.GetIfRevision() == 0 && (!*flags.yes || request.GetChange().GetFile() != "" || request.GetChange().GetRollback() != nil) {
 		request.IfRevision = plan.GetBaseRevision()
 	}
 
@@ -149,33 +147,4 @@ func (a *app) change(ctx context.Context, cmd *cobra.Command, c *client.Client, 
 		result = fmt.Sprintf("%s is at revision %d.", plan.GetCluster(), op.GetRevision())
 	}
 	return a.format.Print(cmd, response, func(w io.Writer) { cli.Printf(w, "%s\n", result) })
-}
-
-// follow shows an operation's progress, and fails unless it succeeds.
-func follow(ctx context.Context, cmd *cobra.Command, c *client.Client, id uint32, timeout time.Duration) (*pb.Operation, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	progress := cli.NewProgress(cmd)
-	op, err := c.WaitOperation(ctx, id, func(op *pb.Operation) {
-		if op.GetWaitingFor() != "" {
-			progress.Show(fmt.Sprintf("%s, %s: waiting for %s", cli.Word(op.GetState()), op.GetPhase(), op.GetWaitingFor()))
-		}
-	})
-	progress.Clear()
-	goesOn := fmt.Sprintf("operation %d goes on; watch it with `ctl wait --for converged` or `ctl status`", id)
-	switch {
-	case errors.Is(err, context.DeadlineExceeded):
-		return nil, fmt.Errorf("timed out after %s, waiting for %s\n%s", timeout, op.GetWaitingFor(), goesOn)
-	case errors.Is(err, context.Canceled):
-		return nil, errors.New("interrupted; " + goesOn)
-	case err != nil || op.GetState() == pb.OperationState_OPERATION_STATE_SUCCEEDED:
-		return op, err
-	}
-	outcome := map[pb.OperationState]string{
-		pb.OperationState_OPERATION_STATE_REVERTED:  "the change failed and was rolled back",
-		pb.OperationState_OPERATION_STATE_FAILED:    "the change stands, but Kubernetes refuses a part of it",
-		pb.OperationState_OPERATION_STATE_CANCELLED: "the change was cancelled",
-		pb.OperationState_OPERATION_STATE_PAUSED:    "the change is paused, and goes on once this is mended",
-	}[op.GetState()]
-	return nil, errors.New(strings.TrimRight(outcome+": "+op.GetFailure().GetMessage()+"\n"+cli.Quote(op.GetFailure().GetLog()), "\n"))
 }

@@ -40,6 +40,9 @@ func printPlan(w io.Writer, p *pb.Plan) {
 		}
 	}
 	section(fmt.Sprintf("Cluster %s, from revision %d", p.GetCluster(), p.GetBaseRevision()), fields)
+	if len(p.GetPhases()) > 2 {
+		section("In phases", []string{strings.Join(p.GetPhases(), "; ")})
+	}
 	section("On the hosts, controllers one at a time and then workers in waves", hosts)
 	section("In Kubernetes", cut(objects, shownObjects))
 	section("What follows", p.GetConsequences())

@@ -37,7 +37,9 @@ func Command() *cobra.Command {
 	root.PersistentFlags().StringVar(&a.servers, "server", "", "controllers as HOST:PORT, comma-separated, in place of those in the credentials")
 	a.format.AddTo(root)
 	root.AddCommand(
-		a.status(), a.wait(), a.plan(), a.apply(), a.images(), a.render(), a.backup(), a.version(),
+		a.status(), a.wait(), a.plan(), a.apply(), a.images(), a.render(), a.backup(), a.history(), a.rollback(), a.audit(),
+		cli.Group("operation", "Follow and steer changes that take time",
+			a.operationList(), a.operationWatch(), a.operationPause(), a.operationResume(), a.operationAbort()), a.version(),
 		cli.Group("config", "Write, check and change the cluster file", a.configInit(), a.configValidate(), a.configImport(), a.configGet(), a.configSet()),
 		cli.Group("component", "Switch components and addons on and off", a.componentList(), a.componentEnable(), a.componentDisable()),
 		cli.Group("join-token", "Manage the tokens that enrol hosts", a.tokenCreate(), a.tokenList(), a.tokenRevoke()),
@@ -76,7 +78,12 @@ func (a *app) waiting(run action) func(*cobra.Command, []string) error {
 			return err
 		}
 		defer c.Close()
-		defer func() { rememberServers(path, c.Servers()) }()
+		defer func() {
+			// --server may name a copy of the cluster, restored for a drill, which must not become the default.
+			if len(servers) == 0 {
+				rememberServers(path, c.Servers())
+			}
+		}()
 		return run(cmd.Context(), cmd, c, args)
 	}
 }

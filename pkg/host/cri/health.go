@@ -21,11 +21,17 @@ const (
 	podNamespaceLabel = "io.kubernetes.pod.namespace"
 )
 
+const stillOld = "the old version is still running"
+
 // Health is the state of one static pod.
 type Health struct {
 	Healthy bool
 	// Message says why it is not healthy.
 	Message string
+	// Exited is true if the wanted version has a container that has exited.
+	Exited bool
+	// Outdated is true if only another version of the pod runs.
+	Outdated bool
 	// Restarts counts the restarts of the wanted version's containers.
 	Restarts int
 	// Log holds the last lines of the container that failed.
@@ -60,7 +66,7 @@ func (r *Runtime) podHealth(ctx context.Context, nodeName string, pod *pb.Static
 	}
 	sandbox, why, err := r.sandboxOf(ctx, nodeName, pod)
 	if sandbox == nil {
-		return Health{Message: why}, err
+		return Health{Message: why, Outdated: why == stillOld}, err
 	}
 	latest, err := r.latestContainers(ctx, sandbox.GetId())
 	if err != nil {
@@ -125,7 +131,7 @@ func (r *Runtime) sandboxOf(ctx context.Context, nodeName string, pod *pb.Static
 	case newest != nil:
 		return newest, "", nil
 	case old:
-		return nil, "the old version is still running", nil
+		return nil, stillOld, nil
 	case stopped:
 		return nil, "its sandbox has stopped, and the kubelet has not made another yet", nil
 	default:
@@ -187,5 +193,5 @@ func (r *Runtime) diagnose(ctx context.Context, spec containerSpec, c *runtimeap
 	if cause := digest.Cause(); cause != "" {
 		message += ": " + cause
 	}
-	return Health{Message: message, Log: digest.Last()}, nil
+	return Health{Message: message, Exited: true, Log: digest.Last()}, nil
 }

@@ -34,7 +34,8 @@ func (h host) kubelet(ctx context.Context) Result {
 	}
 	path, err := kubelet.Find(ctx, h.Root, h.KubernetesVersion)
 	if err != nil {
-		return failureOf(err, "correct kubernetesVersion in the cluster file")
+		missing := failureOf(err, "correct kubernetesVersion in the cluster file")
+		return warning(missing.Detail+", so nodelet will download it", "if this host cannot reach the release site or kubelet.downloadURL, "+missing.Fix)
 	}
 	return ok(h.KubernetesVersion + " at " + path)
 }

@@ -157,8 +157,10 @@ type Spec struct {
 	// Absent unless this host applies the addons.
 	Applier *Applier `protobuf:"bytes,8,opt,name=applier,proto3" json:"applier,omitempty"`
 	// Every controlplane-d, as HOST:PORT.
-	Servers       []string      `protobuf:"bytes,9,rep,name=servers,proto3" json:"servers,omitempty"`
-	Requirements  *Requirements `protobuf:"bytes,10,opt,name=requirements,proto3" json:"requirements,omitempty"`
+	Servers      []string      `protobuf:"bytes,9,rep,name=servers,proto3" json:"servers,omitempty"`
+	Requirements *Requirements `protobuf:"bytes,10,opt,name=requirements,proto3" json:"requirements,omitempty"`
+	// Absent unless a rollout has given the node this bundle and has yet to end its phase.
+	Trial         *Trial `protobuf:"bytes,11,opt,name=trial,proto3" json:"trial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -263,6 +265,78 @@ func (x *Spec) GetRequirements() *Requirements {
 	return nil
 }
 
+func (x *Spec) GetTrial() *Trial {
+	if x != nil {
+		return x.Trial
+	}
+	return nil
+}
+
+// Trial tells a node to judge what a bundle changes strictly, since a gate rests on it.
+type Trial struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names the operation and its phase.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Cut off from the server, the node goes back by itself if what changed stays unhealthy this long.
+	// Absent when going back is not safe.
+	RevertAfter *durationpb.Duration `protobuf:"bytes,2,opt,name=revert_after,json=revertAfter,proto3" json:"revert_after,omitempty"`
+	// If set, a changed controller manager must lead once, which the node arranges through this apiserver.
+	LeadThrough   *Endpoint `protobuf:"bytes,3,opt,name=lead_through,json=leadThrough,proto3" json:"lead_through,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trial) Reset() {
+	*x = Trial{}
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trial) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trial) ProtoMessage() {}
+
+func (x *Trial) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trial.ProtoReflect.Descriptor instead.
+func (*Trial) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Trial) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Trial) GetRevertAfter() *durationpb.Duration {
+	if x != nil {
+		return x.RevertAfter
+	}
+	return nil
+}
+
+func (x *Trial) GetLeadThrough() *Endpoint {
+	if x != nil {
+		return x.LeadThrough
+	}
+	return nil
+}
+
 // Requirements are what preflight checks a host against.
 type Requirements struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
@@ -279,7 +353,7 @@ type Requirements struct {
 
 func (x *Requirements) Reset() {
 	*x = Requirements{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[3]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -291,7 +365,7 @@ func (x *Requirements) String() string {
 func (*Requirements) ProtoMessage() {}
 
 func (x *Requirements) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[3]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -304,7 +378,7 @@ func (x *Requirements) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Requirements.ProtoReflect.Descriptor instead.
 func (*Requirements) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{3}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Requirements) GetKubernetesVersion() string {
@@ -359,7 +433,7 @@ type Directory struct {
 
 func (x *Directory) Reset() {
 	*x = Directory{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[4]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -371,7 +445,7 @@ func (x *Directory) String() string {
 func (*Directory) ProtoMessage() {}
 
 func (x *Directory) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[4]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -384,7 +458,7 @@ func (x *Directory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Directory.ProtoReflect.Descriptor instead.
 func (*Directory) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{4}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Directory) GetPath() string {
@@ -436,7 +510,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[5]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -448,7 +522,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[5]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -461,7 +535,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{5}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *File) GetPath() string {
@@ -516,7 +590,7 @@ type Certificate struct {
 
 func (x *Certificate) Reset() {
 	*x = Certificate{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[6]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -528,7 +602,7 @@ func (x *Certificate) String() string {
 func (*Certificate) ProtoMessage() {}
 
 func (x *Certificate) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[6]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -541,7 +615,7 @@ func (x *Certificate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Certificate.ProtoReflect.Descriptor instead.
 func (*Certificate) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{6}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Certificate) GetPath() string {
@@ -634,14 +708,16 @@ type StaticPod struct {
 	// Answers a GET with 200 when the pod is healthy. Absent when running containers are all that health means.
 	Probe *Endpoint `protobuf:"bytes,6,opt,name=probe,proto3" json:"probe,omitempty"`
 	// If set, the manifest is withheld while this directory is missing or empty: it held the pod's data.
-	RequiresData  string `protobuf:"bytes,7,opt,name=requires_data,json=requiresData,proto3" json:"requires_data,omitempty"`
+	RequiresData string `protobuf:"bytes,7,opt,name=requires_data,json=requiresData,proto3" json:"requires_data,omitempty"`
+	// They are pulled before a running pod is touched. Images that must never be pulled are left out.
+	Images        []string `protobuf:"bytes,8,rep,name=images,proto3" json:"images,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StaticPod) Reset() {
 	*x = StaticPod{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[7]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -653,7 +729,7 @@ func (x *StaticPod) String() string {
 func (*StaticPod) ProtoMessage() {}
 
 func (x *StaticPod) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[7]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -666,7 +742,7 @@ func (x *StaticPod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StaticPod.ProtoReflect.Descriptor instead.
 func (*StaticPod) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{7}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StaticPod) GetName() string {
@@ -718,6 +794,13 @@ func (x *StaticPod) GetRequiresData() string {
 	return ""
 }
 
+func (x *StaticPod) GetImages() []string {
+	if x != nil {
+		return x.Images
+	}
+	return nil
+}
+
 // Endpoint is an HTTP server and the host files needed to call it.
 type Endpoint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -732,7 +815,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[8]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -744,7 +827,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[8]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -757,7 +840,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{8}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Endpoint) GetUrl() string {
@@ -800,7 +883,7 @@ type Kubelet struct {
 
 func (x *Kubelet) Reset() {
 	*x = Kubelet{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[9]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -812,7 +895,7 @@ func (x *Kubelet) String() string {
 func (*Kubelet) ProtoMessage() {}
 
 func (x *Kubelet) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[9]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -825,7 +908,7 @@ func (x *Kubelet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Kubelet.ProtoReflect.Descriptor instead.
 func (*Kubelet) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{9}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Kubelet) GetVersion() string {
@@ -881,7 +964,7 @@ type Proxy struct {
 
 func (x *Proxy) Reset() {
 	*x = Proxy{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[10]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -893,7 +976,7 @@ func (x *Proxy) String() string {
 func (*Proxy) ProtoMessage() {}
 
 func (x *Proxy) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[10]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -906,7 +989,7 @@ func (x *Proxy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Proxy.ProtoReflect.Descriptor instead.
 func (*Proxy) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{10}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Proxy) GetApiservers() []*Endpoint {
@@ -933,7 +1016,7 @@ type RoutedNetwork struct {
 
 func (x *RoutedNetwork) Reset() {
 	*x = RoutedNetwork{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[11]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +1028,7 @@ func (x *RoutedNetwork) String() string {
 func (*RoutedNetwork) ProtoMessage() {}
 
 func (x *RoutedNetwork) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[11]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1041,7 @@ func (x *RoutedNetwork) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RoutedNetwork.ProtoReflect.Descriptor instead.
 func (*RoutedNetwork) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{11}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RoutedNetwork) GetSubnets() []string {
@@ -1000,7 +1083,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[12]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1012,7 +1095,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[12]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1025,7 +1108,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{12}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Route) GetSubnet() string {
@@ -1058,7 +1141,7 @@ type Applier struct {
 
 func (x *Applier) Reset() {
 	*x = Applier{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[13]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1070,7 +1153,7 @@ func (x *Applier) String() string {
 func (*Applier) ProtoMessage() {}
 
 func (x *Applier) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[13]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1083,7 +1166,7 @@ func (x *Applier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Applier.ProtoReflect.Descriptor instead.
 func (*Applier) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{13}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Applier) GetApiserver() *Endpoint {
@@ -1128,7 +1211,7 @@ type Addon struct {
 
 func (x *Addon) Reset() {
 	*x = Addon{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[14]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1140,7 +1223,7 @@ func (x *Addon) String() string {
 func (*Addon) ProtoMessage() {}
 
 func (x *Addon) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[14]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1153,7 +1236,7 @@ func (x *Addon) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Addon.ProtoReflect.Descriptor instead.
 func (*Addon) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{14}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Addon) GetName() string {
@@ -1193,7 +1276,7 @@ type NodeObject struct {
 
 func (x *NodeObject) Reset() {
 	*x = NodeObject{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[15]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1205,7 +1288,7 @@ func (x *NodeObject) String() string {
 func (*NodeObject) ProtoMessage() {}
 
 func (x *NodeObject) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[15]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1218,7 +1301,7 @@ func (x *NodeObject) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeObject.ProtoReflect.Descriptor instead.
 func (*NodeObject) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{15}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *NodeObject) GetName() string {
@@ -1268,7 +1351,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[16]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1280,7 +1363,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[16]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1293,7 +1376,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{16}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Taint) GetKey() string {
@@ -1329,7 +1412,7 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\x05parts\x18\x03 \x03(\v2\x10.eyewall.v1.PartR\x05parts\".\n" +
 	"\x04Part\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\tR\x04hash\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\xf0\x03\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\x99\x04\n" +
 	"\x04Spec\x127\n" +
 	"\vdirectories\x18\x01 \x03(\v2\x15.eyewall.v1.DirectoryR\vdirectories\x12&\n" +
 	"\x05files\x18\x02 \x03(\v2\x10.eyewall.v1.FileR\x05files\x12;\n" +
@@ -1342,7 +1425,12 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\aapplier\x18\b \x01(\v2\x13.eyewall.v1.ApplierR\aapplier\x12\x18\n" +
 	"\aservers\x18\t \x03(\tR\aservers\x12<\n" +
 	"\frequirements\x18\n" +
-	" \x01(\v2\x18.eyewall.v1.RequirementsR\frequirements\"\xc8\x01\n" +
+	" \x01(\v2\x18.eyewall.v1.RequirementsR\frequirements\x12'\n" +
+	"\x05trial\x18\v \x01(\v2\x11.eyewall.v1.TrialR\x05trial\"\x8e\x01\n" +
+	"\x05Trial\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12<\n" +
+	"\frevert_after\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\vrevertAfter\x127\n" +
+	"\flead_through\x18\x03 \x01(\v2\x14.eyewall.v1.EndpointR\vleadThrough\"\xc8\x01\n" +
 	"\fRequirements\x12-\n" +
 	"\x12kubernetes_version\x18\x01 \x01(\tR\x11kubernetesVersion\x12)\n" +
 	"\x10network_provider\x18\x02 \x01(\tR\x0fnetworkProvider\x12\x1d\n" +
@@ -1379,7 +1467,7 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\x06server\x18\t \x01(\bR\x06server\x12\x16\n" +
 	"\x06client\x18\n" +
 	" \x01(\bR\x06client\x125\n" +
-	"\blifetime\x18\v \x01(\v2\x19.google.protobuf.DurationR\blifetime\"\xd9\x01\n" +
+	"\blifetime\x18\v \x01(\v2\x19.google.protobuf.DurationR\blifetime\"\xf1\x01\n" +
 	"\tStaticPod\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bmanifest\x18\x02 \x01(\fR\bmanifest\x12\x12\n" +
@@ -1387,7 +1475,8 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\tnamespace\x18\x04 \x01(\tR\tnamespace\x12\x19\n" +
 	"\bpod_name\x18\x05 \x01(\tR\apodName\x12*\n" +
 	"\x05probe\x18\x06 \x01(\v2\x14.eyewall.v1.EndpointR\x05probe\x12#\n" +
-	"\rrequires_data\x18\a \x01(\tR\frequiresData\"`\n" +
+	"\rrequires_data\x18\a \x01(\tR\frequiresData\x12\x16\n" +
+	"\x06images\x18\b \x03(\tR\x06images\"`\n" +
 	"\bEndpoint\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x17\n" +
 	"\aca_file\x18\x02 \x01(\tR\x06caFile\x12)\n" +
@@ -1447,53 +1536,57 @@ func file_eyewall_v1_bundle_proto_rawDescGZIP() []byte {
 	return file_eyewall_v1_bundle_proto_rawDescData
 }
 
-var file_eyewall_v1_bundle_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_eyewall_v1_bundle_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_eyewall_v1_bundle_proto_goTypes = []any{
 	(*Bundle)(nil),              // 0: eyewall.v1.Bundle
 	(*Part)(nil),                // 1: eyewall.v1.Part
 	(*Spec)(nil),                // 2: eyewall.v1.Spec
-	(*Requirements)(nil),        // 3: eyewall.v1.Requirements
-	(*Directory)(nil),           // 4: eyewall.v1.Directory
-	(*File)(nil),                // 5: eyewall.v1.File
-	(*Certificate)(nil),         // 6: eyewall.v1.Certificate
-	(*StaticPod)(nil),           // 7: eyewall.v1.StaticPod
-	(*Endpoint)(nil),            // 8: eyewall.v1.Endpoint
-	(*Kubelet)(nil),             // 9: eyewall.v1.Kubelet
-	(*Proxy)(nil),               // 10: eyewall.v1.Proxy
-	(*RoutedNetwork)(nil),       // 11: eyewall.v1.RoutedNetwork
-	(*Route)(nil),               // 12: eyewall.v1.Route
-	(*Applier)(nil),             // 13: eyewall.v1.Applier
-	(*Addon)(nil),               // 14: eyewall.v1.Addon
-	(*NodeObject)(nil),          // 15: eyewall.v1.NodeObject
-	(*Taint)(nil),               // 16: eyewall.v1.Taint
-	nil,                         // 17: eyewall.v1.NodeObject.LabelsEntry
-	(*durationpb.Duration)(nil), // 18: google.protobuf.Duration
+	(*Trial)(nil),               // 3: eyewall.v1.Trial
+	(*Requirements)(nil),        // 4: eyewall.v1.Requirements
+	(*Directory)(nil),           // 5: eyewall.v1.Directory
+	(*File)(nil),                // 6: eyewall.v1.File
+	(*Certificate)(nil),         // 7: eyewall.v1.Certificate
+	(*StaticPod)(nil),           // 8: eyewall.v1.StaticPod
+	(*Endpoint)(nil),            // 9: eyewall.v1.Endpoint
+	(*Kubelet)(nil),             // 10: eyewall.v1.Kubelet
+	(*Proxy)(nil),               // 11: eyewall.v1.Proxy
+	(*RoutedNetwork)(nil),       // 12: eyewall.v1.RoutedNetwork
+	(*Route)(nil),               // 13: eyewall.v1.Route
+	(*Applier)(nil),             // 14: eyewall.v1.Applier
+	(*Addon)(nil),               // 15: eyewall.v1.Addon
+	(*NodeObject)(nil),          // 16: eyewall.v1.NodeObject
+	(*Taint)(nil),               // 17: eyewall.v1.Taint
+	nil,                         // 18: eyewall.v1.NodeObject.LabelsEntry
+	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
 }
 var file_eyewall_v1_bundle_proto_depIdxs = []int32{
 	1,  // 0: eyewall.v1.Bundle.parts:type_name -> eyewall.v1.Part
-	4,  // 1: eyewall.v1.Spec.directories:type_name -> eyewall.v1.Directory
-	5,  // 2: eyewall.v1.Spec.files:type_name -> eyewall.v1.File
-	6,  // 3: eyewall.v1.Spec.certificates:type_name -> eyewall.v1.Certificate
-	7,  // 4: eyewall.v1.Spec.static_pods:type_name -> eyewall.v1.StaticPod
-	9,  // 5: eyewall.v1.Spec.kubelet:type_name -> eyewall.v1.Kubelet
-	10, // 6: eyewall.v1.Spec.proxy:type_name -> eyewall.v1.Proxy
-	11, // 7: eyewall.v1.Spec.network:type_name -> eyewall.v1.RoutedNetwork
-	13, // 8: eyewall.v1.Spec.applier:type_name -> eyewall.v1.Applier
-	3,  // 9: eyewall.v1.Spec.requirements:type_name -> eyewall.v1.Requirements
-	18, // 10: eyewall.v1.Certificate.lifetime:type_name -> google.protobuf.Duration
-	8,  // 11: eyewall.v1.StaticPod.probe:type_name -> eyewall.v1.Endpoint
-	8,  // 12: eyewall.v1.Proxy.apiservers:type_name -> eyewall.v1.Endpoint
-	12, // 13: eyewall.v1.RoutedNetwork.routes:type_name -> eyewall.v1.Route
-	8,  // 14: eyewall.v1.Applier.apiserver:type_name -> eyewall.v1.Endpoint
-	14, // 15: eyewall.v1.Applier.addons:type_name -> eyewall.v1.Addon
-	15, // 16: eyewall.v1.Applier.nodes:type_name -> eyewall.v1.NodeObject
-	17, // 17: eyewall.v1.NodeObject.labels:type_name -> eyewall.v1.NodeObject.LabelsEntry
-	16, // 18: eyewall.v1.NodeObject.taints:type_name -> eyewall.v1.Taint
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	5,  // 1: eyewall.v1.Spec.directories:type_name -> eyewall.v1.Directory
+	6,  // 2: eyewall.v1.Spec.files:type_name -> eyewall.v1.File
+	7,  // 3: eyewall.v1.Spec.certificates:type_name -> eyewall.v1.Certificate
+	8,  // 4: eyewall.v1.Spec.static_pods:type_name -> eyewall.v1.StaticPod
+	10, // 5: eyewall.v1.Spec.kubelet:type_name -> eyewall.v1.Kubelet
+	11, // 6: eyewall.v1.Spec.proxy:type_name -> eyewall.v1.Proxy
+	12, // 7: eyewall.v1.Spec.network:type_name -> eyewall.v1.RoutedNetwork
+	14, // 8: eyewall.v1.Spec.applier:type_name -> eyewall.v1.Applier
+	4,  // 9: eyewall.v1.Spec.requirements:type_name -> eyewall.v1.Requirements
+	3,  // 10: eyewall.v1.Spec.trial:type_name -> eyewall.v1.Trial
+	19, // 11: eyewall.v1.Trial.revert_after:type_name -> google.protobuf.Duration
+	9,  // 12: eyewall.v1.Trial.lead_through:type_name -> eyewall.v1.Endpoint
+	19, // 13: eyewall.v1.Certificate.lifetime:type_name -> google.protobuf.Duration
+	9,  // 14: eyewall.v1.StaticPod.probe:type_name -> eyewall.v1.Endpoint
+	9,  // 15: eyewall.v1.Proxy.apiservers:type_name -> eyewall.v1.Endpoint
+	13, // 16: eyewall.v1.RoutedNetwork.routes:type_name -> eyewall.v1.Route
+	9,  // 17: eyewall.v1.Applier.apiserver:type_name -> eyewall.v1.Endpoint
+	15, // 18: eyewall.v1.Applier.addons:type_name -> eyewall.v1.Addon
+	16, // 19: eyewall.v1.Applier.nodes:type_name -> eyewall.v1.NodeObject
+	18, // 20: eyewall.v1.NodeObject.labels:type_name -> eyewall.v1.NodeObject.LabelsEntry
+	17, // 21: eyewall.v1.NodeObject.taints:type_name -> eyewall.v1.Taint
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_bundle_proto_init() }
@@ -1507,7 +1600,7 @@ func file_eyewall_v1_bundle_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_bundle_proto_rawDesc), len(file_eyewall_v1_bundle_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

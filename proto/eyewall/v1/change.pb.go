@@ -86,6 +86,7 @@ type Change struct {
 	//	*Change_File
 	//	*Change_Set
 	//	*Change_Toggle
+	//	*Change_Rollback
 	Kind          isChange_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -155,6 +156,15 @@ func (x *Change) GetToggle() *Toggle {
 	return nil
 }
 
+func (x *Change) GetRollback() *Rollback {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_Rollback); ok {
+			return x.Rollback
+		}
+	}
+	return nil
+}
+
 type isChange_Kind interface {
 	isChange_Kind()
 }
@@ -172,11 +182,17 @@ type Change_Toggle struct {
 	Toggle *Toggle `protobuf:"bytes,3,opt,name=toggle,proto3,oneof"`
 }
 
+type Change_Rollback struct {
+	Rollback *Rollback `protobuf:"bytes,4,opt,name=rollback,proto3,oneof"`
+}
+
 func (*Change_File) isChange_Kind() {}
 
 func (*Change_Set) isChange_Kind() {}
 
 func (*Change_Toggle) isChange_Kind() {}
+
+func (*Change_Rollback) isChange_Kind() {}
 
 // Assignments change single fields.
 type Assignments struct {
@@ -287,6 +303,52 @@ func (x *Toggle) GetKeep() bool {
 	return false
 }
 
+// Rollback makes a past config the newest again, as a new revision.
+type Rollback struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent means the one that the newest builds on.
+	Revision      uint32 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rollback) Reset() {
+	*x = Rollback{}
+	mi := &file_eyewall_v1_change_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rollback) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rollback) ProtoMessage() {}
+
+func (x *Rollback) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_change_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rollback.ProtoReflect.Descriptor instead.
+func (*Rollback) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Rollback) GetRevision() uint32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 // Plan is a change and what follows from it. It holds no file's content and no variable's value.
 type Plan struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -306,14 +368,16 @@ type Plan struct {
 	// The toggles and single-field changes that a file would undo.
 	Conflicts []*Conflict `protobuf:"bytes,8,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
 	// It restarts or deletes something.
-	Disruptive    bool `protobuf:"varint,9,opt,name=disruptive,proto3" json:"disruptive,omitempty"`
+	Disruptive bool `protobuf:"varint,9,opt,name=disruptive,proto3" json:"disruptive,omitempty"`
+	// The names of the rollout's phases, in order.
+	Phases        []string `protobuf:"bytes,10,rep,name=phases,proto3" json:"phases,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Plan) Reset() {
 	*x = Plan{}
-	mi := &file_eyewall_v1_change_proto_msgTypes[3]
+	mi := &file_eyewall_v1_change_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -325,7 +389,7 @@ func (x *Plan) String() string {
 func (*Plan) ProtoMessage() {}
 
 func (x *Plan) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_change_proto_msgTypes[3]
+	mi := &file_eyewall_v1_change_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -338,7 +402,7 @@ func (x *Plan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Plan.ProtoReflect.Descriptor instead.
 func (*Plan) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{3}
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Plan) GetCluster() string {
@@ -404,6 +468,13 @@ func (x *Plan) GetDisruptive() bool {
 	return false
 }
 
+func (x *Plan) GetPhases() []string {
+	if x != nil {
+		return x.Phases
+	}
+	return nil
+}
+
 // FieldChange is one field that differs.
 type FieldChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -418,7 +489,7 @@ type FieldChange struct {
 
 func (x *FieldChange) Reset() {
 	*x = FieldChange{}
-	mi := &file_eyewall_v1_change_proto_msgTypes[4]
+	mi := &file_eyewall_v1_change_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -430,7 +501,7 @@ func (x *FieldChange) String() string {
 func (*FieldChange) ProtoMessage() {}
 
 func (x *FieldChange) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_change_proto_msgTypes[4]
+	mi := &file_eyewall_v1_change_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -443,7 +514,7 @@ func (x *FieldChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FieldChange.ProtoReflect.Descriptor instead.
 func (*FieldChange) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{4}
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *FieldChange) GetPath() string {
@@ -483,7 +554,7 @@ type HostChange struct {
 
 func (x *HostChange) Reset() {
 	*x = HostChange{}
-	mi := &file_eyewall_v1_change_proto_msgTypes[5]
+	mi := &file_eyewall_v1_change_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -495,7 +566,7 @@ func (x *HostChange) String() string {
 func (*HostChange) ProtoMessage() {}
 
 func (x *HostChange) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_change_proto_msgTypes[5]
+	mi := &file_eyewall_v1_change_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -508,7 +579,7 @@ func (x *HostChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostChange.ProtoReflect.Descriptor instead.
 func (*HostChange) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{5}
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *HostChange) GetNodes() []string {
@@ -559,7 +630,7 @@ type ObjectChange struct {
 
 func (x *ObjectChange) Reset() {
 	*x = ObjectChange{}
-	mi := &file_eyewall_v1_change_proto_msgTypes[6]
+	mi := &file_eyewall_v1_change_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -571,7 +642,7 @@ func (x *ObjectChange) String() string {
 func (*ObjectChange) ProtoMessage() {}
 
 func (x *ObjectChange) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_change_proto_msgTypes[6]
+	mi := &file_eyewall_v1_change_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -584,7 +655,7 @@ func (x *ObjectChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObjectChange.ProtoReflect.Descriptor instead.
 func (*ObjectChange) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{6}
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ObjectChange) GetAction() ObjectAction {
@@ -620,7 +691,7 @@ type Conflict struct {
 
 func (x *Conflict) Reset() {
 	*x = Conflict{}
-	mi := &file_eyewall_v1_change_proto_msgTypes[7]
+	mi := &file_eyewall_v1_change_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -632,7 +703,7 @@ func (x *Conflict) String() string {
 func (*Conflict) ProtoMessage() {}
 
 func (x *Conflict) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_change_proto_msgTypes[7]
+	mi := &file_eyewall_v1_change_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -645,7 +716,7 @@ func (x *Conflict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conflict.ProtoReflect.Descriptor instead.
 func (*Conflict) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{7}
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Conflict) GetPath() string {
@@ -674,18 +745,21 @@ var File_eyewall_v1_change_proto protoreflect.FileDescriptor
 const file_eyewall_v1_change_proto_rawDesc = "" +
 	"\n" +
 	"\x17eyewall/v1/change.proto\x12\n" +
-	"eyewall.v1\"\x86\x01\n" +
+	"eyewall.v1\"\xba\x01\n" +
 	"\x06Change\x12\x19\n" +
 	"\x04file\x18\x01 \x01(\tB\x03\x80\x01\x01H\x00R\x04file\x12+\n" +
 	"\x03set\x18\x02 \x01(\v2\x17.eyewall.v1.AssignmentsH\x00R\x03set\x12,\n" +
-	"\x06toggle\x18\x03 \x01(\v2\x12.eyewall.v1.ToggleH\x00R\x06toggleB\x06\n" +
+	"\x06toggle\x18\x03 \x01(\v2\x12.eyewall.v1.ToggleH\x00R\x06toggle\x122\n" +
+	"\brollback\x18\x04 \x01(\v2\x14.eyewall.v1.RollbackH\x00R\brollbackB\x06\n" +
 	"\x04kind\"4\n" +
 	"\vAssignments\x12%\n" +
 	"\vassignments\x18\x01 \x03(\tB\x03\x80\x01\x01R\vassignments\"R\n" +
 	"\x06Toggle\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x16\n" +
 	"\x06enable\x18\x02 \x01(\bR\x06enable\x12\x12\n" +
-	"\x04keep\x18\x03 \x01(\bR\x04keep\"\xec\x02\n" +
+	"\x04keep\x18\x03 \x01(\bR\x04keep\"&\n" +
+	"\bRollback\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\rR\brevision\"\x84\x03\n" +
 	"\x04Plan\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12#\n" +
 	"\rbase_revision\x18\x02 \x01(\rR\fbaseRevision\x12/\n" +
@@ -697,7 +771,9 @@ const file_eyewall_v1_change_proto_rawDesc = "" +
 	"\tconflicts\x18\b \x03(\v2\x14.eyewall.v1.ConflictR\tconflicts\x12\x1e\n" +
 	"\n" +
 	"disruptive\x18\t \x01(\bR\n" +
-	"disruptive\"E\n" +
+	"disruptive\x12\x16\n" +
+	"\x06phases\x18\n" +
+	" \x03(\tR\x06phases\"E\n" +
 	"\vFieldChange\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x10\n" +
 	"\x03old\x18\x02 \x01(\tR\x03old\x12\x10\n" +
@@ -737,31 +813,33 @@ func file_eyewall_v1_change_proto_rawDescGZIP() []byte {
 }
 
 var file_eyewall_v1_change_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_eyewall_v1_change_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_eyewall_v1_change_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_eyewall_v1_change_proto_goTypes = []any{
 	(ObjectAction)(0),    // 0: eyewall.v1.ObjectAction
 	(*Change)(nil),       // 1: eyewall.v1.Change
 	(*Assignments)(nil),  // 2: eyewall.v1.Assignments
 	(*Toggle)(nil),       // 3: eyewall.v1.Toggle
-	(*Plan)(nil),         // 4: eyewall.v1.Plan
-	(*FieldChange)(nil),  // 5: eyewall.v1.FieldChange
-	(*HostChange)(nil),   // 6: eyewall.v1.HostChange
-	(*ObjectChange)(nil), // 7: eyewall.v1.ObjectChange
-	(*Conflict)(nil),     // 8: eyewall.v1.Conflict
+	(*Rollback)(nil),     // 4: eyewall.v1.Rollback
+	(*Plan)(nil),         // 5: eyewall.v1.Plan
+	(*FieldChange)(nil),  // 6: eyewall.v1.FieldChange
+	(*HostChange)(nil),   // 7: eyewall.v1.HostChange
+	(*ObjectChange)(nil), // 8: eyewall.v1.ObjectChange
+	(*Conflict)(nil),     // 9: eyewall.v1.Conflict
 }
 var file_eyewall_v1_change_proto_depIdxs = []int32{
 	2, // 0: eyewall.v1.Change.set:type_name -> eyewall.v1.Assignments
 	3, // 1: eyewall.v1.Change.toggle:type_name -> eyewall.v1.Toggle
-	5, // 2: eyewall.v1.Plan.fields:type_name -> eyewall.v1.FieldChange
-	6, // 3: eyewall.v1.Plan.hosts:type_name -> eyewall.v1.HostChange
-	7, // 4: eyewall.v1.Plan.objects:type_name -> eyewall.v1.ObjectChange
-	8, // 5: eyewall.v1.Plan.conflicts:type_name -> eyewall.v1.Conflict
-	0, // 6: eyewall.v1.ObjectChange.action:type_name -> eyewall.v1.ObjectAction
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	4, // 2: eyewall.v1.Change.rollback:type_name -> eyewall.v1.Rollback
+	6, // 3: eyewall.v1.Plan.fields:type_name -> eyewall.v1.FieldChange
+	7, // 4: eyewall.v1.Plan.hosts:type_name -> eyewall.v1.HostChange
+	8, // 5: eyewall.v1.Plan.objects:type_name -> eyewall.v1.ObjectChange
+	9, // 6: eyewall.v1.Plan.conflicts:type_name -> eyewall.v1.Conflict
+	0, // 7: eyewall.v1.ObjectChange.action:type_name -> eyewall.v1.ObjectAction
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_change_proto_init() }
@@ -773,6 +851,7 @@ func file_eyewall_v1_change_proto_init() {
 		(*Change_File)(nil),
 		(*Change_Set)(nil),
 		(*Change_Toggle)(nil),
+		(*Change_Rollback)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -780,7 +859,7 @@ func file_eyewall_v1_change_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_change_proto_rawDesc), len(file_eyewall_v1_change_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -825,6 +825,353 @@ func (x *GetOperationResponse) GetOperation() *Operation {
 	return nil
 }
 
+type ListOperationsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListOperationsRequest) Reset() {
+	*x = ListOperationsRequest{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListOperationsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListOperationsRequest) ProtoMessage() {}
+
+func (x *ListOperationsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListOperationsRequest.ProtoReflect.Descriptor instead.
+func (*ListOperationsRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{16}
+}
+
+type ListOperationsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first.
+	Operations    []*Operation `protobuf:"bytes,1,rep,name=operations,proto3" json:"operations,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListOperationsResponse) Reset() {
+	*x = ListOperationsResponse{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListOperationsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListOperationsResponse) ProtoMessage() {}
+
+func (x *ListOperationsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListOperationsResponse.ProtoReflect.Descriptor instead.
+func (*ListOperationsResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ListOperationsResponse) GetOperations() []*Operation {
+	if x != nil {
+		return x.Operations
+	}
+	return nil
+}
+
+type ControlOperationRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RequestId     string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Id            uint32                 `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
+	Control       Control                `protobuf:"varint,3,opt,name=control,proto3,enum=eyewall.v1.Control" json:"control,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ControlOperationRequest) Reset() {
+	*x = ControlOperationRequest{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ControlOperationRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ControlOperationRequest) ProtoMessage() {}
+
+func (x *ControlOperationRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ControlOperationRequest.ProtoReflect.Descriptor instead.
+func (*ControlOperationRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ControlOperationRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *ControlOperationRequest) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *ControlOperationRequest) GetControl() Control {
+	if x != nil {
+		return x.Control
+	}
+	return Control_CONTROL_UNSPECIFIED
+}
+
+type ControlOperationResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Operation     *Operation             `protobuf:"bytes,1,opt,name=operation,proto3" json:"operation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ControlOperationResponse) Reset() {
+	*x = ControlOperationResponse{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ControlOperationResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ControlOperationResponse) ProtoMessage() {}
+
+func (x *ControlOperationResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ControlOperationResponse.ProtoReflect.Descriptor instead.
+func (*ControlOperationResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ControlOperationResponse) GetOperation() *Operation {
+	if x != nil {
+		return x.Operation
+	}
+	return nil
+}
+
+type GetHistoryRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetHistoryRequest) Reset() {
+	*x = GetHistoryRequest{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetHistoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetHistoryRequest) ProtoMessage() {}
+
+func (x *GetHistoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetHistoryRequest.ProtoReflect.Descriptor instead.
+func (*GetHistoryRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{20}
+}
+
+type GetHistoryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first.
+	Revisions     []*Revision `protobuf:"bytes,1,rep,name=revisions,proto3" json:"revisions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetHistoryResponse) Reset() {
+	*x = GetHistoryResponse{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetHistoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetHistoryResponse) ProtoMessage() {}
+
+func (x *GetHistoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetHistoryResponse.ProtoReflect.Descriptor instead.
+func (*GetHistoryResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *GetHistoryResponse) GetRevisions() []*Revision {
+	if x != nil {
+		return x.Revisions
+	}
+	return nil
+}
+
+type GetAuditRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAuditRequest) Reset() {
+	*x = GetAuditRequest{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAuditRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAuditRequest) ProtoMessage() {}
+
+func (x *GetAuditRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAuditRequest.ProtoReflect.Descriptor instead.
+func (*GetAuditRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{22}
+}
+
+type GetAuditResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first.
+	Entries       []*AuditEntry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAuditResponse) Reset() {
+	*x = GetAuditResponse{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAuditResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAuditResponse) ProtoMessage() {}
+
+func (x *GetAuditResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAuditResponse.ProtoReflect.Descriptor instead.
+func (*GetAuditResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *GetAuditResponse) GetEntries() []*AuditEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
 type GetConfigRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -833,7 +1180,7 @@ type GetConfigRequest struct {
 
 func (x *GetConfigRequest) Reset() {
 	*x = GetConfigRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[16]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -845,7 +1192,7 @@ func (x *GetConfigRequest) String() string {
 func (*GetConfigRequest) ProtoMessage() {}
 
 func (x *GetConfigRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[16]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -858,7 +1205,7 @@ func (x *GetConfigRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConfigRequest.ProtoReflect.Descriptor instead.
 func (*GetConfigRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{16}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{24}
 }
 
 type GetConfigResponse struct {
@@ -872,7 +1219,7 @@ type GetConfigResponse struct {
 
 func (x *GetConfigResponse) Reset() {
 	*x = GetConfigResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[17]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -884,7 +1231,7 @@ func (x *GetConfigResponse) String() string {
 func (*GetConfigResponse) ProtoMessage() {}
 
 func (x *GetConfigResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[17]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -897,7 +1244,7 @@ func (x *GetConfigResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConfigResponse.ProtoReflect.Descriptor instead.
 func (*GetConfigResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{17}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GetConfigResponse) GetRevision() uint32 {
@@ -923,7 +1270,7 @@ type PlanChangeRequest struct {
 
 func (x *PlanChangeRequest) Reset() {
 	*x = PlanChangeRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[18]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -935,7 +1282,7 @@ func (x *PlanChangeRequest) String() string {
 func (*PlanChangeRequest) ProtoMessage() {}
 
 func (x *PlanChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[18]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -948,7 +1295,7 @@ func (x *PlanChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanChangeRequest.ProtoReflect.Descriptor instead.
 func (*PlanChangeRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{18}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *PlanChangeRequest) GetChange() *Change {
@@ -967,7 +1314,7 @@ type PlanChangeResponse struct {
 
 func (x *PlanChangeResponse) Reset() {
 	*x = PlanChangeResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[19]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -979,7 +1326,7 @@ func (x *PlanChangeResponse) String() string {
 func (*PlanChangeResponse) ProtoMessage() {}
 
 func (x *PlanChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[19]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -992,7 +1339,7 @@ func (x *PlanChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanChangeResponse.ProtoReflect.Descriptor instead.
 func (*PlanChangeResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{19}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *PlanChangeResponse) GetPlan() *Plan {
@@ -1016,7 +1363,7 @@ type ApplyChangeRequest struct {
 
 func (x *ApplyChangeRequest) Reset() {
 	*x = ApplyChangeRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[20]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1028,7 +1375,7 @@ func (x *ApplyChangeRequest) String() string {
 func (*ApplyChangeRequest) ProtoMessage() {}
 
 func (x *ApplyChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[20]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1041,7 +1388,7 @@ func (x *ApplyChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyChangeRequest.ProtoReflect.Descriptor instead.
 func (*ApplyChangeRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{20}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ApplyChangeRequest) GetRequestId() string {
@@ -1084,7 +1431,7 @@ type ApplyChangeResponse struct {
 
 func (x *ApplyChangeResponse) Reset() {
 	*x = ApplyChangeResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[21]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1096,7 +1443,7 @@ func (x *ApplyChangeResponse) String() string {
 func (*ApplyChangeResponse) ProtoMessage() {}
 
 func (x *ApplyChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[21]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1109,7 +1456,7 @@ func (x *ApplyChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyChangeResponse.ProtoReflect.Descriptor instead.
 func (*ApplyChangeResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{21}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ApplyChangeResponse) GetOperation() *Operation {
@@ -1146,7 +1493,7 @@ type JoinToken struct {
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[22]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1505,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[22]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1518,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{22}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *JoinToken) GetId() string {
@@ -1251,7 +1598,7 @@ type CreateJoinTokenRequest struct {
 
 func (x *CreateJoinTokenRequest) Reset() {
 	*x = CreateJoinTokenRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[23]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1263,7 +1610,7 @@ func (x *CreateJoinTokenRequest) String() string {
 func (*CreateJoinTokenRequest) ProtoMessage() {}
 
 func (x *CreateJoinTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[23]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1276,7 +1623,7 @@ func (x *CreateJoinTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateJoinTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateJoinTokenRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{23}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *CreateJoinTokenRequest) GetRequestId() string {
@@ -1361,7 +1708,7 @@ type CreateJoinTokenResponse struct {
 
 func (x *CreateJoinTokenResponse) Reset() {
 	*x = CreateJoinTokenResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[24]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1373,7 +1720,7 @@ func (x *CreateJoinTokenResponse) String() string {
 func (*CreateJoinTokenResponse) ProtoMessage() {}
 
 func (x *CreateJoinTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[24]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1386,7 +1733,7 @@ func (x *CreateJoinTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateJoinTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateJoinTokenResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{24}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *CreateJoinTokenResponse) GetToken() string {
@@ -1422,7 +1769,7 @@ type ListJoinTokensRequest struct {
 
 func (x *ListJoinTokensRequest) Reset() {
 	*x = ListJoinTokensRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[25]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1434,7 +1781,7 @@ func (x *ListJoinTokensRequest) String() string {
 func (*ListJoinTokensRequest) ProtoMessage() {}
 
 func (x *ListJoinTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[25]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1447,7 +1794,7 @@ func (x *ListJoinTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJoinTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListJoinTokensRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{25}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListJoinTokensRequest) GetPageSize() uint32 {
@@ -1476,7 +1823,7 @@ type ListJoinTokensResponse struct {
 
 func (x *ListJoinTokensResponse) Reset() {
 	*x = ListJoinTokensResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[26]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1488,7 +1835,7 @@ func (x *ListJoinTokensResponse) String() string {
 func (*ListJoinTokensResponse) ProtoMessage() {}
 
 func (x *ListJoinTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[26]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1501,7 +1848,7 @@ func (x *ListJoinTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJoinTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListJoinTokensResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{26}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListJoinTokensResponse) GetJoinTokens() []*JoinToken {
@@ -1527,7 +1874,7 @@ type RevokeJoinTokenRequest struct {
 
 func (x *RevokeJoinTokenRequest) Reset() {
 	*x = RevokeJoinTokenRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[27]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1539,7 +1886,7 @@ func (x *RevokeJoinTokenRequest) String() string {
 func (*RevokeJoinTokenRequest) ProtoMessage() {}
 
 func (x *RevokeJoinTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[27]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1552,7 +1899,7 @@ func (x *RevokeJoinTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeJoinTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeJoinTokenRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{27}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *RevokeJoinTokenRequest) GetId() string {
@@ -1572,7 +1919,7 @@ type RevokeJoinTokenResponse struct {
 
 func (x *RevokeJoinTokenResponse) Reset() {
 	*x = RevokeJoinTokenResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[28]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1584,7 +1931,7 @@ func (x *RevokeJoinTokenResponse) String() string {
 func (*RevokeJoinTokenResponse) ProtoMessage() {}
 
 func (x *RevokeJoinTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[28]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1597,7 +1944,7 @@ func (x *RevokeJoinTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeJoinTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeJoinTokenResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{28}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *RevokeJoinTokenResponse) GetNodes() []string {
@@ -1622,7 +1969,7 @@ type IssueKubernetesCredentialRequest struct {
 
 func (x *IssueKubernetesCredentialRequest) Reset() {
 	*x = IssueKubernetesCredentialRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[29]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1634,7 +1981,7 @@ func (x *IssueKubernetesCredentialRequest) String() string {
 func (*IssueKubernetesCredentialRequest) ProtoMessage() {}
 
 func (x *IssueKubernetesCredentialRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[29]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1647,7 +1994,7 @@ func (x *IssueKubernetesCredentialRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssueKubernetesCredentialRequest.ProtoReflect.Descriptor instead.
 func (*IssueKubernetesCredentialRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{29}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *IssueKubernetesCredentialRequest) GetKind() CredentialKind {
@@ -1703,7 +2050,7 @@ type IssueKubernetesCredentialResponse struct {
 
 func (x *IssueKubernetesCredentialResponse) Reset() {
 	*x = IssueKubernetesCredentialResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[30]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1715,7 +2062,7 @@ func (x *IssueKubernetesCredentialResponse) String() string {
 func (*IssueKubernetesCredentialResponse) ProtoMessage() {}
 
 func (x *IssueKubernetesCredentialResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[30]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1728,7 +2075,7 @@ func (x *IssueKubernetesCredentialResponse) ProtoReflect() protoreflect.Message 
 
 // Deprecated: Use IssueKubernetesCredentialResponse.ProtoReflect.Descriptor instead.
 func (*IssueKubernetesCredentialResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{30}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *IssueKubernetesCredentialResponse) GetCluster() string {
@@ -1817,7 +2164,25 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\x13GetOperationRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\"K\n" +
 	"\x14GetOperationResponse\x123\n" +
-	"\toperation\x18\x01 \x01(\v2\x15.eyewall.v1.OperationR\toperation\"\x12\n" +
+	"\toperation\x18\x01 \x01(\v2\x15.eyewall.v1.OperationR\toperation\"\x17\n" +
+	"\x15ListOperationsRequest\"O\n" +
+	"\x16ListOperationsResponse\x125\n" +
+	"\n" +
+	"operations\x18\x01 \x03(\v2\x15.eyewall.v1.OperationR\n" +
+	"operations\"w\n" +
+	"\x17ControlOperationRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\rR\x02id\x12-\n" +
+	"\acontrol\x18\x03 \x01(\x0e2\x13.eyewall.v1.ControlR\acontrol\"O\n" +
+	"\x18ControlOperationResponse\x123\n" +
+	"\toperation\x18\x01 \x01(\v2\x15.eyewall.v1.OperationR\toperation\"\x13\n" +
+	"\x11GetHistoryRequest\"H\n" +
+	"\x12GetHistoryResponse\x122\n" +
+	"\trevisions\x18\x01 \x03(\v2\x14.eyewall.v1.RevisionR\trevisions\"\x11\n" +
+	"\x0fGetAuditRequest\"D\n" +
+	"\x10GetAuditResponse\x120\n" +
+	"\aentries\x18\x01 \x03(\v2\x16.eyewall.v1.AuditEntryR\aentries\"\x12\n" +
 	"\x10GetConfigRequest\"H\n" +
 	"\x11GetConfigResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\rR\brevision\x12\x17\n" +
@@ -1891,7 +2256,7 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\x1bCREDENTIAL_KIND_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15CREDENTIAL_KIND_ADMIN\x10\x01\x12\x1b\n" +
 	"\x17CREDENTIAL_KIND_KUBELET\x10\x02\x12\x18\n" +
-	"\x14CREDENTIAL_KIND_USER\x10\x032\xd4\t\n" +
+	"\x14CREDENTIAL_KIND_USER\x10\x032\xa0\f\n" +
 	"\x0eClusterService\x12K\n" +
 	"\n" +
 	"GetVersion\x12\x1d.eyewall.v1.GetVersionRequest\x1a\x1e.eyewall.v1.GetVersionResponse\x12H\n" +
@@ -1901,7 +2266,12 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"RemoveNode\x12\x1d.eyewall.v1.RemoveNodeRequest\x1a\x1e.eyewall.v1.RemoveNodeResponse\x12H\n" +
 	"\tCheckStop\x12\x1c.eyewall.v1.CheckStopRequest\x1a\x1d.eyewall.v1.CheckStopResponse\x12Q\n" +
-	"\fGetOperation\x12\x1f.eyewall.v1.GetOperationRequest\x1a .eyewall.v1.GetOperationResponse\x12H\n" +
+	"\fGetOperation\x12\x1f.eyewall.v1.GetOperationRequest\x1a .eyewall.v1.GetOperationResponse\x12W\n" +
+	"\x0eListOperations\x12!.eyewall.v1.ListOperationsRequest\x1a\".eyewall.v1.ListOperationsResponse\x12]\n" +
+	"\x10ControlOperation\x12#.eyewall.v1.ControlOperationRequest\x1a$.eyewall.v1.ControlOperationResponse\x12K\n" +
+	"\n" +
+	"GetHistory\x12\x1d.eyewall.v1.GetHistoryRequest\x1a\x1e.eyewall.v1.GetHistoryResponse\x12E\n" +
+	"\bGetAudit\x12\x1b.eyewall.v1.GetAuditRequest\x1a\x1c.eyewall.v1.GetAuditResponse\x12H\n" +
 	"\tGetConfig\x12\x1c.eyewall.v1.GetConfigRequest\x1a\x1d.eyewall.v1.GetConfigResponse\x12K\n" +
 	"\n" +
 	"PlanChange\x12\x1d.eyewall.v1.PlanChangeRequest\x1a\x1e.eyewall.v1.PlanChangeResponse\x12N\n" +
@@ -1925,7 +2295,7 @@ func file_eyewall_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_eyewall_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_eyewall_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_eyewall_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_eyewall_v1_cluster_proto_goTypes = []any{
 	(CredentialKind)(0),                       // 0: eyewall.v1.CredentialKind
 	(*GetVersionRequest)(nil),                 // 1: eyewall.v1.GetVersionRequest
@@ -1944,83 +2314,107 @@ var file_eyewall_v1_cluster_proto_goTypes = []any{
 	(*BackupResponse)(nil),                    // 14: eyewall.v1.BackupResponse
 	(*GetOperationRequest)(nil),               // 15: eyewall.v1.GetOperationRequest
 	(*GetOperationResponse)(nil),              // 16: eyewall.v1.GetOperationResponse
-	(*GetConfigRequest)(nil),                  // 17: eyewall.v1.GetConfigRequest
-	(*GetConfigResponse)(nil),                 // 18: eyewall.v1.GetConfigResponse
-	(*PlanChangeRequest)(nil),                 // 19: eyewall.v1.PlanChangeRequest
-	(*PlanChangeResponse)(nil),                // 20: eyewall.v1.PlanChangeResponse
-	(*ApplyChangeRequest)(nil),                // 21: eyewall.v1.ApplyChangeRequest
-	(*ApplyChangeResponse)(nil),               // 22: eyewall.v1.ApplyChangeResponse
-	(*JoinToken)(nil),                         // 23: eyewall.v1.JoinToken
-	(*CreateJoinTokenRequest)(nil),            // 24: eyewall.v1.CreateJoinTokenRequest
-	(*CreateJoinTokenResponse)(nil),           // 25: eyewall.v1.CreateJoinTokenResponse
-	(*ListJoinTokensRequest)(nil),             // 26: eyewall.v1.ListJoinTokensRequest
-	(*ListJoinTokensResponse)(nil),            // 27: eyewall.v1.ListJoinTokensResponse
-	(*RevokeJoinTokenRequest)(nil),            // 28: eyewall.v1.RevokeJoinTokenRequest
-	(*RevokeJoinTokenResponse)(nil),           // 29: eyewall.v1.RevokeJoinTokenResponse
-	(*IssueKubernetesCredentialRequest)(nil),  // 30: eyewall.v1.IssueKubernetesCredentialRequest
-	(*IssueKubernetesCredentialResponse)(nil), // 31: eyewall.v1.IssueKubernetesCredentialResponse
-	(*Status)(nil),                            // 32: eyewall.v1.Status
-	(*Node)(nil),                              // 33: eyewall.v1.Node
-	(*Operation)(nil),                         // 34: eyewall.v1.Operation
-	(*Change)(nil),                            // 35: eyewall.v1.Change
-	(*Plan)(nil),                              // 36: eyewall.v1.Plan
-	(NodeRole)(0),                             // 37: eyewall.v1.NodeRole
-	(*timestamppb.Timestamp)(nil),             // 38: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),               // 39: google.protobuf.Duration
+	(*ListOperationsRequest)(nil),             // 17: eyewall.v1.ListOperationsRequest
+	(*ListOperationsResponse)(nil),            // 18: eyewall.v1.ListOperationsResponse
+	(*ControlOperationRequest)(nil),           // 19: eyewall.v1.ControlOperationRequest
+	(*ControlOperationResponse)(nil),          // 20: eyewall.v1.ControlOperationResponse
+	(*GetHistoryRequest)(nil),                 // 21: eyewall.v1.GetHistoryRequest
+	(*GetHistoryResponse)(nil),                // 22: eyewall.v1.GetHistoryResponse
+	(*GetAuditRequest)(nil),                   // 23: eyewall.v1.GetAuditRequest
+	(*GetAuditResponse)(nil),                  // 24: eyewall.v1.GetAuditResponse
+	(*GetConfigRequest)(nil),                  // 25: eyewall.v1.GetConfigRequest
+	(*GetConfigResponse)(nil),                 // 26: eyewall.v1.GetConfigResponse
+	(*PlanChangeRequest)(nil),                 // 27: eyewall.v1.PlanChangeRequest
+	(*PlanChangeResponse)(nil),                // 28: eyewall.v1.PlanChangeResponse
+	(*ApplyChangeRequest)(nil),                // 29: eyewall.v1.ApplyChangeRequest
+	(*ApplyChangeResponse)(nil),               // 30: eyewall.v1.ApplyChangeResponse
+	(*JoinToken)(nil),                         // 31: eyewall.v1.JoinToken
+	(*CreateJoinTokenRequest)(nil),            // 32: eyewall.v1.CreateJoinTokenRequest
+	(*CreateJoinTokenResponse)(nil),           // 33: eyewall.v1.CreateJoinTokenResponse
+	(*ListJoinTokensRequest)(nil),             // 34: eyewall.v1.ListJoinTokensRequest
+	(*ListJoinTokensResponse)(nil),            // 35: eyewall.v1.ListJoinTokensResponse
+	(*RevokeJoinTokenRequest)(nil),            // 36: eyewall.v1.RevokeJoinTokenRequest
+	(*RevokeJoinTokenResponse)(nil),           // 37: eyewall.v1.RevokeJoinTokenResponse
+	(*IssueKubernetesCredentialRequest)(nil),  // 38: eyewall.v1.IssueKubernetesCredentialRequest
+	(*IssueKubernetesCredentialResponse)(nil), // 39: eyewall.v1.IssueKubernetesCredentialResponse
+	(*Status)(nil),                            // 40: eyewall.v1.Status
+	(*Node)(nil),                              // 41: eyewall.v1.Node
+	(*Operation)(nil),                         // 42: eyewall.v1.Operation
+	(Control)(0),                              // 43: eyewall.v1.Control
+	(*Revision)(nil),                          // 44: eyewall.v1.Revision
+	(*AuditEntry)(nil),                        // 45: eyewall.v1.AuditEntry
+	(*Change)(nil),                            // 46: eyewall.v1.Change
+	(*Plan)(nil),                              // 47: eyewall.v1.Plan
+	(NodeRole)(0),                             // 48: eyewall.v1.NodeRole
+	(*timestamppb.Timestamp)(nil),             // 49: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),               // 50: google.protobuf.Duration
 }
 var file_eyewall_v1_cluster_proto_depIdxs = []int32{
-	32, // 0: eyewall.v1.GetStatusResponse.status:type_name -> eyewall.v1.Status
-	33, // 1: eyewall.v1.ListNodesResponse.nodes:type_name -> eyewall.v1.Node
-	33, // 2: eyewall.v1.GetNodeResponse.node:type_name -> eyewall.v1.Node
-	34, // 3: eyewall.v1.GetOperationResponse.operation:type_name -> eyewall.v1.Operation
-	35, // 4: eyewall.v1.PlanChangeRequest.change:type_name -> eyewall.v1.Change
-	36, // 5: eyewall.v1.PlanChangeResponse.plan:type_name -> eyewall.v1.Plan
-	35, // 6: eyewall.v1.ApplyChangeRequest.change:type_name -> eyewall.v1.Change
-	34, // 7: eyewall.v1.ApplyChangeResponse.operation:type_name -> eyewall.v1.Operation
-	37, // 8: eyewall.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
-	38, // 9: eyewall.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
-	38, // 10: eyewall.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
-	37, // 11: eyewall.v1.CreateJoinTokenRequest.role:type_name -> eyewall.v1.NodeRole
-	39, // 12: eyewall.v1.CreateJoinTokenRequest.ttl:type_name -> google.protobuf.Duration
-	23, // 13: eyewall.v1.CreateJoinTokenResponse.join_token:type_name -> eyewall.v1.JoinToken
-	23, // 14: eyewall.v1.ListJoinTokensResponse.join_tokens:type_name -> eyewall.v1.JoinToken
-	0,  // 15: eyewall.v1.IssueKubernetesCredentialRequest.kind:type_name -> eyewall.v1.CredentialKind
-	39, // 16: eyewall.v1.IssueKubernetesCredentialRequest.ttl:type_name -> google.protobuf.Duration
-	1,  // 17: eyewall.v1.ClusterService.GetVersion:input_type -> eyewall.v1.GetVersionRequest
-	3,  // 18: eyewall.v1.ClusterService.GetStatus:input_type -> eyewall.v1.GetStatusRequest
-	5,  // 19: eyewall.v1.ClusterService.ListNodes:input_type -> eyewall.v1.ListNodesRequest
-	7,  // 20: eyewall.v1.ClusterService.GetNode:input_type -> eyewall.v1.GetNodeRequest
-	9,  // 21: eyewall.v1.ClusterService.RemoveNode:input_type -> eyewall.v1.RemoveNodeRequest
-	11, // 22: eyewall.v1.ClusterService.CheckStop:input_type -> eyewall.v1.CheckStopRequest
-	15, // 23: eyewall.v1.ClusterService.GetOperation:input_type -> eyewall.v1.GetOperationRequest
-	17, // 24: eyewall.v1.ClusterService.GetConfig:input_type -> eyewall.v1.GetConfigRequest
-	19, // 25: eyewall.v1.ClusterService.PlanChange:input_type -> eyewall.v1.PlanChangeRequest
-	21, // 26: eyewall.v1.ClusterService.ApplyChange:input_type -> eyewall.v1.ApplyChangeRequest
-	24, // 27: eyewall.v1.ClusterService.CreateJoinToken:input_type -> eyewall.v1.CreateJoinTokenRequest
-	26, // 28: eyewall.v1.ClusterService.ListJoinTokens:input_type -> eyewall.v1.ListJoinTokensRequest
-	28, // 29: eyewall.v1.ClusterService.RevokeJoinToken:input_type -> eyewall.v1.RevokeJoinTokenRequest
-	30, // 30: eyewall.v1.ClusterService.IssueKubernetesCredential:input_type -> eyewall.v1.IssueKubernetesCredentialRequest
-	13, // 31: eyewall.v1.ClusterService.Backup:input_type -> eyewall.v1.BackupRequest
-	2,  // 32: eyewall.v1.ClusterService.GetVersion:output_type -> eyewall.v1.GetVersionResponse
-	4,  // 33: eyewall.v1.ClusterService.GetStatus:output_type -> eyewall.v1.GetStatusResponse
-	6,  // 34: eyewall.v1.ClusterService.ListNodes:output_type -> eyewall.v1.ListNodesResponse
-	8,  // 35: eyewall.v1.ClusterService.GetNode:output_type -> eyewall.v1.GetNodeResponse
-	10, // 36: eyewall.v1.ClusterService.RemoveNode:output_type -> eyewall.v1.RemoveNodeResponse
-	12, // 37: eyewall.v1.ClusterService.CheckStop:output_type -> eyewall.v1.CheckStopResponse
-	16, // 38: eyewall.v1.ClusterService.GetOperation:output_type -> eyewall.v1.GetOperationResponse
-	18, // 39: eyewall.v1.ClusterService.GetConfig:output_type -> eyewall.v1.GetConfigResponse
-	20, // 40: eyewall.v1.ClusterService.PlanChange:output_type -> eyewall.v1.PlanChangeResponse
-	22, // 41: eyewall.v1.ClusterService.ApplyChange:output_type -> eyewall.v1.ApplyChangeResponse
-	25, // 42: eyewall.v1.ClusterService.CreateJoinToken:output_type -> eyewall.v1.CreateJoinTokenResponse
-	27, // 43: eyewall.v1.ClusterService.ListJoinTokens:output_type -> eyewall.v1.ListJoinTokensResponse
-	29, // 44: eyewall.v1.ClusterService.RevokeJoinToken:output_type -> eyewall.v1.RevokeJoinTokenResponse
-	31, // 45: eyewall.v1.ClusterService.IssueKubernetesCredential:output_type -> eyewall.v1.IssueKubernetesCredentialResponse
-	14, // 46: eyewall.v1.ClusterService.Backup:output_type -> eyewall.v1.BackupResponse
-	32, // [32:47] is the sub-list for method output_type
-	17, // [17:32] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	40, // 0: eyewall.v1.GetStatusResponse.status:type_name -> eyewall.v1.Status
+	41, // 1: eyewall.v1.ListNodesResponse.nodes:type_name -> eyewall.v1.Node
+	41, // 2: eyewall.v1.GetNodeResponse.node:type_name -> eyewall.v1.Node
+	42, // 3: eyewall.v1.GetOperationResponse.operation:type_name -> eyewall.v1.Operation
+	42, // 4: eyewall.v1.ListOperationsResponse.operations:type_name -> eyewall.v1.Operation
+	43, // 5: eyewall.v1.ControlOperationRequest.control:type_name -> eyewall.v1.Control
+	42, // 6: eyewall.v1.ControlOperationResponse.operation:type_name -> eyewall.v1.Operation
+	44, // 7: eyewall.v1.GetHistoryResponse.revisions:type_name -> eyewall.v1.Revision
+	45, // 8: eyewall.v1.GetAuditResponse.entries:type_name -> eyewall.v1.AuditEntry
+	46, // 9: eyewall.v1.PlanChangeRequest.change:type_name -> eyewall.v1.Change
+	47, // 10: eyewall.v1.PlanChangeResponse.plan:type_name -> eyewall.v1.Plan
+	46, // 11: eyewall.v1.ApplyChangeRequest.change:type_name -> eyewall.v1.Change
+	42, // 12: eyewall.v1.ApplyChangeResponse.operation:type_name -> eyewall.v1.Operation
+	48, // 13: eyewall.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
+	49, // 14: eyewall.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
+	49, // 15: eyewall.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
+	48, // 16: eyewall.v1.CreateJoinTokenRequest.role:type_name -> eyewall.v1.NodeRole
+	50, // 17: eyewall.v1.CreateJoinTokenRequest.ttl:type_name -> google.protobuf.Duration
+	31, // 18: eyewall.v1.CreateJoinTokenResponse.join_token:type_name -> eyewall.v1.JoinToken
+	31, // 19: eyewall.v1.ListJoinTokensResponse.join_tokens:type_name -> eyewall.v1.JoinToken
+	0,  // 20: eyewall.v1.IssueKubernetesCredentialRequest.kind:type_name -> eyewall.v1.CredentialKind
+	50, // 21: eyewall.v1.IssueKubernetesCredentialRequest.ttl:type_name -> google.protobuf.Duration
+	1,  // 22: eyewall.v1.ClusterService.GetVersion:input_type -> eyewall.v1.GetVersionRequest
+	3,  // 23: eyewall.v1.ClusterService.GetStatus:input_type -> eyewall.v1.GetStatusRequest
+	5,  // 24: eyewall.v1.ClusterService.ListNodes:input_type -> eyewall.v1.ListNodesRequest
+	7,  // 25: eyewall.v1.ClusterService.GetNode:input_type -> eyewall.v1.GetNodeRequest
+	9,  // 26: eyewall.v1.ClusterService.RemoveNode:input_type -> eyewall.v1.RemoveNodeRequest
+	11, // 27: eyewall.v1.ClusterService.CheckStop:input_type -> eyewall.v1.CheckStopRequest
+	15, // 28: eyewall.v1.ClusterService.GetOperation:input_type -> eyewall.v1.GetOperationRequest
+	17, // 29: eyewall.v1.ClusterService.ListOperations:input_type -> eyewall.v1.ListOperationsRequest
+	19, // 30: eyewall.v1.ClusterService.ControlOperation:input_type -> eyewall.v1.ControlOperationRequest
+	21, // 31: eyewall.v1.ClusterService.GetHistory:input_type -> eyewall.v1.GetHistoryRequest
+	23, // 32: eyewall.v1.ClusterService.GetAudit:input_type -> eyewall.v1.GetAuditRequest
+	25, // 33: eyewall.v1.ClusterService.GetConfig:input_type -> eyewall.v1.GetConfigRequest
+	27, // 34: eyewall.v1.ClusterService.PlanChange:input_type -> eyewall.v1.PlanChangeRequest
+	29, // 35: eyewall.v1.ClusterService.ApplyChange:input_type -> eyewall.v1.ApplyChangeRequest
+	32, // 36: eyewall.v1.ClusterService.CreateJoinToken:input_type -> eyewall.v1.CreateJoinTokenRequest
+	34, // 37: eyewall.v1.ClusterService.ListJoinTokens:input_type -> eyewall.v1.ListJoinTokensRequest
+	36, // 38: eyewall.v1.ClusterService.RevokeJoinToken:input_type -> eyewall.v1.RevokeJoinTokenRequest
+	38, // 39: eyewall.v1.ClusterService.IssueKubernetesCredential:input_type -> eyewall.v1.IssueKubernetesCredentialRequest
+	13, // 40: eyewall.v1.ClusterService.Backup:input_type -> eyewall.v1.BackupRequest
+	2,  // 41: eyewall.v1.ClusterService.GetVersion:output_type -> eyewall.v1.GetVersionResponse
+	4,  // 42: eyewall.v1.ClusterService.GetStatus:output_type -> eyewall.v1.GetStatusResponse
+	6,  // 43: eyewall.v1.ClusterService.ListNodes:output_type -> eyewall.v1.ListNodesResponse
+	8,  // 44: eyewall.v1.ClusterService.GetNode:output_type -> eyewall.v1.GetNodeResponse
+	10, // 45: eyewall.v1.ClusterService.RemoveNode:output_type -> eyewall.v1.RemoveNodeResponse
+	12, // 46: eyewall.v1.ClusterService.CheckStop:output_type -> eyewall.v1.CheckStopResponse
+	16, // 47: eyewall.v1.ClusterService.GetOperation:output_type -> eyewall.v1.GetOperationResponse
+	18, // 48: eyewall.v1.ClusterService.ListOperations:output_type -> eyewall.v1.ListOperationsResponse
+	20, // 49: eyewall.v1.ClusterService.ControlOperation:output_type -> eyewall.v1.ControlOperationResponse
+	22, // 50: eyewall.v1.ClusterService.GetHistory:output_type -> eyewall.v1.GetHistoryResponse
+	24, // 51: eyewall.v1.ClusterService.GetAudit:output_type -> eyewall.v1.GetAuditResponse
+	26, // 52: eyewall.v1.ClusterService.GetConfig:output_type -> eyewall.v1.GetConfigResponse
+	28, // 53: eyewall.v1.ClusterService.PlanChange:output_type -> eyewall.v1.PlanChangeResponse
+	30, // 54: eyewall.v1.ClusterService.ApplyChange:output_type -> eyewall.v1.ApplyChangeResponse
+	33, // 55: eyewall.v1.ClusterService.CreateJoinToken:output_type -> eyewall.v1.CreateJoinTokenResponse
+	35, // 56: eyewall.v1.ClusterService.ListJoinTokens:output_type -> eyewall.v1.ListJoinTokensResponse
+	37, // 57: eyewall.v1.ClusterService.RevokeJoinToken:output_type -> eyewall.v1.RevokeJoinTokenResponse
+	39, // 58: eyewall.v1.ClusterService.IssueKubernetesCredential:output_type -> eyewall.v1.IssueKubernetesCredentialResponse
+	14, // 59: eyewall.v1.ClusterService.Backup:output_type -> eyewall.v1.BackupResponse
+	41, // [41:60] is the sub-list for method output_type
+	22, // [22:41] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_cluster_proto_init() }
@@ -2032,7 +2426,7 @@ func file_eyewall_v1_cluster_proto_init() {
 	file_eyewall_v1_operation_proto_init()
 	file_eyewall_v1_roles_proto_init()
 	file_eyewall_v1_status_proto_init()
-	file_eyewall_v1_cluster_proto_msgTypes[23].OneofWrappers = []any{
+	file_eyewall_v1_cluster_proto_msgTypes[31].OneofWrappers = []any{
 		(*CreateJoinTokenRequest_Ttl)(nil),
 		(*CreateJoinTokenRequest_NeverExpires)(nil),
 	}
@@ -2042,7 +2436,7 @@ func file_eyewall_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_cluster_proto_rawDesc), len(file_eyewall_v1_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   31,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -26,6 +26,10 @@ const (
 	ClusterService_RemoveNode_FullMethodName                = "/eyewall.v1.ClusterService/RemoveNode"
 	ClusterService_CheckStop_FullMethodName                 = "/eyewall.v1.ClusterService/CheckStop"
 	ClusterService_GetOperation_FullMethodName              = "/eyewall.v1.ClusterService/GetOperation"
+	ClusterService_ListOperations_FullMethodName            = "/eyewall.v1.ClusterService/ListOperations"
+	ClusterService_ControlOperation_FullMethodName          = "/eyewall.v1.ClusterService/ControlOperation"
+	ClusterService_GetHistory_FullMethodName                = "/eyewall.v1.ClusterService/GetHistory"
+	ClusterService_GetAudit_FullMethodName                  = "/eyewall.v1.ClusterService/GetAudit"
 	ClusterService_GetConfig_FullMethodName                 = "/eyewall.v1.ClusterService/GetConfig"
 	ClusterService_PlanChange_FullMethodName                = "/eyewall.v1.ClusterService/PlanChange"
 	ClusterService_ApplyChange_FullMethodName               = "/eyewall.v1.ClusterService/ApplyChange"
@@ -55,6 +59,13 @@ type ClusterServiceClient interface {
 	// CheckStop says whether a host may be stopped now.
 	CheckStop(ctx context.Context, in *CheckStopRequest, opts ...grpc.CallOption) (*CheckStopResponse, error)
 	GetOperation(ctx context.Context, in *GetOperationRequest, opts ...grpc.CallOption) (*GetOperationResponse, error)
+	// ListOperations returns the last 100.
+	ListOperations(ctx context.Context, in *ListOperationsRequest, opts ...grpc.CallOption) (*ListOperationsResponse, error)
+	ControlOperation(ctx context.Context, in *ControlOperationRequest, opts ...grpc.CallOption) (*ControlOperationResponse, error)
+	// GetHistory returns the last 50 revisions.
+	GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (*GetHistoryResponse, error)
+	// GetAudit returns the last 1,000 entries.
+	GetAudit(ctx context.Context, in *GetAuditRequest, opts ...grpc.CallOption) (*GetAuditResponse, error)
 	// GetConfig returns the newest config, with its files and manifests.
 	GetConfig(ctx context.Context, in *GetConfigRequest, opts ...grpc.CallOption) (*GetConfigResponse, error)
 	// PlanChange says what a change would do, and does none of it.
@@ -143,6 +154,46 @@ func (c *clusterServiceClient) GetOperation(ctx context.Context, in *GetOperatio
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetOperationResponse)
 	err := c.cc.Invoke(ctx, ClusterService_GetOperation_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) ListOperations(ctx context.Context, in *ListOperationsRequest, opts ...grpc.CallOption) (*ListOperationsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListOperationsResponse)
+	err := c.cc.Invoke(ctx, ClusterService_ListOperations_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) ControlOperation(ctx context.Context, in *ControlOperationRequest, opts ...grpc.CallOption) (*ControlOperationResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ControlOperationResponse)
+	err := c.cc.Invoke(ctx, ClusterService_ControlOperation_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (*GetHistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetHistoryResponse)
+	err := c.cc.Invoke(ctx, ClusterService_GetHistory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) GetAudit(ctx context.Context, in *GetAuditRequest, opts ...grpc.CallOption) (*GetAuditResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetAuditResponse)
+	err := c.cc.Invoke(ctx, ClusterService_GetAudit_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -257,6 +308,13 @@ type ClusterServiceServer interface {
 	// CheckStop says whether a host may be stopped now.
 	CheckStop(context.Context, *CheckStopRequest) (*CheckStopResponse, error)
 	GetOperation(context.Context, *GetOperationRequest) (*GetOperationResponse, error)
+	// ListOperations returns the last 100.
+	ListOperations(context.Context, *ListOperationsRequest) (*ListOperationsResponse, error)
+	ControlOperation(context.Context, *ControlOperationRequest) (*ControlOperationResponse, error)
+	// GetHistory returns the last 50 revisions.
+	GetHistory(context.Context, *GetHistoryRequest) (*GetHistoryResponse, error)
+	// GetAudit returns the last 1,000 entries.
+	GetAudit(context.Context, *GetAuditRequest) (*GetAuditResponse, error)
 	// GetConfig returns the newest config, with its files and manifests.
 	GetConfig(context.Context, *GetConfigRequest) (*GetConfigResponse, error)
 	// PlanChange says what a change would do, and does none of it.
@@ -301,6 +359,18 @@ func (UnimplementedClusterServiceServer) CheckStop(context.Context, *CheckStopRe
 }
 func (UnimplementedClusterServiceServer) GetOperation(context.Context, *GetOperationRequest) (*GetOperationResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetOperation not implemented")
+}
+func (UnimplementedClusterServiceServer) ListOperations(context.Context, *ListOperationsRequest) (*ListOperationsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListOperations not implemented")
+}
+func (UnimplementedClusterServiceServer) ControlOperation(context.Context, *ControlOperationRequest) (*ControlOperationResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ControlOperation not implemented")
+}
+func (UnimplementedClusterServiceServer) GetHistory(context.Context, *GetHistoryRequest) (*GetHistoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetHistory not implemented")
+}
+func (UnimplementedClusterServiceServer) GetAudit(context.Context, *GetAuditRequest) (*GetAuditResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetAudit not implemented")
 }
 func (UnimplementedClusterServiceServer) GetConfig(context.Context, *GetConfigRequest) (*GetConfigResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetConfig not implemented")
@@ -469,6 +539,78 @@ func _ClusterService_GetOperation_Handler(srv interface{}, ctx context.Context, 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ClusterServiceServer).GetOperation(ctx, req.(*GetOperationRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_ListOperations_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListOperationsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).ListOperations(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_ListOperations_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).ListOperations(ctx, req.(*ListOperationsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_ControlOperation_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ControlOperationRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).ControlOperation(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_ControlOperation_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).ControlOperation(ctx, req.(*ControlOperationRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_GetHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetHistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).GetHistory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_GetHistory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).GetHistory(ctx, req.(*GetHistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_GetAudit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetAuditRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).GetAudit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_GetAudit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).GetAudit(ctx, req.(*GetAuditRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -644,6 +786,22 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetOperation",
 			Handler:    _ClusterService_GetOperation_Handler,
+		},
+		{
+			MethodName: "ListOperations",
+			Handler:    _ClusterService_ListOperations_Handler,
+		},
+		{
+			MethodName: "ControlOperation",
+			Handler:    _ClusterService_ControlOperation_Handler,
+		},
+		{
+			MethodName: "GetHistory",
+			Handler:    _ClusterService_GetHistory_Handler,
+		},
+		{
+			MethodName: "GetAudit",
+			Handler:    _ClusterService_GetAudit_Handler,
 		},
 		{
 			MethodName: "GetConfig",

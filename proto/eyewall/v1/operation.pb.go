@@ -33,12 +33,13 @@ const (
 	// A gate failed, and the nodes that changed are going back.
 	OperationState_OPERATION_STATE_REVERTING OperationState = 3
 	// A gate failed in a phase that cannot be reverted. It goes on when the gate passes.
+	// Or an operator paused it, and it goes on when resumed.
 	OperationState_OPERATION_STATE_PAUSED    OperationState = 4
 	OperationState_OPERATION_STATE_SUCCEEDED OperationState = 5
 	OperationState_OPERATION_STATE_REVERTED  OperationState = 6
-	// The change stands, but Kubernetes refuses an addon of it.
+	// The change stands in part: Kubernetes refuses an addon of it, or a newer change took over while it was paused.
 	OperationState_OPERATION_STATE_FAILED OperationState = 7
-	// It never ran, because the change that it built on was reverted.
+	// It never ran: it was aborted, or the change that it built on was reverted.
 	OperationState_OPERATION_STATE_CANCELLED OperationState = 8
 )
 
@@ -93,6 +94,61 @@ func (x OperationState) Number() protoreflect.EnumNumber {
 // Deprecated: Use OperationState.Descriptor instead.
 func (OperationState) EnumDescriptor() ([]byte, []int) {
 	return file_eyewall_v1_operation_proto_rawDescGZIP(), []int{0}
+}
+
+// Control is what an operator can do to an operation.
+type Control int32
+
+const (
+	Control_CONTROL_UNSPECIFIED Control = 0
+	// No further node changes. Those that are changing finish, and are reverted if they fail.
+	Control_CONTROL_PAUSE  Control = 1
+	Control_CONTROL_RESUME Control = 2
+	// Revert it, or cancel it if it has not begun.
+	Control_CONTROL_ABORT Control = 3
+)
+
+// Enum value maps for Control.
+var (
+	Control_name = map[int32]string{
+		0: "CONTROL_UNSPECIFIED",
+		1: "CONTROL_PAUSE",
+		2: "CONTROL_RESUME",
+		3: "CONTROL_ABORT",
+	}
+	Control_value = map[string]int32{
+		"CONTROL_UNSPECIFIED": 0,
+		"CONTROL_PAUSE":       1,
+		"CONTROL_RESUME":      2,
+		"CONTROL_ABORT":       3,
+	}
+)
+
+func (x Control) Enum() *Control {
+	p := new(Control)
+	*p = x
+	return p
+}
+
+func (x Control) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Control) Descriptor() protoreflect.EnumDescriptor {
+	return file_eyewall_v1_operation_proto_enumTypes[1].Descriptor()
+}
+
+func (Control) Type() protoreflect.EnumType {
+	return &file_eyewall_v1_operation_proto_enumTypes[1]
+}
+
+func (x Control) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Control.Descriptor instead.
+func (Control) EnumDescriptor() ([]byte, []int) {
+	return file_eyewall_v1_operation_proto_rawDescGZIP(), []int{1}
 }
 
 // Operation is a change that takes time.
@@ -271,6 +327,181 @@ func (x *Failure) GetLog() []string {
 	return nil
 }
 
+// Revision is one entry of the config's history.
+type Revision struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Number     uint32                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	Actor      string                 `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
+	// How it was made: init, apply, set, toggle or rollback.
+	Source       string   `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
+	ChangedPaths []string `protobuf:"bytes,5,rep,name=changed_paths,json=changedPaths,proto3" json:"changed_paths,omitempty"`
+	// How its rollout stands or ended.
+	State OperationState `protobuf:"varint,6,opt,name=state,proto3,enum=eyewall.v1.OperationState" json:"state,omitempty"`
+	// Absent unless a gate failed.
+	Failure *Failure `protobuf:"bytes,7,opt,name=failure,proto3" json:"failure,omitempty"`
+	// It is the revision that changes build on.
+	Current       bool `protobuf:"varint,8,opt,name=current,proto3" json:"current,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Revision) Reset() {
+	*x = Revision{}
+	mi := &file_eyewall_v1_operation_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Revision) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Revision) ProtoMessage() {}
+
+func (x *Revision) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_operation_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Revision.ProtoReflect.Descriptor instead.
+func (*Revision) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_operation_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Revision) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Revision) GetCreateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreateTime
+	}
+	return nil
+}
+
+func (x *Revision) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *Revision) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Revision) GetChangedPaths() []string {
+	if x != nil {
+		return x.ChangedPaths
+	}
+	return nil
+}
+
+func (x *Revision) GetState() OperationState {
+	if x != nil {
+		return x.State
+	}
+	return OperationState_OPERATION_STATE_UNSPECIFIED
+}
+
+func (x *Revision) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *Revision) GetCurrent() bool {
+	if x != nil {
+		return x.Current
+	}
+	return false
+}
+
+// AuditEntry records something that was asked of the cluster. It holds no secret.
+type AuditEntry struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Time   *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	Actor  string                 `protobuf:"bytes,2,opt,name=actor,proto3" json:"actor,omitempty"`
+	Action string                 `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
+	// "done", "accepted", how an operation ended, or why the request was refused.
+	Outcome       string `protobuf:"bytes,4,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AuditEntry) Reset() {
+	*x = AuditEntry{}
+	mi := &file_eyewall_v1_operation_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuditEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuditEntry) ProtoMessage() {}
+
+func (x *AuditEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_operation_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuditEntry.ProtoReflect.Descriptor instead.
+func (*AuditEntry) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_operation_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *AuditEntry) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *AuditEntry) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *AuditEntry) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *AuditEntry) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
 var File_eyewall_v1_operation_proto protoreflect.FileDescriptor
 
 const file_eyewall_v1_operation_proto_rawDesc = "" +
@@ -293,7 +524,23 @@ const file_eyewall_v1_operation_proto_rawDesc = "" +
 	" \x01(\rR\brevision\"5\n" +
 	"\aFailure\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x10\n" +
-	"\x03log\x18\x02 \x03(\tR\x03log*\x9d\x02\n" +
+	"\x03log\x18\x02 \x03(\tR\x03log\"\xad\x02\n" +
+	"\bRevision\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\rR\x06number\x12;\n" +
+	"\vcreate_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"createTime\x12\x14\n" +
+	"\x05actor\x18\x03 \x01(\tR\x05actor\x12\x16\n" +
+	"\x06source\x18\x04 \x01(\tR\x06source\x12#\n" +
+	"\rchanged_paths\x18\x05 \x03(\tR\fchangedPaths\x120\n" +
+	"\x05state\x18\x06 \x01(\x0e2\x1a.eyewall.v1.OperationStateR\x05state\x12-\n" +
+	"\afailure\x18\a \x01(\v2\x13.eyewall.v1.FailureR\afailure\x12\x18\n" +
+	"\acurrent\x18\b \x01(\bR\acurrent\"\x84\x01\n" +
+	"\n" +
+	"AuditEntry\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
+	"\x05actor\x18\x02 \x01(\tR\x05actor\x12\x16\n" +
+	"\x06action\x18\x03 \x01(\tR\x06action\x12\x18\n" +
+	"\aoutcome\x18\x04 \x01(\tR\aoutcome*\x9d\x02\n" +
 	"\x0eOperationState\x12\x1f\n" +
 	"\x1bOPERATION_STATE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16OPERATION_STATE_QUEUED\x10\x01\x12\x1b\n" +
@@ -303,7 +550,12 @@ const file_eyewall_v1_operation_proto_rawDesc = "" +
 	"\x19OPERATION_STATE_SUCCEEDED\x10\x05\x12\x1c\n" +
 	"\x18OPERATION_STATE_REVERTED\x10\x06\x12\x1a\n" +
 	"\x16OPERATION_STATE_FAILED\x10\a\x12\x1d\n" +
-	"\x19OPERATION_STATE_CANCELLED\x10\bB;Z9github.com/eyewall-k8s/eyewall/proto/eyewall/v1;eyewallv1b\x06proto3"
+	"\x19OPERATION_STATE_CANCELLED\x10\b*\\\n" +
+	"\aControl\x12\x17\n" +
+	"\x13CONTROL_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rCONTROL_PAUSE\x10\x01\x12\x12\n" +
+	"\x0eCONTROL_RESUME\x10\x02\x12\x11\n" +
+	"\rCONTROL_ABORT\x10\x03B;Z9github.com/eyewall-k8s/eyewall/proto/eyewall/v1;eyewallv1b\x06proto3"
 
 var (
 	file_eyewall_v1_operation_proto_rawDescOnce sync.Once
@@ -317,24 +569,31 @@ func file_eyewall_v1_operation_proto_rawDescGZIP() []byte {
 	return file_eyewall_v1_operation_proto_rawDescData
 }
 
-var file_eyewall_v1_operation_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_eyewall_v1_operation_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_eyewall_v1_operation_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_eyewall_v1_operation_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_eyewall_v1_operation_proto_goTypes = []any{
 	(OperationState)(0),           // 0: eyewall.v1.OperationState
-	(*Operation)(nil),             // 1: eyewall.v1.Operation
-	(*Failure)(nil),               // 2: eyewall.v1.Failure
-	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
+	(Control)(0),                  // 1: eyewall.v1.Control
+	(*Operation)(nil),             // 2: eyewall.v1.Operation
+	(*Failure)(nil),               // 3: eyewall.v1.Failure
+	(*Revision)(nil),              // 4: eyewall.v1.Revision
+	(*AuditEntry)(nil),            // 5: eyewall.v1.AuditEntry
+	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
 }
 var file_eyewall_v1_operation_proto_depIdxs = []int32{
 	0, // 0: eyewall.v1.Operation.state:type_name -> eyewall.v1.OperationState
-	3, // 1: eyewall.v1.Operation.create_time:type_name -> google.protobuf.Timestamp
-	3, // 2: eyewall.v1.Operation.end_time:type_name -> google.protobuf.Timestamp
-	2, // 3: eyewall.v1.Operation.failure:type_name -> eyewall.v1.Failure
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	6, // 1: eyewall.v1.Operation.create_time:type_name -> google.protobuf.Timestamp
+	6, // 2: eyewall.v1.Operation.end_time:type_name -> google.protobuf.Timestamp
+	3, // 3: eyewall.v1.Operation.failure:type_name -> eyewall.v1.Failure
+	6, // 4: eyewall.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
+	0, // 5: eyewall.v1.Revision.state:type_name -> eyewall.v1.OperationState
+	3, // 6: eyewall.v1.Revision.failure:type_name -> eyewall.v1.Failure
+	6, // 7: eyewall.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_operation_proto_init() }
@@ -347,8 +606,8 @@ func file_eyewall_v1_operation_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_operation_proto_rawDesc), len(file_eyewall_v1_operation_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   2,
+			NumEnums:      2,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

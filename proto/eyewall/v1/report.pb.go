@@ -96,7 +96,9 @@ type Report struct {
 	// The node writes files and runs no kubelet, so applied counts as healthy.
 	FilesOnly bool `protobuf:"varint,7,opt,name=files_only,json=filesOnly,proto3" json:"files_only,omitempty"`
 	// The host's etcd member has written its log.
-	EtcdHasData   bool `protobuf:"varint,8,opt,name=etcd_has_data,json=etcdHasData,proto3" json:"etcd_has_data,omitempty"`
+	EtcdHasData bool `protobuf:"varint,8,opt,name=etcd_has_data,json=etcdHasData,proto3" json:"etcd_has_data,omitempty"`
+	// A bundle on trial that waiting will not mend: an image is missing, or a changed process keeps exiting.
+	FailedHash    string `protobuf:"bytes,9,opt,name=failed_hash,json=failedHash,proto3" json:"failed_hash,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -185,6 +187,13 @@ func (x *Report) GetEtcdHasData() bool {
 		return x.EtcdHasData
 	}
 	return false
+}
+
+func (x *Report) GetFailedHash() string {
+	if x != nil {
+		return x.FailedHash
+	}
+	return ""
 }
 
 // ComponentStatus is the health of one process on a host.
@@ -610,7 +619,7 @@ var File_eyewall_v1_report_proto protoreflect.FileDescriptor
 const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\n" +
 	"\x17eyewall/v1/report.proto\x12\n" +
-	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd8\x02\n" +
+	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf9\x02\n" +
 	"\x06Report\x12!\n" +
 	"\fapplied_hash\x18\x01 \x01(\tR\vappliedHash\x12\x1f\n" +
 	"\vapply_error\x18\x02 \x01(\tR\n" +
@@ -623,7 +632,9 @@ const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\x0fnodelet_version\x18\x06 \x01(\tR\x0enodeletVersion\x12\x1d\n" +
 	"\n" +
 	"files_only\x18\a \x01(\bR\tfilesOnly\x12\"\n" +
-	"\retcd_has_data\x18\b \x01(\bR\vetcdHasData\"\x87\x01\n" +
+	"\retcd_has_data\x18\b \x01(\bR\vetcdHasData\x12\x1f\n" +
+	"\vfailed_hash\x18\t \x01(\tR\n" +
+	"failedHash\"\x87\x01\n" +
 	"\x0fComponentStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\ahealthy\x18\x02 \x01(\bR\ahealthy\x12\x18\n" +

@@ -33,6 +33,8 @@ type Command struct {
 	Actor string `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
 	// The key of its Receipt. Absent when a repeat does no harm.
 	ReceiptKey string `protobuf:"bytes,4,opt,name=receipt_key,json=receiptKey,proto3" json:"receipt_key,omitempty"`
+	// What the audit log says was done. Absent for the leader's own steps.
+	Audit string `protobuf:"bytes,5,opt,name=audit,proto3" json:"audit,omitempty"`
 	// Types that are valid to be assigned to Action:
 	//
 	//	*Command_PutChunk
@@ -45,6 +47,8 @@ type Command struct {
 	//	*Command_UpdateController
 	//	*Command_SetApplier
 	//	*Command_NoteBackup
+	//	*Command_ControlOperation
+	//	*Command_Note
 	Action        isCommand_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -104,6 +108,13 @@ func (x *Command) GetActor() string {
 func (x *Command) GetReceiptKey() string {
 	if x != nil {
 		return x.ReceiptKey
+	}
+	return ""
+}
+
+func (x *Command) GetAudit() string {
+	if x != nil {
+		return x.Audit
 	}
 	return ""
 }
@@ -205,6 +216,24 @@ func (x *Command) GetNoteBackup() *NoteBackup {
 	return nil
 }
 
+func (x *Command) GetControlOperation() *ControlOperation {
+	if x != nil {
+		if x, ok := x.Action.(*Command_ControlOperation); ok {
+			return x.ControlOperation
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetNote() *Note {
+	if x != nil {
+		if x, ok := x.Action.(*Command_Note); ok {
+			return x.Note
+		}
+	}
+	return nil
+}
+
 type isCommand_Action interface {
 	isCommand_Action()
 }
@@ -249,6 +278,14 @@ type Command_NoteBackup struct {
 	NoteBackup *NoteBackup `protobuf:"bytes,19,opt,name=note_backup,json=noteBackup,proto3,oneof"`
 }
 
+type Command_ControlOperation struct {
+	ControlOperation *ControlOperation `protobuf:"bytes,20,opt,name=control_operation,json=controlOperation,proto3,oneof"`
+}
+
+type Command_Note struct {
+	Note *Note `protobuf:"bytes,21,opt,name=note,proto3,oneof"`
+}
+
 func (*Command_PutChunk) isCommand_Action() {}
 
 func (*Command_AddRevision) isCommand_Action() {}
@@ -268,6 +305,10 @@ func (*Command_UpdateController) isCommand_Action() {}
 func (*Command_SetApplier) isCommand_Action() {}
 
 func (*Command_NoteBackup) isCommand_Action() {}
+
+func (*Command_ControlOperation) isCommand_Action() {}
+
+func (*Command_Note) isCommand_Action() {}
 
 // PutChunk adds a chunk to a blob. Chunk 0 starts an incomplete blob afresh.
 type PutChunk struct {
@@ -423,6 +464,7 @@ type StepOperation struct {
 	//	*StepOperation_EndPhase_
 	//	*StepOperation_Revert
 	//	*StepOperation_Pause
+	//	*StepOperation_GiveWay_
 	Step          isStepOperation_Step `protobuf_oneof:"step"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -524,6 +566,15 @@ func (x *StepOperation) GetPause() *v1.Failure {
 	return nil
 }
 
+func (x *StepOperation) GetGiveWay() *StepOperation_GiveWay {
+	if x != nil {
+		if x, ok := x.Step.(*StepOperation_GiveWay_); ok {
+			return x.GiveWay
+		}
+	}
+	return nil
+}
+
 type isStepOperation_Step interface {
 	isStepOperation_Step()
 }
@@ -550,6 +601,11 @@ type StepOperation_Pause struct {
 	Pause *v1.Failure `protobuf:"bytes,7,opt,name=pause,proto3,oneof"`
 }
 
+type StepOperation_GiveWay_ struct {
+	// End a paused operation where it stands, so that a newer change can run.
+	GiveWay *StepOperation_GiveWay `protobuf:"bytes,8,opt,name=give_way,json=giveWay,proto3,oneof"`
+}
+
 func (*StepOperation_Start_) isStepOperation_Step() {}
 
 func (*StepOperation_Move_) isStepOperation_Step() {}
@@ -559,6 +615,8 @@ func (*StepOperation_EndPhase_) isStepOperation_Step() {}
 func (*StepOperation_Revert) isStepOperation_Step() {}
 
 func (*StepOperation_Pause) isStepOperation_Step() {}
+
+func (*StepOperation_GiveWay_) isStepOperation_Step() {}
 
 // RevokeJoinToken ends a token's use.
 type RevokeJoinToken struct {
@@ -909,6 +967,105 @@ func (*NoteBackup) Descriptor() ([]byte, []int) {
 	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{9}
 }
 
+// ControlOperation is an operator's pause, resume or abort.
+type ControlOperation struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Control       v1.Control             `protobuf:"varint,2,opt,name=control,proto3,enum=eyewall.v1.Control" json:"control,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ControlOperation) Reset() {
+	*x = ControlOperation{}
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ControlOperation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ControlOperation) ProtoMessage() {}
+
+func (x *ControlOperation) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ControlOperation.ProtoReflect.Descriptor instead.
+func (*ControlOperation) Descriptor() ([]byte, []int) {
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ControlOperation) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *ControlOperation) GetControl() v1.Control {
+	if x != nil {
+		return x.Control
+	}
+	return v1.Control(0)
+}
+
+// Note only adds to the audit log, for a request that changes nothing else.
+type Note struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent means "done".
+	Outcome       string `protobuf:"bytes,1,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Note) Reset() {
+	*x = Note{}
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Note) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Note) ProtoMessage() {}
+
+func (x *Note) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Note.ProtoReflect.Descriptor instead.
+func (*Note) Descriptor() ([]byte, []int) {
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Note) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
 // Start runs a queued operation, or goes on with a paused one.
 type StepOperation_Start struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -918,7 +1075,7 @@ type StepOperation_Start struct {
 
 func (x *StepOperation_Start) Reset() {
 	*x = StepOperation_Start{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[10]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -930,7 +1087,7 @@ func (x *StepOperation_Start) String() string {
 func (*StepOperation_Start) ProtoMessage() {}
 
 func (x *StepOperation_Start) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[10]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -946,6 +1103,43 @@ func (*StepOperation_Start) Descriptor() ([]byte, []int) {
 	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{3, 0}
 }
 
+// GiveWay leaves every node with the target that it has.
+type StepOperation_GiveWay struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StepOperation_GiveWay) Reset() {
+	*x = StepOperation_GiveWay{}
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StepOperation_GiveWay) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StepOperation_GiveWay) ProtoMessage() {}
+
+func (x *StepOperation_GiveWay) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StepOperation_GiveWay.ProtoReflect.Descriptor instead.
+func (*StepOperation_GiveWay) Descriptor() ([]byte, []int) {
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{3, 1}
+}
+
 // Move gives nodes the phase's target or, while reverting, takes it from them.
 type StepOperation_Move struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -959,7 +1153,7 @@ type StepOperation_Move struct {
 
 func (x *StepOperation_Move) Reset() {
 	*x = StepOperation_Move{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[11]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -971,7 +1165,7 @@ func (x *StepOperation_Move) String() string {
 func (*StepOperation_Move) ProtoMessage() {}
 
 func (x *StepOperation_Move) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[11]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -984,7 +1178,7 @@ func (x *StepOperation_Move) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepOperation_Move.ProtoReflect.Descriptor instead.
 func (*StepOperation_Move) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{3, 1}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{3, 2}
 }
 
 func (x *StepOperation_Move) GetNodes() []string {
@@ -1019,7 +1213,7 @@ type StepOperation_EndPhase struct {
 
 func (x *StepOperation_EndPhase) Reset() {
 	*x = StepOperation_EndPhase{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1031,7 +1225,7 @@ func (x *StepOperation_EndPhase) String() string {
 func (*StepOperation_EndPhase) ProtoMessage() {}
 
 func (x *StepOperation_EndPhase) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1044,7 +1238,7 @@ func (x *StepOperation_EndPhase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepOperation_EndPhase.ProtoReflect.Descriptor instead.
 func (*StepOperation_EndPhase) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{3, 2}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{3, 3}
 }
 
 func (x *StepOperation_EndPhase) GetRefused() *v1.Failure {
@@ -1058,13 +1252,14 @@ var File_eyewall_storage_v1_command_proto protoreflect.FileDescriptor
 
 const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\n" +
-	" eyewall/storage/v1/command.proto\x12\x12eyewall.storage.v1\x1a\x1eeyewall/storage/v1/state.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe2\x06\n" +
+	" eyewall/storage/v1/command.proto\x12\x12eyewall.storage.v1\x1a\x1eeyewall/storage/v1/state.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfd\a\n" +
 	"\aCommand\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
 	"\x05actor\x18\x03 \x01(\tR\x05actor\x12\x1f\n" +
 	"\vreceipt_key\x18\x04 \x01(\tR\n" +
-	"receiptKey\x12;\n" +
+	"receiptKey\x12\x14\n" +
+	"\x05audit\x18\x05 \x01(\tR\x05audit\x12;\n" +
 	"\tput_chunk\x18\n" +
 	" \x01(\v2\x1c.eyewall.storage.v1.PutChunkH\x00R\bputChunk\x12D\n" +
 	"\fadd_revision\x18\v \x01(\v2\x1f.eyewall.storage.v1.AddRevisionH\x00R\vaddRevision\x12J\n" +
@@ -1079,7 +1274,9 @@ const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\vset_applier\x18\x12 \x01(\v2\x1e.eyewall.storage.v1.SetApplierH\x00R\n" +
 	"setApplier\x12A\n" +
 	"\vnote_backup\x18\x13 \x01(\v2\x1e.eyewall.storage.v1.NoteBackupH\x00R\n" +
-	"noteBackupB\b\n" +
+	"noteBackup\x12S\n" +
+	"\x11control_operation\x18\x14 \x01(\v2$.eyewall.storage.v1.ControlOperationH\x00R\x10controlOperation\x12.\n" +
+	"\x04note\x18\x15 \x01(\v2\x18.eyewall.storage.v1.NoteH\x00R\x04noteB\b\n" +
 	"\x06action\"\x87\x01\n" +
 	"\bPutChunk\x12\x12\n" +
 	"\x04blob\x18\x01 \x01(\tR\x04blob\x12\x14\n" +
@@ -1091,7 +1288,7 @@ const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\x04base\x18\x01 \x01(\rR\x04base\x128\n" +
 	"\brevision\x18\x02 \x01(\v2\x1c.eyewall.storage.v1.RevisionR\brevision\x12;\n" +
 	"\toperation\x18\x03 \x01(\v2\x1d.eyewall.storage.v1.OperationR\toperation\x12\x14\n" +
-	"\x05pools\x18\x04 \x03(\tR\x05pools\"\xeb\x03\n" +
+	"\x05pools\x18\x04 \x03(\tR\x05pools\"\xbe\x04\n" +
 	"\rStepOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x14\n" +
 	"\x05steps\x18\x02 \x01(\x04R\x05steps\x12?\n" +
@@ -1099,8 +1296,10 @@ const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\x04move\x18\x04 \x01(\v2&.eyewall.storage.v1.StepOperation.MoveH\x00R\x04move\x12I\n" +
 	"\tend_phase\x18\x05 \x01(\v2*.eyewall.storage.v1.StepOperation.EndPhaseH\x00R\bendPhase\x12-\n" +
 	"\x06revert\x18\x06 \x01(\v2\x13.eyewall.v1.FailureH\x00R\x06revert\x12+\n" +
-	"\x05pause\x18\a \x01(\v2\x13.eyewall.v1.FailureH\x00R\x05pause\x1a\a\n" +
-	"\x05Start\x1aB\n" +
+	"\x05pause\x18\a \x01(\v2\x13.eyewall.v1.FailureH\x00R\x05pause\x12F\n" +
+	"\bgive_way\x18\b \x01(\v2).eyewall.storage.v1.StepOperation.GiveWayH\x00R\agiveWay\x1a\a\n" +
+	"\x05Start\x1a\t\n" +
+	"\aGiveWay\x1aB\n" +
 	"\x04Move\x12\x14\n" +
 	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12\x10\n" +
 	"\x03all\x18\x02 \x01(\bR\x03all\x12\x12\n" +
@@ -1134,7 +1333,12 @@ const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"SetApplier\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\f\n" +
 	"\n" +
-	"NoteBackupBCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
+	"NoteBackup\"Q\n" +
+	"\x10ControlOperation\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\rR\x02id\x12-\n" +
+	"\acontrol\x18\x02 \x01(\x0e2\x13.eyewall.v1.ControlR\acontrol\" \n" +
+	"\x04Note\x12\x18\n" +
+	"\aoutcome\x18\x01 \x01(\tR\aoutcomeBCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
 
 var (
 	file_eyewall_storage_v1_command_proto_rawDescOnce sync.Once
@@ -1148,7 +1352,7 @@ func file_eyewall_storage_v1_command_proto_rawDescGZIP() []byte {
 	return file_eyewall_storage_v1_command_proto_rawDescData
 }
 
-var file_eyewall_storage_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_eyewall_storage_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_eyewall_storage_v1_command_proto_goTypes = []any{
 	(*Command)(nil),                // 0: eyewall.storage.v1.Command
 	(*PutChunk)(nil),               // 1: eyewall.storage.v1.PutChunk
@@ -1160,47 +1364,55 @@ var file_eyewall_storage_v1_command_proto_goTypes = []any{
 	(*UpdateController)(nil),       // 7: eyewall.storage.v1.UpdateController
 	(*SetApplier)(nil),             // 8: eyewall.storage.v1.SetApplier
 	(*NoteBackup)(nil),             // 9: eyewall.storage.v1.NoteBackup
-	(*StepOperation_Start)(nil),    // 10: eyewall.storage.v1.StepOperation.Start
-	(*StepOperation_Move)(nil),     // 11: eyewall.storage.v1.StepOperation.Move
-	(*StepOperation_EndPhase)(nil), // 12: eyewall.storage.v1.StepOperation.EndPhase
-	(*timestamppb.Timestamp)(nil),  // 13: google.protobuf.Timestamp
-	(*JoinToken)(nil),              // 14: eyewall.storage.v1.JoinToken
-	(*Sealed)(nil),                 // 15: eyewall.storage.v1.Sealed
-	(*Revision)(nil),               // 16: eyewall.storage.v1.Revision
-	(*Operation)(nil),              // 17: eyewall.storage.v1.Operation
-	(*v1.Failure)(nil),             // 18: eyewall.v1.Failure
-	(*Node)(nil),                   // 19: eyewall.storage.v1.Node
-	(*Controller)(nil),             // 20: eyewall.storage.v1.Controller
+	(*ControlOperation)(nil),       // 10: eyewall.storage.v1.ControlOperation
+	(*Note)(nil),                   // 11: eyewall.storage.v1.Note
+	(*StepOperation_Start)(nil),    // 12: eyewall.storage.v1.StepOperation.Start
+	(*StepOperation_GiveWay)(nil),  // 13: eyewall.storage.v1.StepOperation.GiveWay
+	(*StepOperation_Move)(nil),     // 14: eyewall.storage.v1.StepOperation.Move
+	(*StepOperation_EndPhase)(nil), // 15: eyewall.storage.v1.StepOperation.EndPhase
+	(*timestamppb.Timestamp)(nil),  // 16: google.protobuf.Timestamp
+	(*JoinToken)(nil),              // 17: eyewall.storage.v1.JoinToken
+	(*Sealed)(nil),                 // 18: eyewall.storage.v1.Sealed
+	(*Revision)(nil),               // 19: eyewall.storage.v1.Revision
+	(*Operation)(nil),              // 20: eyewall.storage.v1.Operation
+	(*v1.Failure)(nil),             // 21: eyewall.v1.Failure
+	(*Node)(nil),                   // 22: eyewall.storage.v1.Node
+	(*Controller)(nil),             // 23: eyewall.storage.v1.Controller
+	(v1.Control)(0),                // 24: eyewall.v1.Control
 }
 var file_eyewall_storage_v1_command_proto_depIdxs = []int32{
-	13, // 0: eyewall.storage.v1.Command.time:type_name -> google.protobuf.Timestamp
+	16, // 0: eyewall.storage.v1.Command.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: eyewall.storage.v1.Command.put_chunk:type_name -> eyewall.storage.v1.PutChunk
 	2,  // 2: eyewall.storage.v1.Command.add_revision:type_name -> eyewall.storage.v1.AddRevision
 	3,  // 3: eyewall.storage.v1.Command.step_operation:type_name -> eyewall.storage.v1.StepOperation
-	14, // 4: eyewall.storage.v1.Command.create_join_token:type_name -> eyewall.storage.v1.JoinToken
+	17, // 4: eyewall.storage.v1.Command.create_join_token:type_name -> eyewall.storage.v1.JoinToken
 	4,  // 5: eyewall.storage.v1.Command.revoke_join_token:type_name -> eyewall.storage.v1.RevokeJoinToken
 	5,  // 6: eyewall.storage.v1.Command.enroll_node:type_name -> eyewall.storage.v1.EnrollNode
 	6,  // 7: eyewall.storage.v1.Command.remove_node:type_name -> eyewall.storage.v1.RemoveNode
 	7,  // 8: eyewall.storage.v1.Command.update_controller:type_name -> eyewall.storage.v1.UpdateController
 	8,  // 9: eyewall.storage.v1.Command.set_applier:type_name -> eyewall.storage.v1.SetApplier
 	9,  // 10: eyewall.storage.v1.Command.note_backup:type_name -> eyewall.storage.v1.NoteBackup
-	15, // 11: eyewall.storage.v1.PutChunk.chunk:type_name -> eyewall.storage.v1.Sealed
-	16, // 12: eyewall.storage.v1.AddRevision.revision:type_name -> eyewall.storage.v1.Revision
-	17, // 13: eyewall.storage.v1.AddRevision.operation:type_name -> eyewall.storage.v1.Operation
-	10, // 14: eyewall.storage.v1.StepOperation.start:type_name -> eyewall.storage.v1.StepOperation.Start
-	11, // 15: eyewall.storage.v1.StepOperation.move:type_name -> eyewall.storage.v1.StepOperation.Move
-	12, // 16: eyewall.storage.v1.StepOperation.end_phase:type_name -> eyewall.storage.v1.StepOperation.EndPhase
-	18, // 17: eyewall.storage.v1.StepOperation.revert:type_name -> eyewall.v1.Failure
-	18, // 18: eyewall.storage.v1.StepOperation.pause:type_name -> eyewall.v1.Failure
-	19, // 19: eyewall.storage.v1.EnrollNode.node:type_name -> eyewall.storage.v1.Node
-	20, // 20: eyewall.storage.v1.UpdateController.controller:type_name -> eyewall.storage.v1.Controller
-	20, // 21: eyewall.storage.v1.UpdateController.expected:type_name -> eyewall.storage.v1.Controller
-	18, // 22: eyewall.storage.v1.StepOperation.EndPhase.refused:type_name -> eyewall.v1.Failure
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	10, // 11: eyewall.storage.v1.Command.control_operation:type_name -> eyewall.storage.v1.ControlOperation
+	11, // 12: eyewall.storage.v1.Command.note:type_name -> eyewall.storage.v1.Note
+	18, // 13: eyewall.storage.v1.PutChunk.chunk:type_name -> eyewall.storage.v1.Sealed
+	19, // 14: eyewall.storage.v1.AddRevision.revision:type_name -> eyewall.storage.v1.Revision
+	20, // 15: eyewall.storage.v1.AddRevision.operation:type_name -> eyewall.storage.v1.Operation
+	12, // 16: eyewall.storage.v1.StepOperation.start:type_name -> eyewall.storage.v1.StepOperation.Start
+	14, // 17: eyewall.storage.v1.StepOperation.move:type_name -> eyewall.storage.v1.StepOperation.Move
+	15, // 18: eyewall.storage.v1.StepOperation.end_phase:type_name -> eyewall.storage.v1.StepOperation.EndPhase
+	21, // 19: eyewall.storage.v1.StepOperation.revert:type_name -> eyewall.v1.Failure
+	21, // 20: eyewall.storage.v1.StepOperation.pause:type_name -> eyewall.v1.Failure
+	13, // 21: eyewall.storage.v1.StepOperation.give_way:type_name -> eyewall.storage.v1.StepOperation.GiveWay
+	22, // 22: eyewall.storage.v1.EnrollNode.node:type_name -> eyewall.storage.v1.Node
+	23, // 23: eyewall.storage.v1.UpdateController.controller:type_name -> eyewall.storage.v1.Controller
+	23, // 24: eyewall.storage.v1.UpdateController.expected:type_name -> eyewall.storage.v1.Controller
+	24, // 25: eyewall.storage.v1.ControlOperation.control:type_name -> eyewall.v1.Control
+	21, // 26: eyewall.storage.v1.StepOperation.EndPhase.refused:type_name -> eyewall.v1.Failure
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_storage_v1_command_proto_init() }
@@ -1220,6 +1432,8 @@ func file_eyewall_storage_v1_command_proto_init() {
 		(*Command_UpdateController)(nil),
 		(*Command_SetApplier)(nil),
 		(*Command_NoteBackup)(nil),
+		(*Command_ControlOperation)(nil),
+		(*Command_Note)(nil),
 	}
 	file_eyewall_storage_v1_command_proto_msgTypes[3].OneofWrappers = []any{
 		(*StepOperation_Start_)(nil),
@@ -1227,6 +1441,7 @@ func file_eyewall_storage_v1_command_proto_init() {
 		(*StepOperation_EndPhase_)(nil),
 		(*StepOperation_Revert)(nil),
 		(*StepOperation_Pause)(nil),
+		(*StepOperation_GiveWay_)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1234,7 +1449,7 @@ func file_eyewall_storage_v1_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_storage_v1_command_proto_rawDesc), len(file_eyewall_storage_v1_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -83,10 +83,12 @@ type NodeCache struct {
 	Format uint32 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	// The enrolment that it belongs to. The cache of another is ignored.
 	NodeId string `protobuf:"bytes,2,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
-	// The newest bundle that was received.
+	// The newest bundle that the host is ready for.
 	Bundle *v1.Bundle `protobuf:"bytes,3,opt,name=bundle,proto3" json:"bundle,omitempty"`
 	// By path.
-	Certificates  map[string]*IssuedCertificate `protobuf:"bytes,4,rep,name=certificates,proto3" json:"certificates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Certificates map[string]*IssuedCertificate `protobuf:"bytes,4,rep,name=certificates,proto3" json:"certificates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// What the host had before a bundle that is on trial. Absent at other times.
+	Fallback      *NodeCache `protobuf:"bytes,5,opt,name=fallback,proto3" json:"fallback,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -145,6 +147,13 @@ func (x *NodeCache) GetBundle() *v1.Bundle {
 func (x *NodeCache) GetCertificates() map[string]*IssuedCertificate {
 	if x != nil {
 		return x.Certificates
+	}
+	return nil
+}
+
+func (x *NodeCache) GetFallback() *NodeCache {
+	if x != nil {
+		return x.Fallback
 	}
 	return nil
 }
@@ -213,12 +222,13 @@ const file_eyewall_storage_v1_local_proto_rawDesc = "" +
 	"\x04keys\x18\x02 \x03(\v2).eyewall.storage.v1.SealingKeys.KeysEntryB\x03\x80\x01\x01R\x04keys\x1a7\n" +
 	"\tKeysEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xa5\x02\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xe0\x02\n" +
 	"\tNodeCache\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x17\n" +
 	"\anode_id\x18\x02 \x01(\tR\x06nodeId\x12*\n" +
 	"\x06bundle\x18\x03 \x01(\v2\x12.eyewall.v1.BundleR\x06bundle\x12S\n" +
-	"\fcertificates\x18\x04 \x03(\v2/.eyewall.storage.v1.NodeCache.CertificatesEntryR\fcertificates\x1af\n" +
+	"\fcertificates\x18\x04 \x03(\v2/.eyewall.storage.v1.NodeCache.CertificatesEntryR\fcertificates\x129\n" +
+	"\bfallback\x18\x05 \x01(\v2\x1d.eyewall.storage.v1.NodeCacheR\bfallback\x1af\n" +
 	"\x11CertificatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12;\n" +
 	"\x05value\x18\x02 \x01(\v2%.eyewall.storage.v1.IssuedCertificateR\x05value:\x028\x01\"e\n" +
@@ -252,13 +262,14 @@ var file_eyewall_storage_v1_local_proto_depIdxs = []int32{
 	3, // 0: eyewall.storage.v1.SealingKeys.keys:type_name -> eyewall.storage.v1.SealingKeys.KeysEntry
 	5, // 1: eyewall.storage.v1.NodeCache.bundle:type_name -> eyewall.v1.Bundle
 	4, // 2: eyewall.storage.v1.NodeCache.certificates:type_name -> eyewall.storage.v1.NodeCache.CertificatesEntry
-	6, // 3: eyewall.storage.v1.IssuedCertificate.description:type_name -> eyewall.v1.Certificate
-	2, // 4: eyewall.storage.v1.NodeCache.CertificatesEntry.value:type_name -> eyewall.storage.v1.IssuedCertificate
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	1, // 3: eyewall.storage.v1.NodeCache.fallback:type_name -> eyewall.storage.v1.NodeCache
+	6, // 4: eyewall.storage.v1.IssuedCertificate.description:type_name -> eyewall.v1.Certificate
+	2, // 5: eyewall.storage.v1.NodeCache.CertificatesEntry.value:type_name -> eyewall.storage.v1.IssuedCertificate
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_storage_v1_local_proto_init() }

@@ -84,8 +84,11 @@ const (
 	Gate_GATE_APPLIED Gate = 1
 	// The nodes also run the new processes, and those are healthy.
 	Gate_GATE_HEALTHY Gate = 2
-	// The applier has applied every addon, or found that Kubernetes refuses it.
+	// The applier has applied every addon, or found that Kubernetes refuses it, and those that the
+	// phase changes are rolled out.
 	Gate_GATE_ADDONS Gate = 3
+	// The leader has saved an etcd snapshot.
+	Gate_GATE_SNAPSHOT Gate = 4
 )
 
 // Enum value maps for Gate.
@@ -95,12 +98,14 @@ var (
 		1: "GATE_APPLIED",
 		2: "GATE_HEALTHY",
 		3: "GATE_ADDONS",
+		4: "GATE_SNAPSHOT",
 	}
 	Gate_value = map[string]int32{
 		"GATE_UNSPECIFIED": 0,
 		"GATE_APPLIED":     1,
 		"GATE_HEALTHY":     2,
 		"GATE_ADDONS":      3,
+		"GATE_SNAPSHOT":    4,
 	}
 )
 
@@ -173,7 +178,9 @@ type State struct {
 	// cannot speak raft to those after, although they share a CA.
 	Lineage string `protobuf:"bytes,20,opt,name=lineage,proto3" json:"lineage,omitempty"`
 	// Absent until a backup has been made.
-	BackupTime    *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
+	BackupTime *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
+	// The latest entries, oldest first.
+	Audit         []*v1.AuditEntry `protobuf:"bytes,22,rep,name=audit,proto3" json:"audit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -355,6 +362,13 @@ func (x *State) GetBackupTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *State) GetAudit() []*v1.AuditEntry {
+	if x != nil {
+		return x.Audit
+	}
+	return nil
+}
+
 // Sealed is a secret, encrypted with a key that is not in raft.
 type Sealed struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -418,7 +432,7 @@ type Revision struct {
 	ConfigBlob string `protobuf:"bytes,4,opt,name=config_blob,json=configBlob,proto3" json:"config_blob,omitempty"`
 	// Those blobs.
 	ContentBlobs []string `protobuf:"bytes,5,rep,name=content_blobs,json=contentBlobs,proto3" json:"content_blobs,omitempty"`
-	// How it was made: init, apply, set or toggle.
+	// How it was made: init, apply, set, toggle or rollback.
 	Source string `protobuf:"bytes,6,opt,name=source,proto3" json:"source,omitempty"`
 	// The fields that differ from the revision that it builds on.
 	ChangedPaths []string `protobuf:"bytes,7,rep,name=changed_paths,json=changedPaths,proto3" json:"changed_paths,omitempty"`
@@ -877,7 +891,8 @@ type Operation struct {
 	State    v1.OperationState `protobuf:"varint,9,opt,name=state,proto3,enum=eyewall.v1.OperationState" json:"state,omitempty"`
 	// The index of the current phase.
 	Phase uint32 `protobuf:"varint,10,opt,name=phase,proto3" json:"phase,omitempty"`
-	// The nodes that have the current phase's target, sorted.
+	// The nodes that have the current phase's target, sorted. They keep it after an operation that
+	// gave way to a newer one, until that one has moved the same axes.
 	Moved []string `protobuf:"bytes,11,rep,name=moved,proto3" json:"moved,omitempty"`
 	// Every node has it, whatever moved says.
 	AllMoved bool `protobuf:"varint,12,opt,name=all_moved,json=allMoved,proto3" json:"all_moved,omitempty"`
@@ -888,7 +903,9 @@ type Operation struct {
 	// Absent unless a gate failed.
 	Failure *v1.Failure `protobuf:"bytes,15,opt,name=failure,proto3" json:"failure,omitempty"`
 	// The number of steps taken. A step names the count that it was decided on.
-	Steps         uint64 `protobuf:"varint,16,opt,name=steps,proto3" json:"steps,omitempty"`
+	Steps uint64 `protobuf:"varint,16,opt,name=steps,proto3" json:"steps,omitempty"`
+	// An operator has paused it.
+	Held          bool `protobuf:"varint,17,opt,name=held,proto3" json:"held,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1035,6 +1052,13 @@ func (x *Operation) GetSteps() uint64 {
 	return 0
 }
 
+func (x *Operation) GetHeld() bool {
+	if x != nil {
+		return x.Held
+	}
+	return false
+}
+
 // Phase is a target, an order of nodes and a gate.
 type Phase struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1054,7 +1078,9 @@ type Phase struct {
 	// What the target replaced, on the same axes. Absent until the phase has ended.
 	Replaced *Target `protobuf:"bytes,9,opt,name=replaced,proto3" json:"replaced,omitempty"`
 	// The addons that the phase changes. If Kubernetes refuses one of them, the operation ends as failed.
-	Addons        []string `protobuf:"bytes,10,rep,name=addons,proto3" json:"addons,omitempty"`
+	Addons []string `protobuf:"bytes,10,rep,name=addons,proto3" json:"addons,omitempty"`
+	// It is revertible only while one node at most has moved: once that one has passed, the cluster may depend on it.
+	Canary        bool `protobuf:"varint,11,opt,name=canary,proto3" json:"canary,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1157,6 +1183,13 @@ func (x *Phase) GetAddons() []string {
 		return x.Addons
 	}
 	return nil
+}
+
+func (x *Phase) GetCanary() bool {
+	if x != nil {
+		return x.Canary
+	}
+	return false
 }
 
 // Node is one enrolled host.
@@ -1847,7 +1880,7 @@ var File_eyewall_storage_v1_state_proto protoreflect.FileDescriptor
 
 const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1eeyewall/storage/v1/state.proto\x12\x12eyewall.storage.v1\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x91\r\n" +
+	"\x1eeyewall/storage/v1/state.proto\x12\x12eyewall.storage.v1\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbf\r\n" +
 	"\x05State\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12!\n" +
 	"\fcluster_name\x18\x02 \x01(\tR\vclusterName\x12;\n" +
@@ -1875,7 +1908,8 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\breceipts\x18\x13 \x03(\v2\x1b.eyewall.storage.v1.ReceiptR\breceipts\x12\x18\n" +
 	"\alineage\x18\x14 \x01(\tR\alineage\x12;\n" +
 	"\vbackup_time\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"backupTime\x1aZ\n" +
+	"backupTime\x12,\n" +
+	"\x05audit\x18\x16 \x03(\v2\x16.eyewall.v1.AuditEntryR\x05audit\x1aZ\n" +
 	"\x0eRevisionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x122\n" +
 	"\x05value\x18\x02 \x01(\v2\x1c.eyewall.storage.v1.RevisionR\x05value:\x028\x01\x1aR\n" +
@@ -1945,7 +1979,7 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\x06addons\x18\x05 \x01(\rR\x06addons\";\n" +
 	"\x05Trust\x12\x16\n" +
 	"\x06signer\x18\x01 \x01(\rR\x06signer\x12\x1a\n" +
-	"\baccepted\x18\x02 \x03(\rR\baccepted\"\xb9\x04\n" +
+	"\baccepted\x18\x02 \x03(\rR\baccepted\"\xcd\x04\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12\x14\n" +
@@ -1964,7 +1998,8 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\x04wave\x18\r \x03(\tR\x04wave\x127\n" +
 	"\twave_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\bwaveTime\x12-\n" +
 	"\afailure\x18\x0f \x01(\v2\x13.eyewall.v1.FailureR\afailure\x12\x14\n" +
-	"\x05steps\x18\x10 \x01(\x04R\x05steps\"\x86\x03\n" +
+	"\x05steps\x18\x10 \x01(\x04R\x05steps\x12\x12\n" +
+	"\x04held\x18\x11 \x01(\bR\x04held\"\x9e\x03\n" +
 	"\x05Phase\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
 	"\x06target\x18\x02 \x01(\v2\x1a.eyewall.storage.v1.TargetR\x06target\x12/\n" +
@@ -1978,7 +2013,8 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\twave_size\x18\b \x01(\rR\bwaveSize\x126\n" +
 	"\breplaced\x18\t \x01(\v2\x1a.eyewall.storage.v1.TargetR\breplaced\x12\x16\n" +
 	"\x06addons\x18\n" +
-	" \x03(\tR\x06addons\"\xd6\x02\n" +
+	" \x03(\tR\x06addons\x12\x16\n" +
+	"\x06canary\x18\v \x01(\bR\x06canary\"\xd6\x02\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12(\n" +
@@ -2046,12 +2082,13 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\x05Order\x12\x15\n" +
 	"\x11ORDER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rORDER_AT_ONCE\x10\x01\x12\x11\n" +
-	"\rORDER_ROLLING\x10\x02*Q\n" +
+	"\rORDER_ROLLING\x10\x02*d\n" +
 	"\x04Gate\x12\x14\n" +
 	"\x10GATE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fGATE_APPLIED\x10\x01\x12\x10\n" +
 	"\fGATE_HEALTHY\x10\x02\x12\x0f\n" +
-	"\vGATE_ADDONS\x10\x03BCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
+	"\vGATE_ADDONS\x10\x03\x12\x11\n" +
+	"\rGATE_SNAPSHOT\x10\x04BCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
 
 var (
 	file_eyewall_storage_v1_state_proto_rawDescOnce sync.Once
@@ -2099,10 +2136,11 @@ var file_eyewall_storage_v1_state_proto_goTypes = []any{
 	nil,                           // 28: eyewall.storage.v1.Keyring.GenerationsEntry
 	nil,                           // 29: eyewall.storage.v1.Target.KeysEntry
 	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
-	(v1.OperationState)(0),        // 31: eyewall.v1.OperationState
-	(*v1.Failure)(nil),            // 32: eyewall.v1.Failure
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
-	(v1.NodeRole)(0),              // 34: eyewall.v1.NodeRole
+	(*v1.AuditEntry)(nil),         // 31: eyewall.v1.AuditEntry
+	(v1.OperationState)(0),        // 32: eyewall.v1.OperationState
+	(*v1.Failure)(nil),            // 33: eyewall.v1.Failure
+	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
+	(v1.NodeRole)(0),              // 35: eyewall.v1.NodeRole
 }
 var file_eyewall_storage_v1_state_proto_depIdxs = []int32{
 	30, // 0: eyewall.storage.v1.State.create_time:type_name -> google.protobuf.Timestamp
@@ -2117,51 +2155,52 @@ var file_eyewall_storage_v1_state_proto_depIdxs = []int32{
 	27, // 9: eyewall.storage.v1.State.access:type_name -> eyewall.storage.v1.State.AccessEntry
 	20, // 10: eyewall.storage.v1.State.receipts:type_name -> eyewall.storage.v1.Receipt
 	30, // 11: eyewall.storage.v1.State.backup_time:type_name -> google.protobuf.Timestamp
-	30, // 12: eyewall.storage.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
-	3,  // 13: eyewall.storage.v1.Blob.chunks:type_name -> eyewall.storage.v1.Sealed
-	28, // 14: eyewall.storage.v1.Keyring.generations:type_name -> eyewall.storage.v1.Keyring.GenerationsEntry
-	30, // 15: eyewall.storage.v1.Key.create_time:type_name -> google.protobuf.Timestamp
-	3,  // 16: eyewall.storage.v1.Key.secret:type_name -> eyewall.storage.v1.Sealed
-	9,  // 17: eyewall.storage.v1.Target.revisions:type_name -> eyewall.storage.v1.Revisions
-	29, // 18: eyewall.storage.v1.Target.keys:type_name -> eyewall.storage.v1.Target.KeysEntry
-	30, // 19: eyewall.storage.v1.Operation.create_time:type_name -> google.protobuf.Timestamp
-	30, // 20: eyewall.storage.v1.Operation.end_time:type_name -> google.protobuf.Timestamp
-	12, // 21: eyewall.storage.v1.Operation.phases:type_name -> eyewall.storage.v1.Phase
-	31, // 22: eyewall.storage.v1.Operation.state:type_name -> eyewall.v1.OperationState
-	30, // 23: eyewall.storage.v1.Operation.wave_time:type_name -> google.protobuf.Timestamp
-	32, // 24: eyewall.storage.v1.Operation.failure:type_name -> eyewall.v1.Failure
-	8,  // 25: eyewall.storage.v1.Phase.target:type_name -> eyewall.storage.v1.Target
-	0,  // 26: eyewall.storage.v1.Phase.order:type_name -> eyewall.storage.v1.Order
-	1,  // 27: eyewall.storage.v1.Phase.gate:type_name -> eyewall.storage.v1.Gate
-	33, // 28: eyewall.storage.v1.Phase.timeout:type_name -> google.protobuf.Duration
-	8,  // 29: eyewall.storage.v1.Phase.replaced:type_name -> eyewall.storage.v1.Target
-	34, // 30: eyewall.storage.v1.Node.role:type_name -> eyewall.v1.NodeRole
-	30, // 31: eyewall.storage.v1.Node.join_time:type_name -> google.protobuf.Timestamp
-	14, // 32: eyewall.storage.v1.Node.controller:type_name -> eyewall.storage.v1.Controller
-	16, // 33: eyewall.storage.v1.Controller.etcd:type_name -> eyewall.storage.v1.EtcdMember
-	30, // 34: eyewall.storage.v1.Controller.leave_time:type_name -> google.protobuf.Timestamp
-	15, // 35: eyewall.storage.v1.Controller.setback:type_name -> eyewall.storage.v1.EtcdSetback
-	30, // 36: eyewall.storage.v1.EtcdSetback.time:type_name -> google.protobuf.Timestamp
-	30, // 37: eyewall.storage.v1.EtcdMember.add_time:type_name -> google.protobuf.Timestamp
-	30, // 38: eyewall.storage.v1.RemovedNode.remove_time:type_name -> google.protobuf.Timestamp
-	34, // 39: eyewall.storage.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
-	30, // 40: eyewall.storage.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
-	30, // 41: eyewall.storage.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
-	30, // 42: eyewall.storage.v1.JoinToken.revoke_time:type_name -> google.protobuf.Timestamp
-	4,  // 43: eyewall.storage.v1.State.RevisionsEntry.value:type_name -> eyewall.storage.v1.Revision
-	5,  // 44: eyewall.storage.v1.State.BlobsEntry.value:type_name -> eyewall.storage.v1.Blob
-	6,  // 45: eyewall.storage.v1.State.KeyringsEntry.value:type_name -> eyewall.storage.v1.Keyring
-	13, // 46: eyewall.storage.v1.State.NodesEntry.value:type_name -> eyewall.storage.v1.Node
-	17, // 47: eyewall.storage.v1.State.RemovedNodesEntry.value:type_name -> eyewall.storage.v1.RemovedNode
-	18, // 48: eyewall.storage.v1.State.JoinTokensEntry.value:type_name -> eyewall.storage.v1.JoinToken
-	19, // 49: eyewall.storage.v1.State.AccessEntry.value:type_name -> eyewall.storage.v1.Access
-	7,  // 50: eyewall.storage.v1.Keyring.GenerationsEntry.value:type_name -> eyewall.storage.v1.Key
-	10, // 51: eyewall.storage.v1.Target.KeysEntry.value:type_name -> eyewall.storage.v1.Trust
-	52, // [52:52] is the sub-list for method output_type
-	52, // [52:52] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	31, // 12: eyewall.storage.v1.State.audit:type_name -> eyewall.v1.AuditEntry
+	30, // 13: eyewall.storage.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
+	3,  // 14: eyewall.storage.v1.Blob.chunks:type_name -> eyewall.storage.v1.Sealed
+	28, // 15: eyewall.storage.v1.Keyring.generations:type_name -> eyewall.storage.v1.Keyring.GenerationsEntry
+	30, // 16: eyewall.storage.v1.Key.create_time:type_name -> google.protobuf.Timestamp
+	3,  // 17: eyewall.storage.v1.Key.secret:type_name -> eyewall.storage.v1.Sealed
+	9,  // 18: eyewall.storage.v1.Target.revisions:type_name -> eyewall.storage.v1.Revisions
+	29, // 19: eyewall.storage.v1.Target.keys:type_name -> eyewall.storage.v1.Target.KeysEntry
+	30, // 20: eyewall.storage.v1.Operation.create_time:type_name -> google.protobuf.Timestamp
+	30, // 21: eyewall.storage.v1.Operation.end_time:type_name -> google.protobuf.Timestamp
+	12, // 22: eyewall.storage.v1.Operation.phases:type_name -> eyewall.storage.v1.Phase
+	32, // 23: eyewall.storage.v1.Operation.state:type_name -> eyewall.v1.OperationState
+	30, // 24: eyewall.storage.v1.Operation.wave_time:type_name -> google.protobuf.Timestamp
+	33, // 25: eyewall.storage.v1.Operation.failure:type_name -> eyewall.v1.Failure
+	8,  // 26: eyewall.storage.v1.Phase.target:type_name -> eyewall.storage.v1.Target
+	0,  // 27: eyewall.storage.v1.Phase.order:type_name -> eyewall.storage.v1.Order
+	1,  // 28: eyewall.storage.v1.Phase.gate:type_name -> eyewall.storage.v1.Gate
+	34, // 29: eyewall.storage.v1.Phase.timeout:type_name -> google.protobuf.Duration
+	8,  // 30: eyewall.storage.v1.Phase.replaced:type_name -> eyewall.storage.v1.Target
+	35, // 31: eyewall.storage.v1.Node.role:type_name -> eyewall.v1.NodeRole
+	30, // 32: eyewall.storage.v1.Node.join_time:type_name -> google.protobuf.Timestamp
+	14, // 33: eyewall.storage.v1.Node.controller:type_name -> eyewall.storage.v1.Controller
+	16, // 34: eyewall.storage.v1.Controller.etcd:type_name -> eyewall.storage.v1.EtcdMember
+	30, // 35: eyewall.storage.v1.Controller.leave_time:type_name -> google.protobuf.Timestamp
+	15, // 36: eyewall.storage.v1.Controller.setback:type_name -> eyewall.storage.v1.EtcdSetback
+	30, // 37: eyewall.storage.v1.EtcdSetback.time:type_name -> google.protobuf.Timestamp
+	30, // 38: eyewall.storage.v1.EtcdMember.add_time:type_name -> google.protobuf.Timestamp
+	30, // 39: eyewall.storage.v1.RemovedNode.remove_time:type_name -> google.protobuf.Timestamp
+	35, // 40: eyewall.storage.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
+	30, // 41: eyewall.storage.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
+	30, // 42: eyewall.storage.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
+	30, // 43: eyewall.storage.v1.JoinToken.revoke_time:type_name -> google.protobuf.Timestamp
+	4,  // 44: eyewall.storage.v1.State.RevisionsEntry.value:type_name -> eyewall.storage.v1.Revision
+	5,  // 45: eyewall.storage.v1.State.BlobsEntry.value:type_name -> eyewall.storage.v1.Blob
+	6,  // 46: eyewall.storage.v1.State.KeyringsEntry.value:type_name -> eyewall.storage.v1.Keyring
+	13, // 47: eyewall.storage.v1.State.NodesEntry.value:type_name -> eyewall.storage.v1.Node
+	17, // 48: eyewall.storage.v1.State.RemovedNodesEntry.value:type_name -> eyewall.storage.v1.RemovedNode
+	18, // 49: eyewall.storage.v1.State.JoinTokensEntry.value:type_name -> eyewall.storage.v1.JoinToken
+	19, // 50: eyewall.storage.v1.State.AccessEntry.value:type_name -> eyewall.storage.v1.Access
+	7,  // 51: eyewall.storage.v1.Keyring.GenerationsEntry.value:type_name -> eyewall.storage.v1.Key
+	10, // 52: eyewall.storage.v1.Target.KeysEntry.value:type_name -> eyewall.storage.v1.Trust
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_storage_v1_state_proto_init() }

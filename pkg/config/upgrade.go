@@ -1,0 +1,66 @@
+package config
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+)
+
+// EtcdVersion is the etcd that runs unless its image is overridden. It does not follow Kubernetes.
+const EtcdVersion = "3.6.17"
+
+// imageVersion returns the version in the tag of an overridden image, or else fallback. It returns
+// nil for an override whose tag is no version, about which nothing can be checked.
+func (c *Cluster) imageVersion(name, fallback string) *version.Version {
+	if reference := c.Images.Overrides[name]; reference != "" {
+		reference, _, _ = strings.Cut(reference, "@")
+		fallback = reference[strings.LastIndex(reference, ":")+1:]
+	}
+	if parsed, err := version.ParseGeneric(fallback); err == nil && len(parsed.Components()) >= 3 {
+		return parsed
+	}
+	return nil
+}
+
+// EtcdRelease returns the version of etcd that c runs, or nil if its image does not say.
+func (c *Cluster) EtcdRelease() *version.Version { return c.imageVersion("etcd", EtcdVersion) }
+
+// checkUpgrade holds the rules of Kubernetes' skew policy and of etcd's upgrade guides.
+func (l *loader) checkUpgrade(live, c *Cluster) {
+	switch was, now := live.Minor(), c.Minor(); {
+	case now == 0:
+		return
+	case now < was:
+		l.errorf("kubernetesVersion", "Kubernetes cannot be downgraded across minor versions, from %s to %s; keep 1.%d, or restore a backup from before the upgrade",
+			live.KubernetesVersion, c.KubernetesVersion, was)
+	case now > was+1:
+		l.errorf("kubernetesVersion", "an upgrade cannot skip a minor version, from %s to %s; go to 1.%d first", live.KubernetesVersion, c.KubernetesVersion, was+1)
+	}
+
+	for name, maxLag := range map[string]int{"kube-apiserver": 0, "kube-controller-manager": 1, "kube-scheduler": 1, "kube-proxy": 3} {
+		touched := c.Minor() != live.Minor() || c.Images.Overrides[name] != live.Images.Overrides[name]
+		if v := c.imageVersion(name, c.KubernetesVersion); touched && v != nil && v.Major() == 1 {
+			if lag := c.Minor() - int(v.Minor()); lag < 0 || lag > maxLag {
+				l.errorf("images.overrides."+name, "its version %s breaks the skew policy beside Kubernetes %s; use a 1.%d image, or remove the override", v, c.KubernetesVersion, c.Minor())
+			}
+		}
+	}
+	l.checkEtcdUpgrade(live.EtcdRelease(), c.EtcdRelease())
+}
+
+func (l *loader) checkEtcdUpgrade(was, now *version.Version) {
+	const path = "images.overrides.etcd"
+	if was == nil || now == nil || was.Major() != now.Major() {
+		return
+	}
+	// Earlier patch releases leave data that the next minor cannot start from.
+	floor := map[uint]uint{5: 32, 6: 11}[was.Minor()]
+	switch {
+	case now.Minor() < was.Minor():
+		l.errorf(path, "etcd cannot be downgraded across minor versions, from %s to %s; keep %d.%d", was, now, was.Major(), was.Minor())
+	case now.Minor() > was.Minor()+1:
+		l.errorf(path, "etcd cannot skip a minor version, from %s to %s; go to %d.%d first", was, now, was.Major(), was.Minor()+1)
+	case now.Minor() > was.Minor() && was.Patch() < floor:
+		l.errorf(path, "etcd %s cannot be upgraded to %s; go to %s or later first", was, now, was.WithPatch(floor))
+	}
+}

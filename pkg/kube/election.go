@@ -1,0 +1,134 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+const (
+	electionPolicy = "eyewall.controller-manager-trial"
+	policies       = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/" + electionPolicy
+	bindings       = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/" + electionPolicy
+	// ElectionWindow is three times a Lease's default duration. The policy lapses after it, so a
+	// nodelet that dies here leaves the cluster without a controller manager for no longer.
+	ElectionWindow = 45 * time.Second
+	// electionCall keeps a hung apiserver from holding up the node's reports.
+	electionCall = 3 * time.Second
+)
+
+// Election makes this host's controller manager the leader, since a standby looks healthy with any flags.
+//
+// Nobody writes the Lease but the candidates. An admission policy refuses the other hosts' writes,
+// so the leader steps down as it would when cut off, and two never lead at once.
+type Election struct {
+	client *conn.Client
+	// prefix begins the identity of this host's candidate, which is its hostname and a random ID.
+	prefix string
+	rigged bool
+	// first is the Lease as first seen. Until it changes, its holder may be a process that has ended.
+	first *coordinationv1.LeaseSpec
+}
+
+// NewElection changes nothing yet. The endpoint's files lie beneath root.
+func NewElection(root string, through *pb.Endpoint, hostname string) (*Election, error) {
+	client, err := conn.New(through.GetUrl(), func() (conn.Credentials, error) { return endpointCredentials(root, through) })
+	return &Election{client: client, prefix: hostname + "_"}, err
+}
+
+// Won reports whether this host's candidate leads, and shuts the others out until it does. Call it
+// only once the candidate runs.
+func (e *Election) Won(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, electionCall)
+	defer cancel()
+	var lease coordinationv1.Lease
+	err := e.client.Coordination.Get().Namespace(metav1.NamespaceSystem).Resource("leases").Name(bundle.ControllerManager).Do(ctx).Into(&lease)
+	if err != nil {
+		return false, fmt.Errorf("read the controller manager's Lease: %w", err)
+	}
+	if e.first == nil {
+		e.first = &lease.Spec
+	}
+	if holder := lease.Spec.HolderIdentity; holder != nil && strings.HasPrefix(*holder, e.prefix) && !lease.Spec.RenewTime.Equal(e.first.RenewTime) {
+		return true, e.unrig(ctx)
+	}
+	if e.rigged {
+		return false, nil
+	}
+	return false, e.rig(ctx)
+}
+
+func (e *Election) rig(ctx context.Context) error {
+	meta := func(kind string) metav1.TypeMeta {
+		return metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: kind}
+	}
+	policy := &admissionv1.ValidatingAdmissionPolicy{
+		TypeMeta: meta("ValidatingAdmissionPolicy"), ObjectMeta: metav1.ObjectMeta{Name: electionPolicy},
+		Spec: admissionv1.ValidatingAdmissionPolicySpec{
+			FailurePolicy: new(admissionv1.Ignore),
+			MatchConstraints: &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{{
+				ResourceNames: []string{bundle.ControllerManager},
+				RuleWithOperations: admissionv1.RuleWithOperations{
+					Operations: []admissionv1.OperationType{admissionv1.Update},
+					Rule:       admissionv1.Rule{APIGroups: []string{coordinationv1.GroupName}, APIVersions: []string{"v1"}, Resources: []string{"leases"}},
+				},
+			}}},
+			Validations: []admissionv1.Validation{{
+				Expression: fmt.Sprintf(`request.namespace != %q || object.spec.holderIdentity == "" || object.spec.holderIdentity.startsWith(%q) || timestamp(object.spec.renewTime) > timestamp(%q)`,
+					metav1.NamespaceSystem, e.prefix, time.Now().Add(ElectionWindow).UTC().Format(time.RFC3339)),
+				Message: "Eyewall is trying a changed controller manager as the leader",
+			}},
+		},
+	}
+	binding := &admissionv1.ValidatingAdmissionPolicyBinding{
+		TypeMeta: meta("ValidatingAdmissionPolicyBinding"), ObjectMeta: metav1.ObjectMeta{Name: electionPolicy},
+		Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: electionPolicy, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny}},
+	}
+	if err := errors.Join(e.apply(ctx, policies, policy), e.apply(ctx, bindings, binding)); err != nil {
+		return fmt.Errorf("make the other controller managers stand by: %w", err)
+	}
+	e.rigged = true
+	return nil
+}
+
+func (e *Election) apply(ctx context.Context, path string, object any) error {
+	body, err := json.Marshal(object)
+	if err != nil {
+		return err
+	}
+	return e.client.Core.Patch(types.ApplyPatchType).AbsPath(path).Param("fieldManager", FieldManager).Param("force", "true").Body(body).Do(ctx).Error()
+}
+
+func (e *Election) unrig(ctx context.Context) error {
+	if !e.rigged {
+		return nil
+	}
+	for _, path := range []string{bindings, policies} {
+		if err := e.client.Core.Delete().AbsPath(path).Do(ctx).Error(); err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("let the other controller managers stand again: %w", err)
+		}
+	}
+	e.rigged = false
+	return nil
+}
+
+// Close lets every candidate stand again, even if ctx has ended. If that fails, the policy lapses by itself.
+func (e *Election) Close(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), electionCall)
+	defer cancel()
+	_ = e.unrig(ctx)
+	e.client.Close()
+}

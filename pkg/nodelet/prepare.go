@@ -1,0 +1,165 @@
+package nodelet
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/eyewall-k8s/eyewall/pkg/disk"
+	"github.com/eyewall-k8s/eyewall/pkg/host/kubelet"
+	"github.com/eyewall-k8s/eyewall/pkg/kube"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+const (
+	// prepareRetry spares a registry or a mirror that has just said no.
+	prepareRetry = 10 * time.Second
+	// drainedPath is there from before a drain until the Node is uncordoned, so a reboot between does not leave it cordoned.
+	drainedPath = stateDir + "/drained"
+)
+
+// preparation is how far the host has come towards the newest bundle.
+type preparation struct {
+	// ready is the newest holding that the host has all it needs for. It is enforced until the next is ready.
+	ready *holding
+	// obstacle says what a newer one waits for.
+	obstacle string
+	// failedHash is that newer one's, if an attempt at it has failed.
+	failedHash string
+}
+
+// prepare gets what a bundle needs before anything that runs is touched: images, the kubelet, a drain.
+func (a *agent) prepare(ctx context.Context) error {
+	for ctx.Err() == nil {
+		held, changed := a.holding.Watch()
+		attempt, cancel := context.WithCancel(ctx)
+		finished := make(chan struct{})
+		go func() {
+			defer close(finished)
+			if held.spec != nil {
+				a.makeReady(attempt, held)
+			}
+		}()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		cancel()
+		<-finished
+	}
+	return nil
+}
+
+// makeReady tries until it succeeds or ctx ends.
+func (a *agent) makeReady(ctx context.Context, held *holding) {
+	before := a.preparation.Get().ready
+	for failed := ""; ; failed = held.hash {
+		progress := func(step string) { a.preparation.Set(preparation{ready: before, obstacle: step, failedHash: failed}) }
+		next, err := held.after(before, a.self.ID)
+		if err == nil && a.machine != nil {
+			err = a.machine.fetch(ctx, held.spec, before.spec, progress)
+		}
+		if err == nil && a.machine != nil {
+			err = a.drainForUpgrade(ctx, held.spec, before.spec, progress)
+		}
+		if err == nil {
+			a.preparation.Set(preparation{ready: next})
+			a.uncordon(ctx, next)
+			return
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		a.log.Error("the host is not ready for its new bundle, and keeps the old", "cause", err)
+		a.preparation.Set(preparation{ready: before, obstacle: err.Error(), failedHash: held.hash})
+		if !watch.Sleep(ctx, prepareRetry) {
+			return
+		}
+	}
+}
+
+// fetch gets the kubelet and the images that spec has and before had not.
+func (m *machine) fetch(ctx context.Context, spec, before *pb.Spec, progress func(string)) error {
+	if wanted := spec.GetKubelet(); wanted.GetVersion() != m.ensuredKubelet {
+		progress("getting the kubelet " + wanted.GetVersion())
+		if _, err := kubelet.Ensure(ctx, m.host.Root, wanted.GetVersion(), wanted.GetDownloadUrl()); err != nil {
+			return err
+		}
+		m.ensuredKubelet = wanted.GetVersion()
+	}
+	// Where nothing runs yet there is nothing to protect, and the kubelet pulls for itself.
+	runtime := m.runtime.Get()
+	if runtime == nil {
+		return nil
+	}
+	for _, pod := range spec.GetStaticPods() {
+		i := slices.IndexFunc(before.GetStaticPods(), func(old *pb.StaticPod) bool { return old.GetName() == pod.GetName() })
+		// Outside a trial, a user's pod with a bad image must not keep everything else from a node that is catching up.
+		if guarded := i >= 0 && pod.GetProbe() != nil; spec.GetTrial() == nil && !guarded || i >= 0 && slices.Equal(before.GetStaticPods()[i].GetImages(), pod.GetImages()) {
+			continue
+		}
+		for _, image := range pod.GetImages() {
+			progress("pulling " + image)
+			if err := runtime.EnsureImage(ctx, image); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// drainForUpgrade empties the node before its kubelet changes minor version, as Kubernetes requires.
+func (a *agent) drainForUpgrade(ctx context.Context, spec, before *pb.Spec, progress func(string)) error {
+	was, wasErr := version.ParseGeneric(before.GetKubelet().GetVersion())
+	now, nowErr := version.ParseGeneric(spec.GetKubelet().GetVersion())
+	if wasErr != nil || nowErr != nil || was.Minor() == now.Minor() {
+		return nil //nolint:nilerr // A host's first bundle has no kubelet before it.
+	}
+	if err := disk.WritePrivate(a.path(drainedPath), nil); err != nil {
+		return err
+	}
+	// A disruption budget may hold this for as long as it likes. The gate's deadline decides when to tell a person.
+	for {
+		err := kube.Drain(ctx, a.Root, a.self.Name, func(step string) { progress("draining: " + step) })
+		if err == nil || errors.Is(err, kube.ErrNoKubelet) {
+			return nil
+		}
+		if progress("draining: " + err.Error()); !watch.Sleep(ctx, retry) {
+			return ctx.Err()
+		}
+	}
+}
+
+// uncordon undoes a drain once the kubelet of the new bundle is healthy.
+func (a *agent) uncordon(ctx context.Context, held *holding) {
+	if _, err := os.Stat(a.path(drainedPath)); err != nil {
+		return
+	}
+	a.preparation.Set(preparation{ready: held, obstacle: "waiting for the new kubelet, to uncordon the Node"})
+	for {
+		_, err := a.report.Until(ctx, func(r *pb.Report) bool {
+			return r.GetAppliedHash() == held.hash && len(r.GetComponents()) > 0 && (r.GetComponents()[0].GetHealthy() || r.GetFailedHash() != "")
+		})
+		if err == nil && a.report.Get().GetFailedHash() != "" {
+			// The kubelet's own error says more than this wait.
+			a.preparation.Set(preparation{ready: held})
+			_, err = a.report.Until(ctx, func(r *pb.Report) bool { return r.GetFailedHash() == "" })
+		}
+		if err != nil {
+			return
+		}
+		if err = kube.Uncordon(ctx, a.Root, a.self.Name); err == nil || errors.Is(err, kube.ErrNoKubelet) {
+			_ = os.Remove(a.path(drainedPath)) // If it stays, the next uncordon finds nothing to do.
+			a.preparation.Set(preparation{ready: held})
+			return
+		}
+		if a.preparation.Set(preparation{ready: held, obstacle: err.Error()}); !watch.Sleep(ctx, retry) {
+			return
+		}
+	}
+}

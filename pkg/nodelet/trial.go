@@ -1,0 +1,172 @@
+package nodelet
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/kube"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+const (
+	kubeletName = "kubelet"
+	// podProbation keeps a process that answers once and then exits from passing a gate.
+	podProbation = 2 * time.Second
+	// longProbation is for processes that answer before they start their real work: the kubelet, and
+	// a controller manager that has just begun to lead.
+	longProbation = 5 * time.Second
+)
+
+// ailment is the state of what a bundle on trial has changed.
+type ailment struct {
+	// since is when the trial began. It is zero if all that changed has passed.
+	since time.Time
+	// hopeless is true if something keeps exiting.
+	hopeless bool
+}
+
+// trial judges the processes that a bundle has changed, until each has passed. Its zero value judges none.
+type trial struct {
+	id, root string
+	began    time.Time
+	// subjects are by component.
+	subjects map[string]*subject
+	election *kube.Election
+}
+
+type subject struct {
+	// excused counts the restarts from before the processes that it needs were healthy.
+	excused uint32
+	// steady is since when it has been healthy with this many restarts.
+	steady   time.Time
+	restarts uint32
+	// mustLead is true for a controller manager that has yet to. stood is when it began to try.
+	mustLead bool
+	stood    time.Time
+}
+
+// next returns the trial of a holding: t itself, if that is the same trial.
+func (t *trial) next(ctx context.Context, a *agent, held *holding) *trial {
+	id := held.spec.GetTrial().GetId()
+	if id == t.id {
+		return t
+	}
+	t.end(ctx)
+	if id == "" || held.fallback == nil || a.machine == nil {
+		return &trial{}
+	}
+	t = &trial{id: id, root: a.Root, began: time.Now(), subjects: map[string]*subject{}}
+	before := held.fallback.spec
+	if before.GetKubelet().GetRestartHash() != held.spec.GetKubelet().GetRestartHash() {
+		t.subjects[kubeletName] = &subject{}
+	}
+	for _, pod := range held.spec.GetStaticPods() {
+		if !slices.ContainsFunc(before.GetStaticPods(), func(old *pb.StaticPod) bool { return old.GetHash() == pod.GetHash() }) {
+			t.subjects[pod.GetName()] = &subject{mustLead: pod.GetName() == bundle.ControllerManager && usesDefaultLease(pod)}
+		}
+	}
+	return t
+}
+
+func usesDefaultLease(pod *pb.StaticPod) bool {
+	return bytes.Contains(pod.GetManifest(), []byte("--leader-elect=true")) && !bytes.Contains(pod.GetManifest(), []byte("--leader-elect-resource-"))
+}
+
+func (t *trial) end(ctx context.Context) {
+	if t.election != nil {
+		t.election.Close(ctx)
+		t.election = nil
+	}
+}
+
+// review marks as unhealthy what has not yet passed. seen lists causes before their symptoms.
+func (t *trial) review(ctx context.Context, seen []process, leadThrough *pb.Endpoint) (state ailment) {
+	causesHealthy := true
+	for _, p := range seen {
+		healthy := p.GetHealthy()
+		if s := t.subjects[p.GetName()]; s != nil {
+			if !causesHealthy {
+				s.excused = p.GetRestarts()
+			}
+			hopeless := t.judge(ctx, s, p, leadThrough)
+			if p.GetHealthy() {
+				delete(t.subjects, p.GetName())
+			} else {
+				state = ailment{since: t.began, hopeless: state.hopeless || hopeless && causesHealthy}
+			}
+		}
+		if name := p.GetName(); name == kubeletName || name == bundle.Etcd || name == bundle.APIServer {
+			causesHealthy = causesHealthy && healthy
+		}
+	}
+	return state
+}
+
+// judge reports whether a process is beyond hope: it has exited twice with no excuse.
+func (t *trial) judge(ctx context.Context, s *subject, p process, leadThrough *pb.Endpoint) (hopeless bool) {
+	exits := p.GetRestarts() - min(s.excused, p.GetRestarts())
+	if p.exited {
+		exits++
+	}
+	// A controller manager with a bad flag exits once, on winning, and is a healthy standby ever after.
+	lost := !s.stood.IsZero() && (p.exited || p.GetRestarts() != s.restarts)
+	if lost {
+		t.end(ctx)
+	}
+	if !p.GetHealthy() {
+		s.steady = time.Time{}
+		return exits >= 2 || lost && p.exited
+	}
+	if s.steady.IsZero() || p.GetRestarts() != s.restarts {
+		s.steady, s.restarts = time.Now(), p.GetRestarts()
+	}
+	if lost {
+		s.mustLead, s.stood = true, time.Time{}
+	}
+
+	probation := podProbation
+	if p.GetName() == kubeletName || !s.stood.IsZero() {
+		probation = longProbation
+	}
+	if s.mustLead && leadThrough != nil {
+		p.Healthy, p.Message = false, t.stand(ctx, s, leadThrough)
+		return s.mustLead && time.Since(s.stood) > 2*kube.ElectionWindow
+	}
+	if time.Since(s.steady) < probation {
+		p.Healthy, p.Message = false, "has only just started"
+	}
+	return false
+}
+
+// stand takes a controller manager a step towards leading, and says where it is.
+func (t *trial) stand(ctx context.Context, s *subject, through *pb.Endpoint) string {
+	if s.stood.IsZero() {
+		s.stood = time.Now()
+	}
+	if t.election == nil {
+		// The pod is on the host's network, and so has the host's name.
+		hostname, err := os.Hostname()
+		if err != nil {
+			return err.Error()
+		}
+		election, err := kube.NewElection(t.root, through, hostname)
+		if err != nil {
+			return err.Error()
+		}
+		t.election = election
+	}
+	won, err := t.election.Won(ctx)
+	switch {
+	case err != nil:
+		return err.Error()
+	case !won:
+		return "has yet to lead, which alone shows that its flags work"
+	}
+	t.end(ctx)
+	s.mustLead, s.steady = false, time.Now()
+	return "has only just begun to lead"
+}

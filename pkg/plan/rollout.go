@@ -1,0 +1,45 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/operation"
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+)
+
+// rollout chooses the operation: an upgrade if some part of the cluster has another version than next.
+func rollout(s state.State, resolver *desired.Resolver, live, next *config.Cluster, revision uint32, summary string) (*storage.Operation, error) {
+	// Addons move last, so their revision is the one that the whole cluster has reached.
+	settled, err := resolver.Config(s, s.GetTarget().GetRevisions().GetAddons())
+	if err != nil {
+		return nil, err
+	}
+	workers := len(s.GetNodes()) - len(s.Controllers())
+	under, ahead := crossingOf(settled, live), crossingOf(live, next)
+	underWay := under.Etcd || under.Kubernetes
+	if underWay && (ahead.Etcd || ahead.Kubernetes) {
+		return nil, refusal.Precondition.Errorf("the upgrade to %s has not finished, and a further one would break the skew policy; `ctl status` shows what it waits for", live.KubernetesVersion)
+	}
+	if !underWay && !ahead.Etcd && live.KubernetesVersion == next.KubernetesVersion && !halfDone(s) {
+		return operation.Change(summary, revision, next.Rollout, workers), nil
+	}
+	if live.KubernetesVersion != next.KubernetesVersion {
+		summary = "upgrade Kubernetes from " + live.KubernetesVersion + " to " + next.KubernetesVersion
+	}
+	ahead.Begun = underWay
+	return operation.Upgrade(summary, revision, next.Rollout, workers, ahead), nil
+}
+
+func crossingOf(from, to *config.Cluster) operation.Crossing {
+	was, now := from.EtcdRelease(), to.EtcdRelease()
+	return operation.Crossing{Kubernetes: from.Minor() != to.Minor(), Etcd: was != nil && now != nil && was.Minor() != now.Minor()}
+}
+
+// halfDone reports whether an operation that gave way has left some nodes ahead of the others.
+func halfDone(s state.State) bool {
+	return slices.ContainsFunc(s.GetOperations(), func(op *storage.Operation) bool { return op.GetEndTime() != nil && len(op.GetMoved()) > 0 })
+}
