@@ -14,7 +14,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"google.golang.org/protobuf/proto"
@@ -63,7 +62,7 @@ type Store struct {
 
 // Open starts the replica in a directory. It never creates a cluster: an empty replica waits for a leader.
 func Open(options Options) (*Store, error) {
-	logger := hclog.FromStandardLogger(slog.NewLogLogger(options.Log.Handler(), slog.LevelWarn), &hclog.LoggerOptions{Name: "raft", Level: hclog.Warn})
+	logger := newLogger(options.Log)
 	if err := os.MkdirAll(options.Dir, 0o700); err != nil {
 		return nil, err
 	}
