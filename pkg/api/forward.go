@@ -13,6 +13,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/leader"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 )
 
 // callerHeader carries the identity of the client for which a follower calls the leader.
@@ -73,6 +74,10 @@ func (g *gate) forward(ctx context.Context, c *call, to *otherLeader, request an
 	err = g.Peers.To(to.address).Invoke(onward, c.method, request, response)
 	if err != nil && onward.Err() != nil && ctx.Err() == nil {
 		return nil, refusal.Unavailable.Errorf("the leader changed during the call")
+	}
+	// The leader may mean this controller, and a node that took that for itself would stop for good.
+	if rpc.IsRemoved(err) {
+		return nil, rpc.Redirect(to.address)
 	}
 	return response, err
 }

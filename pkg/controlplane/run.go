@@ -103,7 +103,11 @@ func serve(stop context.Context, port *rpc.Port, options api.Options, leading le
 	case <-stop.Done():
 		if successor, ok := options.Monitor.Successor(); ok && options.Terms.Get() != nil {
 			handing, done := context.WithTimeout(ctx, handOverTimeout)
-			log.Info("handed over leadership", "to", successor.Address, "error", replica.HandOver(handing, successor))
+			if err := replica.HandOver(handing, successor); err != nil {
+				log.Warn("cannot hand over leadership; the others will hold an election", "to", successor.Address, "error", err)
+			} else {
+				log.Info("handed over leadership", "to", successor.Address)
+			}
 			done()
 		}
 		cancel()
