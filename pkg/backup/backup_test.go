@@ -154,6 +154,19 @@ func TestPruneKeepsTheNewestAndWhatIsNotItsOwn(t *testing.T) {
 	}
 }
 
+func TestPruneDeletesAbandonedDrafts(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for name, age := range map[string]time.Duration{".backup-1": 2 * draftLifetime, ".backup-2": time.Hour, ".backup-notes": 2 * draftLifetime} {
+		path := filepath.Join(dir, name)
+		check(t, errors.Join(os.WriteFile(path, nil, 0o600), os.Chtimes(path, time.Time{}, time.Now().Add(-age))))
+	}
+	check(t, Folder{Dir: dir, Cluster: "prod"}.Prune(1))
+	if got := listing(dir); !slices.Equal(got, []string{".backup-2", ".backup-notes"}) {
+		t.Errorf("left %v", got)
+	}
+}
+
 func FuzzReadArchive(f *testing.F) {
 	f.Add(archiveOf(f, Contents{State: tc.Bare(1, 1), Keys: seal.Generate(), Etcd: strings.NewReader("a snapshot")}))
 	f.Add([]byte{})

@@ -17,8 +17,14 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// ageHeader begins every age file.
-const ageHeader = "age-encryption.org/"
+const (
+	// ageHeader begins every age file.
+	ageHeader = "age-encryption.org/"
+	// draftPrefix begins the name of a backup that is being written.
+	draftPrefix = ".backup-"
+	// draftLifetime is far longer than a write can stall, so an older draft was left by a crash.
+	draftLifetime = 24 * time.Hour
+)
 
 // ReadPassphrase returns what a file holds, less a byte-order mark and the line ending that editors add.
 func ReadPassphrase(path string) (string, error) {
@@ -45,7 +51,7 @@ func WriteFile(path, passphrase string, write func(io.Writer) error) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file; give the name of the file to write", path)
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".backup-")
+	draft, err := os.CreateTemp(filepath.Dir(path), draftPrefix)
 	if err != nil {
 		return fmt.Errorf("write the backup: %w", err)
 	}
@@ -114,11 +120,17 @@ func (f Folder) Next(now time.Time) (string, error) {
 	return filepath.Join(f.Dir, f.Cluster+"-"+now.UTC().Format("20060102T150405Z")+".age"), nil
 }
 
-// Prune deletes all but the newest backups. It touches only files with the names that Next gives.
+// Prune deletes all but the newest backups, and abandoned drafts. It touches no file with another name.
 func (f Folder) Prune(keep int) error {
 	entries, err := os.ReadDir(f.Dir)
 	if err != nil {
 		return err
+	}
+	drafts := regexp.MustCompile(`^` + regexp.QuoteMeta(draftPrefix) + `\d+$`)
+	for _, entry := range entries {
+		if info, infoErr := entry.Info(); infoErr == nil && drafts.MatchString(entry.Name()) && time.Since(info.ModTime()) > draftLifetime {
+			err = errors.Join(err, os.Remove(filepath.Join(f.Dir, entry.Name())))
+		}
 	}
 	ours := regexp.MustCompile(`^` + regexp.QuoteMeta(f.Cluster) + `-\d{8}T\d{6}Z\.age$`)
 	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool { return !ours.MatchString(entry.Name()) })
