@@ -13,6 +13,10 @@ const (
 	// shortestFault outlasts an election, so a victim that led is deposed before it returns.
 	shortestFault = 2 * time.Second
 	longestFault  = 4 * time.Second
+
+	killAll = "kill all"
+	// killAllRounds spaces that fault out, because raft takes no snapshot in a daemon's first 30 to 60 seconds.
+	killAllRounds = 4
 )
 
 // fault is one entry of the schedule.
@@ -48,7 +52,7 @@ func faultKinds() []faultKind {
 			c.daemons[victim].kill()
 			return injection{heal: c.daemons[victim].start}
 		}},
-		{"kill all", func(c *cluster, _ int, _ bool) injection {
+		{killAll, func(c *cluster, _ int, _ bool) injection {
 			c.powerCycle()
 			return injection{heal: func() {}}
 		}},
@@ -77,13 +81,16 @@ func faultKinds() []faultKind {
 	}
 }
 
-// schedule yields rounds without end, each with every kind once. The first round always strikes the
+// schedule yields rounds of faults without end. The first has every kind and always strikes the
 // leader, which is the harder case, since a short run has no second.
 func schedule(seed uint64) iter.Seq2[int, fault] {
 	return func(yield func(int, fault) bool) {
 		random, kinds := rand.New(rand.NewPCG(seed, 0)), faultKinds()
 		for round := 0; ; round++ {
 			for _, i := range random.Perm(len(kinds)) {
+				if kinds[i].name == killAll && round%killAllRounds != 0 {
+					continue
+				}
 				f := fault{faultKind: kinds[i], lossy: random.IntN(2) == 0}
 				f.least = (shortestFault + time.Duration(random.Int64N(int64(longestFault-shortestFault)))).Truncate(time.Millisecond)
 				if round > 0 && random.IntN(2) == 0 {
