@@ -53,8 +53,8 @@ func (d *differ) compare(path []string, a, b *yaml.Node) {
 		d.comparePrivate(path, a, b)
 	case (a == nil && isBlank(b) || b == nil && isBlank(a)) && !slices.Contains(path[:len(path)-1], "config"):
 		// The empty lists of an added or removed item say nothing. In an overlay they replace ours.
-	default:
-		d.add(path, inline(a), inline(b))
+	case inline(a) != inline(b):
+		d.changes = append(d.changes, Change{strings.Join(path, "."), inline(masked(a)), inline(masked(b))})
 	}
 }
 
@@ -74,14 +74,27 @@ func (d *differ) compareKeys(path []string, a, b *yaml.Node) {
 
 func (d *differ) add(path []string, was, now string) {
 	if was != now {
-		d.changes = append(d.changes, Change{strings.Join(path, "."), maskFlags(was), maskFlags(now)})
+		d.changes = append(d.changes, Change{strings.Join(path, "."), was, now})
 	}
 }
 
-// secretFlag matches a flag whose name ends as those do that take a secret itself, and not a file or a setting about one.
-var secretFlag = regexp.MustCompile(`(--[a-z0-9-]*(?:secret|password|token)=)[^\s"',\]]+`)
+// secretValue matches a flag whose name ends as those do that take a secret itself, and not a file or
+// a setting about one. It also matches a URL with a query, which may be a signature.
+var secretValue = regexp.MustCompile(`(?is)^(--[\w.-]*(?:secret|password|token)=|https?://[^?]*\?).+`)
 
-func maskFlags(text string) string { return secretFlag.ReplaceAllString(text, "${1}(hidden)") }
+// masked returns a copy of n without secret values. It works on whole items, since a
+// secret may hold any character.
+func masked(n *yaml.Node) *yaml.Node {
+	if n == nil {
+		return nil
+	}
+	shown := *n
+	shown.Value, shown.Content = secretValue.ReplaceAllString(n.Value, "${1}(hidden)"), nil
+	for _, item := range n.Content {
+		shown.Content = append(shown.Content, masked(item))
+	}
+	return &shown
+}
 
 // compareOrder notices items that only swapped places.
 func (d *differ) compareOrder(path, a, b []string) {

@@ -230,10 +230,14 @@ func TestLiveCluster(t *testing.T) {
 	if err != nil || c.Components.KubeProxy.Mode != "iptables" {
 		t.Errorf("a patch release with no mode gave %v, %v", c, err)
 	}
-	_, err = Load([]byte("name: b\nkubernetesVersion: v1.35.0\nnetwork:\n  provider: none\n  podCIDR: 10.8.0.0/16\n  serviceCIDR: 10.9.0.0/16\n"), opts)
+	c, err = Load([]byte("name: a\nkubernetesVersion: v1.35.0\nnetwork: {domain: k8s.test}"), opts)
+	if err != nil || c.Components.KubeProxy.Mode != "iptables" {
+		t.Errorf("the next minor with no mode gave %v, %v", c, err)
+	}
+	_, err = Load([]byte("name: b\nkubernetesVersion: v1.36.0\nnetwork:\n  provider: none\n  podCIDR: 10.8.0.0/16\n  serviceCIDR: 10.9.0.0/16\n"), opts)
 	wantErrors(t, err,
 		"c.yaml:1: name: cannot change on a live cluster, from a to b",
-		"c.yaml:2: kubernetesVersion: …not supported by this release",
+		"c.yaml:2: kubernetesVersion: …cannot skip a minor version",
 		"c.yaml:3: network.domain: cannot change…its default cluster.local; state k8s.test",
 		"c.yaml:4: network.provider: cannot change",
 		"c.yaml:5: network.podCIDR: cannot change",

@@ -113,11 +113,11 @@ func conflicts(s state.State, paths []string) []*pb.Conflict {
 	var found []*pb.Conflict
 	for _, path := range paths {
 		revision := s.GetRevisions()[s.GetRevision()]
-		for ; Source(revision.GetSource()) == Set || Source(revision.GetSource()) == Toggle; revision = s.GetRevisions()[revision.GetBase()] {
-			if slices.Contains(revision.GetChangedPaths(), path) {
-				found = append(found, &pb.Conflict{Path: path, Actor: revision.GetActor(), Revision: revision.GetNumber()})
-				break
-			}
+		for revision != nil && Source(revision.GetSource()) != File && !slices.Contains(revision.GetChangedPaths(), path) {
+			revision = s.GetRevisions()[revision.GetBase()]
+		}
+		if source := Source(revision.GetSource()); source == Set || source == Toggle {
+			found = append(found, &pb.Conflict{Path: path, Actor: revision.GetActor(), Revision: revision.GetNumber()})
 		}
 	}
 	return found

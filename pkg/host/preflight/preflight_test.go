@@ -70,7 +70,7 @@ func TestChecks(t *testing.T) {
 		{"runtime", nil, Options{}, Failure, "| install and start containerd"},
 		{"address", nil, Options{Addresses: []netip.Addr{netip.MustParseAddr("2001:db8:dead::1")}}, Failure, "none of this host's interfaces"},
 		{"kubelet", nil, Options{}, OK, "not known yet"},
-		{"kubelet", nil, Options{KubernetesVersion: "v1.34.3"}, Failure, "| put the linux/"},
+		{"kubelet", nil, Options{KubernetesVersion: "v1.34.3"}, Warning, "will download it | if this host cannot reach the release site or kubelet.downloadURL, put the linux/"},
 		{"kubelet", tree{"opt/eyewall/kubelet/v1.34.3/kubelet": "#!/bin/sh\necho Kubernetes v1.34.3"}, Options{KubernetesVersion: "v1.34.3"}, OK, "v1.34.3 at"},
 
 		{"CNI plugins", plugins, Options{Provider: "routed"}, OK, "found"},
