@@ -11,6 +11,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/health"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
 const (
@@ -23,7 +24,8 @@ const (
 func (t *Term) saveSnapshot(ctx context.Context, survey *health.Survey) error {
 	for _, op := range survey.State.Unfinished() {
 		err, tried := survey.Snapshots[op.GetId()]
-		if state.CurrentPhase(op).GetGate() != storage.Gate_GATE_SNAPSHOT || !op.GetAllMoved() || tried && err == nil {
+		reverting := op.GetState() == pb.OperationState_OPERATION_STATE_REVERTING
+		if state.CurrentPhase(op).GetGate() != storage.Gate_GATE_SNAPSHOT || !op.GetAllMoved() || reverting || tried && err == nil {
 			continue
 		}
 		if err = t.writeSnapshot(ctx, op); !survey.State.EtcdHasRun() {

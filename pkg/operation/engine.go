@@ -14,6 +14,8 @@ import (
 type Decision struct {
 	Step    *storage.StepOperation
 	Waiting string
+	// stuck is true if it may wait for ever, and can be neither undone nor aborted.
+	stuck bool
 }
 
 // Next decides what an operation that has not ended does now.
@@ -21,9 +23,9 @@ func Next(s state.State, op *storage.Operation, view View) Decision {
 	if blocker := s.Blocker(op); blocker != nil {
 		return Decision{Waiting: fmt.Sprintf("operation %d (%s) goes first", blocker.GetId(), blocker.GetSummary())}
 	}
-	e := engine{op: op, phase: state.CurrentPhase(op), view: view}
+	e := engine{state: s, op: op, phase: state.CurrentPhase(op), view: view}
 	decision := e.decide()
-	if e.is(pb.OperationState_OPERATION_STATE_PAUSED) && op.GetRevision() != 0 && s.GetRevision() > op.GetRevision() {
+	if decision.stuck && op.GetRevision() != 0 && s.GetRevision() > op.GetRevision() {
 		// A change that is stuck must not hold up the one that would mend it.
 		decision = Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_GiveWay_{GiveWay: &storage.StepOperation_GiveWay{}}}}
 	}
@@ -34,6 +36,7 @@ func Next(s state.State, op *storage.Operation, view View) Decision {
 }
 
 type engine struct {
+	state state.State
 	op    *storage.Operation
 	phase *storage.Phase
 	view  View
@@ -49,7 +52,9 @@ func (e engine) decide() Decision {
 	}
 	if problem, hopeless := e.gate(); problem != nil {
 		switch {
-		case e.is(pb.OperationState_OPERATION_STATE_PAUSED) || !hopeless && !e.overdue():
+		case e.is(pb.OperationState_OPERATION_STATE_PAUSED):
+			return Decision{Waiting: problem.GetMessage(), stuck: true}
+		case !hopeless && !e.overdue():
 			return Decision{Waiting: problem.GetMessage()}
 		case !e.reverting():
 			return e.fail(problem, hopeless)
@@ -59,10 +64,15 @@ func (e engine) decide() Decision {
 	if e.is(pb.OperationState_OPERATION_STATE_PAUSED) {
 		return start()
 	}
+	decision, more := e.nextWave()
 	if e.op.GetHeld() {
-		return Decision{Waiting: "`ctl operation resume`"}
+		decision, more = Decision{Waiting: "`ctl operation resume`"}, true
 	}
-	if decision, more := e.nextWave(); more {
+	if more && decision.Step == nil && e.phase.GetCanary() && !e.reverting() && len(e.op.GetMoved()) > 0 && state.Revertible(e.op) {
+		// The canary has passed and may serve for long. An empty wave records that there is no way back.
+		return move(&storage.StepOperation_Move{})
+	}
+	if more {
 		return decision
 	}
 	end := &storage.StepOperation_EndPhase{}

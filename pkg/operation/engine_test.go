@@ -6,6 +6,7 @@ import (
 
 	tc "github.com/eyewall-k8s/eyewall/pkg/internal/testcluster"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -20,7 +21,9 @@ func (w *world) run() string {
 			continue
 		case step.GetMove().GetAll():
 			story = append(story, "all")
-		case step.GetMove() != nil:
+		case step.GetGiveWay() != nil:
+			story = append(story, "give way")
+		case len(step.GetMove().GetNodes()) > 0:
 			story = append(story, strings.Join(step.GetMove().GetNodes(), "+"))
 		case step.GetRevert() != nil:
 			story = append(story, "revert")
@@ -78,5 +81,75 @@ func TestANewLeaderGivesAWaveItsWholeTimeout(t *testing.T) {
 	w.now = w.now.Add(1)
 	if got := w.step().GetRevert().GetMessage(); !strings.Contains(got, "c1 is not well") {
 		t.Errorf("after the timeout, the cause is %q", got)
+	}
+}
+
+// until steps, with every host keeping up, until the named node has just moved in the named phase.
+// With no node, it stops when all have.
+func (w *world) until(t *testing.T, phase, node string) {
+	t.Helper()
+	for state.CurrentPhase(w.op()).GetName() != phase || !state.HasMoved(w.op(), node) {
+		for _, h := range w.hosts {
+			w.catchUp(h)
+		}
+		if w.step() == nil {
+			t.Fatalf("never reached %s in the phase %s: %v", node, phase, w.op())
+		}
+	}
+}
+
+func TestAHopelessNodeFailsItsGateWithNoWait(t *testing.T) {
+	w := newWorld(3, 0)
+	w.loud, w.hosts[0].allergic = true, true
+	w.step()
+	if step := w.step(); step != nil {
+		t.Fatalf("before the node has tried: %v", step)
+	}
+	w.catchUp(w.hosts[0])
+	if got := w.step().GetRevert().GetMessage(); got != "c1 is not well" {
+		t.Errorf("the cause is %q", got)
+	}
+}
+
+func TestAPauseHoldsTheNextNodeUntilResumed(t *testing.T) {
+	w := newWorld(3, 0)
+	w.until(t, "hosts", "c1")
+	w.catchUp(w.hosts[0])
+	w.control(pb.Control_CONTROL_PAUSE)
+	held := w.run()
+	w.control(pb.Control_CONTROL_RESUME)
+	if got := held + ", " + w.run(); got != "RUNNING, c2 c3 all SUCCEEDED" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAnAbortFirstTakesBackTheControllerThatIsChanging(t *testing.T) {
+	w := newWorld(3, 0)
+	w.until(t, "hosts", "c2")
+	w.control(pb.Control_CONTROL_ABORT)
+	if got := w.run(); got != "c2 c1 REVERTED" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAnUpdatedAddonThatNeverRollsOutUndoesTheChange(t *testing.T) {
+	for _, aborted := range []bool{false, true} {
+		w := settledWorld(1, 1)
+		change := tc.Change(w.state)
+		change.GetAddRevision().GetOperation().GetPhases()[1].Revertible = true
+		w.state, w.addons.Waiting = tc.Apply(w.state, change), "coredns: 0 of 2"
+		w.until(t, "addons", "")
+		if aborted {
+			w.control(pb.Control_CONTROL_ABORT)
+		} else if w.now = w.now.Add(2 * tc.Timeout); !strings.Contains(w.step().GetRevert().GetMessage(), "coredns: 0 of 2") {
+			t.Fatalf("past the deadline: %v", w.op())
+		}
+		if !w.step().GetMove().GetAll() || w.state.TargetOf("c1").GetRevisions().GetAddons() != oldRevision {
+			t.Fatalf("aborted %t: the addons did not go back at once", aborted)
+		}
+		w.addons = operation.Addons{}
+		if got := w.run(); got != "c1 w1 REVERTED" || w.state.GetRevision() != oldRevision {
+			t.Errorf("aborted %t: got %s, at revision %d", aborted, got, w.state.GetRevision())
+		}
 	}
 }

@@ -22,20 +22,34 @@ const (
 	newRevision = 2
 )
 
+// The parts of a host. A worker has only the first.
+const (
+	kubelet = iota
+	managers
+	apiserver
+	etcd
+)
+
+// parts holds the revision of each.
+type parts [etcd + 1]uint32
+
 // host is a model of a node.
 type host struct {
 	name         string
 	controller   bool
-	runs         uint32
+	runs         parts
 	absent, sick bool
 	// unheard is true from a change of leader until the host finds the new one.
 	unheard bool
-	// allergic is true if the new revision breaks it.
+	// allergic is true if the new revision breaks its weak part.
 	allergic bool
+	weak     int
 }
 
+func (h *host) broken() bool { return h.allergic && h.runs[h.weak] == newRevision }
+
 func (h *host) healthy() bool {
-	return !h.absent && !h.unheard && !h.sick && (!h.allergic || h.runs != newRevision)
+	return !h.absent && !h.unheard && !h.sick && !h.broken()
 }
 
 // world is a cluster in which one change is rolled out.
@@ -44,20 +58,50 @@ type world struct {
 	hosts      []*host
 	now, since time.Time
 	addons     operation.Addons
+	snapshot   string
+	// loud is true if hosts report that they are broken, so that no gate needs its deadline.
+	loud bool
+	// contents says, for a revision that repeats another in some parts, which one each part is from.
+	contents map[uint32]parts
+	// moved names the nodes that moved last.
+	moved []string
 }
 
 func newWorld(controllers, workers int) *world {
-	s := tc.Bare(controllers, workers)
-	w := &world{state: tc.Apply(s, tc.Change(s)), now: tc.Start(), since: tc.Start()}
-	for _, node := range s.SortedNodes() {
-		w.hosts = append(w.hosts, &host{name: node.GetName(), controller: node.GetController() != nil, runs: oldRevision})
+	w := settledWorld(controllers, workers)
+	w.state = tc.Apply(w.state, tc.Change(w.state))
+	return w
+}
+
+func settledWorld(controllers, workers int) *world {
+	w := &world{state: tc.Bare(controllers, workers), now: tc.Start(), since: tc.Start(), contents: map[uint32]parts{}}
+	for _, node := range w.state.SortedNodes() {
+		h := &host{name: node.GetName(), controller: node.GetController() != nil}
+		w.hosts, h.runs = append(w.hosts, h), w.target(h)
 	}
 	return w
 }
 
-func (w *world) op() *storage.Operation { return w.state.Operation(1) }
+// op returns the operation whose turn it is, or else the last.
+func (w *world) op() *storage.Operation {
+	return append(w.state.Unfinished(), w.state.GetOperations()[len(w.state.GetOperations())-1])[0]
+}
 
-func (w *world) target(h *host) uint32 { return w.state.TargetOf(h.name).GetRevisions().GetKubelet() }
+func (w *world) target(h *host) parts { return w.render(h, w.state.TargetOf(h.name)) }
+
+func (w *world) render(h *host, target *storage.Target) parts {
+	r := target.GetRevisions()
+	p := parts{r.GetKubelet(), r.GetManagers(), r.GetApiserver(), r.GetEtcd()}
+	for part := range p {
+		if content, repeats := w.contents[p[part]]; repeats {
+			p[part] = content[part]
+		}
+	}
+	if !h.controller {
+		return parts{p[kubelet]}
+	}
+	return p
+}
 
 func (w *world) catchUp(h *host) {
 	if h.unheard = false; !h.absent {
@@ -65,11 +109,22 @@ func (w *world) catchUp(h *host) {
 	}
 }
 
+// control returns false if the request is refused.
+func (w *world) control(how pb.Control) bool {
+	next, _, err := state.Apply(w.state, &storage.Command{Time: timestamppb.New(w.now), Action: &storage.Command_ControlOperation{
+		ControlOperation: &storage.ControlOperation{Id: w.op().GetId(), Control: how},
+	}})
+	w.state = next
+	return err == nil
+}
+
 // step takes the engine's next step, which it returns, if there is one.
 func (w *world) step() *storage.StepOperation {
-	view := operation.View{Now: w.now, Since: w.since, Addons: w.addons}
+	view := operation.View{Now: w.now, Since: w.since, Addons: w.addons, Snapshot: w.snapshot}
 	for _, h := range w.hosts {
-		node := operation.Node{Name: h.name, Controller: h.controller, Presence: operation.Connected, Affected: true, Healthy: h.healthy()}
+		node := operation.Node{Name: h.name, Controller: h.controller, Presence: operation.Connected, Healthy: h.healthy()}
+		unmoved := w.state.TargetWithout(w.op(), h.name)
+		node.Affected = w.render(h, unmoved) != w.render(h, state.Overlay(unmoved, state.CurrentPhase(w.op()).GetTarget()))
 		switch {
 		case h.unheard:
 			node.Presence = operation.Unknown
@@ -77,6 +132,7 @@ func (w *world) step() *storage.StepOperation {
 			node.Presence = operation.Absent
 		default:
 			node.Applied = h.runs == w.target(h)
+			node.Failed = w.loud && node.Applied && h.broken()
 		}
 		if !node.Applied || !node.Healthy {
 			node.Problem = &pb.Failure{Message: h.name + " is not well"}
@@ -105,15 +161,18 @@ func (w *world) count(controllers bool, ok func(*host) bool) (n int) {
 // checkedStep holds a step to the promises of a rollout.
 func (w *world) checkedStep(t *rapid.T) {
 	forward := w.op().GetState() != pb.OperationState_OPERATION_STATE_REVERTING
-	onNew := func(h *host) bool { return w.target(h) == newRevision }
+	onNew := func(h *host) bool { return w.target(h)[kubelet] == newRevision }
 	total, healthy := w.count(true, func(*host) bool { return true }), w.count(true, (*host).healthy)
-	unproven := w.count(false, func(h *host) bool { return onNew(h) && h.runs == newRevision && h.healthy() }) == 0
-	changing := w.count(true, func(h *host) bool { return onNew(h) && h.runs != newRevision })
+	unproven := w.count(false, func(h *host) bool { return onNew(h) && h.runs[kubelet] == newRevision && h.healthy() }) == 0
+	changing := w.count(true, func(h *host) bool { return onNew(h) && h.runs[kubelet] != newRevision })
+	held := w.op().GetHeld()
 
 	nodes := w.step().GetMove().GetNodes()
 	moved := func(h *host) bool { return slices.Contains(nodes, h.name) }
 	movedHealthy := func(h *host) bool { return moved(h) && h.healthy() }
 	switch workers := w.count(false, movedHealthy); {
+	case held && len(nodes) > 0:
+		t.Fatalf("%v moved during a pause", nodes)
 	case w.count(true, moved) > 0 && len(nodes) > 1:
 		t.Fatalf("a controller did not move alone: %v", nodes)
 	case forward && len(nodes) > 0 && changing > 0:
@@ -127,34 +186,52 @@ func (w *world) checkedStep(t *rapid.T) {
 	}
 }
 
+// disturb lets one thing happen.
+func (w *world) disturb(t *rapid.T) {
+	h := w.hosts[rapid.IntRange(0, len(w.hosts)-1).Draw(t, "host")]
+	switch rapid.SampledFrom([]string{"all apply", "one applies", "absence", "sickness", "time", "all apply", "election", "operator"}).Draw(t, "event") {
+	case "all apply":
+		for _, h := range w.hosts {
+			w.catchUp(h)
+		}
+	case "one applies":
+		w.catchUp(h)
+	case "absence":
+		h.absent = !h.absent
+	case "sickness":
+		h.sick = !h.sick
+	case "time":
+		w.now = w.now.Add(tc.Timeout * 2 / 3)
+	case "operator":
+		w.control(rapid.SampledFrom([]pb.Control{pb.Control_CONTROL_RESUME, pb.Control_CONTROL_PAUSE, pb.Control_CONTROL_ABORT}).Draw(t, "control"))
+	case "election":
+		w.state, w.since = testca.Must(state.Unmarshal(testca.Must(w.state.Marshal()))), w.now
+		for _, h := range w.hosts {
+			h.unheard = true
+		}
+	}
+}
+
+// calm ends every fault but the hosts' allergies, and lets some time pass.
+func (w *world) calm() {
+	for _, h := range w.hosts {
+		h.absent, h.sick = false, false
+		w.catchUp(h)
+	}
+	w.control(pb.Control_CONTROL_RESUME)
+	w.now = w.now.Add(tc.Timeout / 4)
+}
+
 func TestARolloutKeepsItsPromisesUnderFaults(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(rapid.SampledFrom([]int{3, 1, 5, 2}).Draw(t, "controllers"), rapid.IntRange(0, 6).Draw(t, "workers"))
 		breaks := rapid.SampledFrom([]string{"nothing", "controllers", "workers"}).Draw(t, "breaks")
+		w.loud = rapid.Bool().Draw(t, "loud")
 		for _, h := range w.hosts {
 			h.allergic = breaks == "controllers" && h.controller || breaks == "workers" && !h.controller
 		}
 		for range rapid.IntRange(0, 80).Draw(t, "events") {
-			h := w.hosts[rapid.IntRange(0, len(w.hosts)-1).Draw(t, "host")]
-			switch rapid.SampledFrom([]string{"all apply", "one applies", "absence", "sickness", "time", "all apply", "election"}).Draw(t, "event") {
-			case "all apply":
-				for _, h := range w.hosts {
-					w.catchUp(h)
-				}
-			case "one applies":
-				w.catchUp(h)
-			case "absence":
-				h.absent = !h.absent
-			case "sickness":
-				h.sick = !h.sick
-			case "time":
-				w.now = w.now.Add(tc.Timeout * 2 / 3)
-			case "election":
-				w.state, w.since = testca.Must(state.Unmarshal(testca.Must(w.state.Marshal()))), w.now
-				for _, h := range w.hosts {
-					h.unheard = true
-				}
-			}
+			w.disturb(t)
 			if w.op().GetEndTime() == nil {
 				w.checkedStep(t)
 			}
@@ -164,12 +241,8 @@ func TestARolloutKeepsItsPromisesUnderFaults(t *testing.T) {
 			if round > 100 {
 				t.Fatalf("the operation does not end once the faults have: %v", w.op())
 			}
-			for _, h := range w.hosts {
-				h.absent, h.sick = false, false
-				w.catchUp(h)
-			}
+			w.calm()
 			w.checkedStep(t)
-			w.now = w.now.Add(tc.Timeout / 4)
 		}
 		want := uint32(newRevision)
 		if w.op().GetState() == pb.OperationState_OPERATION_STATE_REVERTED {

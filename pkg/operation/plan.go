@@ -63,9 +63,13 @@ func Upgrade(summary string, revision uint32, rollout config.Rollout, workers in
 	op := Change(summary, revision, rollout, workers)
 	hosts, addons := op.GetPhases()[0], op.GetPhases()[1]
 	revertible := !crossing.Begun
-	op.Phases = []*storage.Phase{{
-		Name: "etcd snapshot", Order: storage.Order_ORDER_AT_ONCE, Gate: storage.Gate_GATE_SNAPSHOT, Revertible: revertible, Timeout: hosts.GetTimeout(),
-	}}
+	op.Phases = nil
+	// An upgrade that has begun has its snapshot. More would crowd that one out, and etcd may be what needs mending.
+	if !crossing.Begun {
+		op.Phases = []*storage.Phase{{
+			Name: "etcd snapshot", Order: storage.Order_ORDER_AT_ONCE, Gate: storage.Gate_GATE_SNAPSHOT, Revertible: true, Timeout: hosts.GetTimeout(),
+		}}
+	}
 	for _, part := range []struct {
 		name      string
 		revisions *storage.Revisions

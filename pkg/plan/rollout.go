@@ -13,8 +13,8 @@ import (
 
 // rollout chooses the operation: an upgrade if some part of the cluster has another version than next.
 func rollout(s state.State, resolver *desired.Resolver, live, next *config.Cluster, revision uint32, summary string) (*storage.Operation, error) {
-	// Addons move last, so their revision is the one that the whole cluster has reached.
-	settled, err := resolver.Config(s, s.GetTarget().GetRevisions().GetAddons())
+	// Kubelets move last on the hosts, so their revision is the one that every host has reached.
+	settled, err := resolver.Config(s, s.GetTarget().GetRevisions().GetKubelet())
 	if err != nil {
 		return nil, err
 	}

@@ -109,6 +109,7 @@ func (s State) stepOperation(c *storage.Command, step *storage.StepOperation) er
 			s.fold(op)
 		}
 		op.AllMoved, op.Wave = false, nil
+		op.Failure = cmp.Or(op.GetFailure(), &pb.Failure{Message: "it could not go on, so a newer change took over"})
 		s.end(c, op, pb.OperationState_OPERATION_STATE_FAILED)
 	case *storage.StepOperation_Pause:
 		op.State, op.Failure = pb.OperationState_OPERATION_STATE_PAUSED, step.Pause
@@ -184,11 +185,13 @@ func (s State) previousPhase(c *storage.Command, op *storage.Operation) {
 // Revertible reports whether an operation can be undone from where it stands.
 func Revertible(op *storage.Operation) bool {
 	phase := CurrentPhase(op)
-	return phase.GetRevertible() || phase.GetCanary() && len(op.GetMoved()) <= 1
+	onTrial := len(op.GetMoved()) <= min(1, len(op.GetWave())) || op.GetState() == pb.OperationState_OPERATION_STATE_REVERTING
+	return phase.GetRevertible() || phase.GetCanary() && onTrial
 }
 
 func (s State) revert(c *storage.Command, op *storage.Operation, cause *pb.Failure) {
-	op.State, op.Failure, op.Wave, op.Held = pb.OperationState_OPERATION_STATE_REVERTING, cause, nil, false
+	op.State, op.Failure, op.Held = pb.OperationState_OPERATION_STATE_REVERTING, cause, false
+	op.Wave, op.WaveTime = nil, nil
 	s.dropRevision(c, op)
 }
 
@@ -225,7 +228,7 @@ func (s State) controlOperation(c *storage.Command, control *storage.ControlOper
 		op.Held = control.GetControl() == pb.Control_CONTROL_PAUSE
 	case control.GetControl() != pb.Control_CONTROL_ABORT:
 		return refusal.Invalid.Errorf("say what to do: pause, resume or abort")
-	case op.GetState() == pb.OperationState_OPERATION_STATE_QUEUED:
+	case s.Blocker(op) != nil:
 		op.Failure = cause
 		s.end(c, op, pb.OperationState_OPERATION_STATE_CANCELLED)
 		s.dropRevision(c, op)

@@ -40,6 +40,18 @@ func HasMoved(op *storage.Operation, node string) bool {
 	return found || op.GetAllMoved()
 }
 
+// LeftAhead reports whether operations that gave way have left a node on their targets, and whether
+// target sets every axis on which they have.
+func (s State) LeftAhead(node string, target *storage.Target) (ahead, covered bool) {
+	covered = true
+	for _, op := range s.GetOperations() {
+		if op.GetEndTime() != nil && HasMoved(op, node) {
+			ahead, covered = true, covered && covers(target, CurrentPhase(op).GetTarget())
+		}
+	}
+	return ahead, covered
+}
+
 // Overlay returns base with the axes that top sets.
 func Overlay(base, top *storage.Target) *storage.Target {
 	if top == nil {
