@@ -3,6 +3,7 @@ package failover
 import (
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -137,4 +138,18 @@ func TestRemoveAFollowerThroughItself(t *testing.T) {
 	c.Ctl("node", "remove", gone.Name, "--yes", "--server", gone.Server()).OK(t)
 	expectRemoved(t, gone.ControlPlane)
 	c.settle(t, rest...)
+}
+
+func TestNoHostIsOKToStopDuringARollout(t *testing.T) {
+	c := newCluster(t)
+	c1 := c.found(t, "")
+	slow := c.worker(t, "slow", c1.Server())
+	c.worker(t, "other", c1.Server())
+	c.Converge(t, 3)
+	slow.Nodelet.Signal(t, syscall.SIGSTOP)
+	c.Ctl("config", "set", "kubelet.config.maxPods=60", "--yes", "--no-wait").OK(t)
+	c.Ctl("node", "ok-to-stop", "other").Fails(t, "may be restarting things")
+	slow.Nodelet.Signal(t, syscall.SIGCONT)
+	c.Converge(t, 3)
+	c.Ctl("node", "ok-to-stop", "other").OK(t)
 }
