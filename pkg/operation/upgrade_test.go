@@ -102,6 +102,21 @@ func TestAChangeThatMendsNothingSpreadsNothingAndBlocksNoMend(t *testing.T) {
 	}
 }
 
+func TestAChangeQueuedBehindAnUpgradeThatSucceedsCanBeUndone(t *testing.T) {
+	w := upgradingWorld(1, 0)
+	w.takeOver(apiserver)
+	for w.op().GetId() == 1 {
+		w.catchUp(w.hosts[0])
+		if w.step() == nil {
+			t.Fatalf("the upgrade is stuck: %v", w.op())
+		}
+	}
+	w.hosts[0].sick = true
+	if got := w.run(); got != "c1 revert c1 REVERTED" || !proto.Equal(w.state.TargetOf("c1").GetRevisions(), tc.AllAt(newRevision)) {
+		t.Errorf("got %s, and c1 has %v", got, w.state.TargetOf("c1"))
+	}
+}
+
 func TestAnUpgradeThatLacksQuorumGivesWayToANewerChange(t *testing.T) {
 	w := upgradingWorld(3, 0)
 	w.until(t, "controller managers and schedulers", "c1")

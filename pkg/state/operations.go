@@ -90,6 +90,9 @@ func (s State) stepOperation(c *storage.Command, step *storage.StepOperation) er
 
 	switch step := step.GetStep().(type) {
 	case *storage.StepOperation_Start_:
+		if op.GetState() == pb.OperationState_OPERATION_STATE_QUEUED {
+			s.reconsider(op)
+		}
 		op.State, op.Failure = pb.OperationState_OPERATION_STATE_RUNNING, nil
 	case *storage.StepOperation_Move_:
 		s.move(op, step.Move, reverting)
@@ -117,6 +120,22 @@ func (s State) stepOperation(c *storage.Command, step *storage.StepOperation) er
 		return refusal.Invalid.Errorf("the step is none that this release knows")
 	}
 	return nil
+}
+
+// reconsider is for a change that was planned in mid-upgrade, and so with no way back from its first
+// phase on. If every host has since reached the revision that it builds on, going back is safe.
+func (s State) reconsider(op *storage.Operation) {
+	revision := s.GetRevisions()[op.GetRevision()]
+	if revision == nil || op.GetPhases()[0].GetRevertible() || s.GetTarget().GetRevisions().GetKubelet() != revision.GetBase() {
+		return
+	}
+	op.Phases = slices.Clone(op.GetPhases())
+	for i, phase := range op.GetPhases() {
+		if phase.GetOrder() == storage.Order_ORDER_ROLLING {
+			op.Phases[i] = shallow(phase)
+			op.Phases[i].Revertible = true
+		}
+	}
 }
 
 func (s State) move(op *storage.Operation, move *storage.StepOperation_Move, back bool) {
