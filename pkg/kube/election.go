@@ -38,7 +38,8 @@ type Election struct {
 	client *conn.Client
 	// prefix begins the identity of this host's candidate, which is its hostname and a random ID.
 	prefix string
-	rigged bool
+	// rigged is true once the policy is in place, and tried once any of it may be.
+	rigged, tried bool
 	// first is the Lease as first seen. Until it changes, its holder may be a process that has ended.
 	first *coordinationv1.LeaseSpec
 }
@@ -97,6 +98,7 @@ func (e *Election) rig(ctx context.Context) error {
 		TypeMeta: meta("ValidatingAdmissionPolicyBinding"), ObjectMeta: metav1.ObjectMeta{Name: electionPolicy},
 		Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: electionPolicy, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny}},
 	}
+	e.tried = true
 	if err := errors.Join(e.apply(ctx, policies, policy), e.apply(ctx, bindings, binding)); err != nil {
 		return fmt.Errorf("make the other controller managers stand by: %w", err)
 	}
@@ -113,7 +115,7 @@ func (e *Election) apply(ctx context.Context, path string, object any) error {
 }
 
 func (e *Election) unrig(ctx context.Context) error {
-	if !e.rigged {
+	if !e.tried {
 		return nil
 	}
 	for _, path := range []string{bindings, policies} {
@@ -121,7 +123,7 @@ func (e *Election) unrig(ctx context.Context) error {
 			return fmt.Errorf("let the other controller managers stand again: %w", err)
 		}
 	}
-	e.rigged = false
+	e.rigged, e.tried = false, false
 	return nil
 }
 
