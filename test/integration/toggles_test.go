@@ -138,4 +138,5 @@ func TestComponents(t *testing.T) {
 	})
 
 	t.Run("aggregation is off until it is enabled", func(t *testing.T) { aggregationIsOffUntilEnabled(t, k) })
+	t.Run("an upgrade saves etcd first, and a disabled kube-proxy stays gone", func(t *testing.T) { upgradeSavesEtcdFirstAndRevivesNothing(t, k) })
 }
