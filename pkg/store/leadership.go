@@ -4,8 +4,9 @@ import (
 	"context"
 	"sync"
 
-	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	"github.com/hashicorp/raft"
+
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 )
 
 // Member is one replica.

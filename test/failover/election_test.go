@@ -13,9 +13,9 @@ import (
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
-// inSeconds is what "fails in seconds" may take on a busy machine. It is below ctl's own deadline
+// promptly is what "fails in seconds" may take on a busy machine. It is below ctl's own deadline
 // for a call, so a command that hangs until then does not pass.
-const inSeconds = 25 * time.Second
+const promptly = 25 * time.Second
 
 func TestClientsLearnTheControllersAndOutliveTheFounder(t *testing.T) {
 	c := newCluster(t, bundle.Etcd)
@@ -109,7 +109,7 @@ func TestWithoutQuorum(t *testing.T) {
 	t.Run("a write fails in seconds", func(t *testing.T) {
 		began := time.Now()
 		c.write().Fails(t, "quorum")
-		if took := time.Since(began); took > inSeconds {
+		if took := time.Since(began); took > promptly {
 			t.Errorf("it took %s", took)
 		}
 		t.Logf("it took %s", time.Since(began))

@@ -24,17 +24,15 @@ func (c *cluster) backUp(t *testing.T, flags ...string) string {
 	return path
 }
 
-func (c *cluster) tryRestore(t *testing.T, h *loopback.Host, path, passphrase string, flags ...string) loopback.Result {
+func (c *cluster) tryRestore(t *testing.T, h *loopback.Host, path, passphrase string) loopback.Result {
 	t.Helper()
-	return h.RunControlPlane(append([]string{
-		"restore", path, "--passphrase-file", c.File(t, "given-passphrase", passphrase), "--name", h.Name, "--address", h.Address,
-	}, flags...)...)
+	return h.RunControlPlane("restore", path, "--passphrase-file", c.File(t, "given-passphrase", passphrase), "--name", h.Name, "--address", h.Address)
 }
 
 // restore rebuilds the cluster on a host, starts it, and points ctl at it.
-func (c *cluster) restore(t *testing.T, h *loopback.Host, path string, flags ...string) *controller {
+func (c *cluster) restore(t *testing.T, h *loopback.Host, path string) *controller {
 	t.Helper()
-	c.tryRestore(t, h, path, passphrase, flags...).OK(t).Says(t, "undoes every removal and revocation")
+	c.tryRestore(t, h, path, passphrase).OK(t).Says(t, "undoes every removal and revocation")
 	c.File(t, filepath.Base(c.Credentials), read(t, filepath.Join(h.DataDir(), layout.AdminFile)))
 	return c.boot(t, h)
 }
