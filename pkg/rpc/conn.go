@@ -96,8 +96,15 @@ func (c *Conn) Try(ctx context.Context, call func(grpc.ClientConnInterface) erro
 			}
 			tried[address] = true
 			err := c.attempt(ctx, address, call)
-			if ctx.Err() != nil && err != nil && len(failures) > 0 {
-				return giveUp(failures)
+			if err != nil && (ctx.Err() != nil || status.Code(err) == codes.DeadlineExceeded) {
+				// A frozen server's connection stays ready until a keepalive fails, so the next call tries the others first.
+				c.demote(address)
+				if ctx.Err() != nil && len(failures) > 0 {
+					return giveUp(failures)
+				}
+				if _, down := errors.AsType[unreachable](err); !down {
+					return Readable(err)
+				}
 			}
 			if _, down := errors.AsType[unreachable](err); !down && status.Code(err) != codes.Unavailable {
 				c.prefer(address)
@@ -151,6 +158,14 @@ func (c *Conn) prefer(address string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.addresses = slices.Insert(slices.DeleteFunc(c.addresses, func(other string) bool { return other == address }), 0, address)
+}
+
+func (c *Conn) demote(address string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if i := slices.Index(c.addresses, address); i >= 0 {
+		c.addresses = append(slices.Delete(c.addresses, i, i+1), address)
+	}
 }
 
 // otherCluster reports whether every server belongs to another cluster, which waiting will not mend.

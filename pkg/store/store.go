@@ -89,7 +89,7 @@ func Open(options Options) (*Store, error) {
 	config.LocalID, config.Logger = raft.ServerID(options.ID), logger
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = electionTimeout, electionTimeout, electionTimeout
 	config.SnapshotThreshold, config.TrailingLogs, config.SnapshotInterval = snapshotEntries, snapshotEntries, 30*time.Second
-	if s.raft, err = raft.NewRaft(config, s.fsm, logs, logs, snapshots, s.transport); err != nil {
+	if s.raft, err = raft.NewRaft(config, s.fsm, logs, termStore{logs, options.Dir}, snapshots, s.transport); err != nil {
 		err = fmt.Errorf("start raft in %s: %w", options.Dir, cmp.Or(s.fsm.halted.Get(), err))
 		return nil, errors.Join(err, s.transport.Close(), logs.Close(), mark.file.Close())
 	}
@@ -151,6 +151,19 @@ func await(ctx context.Context, future raft.Future) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// termStore adds advice to a failure to save the term, at which raft panics since it cannot go on safely.
+type termStore struct {
+	raft.StableStore
+	dir string
+}
+
+func (t termStore) SetUint64(key []byte, value uint64) error {
+	if err := t.StableStore.SetUint64(key, value); err != nil {
+		return fmt.Errorf("%w; make room on the disk of %s, or repair it, and start controlplane-d again", err, t.dir)
+	}
+	return nil
 }
 
 type streamLayer struct {
