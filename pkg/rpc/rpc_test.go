@@ -177,3 +177,14 @@ func TestOnlyNamesAreKeptAsFallbacks(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAServerThatTimedOutIsTriedLast(t *testing.T) {
+	ca := testca.New(t)
+	slow, good := serve(t, ca, context.DeadlineExceeded), serve(t, ca, nil)
+	probe := dial(t, ca, slow, good)
+	// On a busy machine the first call may already pass over a server that is slow to connect.
+	_, _ = probe()
+	if got, err := probe(); got != good.address {
+		t.Errorf("the call after a timeout got %q, %v", got, err)
+	}
+}
