@@ -11,6 +11,10 @@ RACE ?=
 RUN ?=
 #: FUZZTIME      time for each fuzz target (default 10s)
 FUZZTIME ?= 10s
+#: SEED          picks the faults of make robustness (default: a new one, which is printed)
+SEED ?= 0
+#: DURATION      how long make robustness runs (default 10m)
+DURATION ?= 10m
 #: VERSION       what the programs report (default from git)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
@@ -32,10 +36,10 @@ SUDO := sudo
 AS_ROOT = sudo env "EYEWALL_CACHE=$(shell $(TOOLS) cache)" "EYEWALL_LAB_DIR=$(EYEWALL_LAB_DIR)" "KUBE_VERSION=$(KUBE_VERSION)"
 endif
 
-.PHONY: help build generate lint test e2e fuzz demo demo-down lab-command
+.PHONY: help build generate lint test e2e e2e-changes robustness fuzz demo demo-down lab-command
 
 help: ## Show this list
-	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | awk -F '\t' '{ printf "  make %-10s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | awk -F '\t' '{ printf "  make %-12s %s\n", $$1, $$2 }'
 	@echo
 	@sed -n 's/^#: /  /p' Makefile
 
@@ -67,7 +71,15 @@ test: ## Run the tests that need no root, with real etcd and kube-apiserver
 
 e2e: build ## Run the lab scenarios; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
-	$(LAB_TEST) ./pkg/host/address ./pkg/host/routed ./test/lab/... ./test/e2e/...
+	$(LAB_TEST) ./pkg/host/address ./pkg/host/routed ./test/lab/... ./test/e2e ./test/e2e/ha
+
+e2e-changes: build ## Run the long lab scenarios: bad changes, rollouts under load, upgrades; uses sudo
+	@$(TOOLS) $(LAB_TOOLS) >/dev/null
+	@for version in 1.33 1.34; do KUBE_VERSION=$$version $(TOOLS) kubernetes >/dev/null; done
+	$(LAB_TEST) ./test/e2e/changes
+
+robustness: ## Run concurrent clients against three daemons under faults, for DURATION
+	$(GO_TEST) ./test/robustness -count=1 -v -timeout 0 -run Faults -seed $(SEED) -duration $(DURATION)
 
 fuzz: ## Run every fuzz target for FUZZTIME
 	@packages=$$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.Dir}}{{end}}' ./... ./test/...); \

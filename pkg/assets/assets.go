@@ -53,6 +53,7 @@ func Write(dir string, cluster *config.Cluster, controllers []string, now time.T
 			return nil, err
 		}
 	}
+	notes = append(notes, "the apiserver verifies kubelets, and workers get no serving certificate here: for `kubectl logs` and `exec`, give them one from the Kubernetes CA")
 	if !canChown() {
 		notes = append(notes, "the control plane does not run as root: after copying nodes/NAME to a host, run `systemd-tmpfiles --create` there on owners/NAME.conf")
 	}

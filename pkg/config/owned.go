@@ -22,7 +22,7 @@ func (o ownership) find(name string) (fix string, ok bool) {
 }
 
 const (
-	fixKeys     = "remove it: Eyewall issues and rotates keys and certificates (see certificates and `ctl rotate`)"
+	fixKeys     = "remove it: Eyewall issues the keys and certificates itself; certificates sets their lifetimes"
 	fixIdentity = "remove it: Eyewall gives each component its own credentials"
 	fixAddress  = "remove it, and choose the host's address with --address when it joins"
 	fixName     = "remove it, and choose the host's name with --name when it joins"
@@ -49,7 +49,7 @@ func ownedFlags(section string) ownership {
 			{"tls-cert-file tls-private-key-file cert-dir", "remove it, and list the certificate's names in apiServer.hosts"},
 			{"client-ca-file kubelet-certificate-authority kubelet-client-certificate kubelet-client-key", fixKeys},
 			{"service-account-key-file service-account-signing-key-file service-account-signing-endpoint", fixKeys},
-			{"encryption-provider-config encryption-provider-config-automatic-reload", "remove it: Eyewall encrypts Secrets, and `ctl rotate encryption-key` changes the key"},
+			{"encryption-provider-config encryption-provider-config-automatic-reload", "remove it: Eyewall encrypts Secrets with a key of its own"},
 			{"requestheader-client-ca-file requestheader-allowed-names proxy-client-cert-file proxy-client-key-file", "set apiServer.aggregation instead"},
 			{"enable-bootstrap-token-auth", "remove it: kubelets join with the bootstrap token (see bootstrapToken)"},
 		}

@@ -29,10 +29,22 @@ func (s *Survey) Decide(op *storage.Operation) operation.Decision {
 			before, _ := s.Resolver.PartsFor(s.State, unmoved, node.Record)
 			after, _ := s.Resolver.PartsFor(s.State, state.Overlay(unmoved, phase.GetTarget()), node.Record)
 			seen.Affected = bundle.Hash(before) != bundle.Hash(after)
+			seen.Harmless = seen.Controller && seen.Affected && slices.Equal(controlPlaneHashes(before), controlPlaneHashes(after))
 		}
 		view.Nodes = append(view.Nodes, seen)
 	}
 	return operation.Next(s.State, op, view)
+}
+
+// controlPlaneHashes identifies the control plane's pods, which are those with a probe.
+func controlPlaneHashes(parts []*pb.Part) (hashes []string) {
+	spec, _ := bundle.Open(parts)
+	for _, pod := range spec.GetStaticPods() {
+		if pod.GetProbe() != nil {
+			hashes = append(hashes, pod.GetHash())
+		}
+	}
+	return hashes
 }
 
 func (s *Survey) snapshot(op *storage.Operation) string {

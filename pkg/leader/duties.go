@@ -36,7 +36,9 @@ func (t *Term) stepOperations(survey *health.Survey) *storage.Command {
 
 // nameApplier moves the addons away from a controller that cannot apply them, if another can.
 func (t *Term) nameApplier(survey *health.Survey) *storage.Command {
-	if current := survey.Node(survey.State.GetApplier()); current.Presence == operation.Unknown || current.Runs(bundle.APIServer) {
+	current := survey.Node(survey.State.GetApplier())
+	// A nodelet may still be looking for the new leader, but not if its whole host is silent.
+	if current.Runs(bundle.APIServer) || current.Presence == operation.Unknown && t.Monitor.Health(current.Record).Reachable() {
 		return nil
 	}
 	for _, record := range survey.State.Controllers() {

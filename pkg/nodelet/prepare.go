@@ -69,7 +69,7 @@ func (a *agent) makeReady(ctx context.Context, held *holding) {
 		}
 		if err == nil {
 			a.preparation.Set(preparation{ready: next})
-			a.uncordon(ctx, next)
+			a.finish(ctx, next)
 			return
 		}
 		if ctx.Err() != nil {
@@ -85,12 +85,11 @@ func (a *agent) makeReady(ctx context.Context, held *holding) {
 
 // fetch gets the kubelet and the images that spec has and before had not.
 func (m *machine) fetch(ctx context.Context, spec, before *pb.Spec, progress func(string)) error {
-	if wanted := spec.GetKubelet(); wanted.GetVersion() != m.ensuredKubelet {
-		progress("getting the kubelet " + wanted.GetVersion())
-		if _, err := kubelet.Ensure(ctx, m.host.Root, wanted.GetVersion(), wanted.GetDownloadUrl()); err != nil {
+	if was := before.GetKubelet().GetVersion(); was != "" && was != spec.GetKubelet().GetVersion() {
+		progress("getting the kubelet " + spec.GetKubelet().GetVersion())
+		if err := m.ensureKubelet(ctx, spec.GetKubelet()); err != nil {
 			return err
 		}
-		m.ensuredKubelet = wanted.GetVersion()
 	}
 	// Where nothing runs yet there is nothing to protect, and the kubelet pulls for itself.
 	runtime := m.runtime.Get()
@@ -111,6 +110,17 @@ func (m *machine) fetch(ctx context.Context, spec, before *pb.Spec, progress fun
 		}
 	}
 	return nil
+}
+
+func (m *machine) ensureKubelet(ctx context.Context, wanted *pb.Kubelet) error {
+	if wanted.GetVersion() == m.ensuredKubelet {
+		return nil
+	}
+	_, err := kubelet.Ensure(ctx, m.host.Root, wanted.GetVersion(), wanted.GetDownloadUrl())
+	if err == nil {
+		m.ensuredKubelet = wanted.GetVersion()
+	}
+	return err
 }
 
 // drainForUpgrade empties the node before its kubelet changes minor version, as Kubernetes requires.
@@ -135,31 +145,50 @@ func (a *agent) drainForUpgrade(ctx context.Context, spec, before *pb.Spec, prog
 	}
 }
 
-// uncordon undoes a drain once the kubelet of the new bundle is healthy.
-func (a *agent) uncordon(ctx context.Context, held *holding) {
+// finish does what comes once a bundle is being enforced: it gets a host's first kubelet, whose lack
+// must not keep files and certificates from it, and undoes a drain.
+func (a *agent) finish(ctx context.Context, held *holding) {
+	for a.machine != nil {
+		pause, err := prepareRetry, a.machine.ensureKubelet(ctx, held.spec.GetKubelet())
+		if err == nil {
+			pause, err = retry, a.uncordon(ctx, held)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if a.preparation.Set(preparation{ready: held, obstacle: message(err)}); err == nil || !watch.Sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+// uncordon waits for the new kubelet to be healthy. It tells the gate to wait too, except while the
+// kubelet's own error says more.
+func (a *agent) uncordon(ctx context.Context, held *holding) error {
 	if _, err := os.Stat(a.path(drainedPath)); err != nil {
-		return
+		return nil //nolint:nilerr // The node was not drained.
 	}
-	a.preparation.Set(preparation{ready: held, obstacle: "waiting for the new kubelet, to uncordon the Node"})
 	for {
-		_, err := a.report.Until(ctx, func(r *pb.Report) bool {
-			return r.GetAppliedHash() == held.hash && len(r.GetComponents()) > 0 && (r.GetComponents()[0].GetHealthy() || r.GetFailedHash() != "")
-		})
-		if err == nil && a.report.Get().GetFailedHash() != "" {
-			// The kubelet's own error says more than this wait.
-			a.preparation.Set(preparation{ready: held})
-			_, err = a.report.Until(ctx, func(r *pb.Report) bool { return r.GetFailedHash() == "" })
+		report, changed := a.report.Watch()
+		current := report.GetAppliedHash() == held.hash && len(report.GetComponents()) > 0
+		if current && report.GetComponents()[0].GetHealthy() {
+			break
 		}
-		if err != nil {
-			return
+		obstacle := "waiting for the new kubelet, to uncordon the Node"
+		if current && report.GetFailedHash() != "" {
+			obstacle = ""
 		}
-		if err = kube.Uncordon(ctx, a.Root, a.self.Name); err == nil || errors.Is(err, kube.ErrNoKubelet) {
-			_ = os.Remove(a.path(drainedPath)) // If it stays, the next uncordon finds nothing to do.
-			a.preparation.Set(preparation{ready: held})
-			return
+		if obstacle != a.preparation.Get().obstacle {
+			a.preparation.Set(preparation{ready: held, obstacle: obstacle})
 		}
-		if a.preparation.Set(preparation{ready: held, obstacle: err.Error()}); !watch.Sleep(ctx, retry) {
-			return
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
+	if err := kube.Uncordon(ctx, a.Root, a.self.Name); err != nil && !errors.Is(err, kube.ErrNoKubelet) {
+		return err
+	}
+	return os.Remove(a.path(drainedPath))
 }

@@ -2,20 +2,23 @@ package nodelet
 
 import (
 	"context"
+	"os"
 	"slices"
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/host/files"
-	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
 const (
 	// retirePoll is added to every gap between an old pod and its successor.
 	retirePoll = 100 * time.Millisecond
-	// retireSettle lets the kubelet note that the old pod has ended, which it does just after the runtime.
-	retireSettle = 300 * time.Millisecond
+	// The kubelet frees a pod's name once it has torn down the volumes, which it polls for. That has
+	// happened when the pod's directory is gone and minCleanup has passed. maxCleanup is for a
+	// directory that stays, as under another --root-dir.
+	minCleanup = time.Second
+	maxCleanup = 5 * time.Second
 	// retireLimit is past two grace periods of 30 seconds, the apiserver's and then etcd's.
 	retireLimit = 70 * time.Second
 )
@@ -23,8 +26,14 @@ const (
 // retirement is the replacement of static pods that is under way.
 type retirement struct {
 	since time.Time
-	// ending names the pods whose old version was still running at the last look.
-	ending []string
+	// ending holds the old versions that the kubelet is not yet done with, by name.
+	ending map[string]oldPod
+}
+
+type oldPod struct {
+	uid string
+	// lastRunning is when it was last seen to run.
+	lastRunning time.Time
 }
 
 // retire replaces a static pod in two steps, by keeping its manifest out of want until the old
@@ -34,31 +43,32 @@ type retirement struct {
 // An apiserver ends before its etcd member does, so that its clients have left by then. etcd itself
 // hands over its leadership when it is told to stop.
 func (m *machine) retire(ctx context.Context, spec *pb.Spec, kubeletHash string, want *files.Want) string {
-	var ending []string
+	r := &m.retirement
+	if r.ending == nil {
+		*r = retirement{since: time.Now(), ending: map[string]oldPod{}}
+	}
 	// Only a running kubelet stops pods.
-	if r := m.retirement; (r.since.IsZero() || time.Since(r.since) < retireLimit) && m.kubelet.Health(ctx, kubeletHash).Healthy {
+	var ending []string
+	if time.Since(r.since) < retireLimit && m.kubelet.Health(ctx, kubeletHash).Healthy {
 		running, _ := m.runtime.Get().PodHealth(ctx, m.name, spec.GetStaticPods())
 		for _, pod := range spec.GetStaticPods() {
-			if running[pod.GetName()].Outdated {
+			if uid := running[pod.GetName()].OutdatedUID; uid != "" {
+				r.ending[pod.GetName()] = oldPod{uid, time.Now()}
+			}
+			if old, found := r.ending[pod.GetName()]; found && !m.cleanedUp(old) {
 				ending = append(ending, pod.GetName())
 			}
 		}
 	}
-	if slices.ContainsFunc(m.retirement.ending, func(name string) bool { return !slices.Contains(ending, name) }) {
-		watch.Sleep(ctx, retireSettle)
-	}
 	if len(ending) == 0 {
-		m.retirement = retirement{}
+		*r = retirement{}
 		return ""
-	}
-	if m.retirement.ending = ending; m.retirement.since.IsZero() {
-		m.retirement.since = time.Now()
 	}
 
 	absent := slices.Clone(ending)
 	if slices.Contains(ending, bundle.Etcd) {
 		absent = append(absent, bundle.APIServer)
-		if slices.Contains(ending, bundle.APIServer) {
+		if time.Since(r.ending[bundle.APIServer].lastRunning) < retirePoll {
 			want.Hold = append(want.Hold, bundle.ManifestPath(bundle.Etcd))
 		}
 	}
@@ -66,4 +76,10 @@ func (m *machine) retire(ctx context.Context, spec *pb.Spec, kubeletHash string,
 		return slices.ContainsFunc(absent, func(name string) bool { return file.GetPath() == bundle.ManifestPath(name) })
 	})
 	return "stopping the old " + ending[len(ending)-1]
+}
+
+func (m *machine) cleanedUp(old oldPod) bool {
+	_, err := os.Stat(m.host.path(bundle.KubeletDir + "/pods/" + old.uid))
+	ended := time.Since(old.lastRunning)
+	return ended > maxCleanup || ended > minCleanup && err != nil
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/kube"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -47,6 +49,8 @@ type subject struct {
 	// mustLead is true for a controller manager that has yet to. stood is when it began to try.
 	mustLead bool
 	stood    time.Time
+	// exited is how it ended, if it did after that.
+	exited *pb.ComponentStatus
 }
 
 // next returns the trial of a holding: t itself, if that is the same trial.
@@ -113,19 +117,23 @@ func (t *trial) judge(ctx context.Context, s *subject, p process, leadThrough *p
 		exits++
 	}
 	// A controller manager with a bad flag exits once, on winning, and is a healthy standby ever after.
-	lost := !s.stood.IsZero() && (p.exited || p.GetRestarts() != s.restarts)
-	if lost {
+	if !s.stood.IsZero() && (p.exited || p.GetRestarts() != s.restarts) && s.exited == nil {
 		t.end(ctx)
+		s.exited = &pb.ComponentStatus{Message: "it exited once it led; see its log"}
+	}
+	if s.exited != nil {
+		if p.exited {
+			s.exited = proto.CloneOf(p.ComponentStatus)
+		}
+		p.Healthy, p.Message, p.Log = false, s.exited.GetMessage(), s.exited.GetLog()
+		return true
 	}
 	if !p.GetHealthy() {
 		s.steady = time.Time{}
-		return exits >= 2 || lost && p.exited
+		return exits >= 2
 	}
 	if s.steady.IsZero() || p.GetRestarts() != s.restarts {
 		s.steady, s.restarts = time.Now(), p.GetRestarts()
-	}
-	if lost {
-		s.mustLead, s.stood = true, time.Time{}
 	}
 
 	probation := podProbation

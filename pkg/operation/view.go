@@ -37,6 +37,8 @@ type Node struct {
 	Presence   Presence
 	// Affected is true if the current phase's target changes the node's bundle.
 	Affected bool
+	// Harmless is true if that change restarts no pod of the control plane, and so cannot cost a quorum.
+	Harmless bool
 	// Applied is true if the node has written the bundle that it should have now.
 	Applied bool
 	// Healthy is true if it is connected and all that it last applied runs and answers.

@@ -78,6 +78,10 @@ func recipe(ctx context.Context, reference, kubernetes string, system system) (i
 		err = i.addFirewallTools(system)
 		fallthrough
 	case "kube-apiserver", "kube-controller-manager", "kube-scheduler":
+		// An upgrade needs the images of two versions in one lab.
+		if version := reference[strings.LastIndex(reference, ":")+1:]; err == nil && strings.HasPrefix(version, "v1.") {
+			kubernetes, err = tools.Kubernetes(ctx, version)
+		}
 		i.files["/usr/local/bin/"+program] = filepath.Join(kubernetes, program)
 	default:
 		err = fmt.Errorf("the lab has no recipe for %q and cannot pull; turn off the component that uses it", program)

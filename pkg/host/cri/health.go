@@ -21,8 +21,6 @@ const (
 	podNamespaceLabel = "io.kubernetes.pod.namespace"
 )
 
-const stillOld = "the old version is still running"
-
 // Health is the state of one static pod.
 type Health struct {
 	Healthy bool
@@ -30,8 +28,8 @@ type Health struct {
 	Message string
 	// Exited is true if the wanted version has a container that has exited.
 	Exited bool
-	// Outdated is true if only another version of the pod runs.
-	Outdated bool
+	// OutdatedUID is set if only another version of the pod runs: it is the UID of that one.
+	OutdatedUID string
 	// Restarts counts the restarts of the wanted version's containers.
 	Restarts int
 	// Log holds the last lines of the container that failed.
@@ -66,7 +64,7 @@ func (r *Runtime) podHealth(ctx context.Context, nodeName string, pod *pb.Static
 	}
 	sandbox, why, err := r.sandboxOf(ctx, nodeName, pod)
 	if sandbox == nil {
-		return Health{Message: why, Outdated: why == stillOld}, err
+		return why, err
 	}
 	latest, err := r.latestContainers(ctx, sandbox.GetId())
 	if err != nil {
@@ -103,7 +101,7 @@ func (r *Runtime) podHealth(ctx context.Context, nodeName string, pod *pb.Static
 }
 
 // sandboxOf returns the ready sandbox of the pod's wanted version, or says why there is none.
-func (r *Runtime) sandboxOf(ctx context.Context, nodeName string, pod *pb.StaticPod) (*runtimeapi.PodSandbox, string, error) {
+func (r *Runtime) sandboxOf(ctx context.Context, nodeName string, pod *pb.StaticPod) (*runtimeapi.PodSandbox, Health, error) {
 	namespace := pod.GetNamespace()
 	if namespace == "" {
 		namespace = "default"
@@ -115,27 +113,29 @@ func (r *Runtime) sandboxOf(ctx context.Context, nodeName string, pod *pb.Static
 		},
 	}})
 	if err != nil {
-		return nil, "", err
+		return nil, Health{}, err
 	}
-	var newest *runtimeapi.PodSandbox
-	var old, stopped bool
+	var newest, old *runtimeapi.PodSandbox
+	var stopped bool
 	for _, s := range list.GetItems() {
 		wanted := s.GetAnnotations()[bundle.SpecHashAnnotation] == pod.GetHash()
 		ready := s.GetState() == runtimeapi.PodSandboxState_SANDBOX_READY
-		old, stopped = old || ready && !wanted, stopped || wanted && !ready
+		if stopped = stopped || wanted && !ready; ready && !wanted {
+			old = s
+		}
 		if wanted && ready && s.GetCreatedAt() >= newest.GetCreatedAt() {
 			newest = s
 		}
 	}
 	switch {
 	case newest != nil:
-		return newest, "", nil
-	case old:
-		return nil, stillOld, nil
+		return newest, Health{}, nil
+	case old != nil:
+		return nil, Health{Message: "the old version is still running", OutdatedUID: old.GetMetadata().GetUid()}, nil
 	case stopped:
-		return nil, "its sandbox has stopped, and the kubelet has not made another yet", nil
+		return nil, Health{Message: "its sandbox has stopped, and the kubelet has not made another yet"}, nil
 	default:
-		return nil, "it has no sandbox yet; if that lasts, see the kubelet's log and check that the sandbox image is present", nil
+		return nil, Health{Message: "it has no sandbox yet; if that lasts, see the kubelet's log and check that the sandbox image is present"}, nil
 	}
 }
 

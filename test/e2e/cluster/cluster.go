@@ -6,6 +6,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -30,6 +31,8 @@ type Options struct {
 	Config []string
 	// DualStack gives every host both of its addresses. The ranges belong in Config.
 	DualStack bool
+	// Version is that of Kubernetes, by default tools.KubernetesVersion. UpgradeTo, if set, is one whose images the hosts have too.
+	Version, UpgradeTo string
 }
 
 // A Cluster is a lab and the nodes in it. Its methods are safe for concurrent use.
@@ -71,11 +74,11 @@ func New(t testing.TB, options Options) *Cluster {
 	t.Helper()
 	checkout, err := tools.Checkout()
 	Check(t, err)
-	bin, version := filepath.Join(checkout, "bin"), tools.KubernetesVersion()
+	bin, version := filepath.Join(checkout, "bin"), cmp.Or(options.Version, tools.KubernetesVersion())
 	file, err := lab.ClusterFile(options.Name, version, options.Config...)
 	Check(t, err)
 	// A test may enable a component later, and then nothing could be pulled.
-	plain, err := lab.ClusterFile(options.Name, version)
+	plain, err := lab.ClusterFile(options.Name, cmp.Or(options.UpgradeTo, version))
 	Check(t, err)
 	var images []string
 	for _, f := range [][]byte{file, plain} {
@@ -164,8 +167,13 @@ func (c *Cluster) Init(t testing.TB, n *Node) {
 	t.Helper()
 	n.WriteFile(t, "/root/cluster.yaml", c.File)
 	n.Must(t, "controlplane-d", append([]string{"init", "-f", "/root/cluster.yaml"}, c.addressFlags(n)...)...)
-	n.controller.Store(true)
-	n.Start(t, ControlPlane, Nodelet)
+	n.StartController(t)
+	c.Connect(t)
+}
+
+// Connect sets Kube, once a controller answers.
+func (c *Cluster) Connect(t testing.TB) {
+	t.Helper()
 	var kubeconfig string
 	Eventually(t, "controlplane-d to answer", func() (err error) {
 		kubeconfig, err = c.TryCtl(t.Context(), "kubeconfig", "admin")
@@ -180,8 +188,7 @@ func (c *Cluster) AddController(t testing.TB, name string, number int) *Node {
 	n := c.AddHost(t, name, number)
 	token := strings.TrimSpace(c.Ctl(t, "join-token", "create", "--role", "controller"))
 	n.Must(t, "controlplane-d", c.JoinArgs(n, token)...)
-	n.controller.Store(true)
-	n.Start(t, ControlPlane, Nodelet)
+	n.StartController(t)
 	return n
 }
 

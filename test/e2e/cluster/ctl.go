@@ -111,6 +111,20 @@ func (c *Cluster) TryStatus(ctx context.Context) (*pb.Status, error) {
 	return status, nil
 }
 
+// Leader returns the controller that leads.
+func (c *Cluster) Leader(t testing.TB) *Node {
+	t.Helper()
+	var name string
+	Eventually(t, "a leader", func() error {
+		status, err := c.TryStatus(t.Context())
+		if name = status.GetLeader(); err == nil && name == "" {
+			err = errors.New("there is none")
+		}
+		return err
+	})
+	return c.Node(t, name)
+}
+
 // TryDescribe returns what `ctl node describe -o json` prints.
 func (c *Cluster) TryDescribe(ctx context.Context, name string) (*pb.Node, error) {
 	output, err := c.TryCtl(ctx, "node", "describe", name, "-o", "json")

@@ -81,6 +81,13 @@ func (n *Node) Start(t testing.TB, daemons ...Daemon) {
 	}
 }
 
+// StartController starts both daemons on a host whose data directory holds a cluster.
+func (n *Node) StartController(t testing.TB) {
+	t.Helper()
+	n.controller.Store(true)
+	n.Start(t, ControlPlane, Nodelet)
+}
+
 // Stop ends a daemon with SIGTERM, and fails the test unless it exits cleanly.
 func (n *Node) Stop(t testing.TB, daemon Daemon) {
 	t.Helper()
