@@ -36,14 +36,14 @@ type linkState struct {
 	skew *time.Duration
 }
 
-// link keeps a stream to the leader. It returns an error only if the node was removed.
+// link keeps a stream to the leader. It returns when ctx ends, or with the news that the node was removed.
 func (a *agent) link(ctx context.Context) error {
 	pause := minRedial
 	for {
 		began := time.Now()
 		err := rpc.Readable(a.stream(ctx))
 		if ctx.Err() != nil {
-			return nil
+			return ctx.Err()
 		}
 		if rpc.IsRemoved(err) {
 			return err
