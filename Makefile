@@ -67,7 +67,9 @@ lint: ## Run linters and check that generated code and go.mod files are current
 
 test: ## Run the tests that need no root, with real etcd and kube-apiserver
 	@$(TOOLS) etcd kubernetes >/dev/null
-	$(GO_TEST) $(RUN_FLAG) ./... ./test/...
+	$(GO_TEST) $(RUN_FLAG) ./...
+	@# Each of these packages runs clusters of its own, which is enough for a small machine.
+	$(GO_TEST) $(RUN_FLAG) -p 1 -timeout 30m ./test/...
 
 e2e: build ## Run the lab scenarios; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"slices"
 
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -27,7 +28,7 @@ func (c *clusterService) Backup(_ *pb.BackupRequest, stream pb.ClusterService_Ba
 		return err
 	}
 	c.Log.Info("sent a backup", "caller", call.caller)
-	return call.term.NoteBackup(ctx)
+	return call.term.NoteBackup(ctx, &storage.NoteBackup{})
 }
 
 type backupWriter struct {

@@ -50,7 +50,7 @@ func start(t *testing.T) *cluster {
 	free := testca.Must(net.Listen("tcp", host+":0"))
 	c := &cluster{t: t, ctx: ctx, dir: t.TempDir(), address: free.Addr().String()}
 	founder := controlplane.Host{DataDir: c.dir, Name: "c1", Addresses: []string{host}, Port: free.Addr().(*net.TCPAddr).AddrPort().Port()}
-	err := controlplane.Init(founder, tc.Config("network: {provider: routed}"))
+	err := controlplane.Init(founder, tc.Config("network: {provider: routed}"), nil)
 	free.Close()
 	if err != nil {
 		t.Fatal(err)

@@ -87,7 +87,8 @@ func (c *clusterService) checkControllerRemoval(ctx context.Context, s state.Sta
 		return err
 	}
 	if reasons := call.term.QuorumWithout(ctx, s, node, leader.Removed); len(reasons) > 0 {
-		return refusal.Precondition.Errorf("%s; nothing was changed. Bring back or remove the controllers that are down first", strings.Join(reasons, "; "))
+		return refusal.Precondition.Errorf("%s; nothing was changed. Bring back or remove the controllers that are down first. "+
+			"If a majority is gone for good, stop every controlplane-d and run `controlplane-d recover` where the data is", strings.Join(reasons, "; "))
 	}
 	return nil
 }
@@ -111,7 +112,7 @@ func (c *clusterService) CheckStop(ctx context.Context, request *pb.CheckStopReq
 	}
 	var reasons []string
 	for _, op := range survey.State.Unfinished() {
-		if op.GetExclusive() && op.GetState() != pb.OperationState_OPERATION_STATE_PAUSED {
+		if op.GetExclusive() && !survey.Still(op) {
 			reasons = append(reasons, fmt.Sprintf("operation %d (%s) may be restarting things", op.GetId(), op.GetSummary()))
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/layout"
 	"github.com/eyewall-k8s/eyewall/pkg/seal"
 	"github.com/eyewall-k8s/eyewall/pkg/secrets"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
 
 // peerWait is how long init gives a peer to answer. It cannot wait for peers that are still booting.
@@ -36,15 +37,23 @@ func CheckEmpty(dir string) error {
 
 // CheckNoCluster looks for signs that a cluster exists although the data directory is empty, as it
 // is on a controller that was wiped and runs its boot script again. servers are the other controllers.
-func CheckNoCluster(ctx context.Context, dir string, servers []string) error {
+func CheckNoCluster(ctx context.Context, host Host, servers []string) error {
 	const fix = "To bring this host back, remove it with `ctl node remove`, run `nodelet reset`, and use `controlplane-d join`"
 	for _, server := range servers {
 		if isController(ctx, server) {
 			return fmt.Errorf("the controller at %s already holds a cluster, and init would found a second. %s", server, fix)
 		}
 	}
-	absolute, err := filepath.Abs(dir)
-	if root, ok := strings.CutSuffix(absolute, layout.ControlPlaneDir); ok && err == nil {
+	absolute, err := filepath.Abs(host.DataDir)
+	if err != nil {
+		return err
+	}
+	// Controllers on loopback share a machine, whose own nodelet says nothing about them.
+	root, standard := strings.CutSuffix(absolute, layout.ControlPlaneDir)
+	if !standard {
+		root = ""
+	}
+	if standard || !desired.Addresses(&storage.Node{Addresses: host.Addresses})[0].IsLoopback() {
 		if entries, _ := os.ReadDir(root + layout.NodeletDir); len(entries) > 0 {
 			return fmt.Errorf("this host's nodelet already belongs to a cluster, and init would found a second. %s. To start afresh, run `nodelet reset` first", fix)
 		}
@@ -66,10 +75,8 @@ func isController(ctx context.Context, address string) bool {
 }
 
 // Init creates a cluster with this host as its first controller. It writes nothing until all is made.
-func Init(host Host, cluster *config.Cluster) error { return InitWithSecrets(host, cluster, nil) }
-
-// InitWithSecrets is Init with the CA, tokens and admin of `ctl secrets generate`, unless given is nil.
-func InitWithSecrets(host Host, cluster *config.Cluster, given *secrets.Secrets) error {
+// given, unless it is nil, has the CA, the tokens and the admin of `ctl secrets generate`.
+func Init(host Host, cluster *config.Cluster, given *secrets.Secrets) error {
 	f, err := newFounder(host)
 	if err != nil {
 		return err

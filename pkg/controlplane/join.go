@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/enroll"
@@ -33,6 +34,8 @@ func Join(ctx context.Context, directory string, request enroll.Request) (cluste
 		return "", false, fmt.Errorf("%s holds the cluster %q, and the token is for a cluster with another CA; check the token and --data-dir", dir, own.Cluster)
 	case held && dir.removed() != nil:
 		return "", false, dir.removed()
+	case held && !sameHost(own, request):
+		return "", false, fmt.Errorf("%s holds a controller with another name, address or port, and those cannot change; repeat the first join, or remove the node and join anew", dir)
 	case held:
 		return own.Cluster, true, nil
 	case ownErr == nil && draftErr != nil:
@@ -62,6 +65,11 @@ func Join(ctx context.Context, directory string, request enroll.Request) (cluste
 		return "", false, fmt.Errorf("%w; run the same join again to finish it", err)
 	}
 	return response.GetCluster(), false, dir.commitRaft()
+}
+
+func sameHost(own *identity.Credentials, request enroll.Request) bool {
+	self, _ := own.Identity()
+	return self.Name == request.Name && slices.Equal(own.Addresses, request.Addresses) && own.Port == int(request.Port)
 }
 
 // fetchKeys gets the sealing keys as the controller that the host has just become. They never go to

@@ -84,7 +84,8 @@ func checkOthersGone(ctx context.Context, s state.State, own *controller) (other
 	case total == 1:
 		return nil, fmt.Errorf("%s is the only controller already, so there is nothing to recover; start it with `controlplane-d run`", own.self.Name)
 	case len(alive)+1 > total/2:
-		return nil, fmt.Errorf("quorum is not lost: %s still answers, which with this controller makes a majority. Start this one, and remove the dead with `ctl node remove`",
+		return nil, fmt.Errorf("quorum is not lost: %s still answers, which with this controller makes a majority. Start this one, and remove the dead with `ctl node remove`. "+
+			"If it is etcd's majority that is gone, stop controlplane-d on the others first",
 			strings.Join(alive, " and "))
 	}
 	return others, nil

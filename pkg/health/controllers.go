@@ -49,7 +49,7 @@ func (s *Survey) joinProblems() []*pb.Problem {
 		case s.withoutKubernetes():
 			continue
 		case controller.GetEtcd() == nil:
-			problem.Message = "waits to be added as a learner; etcd takes one at a time, and only while all its members are up"
+			problem.Message = "waits to be added as a learner; etcd takes one at a time, once it votes in raft and while all members are up"
 		case controller.GetEtcd().GetLearner():
 			problem.Message = "is a learner, and catching up"
 		case controller.GetEtcd().GetSoleSurvivor():

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -18,7 +19,7 @@ func (s *Survey) Decide(op *storage.Operation) operation.Decision {
 	for _, node := range s.Nodes {
 		seen := operation.Node{
 			Name: node.Record.GetName(), Controller: state.VotesInEtcd(node.Record),
-			Presence: node.Presence, Applied: node.Applied, Healthy: node.Healthy, Failed: node.Failed,
+			Presence: node.Presence, Applied: node.Applied, Healthy: node.Healthy, Failed: node.Failed, EtcdUp: node.Runs(bundle.Etcd),
 		}
 		if node.Problem != nil {
 			seen.Problem = &pb.Failure{Message: Describe(node.Problem), Log: node.Problem.GetLog()}
@@ -29,7 +30,10 @@ func (s *Survey) Decide(op *storage.Operation) operation.Decision {
 			before, _ := s.Resolver.PartsFor(s.State, unmoved, node.Record)
 			after, _ := s.Resolver.PartsFor(s.State, state.Overlay(unmoved, phase.GetTarget()), node.Record)
 			seen.Affected = bundle.Hash(before) != bundle.Hash(after)
-			seen.Harmless = seen.Controller && seen.Affected && slices.Equal(controlPlaneHashes(before), controlPlaneHashes(after))
+			if seen.Controller && seen.Affected {
+				was, now := controlPlaneHashes(before), controlPlaneHashes(after)
+				seen.Harmless, seen.ChangesEtcd = maps.Equal(was, now), was[bundle.Etcd] != now[bundle.Etcd]
+			}
 		}
 		view.Nodes = append(view.Nodes, seen)
 	}
@@ -37,11 +41,12 @@ func (s *Survey) Decide(op *storage.Operation) operation.Decision {
 }
 
 // controlPlaneHashes identifies the control plane's pods, which are those with a probe.
-func controlPlaneHashes(parts []*pb.Part) (hashes []string) {
+func controlPlaneHashes(parts []*pb.Part) map[string]string {
+	hashes := map[string]string{}
 	spec, _ := bundle.Open(parts)
 	for _, pod := range spec.GetStaticPods() {
 		if pod.GetProbe() != nil {
-			hashes = append(hashes, pod.GetHash())
+			hashes[pod.GetName()] = pod.GetHash()
 		}
 	}
 	return hashes
@@ -90,6 +95,12 @@ func (s *Survey) addons(changed []string) (addons operation.Addons) {
 		addons.Refused = &pb.Failure{Message: strings.Join(refused, "; ")}
 	}
 	return addons
+}
+
+// Still reports whether an operation is changing nothing, and will not until something else happens.
+func (s *Survey) Still(op *storage.Operation) bool {
+	return op.GetState() == pb.OperationState_OPERATION_STATE_PAUSED || s.State.Blocker(op) != nil ||
+		op.GetHeld() && s.Decide(op).Waiting == operation.Held
 }
 
 // Operation returns an operation as the API shows it.

@@ -66,8 +66,8 @@ func (t *Term) snapshotEtcd(ctx context.Context, file *os.File) error {
 }
 
 // NoteBackup records the time of a backup that has been delivered.
-func (t *Term) NoteBackup(ctx context.Context) error {
-	return t.propose(ctx, &storage.Command{Action: &storage.Command_NoteBackup{NoteBackup: &storage.NoteBackup{}}})
+func (t *Term) NoteBackup(ctx context.Context, note *storage.NoteBackup) error {
+	return t.propose(ctx, &storage.Command{Action: &storage.Command_NoteBackup{NoteBackup: note}})
 }
 
 func (t *Term) scheduleBackups(ctx context.Context) {
@@ -82,7 +82,7 @@ func (t *Term) scheduleBackups(ctx context.Context) {
 		}
 		schedule := cluster.Backup
 		waiting := schedule == failedWith && time.Since(failed) < min(backupRetry, schedule.Every.Std())
-		if waiting || time.Since(s.GetBackupTime().AsTime()) < schedule.Every.Std() || bringingUp(s, t.Survey()) {
+		if waiting || time.Since(s.GetScheduledBackupTime().AsTime()) < schedule.Every.Std() || bringingUp(s, t.Survey()) {
 			continue
 		}
 		err = t.backUp(ctx, cluster)
@@ -116,7 +116,7 @@ func (t *Term) backUp(ctx context.Context, cluster *config.Cluster) error {
 		return err
 	}
 	t.Log.Info("made a backup", "path", path)
-	return errors.Join(t.NoteBackup(ctx), folder.Prune(cluster.Backup.Keep))
+	return errors.Join(t.NoteBackup(ctx, &storage.NoteBackup{Scheduled: true}), folder.Prune(cluster.Backup.Keep))
 }
 
 // Warnings returns what only the leader knows to be wrong.

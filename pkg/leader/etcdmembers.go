@@ -110,7 +110,9 @@ func (t *Term) nextEtcdStep(survey *health.Survey) (*storage.Node, func(context.
 	}
 	if node := find(func(n *storage.Node) bool {
 		setback := n.GetController().GetSetback()
-		return n.GetController().GetEtcd() == nil && survey.Node(n.GetName()).Problem == nil &&
+		// Two voters survive no failure in etcd either, so a controller first earns its vote in raft.
+		member, _ := t.Monitor.Member(n)
+		return member.Voter && n.GetController().GetEtcd() == nil && survey.Node(n.GetName()).Problem == nil &&
 			!setback.GetFinal() && survey.Now.Sub(setback.GetTime().AsTime()) > setbackPause
 	}); node != nil {
 		return node, t.addLearner

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 
 	"google.golang.org/protobuf/proto"
@@ -52,6 +53,25 @@ func (h *holding) after(before *holding, nodeID string) (*holding, error) {
 	var err error
 	next.encoded, err = proto.MarshalOptions{Deterministic: true}.Marshal(cache)
 	return next, err
+}
+
+// renewedFrom returns h with the certificates of a newer holding that fit it, so that none expires
+// while the host is not ready for that one.
+func (h *holding) renewedFrom(newer *holding, nodeID string) *holding {
+	certificates := maps.Clone(h.certificates)
+	for path, old := range certificates {
+		if fresh := newer.certificates[path]; proto.Equal(fresh.GetDescription(), old.GetDescription()) {
+			certificates[path] = fresh
+		}
+	}
+	if maps.Equal(certificates, h.certificates) {
+		return h
+	}
+	renewed, err := newHolding(h.bundle, h.spec, certificates).after(h, nodeID)
+	if err != nil {
+		return h
+	}
+	return renewed
 }
 
 // readCache returns an empty holding if there is no cache of this enrolment. With errDamagedCache

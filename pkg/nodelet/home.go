@@ -82,7 +82,7 @@ func (h Host) credentials() (*identity.Credentials, identity.Identity, error) {
 
 // lock keeps a second nodelet, or a reset, away from the host.
 func (h Host) lock() (io.Closer, error) {
-	if err := h.makeStateDir(); err != nil {
+	if err := errors.Join(os.MkdirAll(filepath.Dir(h.path(stateDir)), 0o755), os.MkdirAll(h.path(stateDir), 0o700)); err != nil {
 		return nil, err
 	}
 	lock, err := disk.Lock(h.path(stateDir))
@@ -90,10 +90,6 @@ func (h Host) lock() (io.Closer, error) {
 		return nil, errors.New("`nodelet run` is running on this host; stop it first")
 	}
 	return lock, err
-}
-
-func (h Host) makeStateDir() error {
-	return errors.Join(os.MkdirAll(filepath.Dir(h.path(stateDir)), 0o755), os.MkdirAll(h.path(stateDir), 0o700))
 }
 
 // removed returns why the host is no longer in the cluster, or "".

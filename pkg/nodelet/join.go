@@ -33,8 +33,13 @@ func Join(ctx context.Context, host Host, request enroll.Request) (Joined, error
 	if err := preflight.Err(checks); err != nil {
 		return Joined{}, fmt.Errorf("the host is not ready, and nothing was enrolled:\n%w", err)
 	}
-	if err := host.makeStateDir(); err != nil {
-		return Joined{}, err
+	if !join.Verdict.GetEnrolled() {
+		// A running nodelet would keep its old identity, and put it back.
+		lock, err := host.lock()
+		if err != nil {
+			return Joined{}, err
+		}
+		defer lock.Close()
 	}
 	response, err := join.Finish(ctx)
 	if err != nil {

@@ -95,7 +95,7 @@ func (a *agent) stream(ctx context.Context) error {
 		accepted, err = stream.Recv()
 		if status.Code(err) == codes.Unauthenticated && !rpc.IsRemoved(err) {
 			// A controller that was restored or founded anew may not know this node when another does.
-			return status.Error(codes.Unavailable, status.Convert(err).Message()+"; if the cluster was restored from an older backup, run `nodelet join` again")
+			return status.Error(codes.Unavailable, status.Convert(err).Message()+"; if the cluster was restored from an older backup, stop nodelet, run `nodelet join` again and start it")
 		}
 		return err
 	})

@@ -57,7 +57,7 @@ func (a *agent) prepare(ctx context.Context) error {
 
 // makeReady tries until it succeeds or ctx ends.
 func (a *agent) makeReady(ctx context.Context, held *holding) {
-	before := a.preparation.Get().ready
+	before := a.preparation.Get().ready.renewedFrom(held, a.self.ID)
 	for failed := ""; ; failed = held.hash {
 		progress := func(step string) { a.preparation.Set(preparation{ready: before, obstacle: step, failedHash: failed}) }
 		next, err := held.after(before, a.self.ID)

@@ -2,6 +2,7 @@ package nodelet
 
 import (
 	"context"
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -61,11 +62,19 @@ func (m *machine) retire(ctx context.Context, spec *pb.Spec, kubeletHash string,
 		}
 	}
 	if len(ending) == 0 {
+		if len(r.ending) > 0 && m.binaryVersion != spec.GetKubelet().GetVersion() {
+			// The old kubelet would start the new pods, only for the new one to replace them.
+			m.kubelet.Stop(ctx)
+		}
 		*r = retirement{}
 		return ""
 	}
 
 	absent := slices.Clone(ending)
+	if slices.Contains(ending, bundle.Etcd) || slices.Contains(ending, bundle.APIServer) {
+		// A pod that started before its apiserver could would exit, and then sit out a back-off.
+		absent = slices.Collect(maps.Keys(r.ending))
+	}
 	if slices.Contains(ending, bundle.Etcd) {
 		absent = append(absent, bundle.APIServer)
 		if time.Since(r.ending[bundle.APIServer].lastRunning) < retirePoll {

@@ -94,7 +94,11 @@ func (t *trial) review(ctx context.Context, seen []process, leadThrough *pb.Endp
 		healthy := p.GetHealthy()
 		if s := t.subjects[p.GetName()]; s != nil {
 			if !causesHealthy {
-				s.excused = p.GetRestarts()
+				// Nothing that it does says anything about the change, until what it needs is there.
+				s.excused, s.stood = p.GetRestarts(), time.Time{}
+				if p.GetHealthy() {
+					p.Healthy, p.Message = false, "waits for the processes that it needs"
+				}
 			}
 			hopeless := t.judge(ctx, s, p, leadThrough)
 			if p.GetHealthy() {

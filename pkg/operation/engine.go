@@ -10,6 +10,9 @@ import (
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
+// Held is what an operation waits for when an operator has paused it and no node is still changing.
+const Held = "`ctl operation resume`"
+
 // Decision is an operation's next step or, if there is none yet, what it waits for.
 type Decision struct {
 	Step    *storage.StepOperation
@@ -66,7 +69,7 @@ func (e engine) decide() Decision {
 	}
 	decision, more := e.nextWave()
 	if e.op.GetHeld() {
-		decision, more = Decision{Waiting: "`ctl operation resume`"}, true
+		decision, more = Decision{Waiting: Held}, true
 	}
 	if more && decision.Step == nil && e.phase.GetCanary() && !e.reverting() && len(e.op.GetMoved()) > 0 && state.Revertible(e.op) {
 		// The canary has passed and may serve for long. An empty wave records that there is no way back.

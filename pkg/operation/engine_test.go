@@ -153,3 +153,27 @@ func TestAnUpdatedAddonThatNeverRollsOutUndoesTheChange(t *testing.T) {
 		}
 	}
 }
+
+func TestQuorumCountsEtcdMembersThatTheChangeWouldStop(t *testing.T) {
+	for name, test := range map[string]struct {
+		c1    operation.Node
+		moves bool
+	}{
+		"a sick controller whose etcd runs keeps it":     {operation.Node{EtcdUp: true, ChangesEtcd: true}, false},
+		"but its apiserver can be mended":                {operation.Node{EtcdUp: true}, true},
+		"and so can an etcd that is down":                {operation.Node{ChangesEtcd: true}, true},
+		"a healthy controller waits":                     {operation.Node{Healthy: true, EtcdUp: true}, false},
+		"unless nothing of the control plane is touched": {operation.Node{Healthy: true, EtcdUp: true, Harmless: true}, true},
+	} {
+		w, c1 := newWorld(3, 0), test.c1
+		c1.Name, c1.Controller, c1.Affected, c1.Presence = "c1", true, true, operation.Connected
+		decision := operation.Next(w.state, w.op(), operation.View{Nodes: []operation.Node{
+			c1,
+			{Name: "c2", Controller: true, Affected: true, Presence: operation.Connected, Healthy: true, EtcdUp: true},
+			{Name: "c3", Controller: true, Affected: true, Presence: operation.Absent},
+		}})
+		if moves := decision.Step.GetMove() != nil; moves != test.moves {
+			t.Errorf("%s: got %+v", name, decision)
+		}
+	}
+}

@@ -91,7 +91,11 @@ func (e engine) nextController(candidates []Node) Decision {
 	}
 	next := candidates[i]
 	total, healthy := e.controllers(), e.count(func(node Node) bool { return node.Controller && node.Healthy })
-	if next.Healthy && !next.Harmless && total >= 3 && healthy-1 <= total/2 {
+	needed := next.Healthy && !next.Harmless
+	if !next.Healthy && next.EtcdUp && next.ChangesEtcd {
+		needed, healthy = true, e.count(func(node Node) bool { return node.Controller && node.EtcdUp })
+	}
+	if needed && total >= 3 && healthy-1 <= total/2 {
 		return Decision{
 			Waiting: fmt.Sprintf("only %d of %d controllers are healthy, so restarting %s would lose quorum", healthy, total, next.Name),
 			stuck:   !e.reverting() && !state.Revertible(e.op) && e.overdue(),

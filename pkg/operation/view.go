@@ -39,6 +39,8 @@ type Node struct {
 	Affected bool
 	// Harmless is true if that change restarts no pod of the control plane, and so cannot cost a quorum.
 	Harmless bool
+	// EtcdUp is true if its etcd member runs, whatever else ails it. ChangesEtcd is true if the change restarts that.
+	EtcdUp, ChangesEtcd bool
 	// Applied is true if the node has written the bundle that it should have now.
 	Applied bool
 	// Healthy is true if it is connected and all that it last applied runs and answers.

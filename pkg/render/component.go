@@ -75,6 +75,12 @@ func (p *component) certificate(name string, ca authority, leaf *pb.Certificate)
 	return leaf.GetPath()
 }
 
+// restartWithKubelet makes a new minor version of the kubelet a change of the pod. That kubelet may
+// give a static pod another UID and replace it anyway, with no grace and no gate.
+func (p *component) restartWithKubelet(t *Target) {
+	p.readOnce = append(p.readOnce, []byte(strconv.Itoa(t.Configs.Kubelet.Minor())))
+}
+
 // addExtraFiles counts each of the user's files as read once, since only the user knows better.
 func (p *component) addExtraFiles() {
 	if len(p.extras.ExtraFiles) == 0 {

@@ -85,7 +85,7 @@ func TestWhatEachChangeRestarts(t *testing.T) {
 		"upgrading etcd's part":     {func(target *render.Target) { target.Configs.Etcd = newer }, nil},
 		"upgrading the apiserver":   {func(target *render.Target) { target.Configs.APIServer = newer }, []string{api}},
 		"upgrading the managers":    {func(target *render.Target) { target.Configs.Managers = newer }, []string{manager, scheduler}},
-		"upgrading the kubelet":     {func(target *render.Target) { target.Configs.Kubelet = newer }, []string{"kubelet"}},
+		"upgrading the kubelet":     {func(target *render.Target) { target.Configs.Kubelet = newer }, []string{etcd, api, manager, scheduler, "kubelet"}},
 		"upgrading the addons part": {func(target *render.Target) { target.Configs.Addons = newer }, nil},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 func etcd(t *Target, n Node) (*pb.Spec, error) {
 	c, ca := t.Configs.Etcd, t.Keys.etcdCA()
 	p := newComponent(bundle.Etcd, etcdUser, c, c.Etcd)
+	p.restartWithKubelet(t)
 	p.mounts = append(p.mounts, p.directory("data", bundle.EtcdDataDir))
 
 	// A peer's certificate must hold the address that it calls from, which between loopback

@@ -101,7 +101,9 @@ func (s State) apply(c *storage.Command) (string, error) {
 	case *storage.Command_Note:
 		return "", nil
 	case *storage.Command_NoteBackup:
-		s.BackupTime = c.GetTime()
+		if s.BackupTime = c.GetTime(); action.NoteBackup.GetScheduled() {
+			s.ScheduledBackupTime = c.GetTime()
+		}
 		return "", nil
 	default:
 		return "", refusal.Invalid.Errorf("the command has no action that this release knows")

@@ -31,7 +31,7 @@ func (a *app) findCredentials() (string, error) {
 	case errors.Is(err, fs.ErrPermission):
 		return "", fmt.Errorf("%w that this user may read; run as root, or copy %s to %s", errNoCredentials, local, own)
 	}
-	return "", fmt.Errorf("%w; copy %s from a controller to %s, or name the file with --config or $EYEWALL_CONFIG", errNoCredentials, local, own)
+	return "", fmt.Errorf("%w; copy %s from the first controller to %s (`controlplane-d admin-config` prints another on any controller), or name the file with --config or $EYEWALL_CONFIG", errNoCredentials, local, own)
 }
 
 // rememberServers writes the controllers that the credentials do not name into their file, so that it

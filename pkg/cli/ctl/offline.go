@@ -104,8 +104,7 @@ func (a *app) render() *cobra.Command {
 			return err
 		}
 		cli.Warn(cmd, notes)
-		cli.Printf(cmd.OutOrStdout(), "Wrote the assets of %s to %s. They hold every key of the cluster.\n", cluster.Name, *out)
-		return nil
+		return a.wrote(cmd, *out, "Wrote the assets of "+cluster.Name+" to %s. They hold every key of the cluster.")
 	})
 }
 

@@ -102,8 +102,7 @@ func (a *app) backup() *cobra.Command {
 		if warning != "" {
 			cli.Warn(cmd, []string{warning})
 		}
-		cli.Printf(cmd.OutOrStdout(), "Wrote %s. With the passphrase it gives every key of the cluster.\n", args[0])
-		return nil
+		return a.wrote(cmd, args[0], "Wrote %s. With the passphrase it gives every key of the cluster.")
 	})
 	return cmd
 }
@@ -129,8 +128,7 @@ func (a *app) secretsGenerate() *cobra.Command {
 		if err := secrets.Generate(*out, servers, time.Now()); err != nil {
 			return err
 		}
-		cli.Printf(cmd.OutOrStdout(), "Wrote secrets.yaml, controller.token, worker.token and admin.yaml to %s.\n", *out)
-		return nil
+		return a.wrote(cmd, *out, "Wrote secrets.yaml, controller.token, worker.token and admin.yaml to %s.")
 	}
 	return cmd
 }

@@ -3,6 +3,7 @@ package ctl
 
 import (
 	"context"
+	"io"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -94,4 +95,12 @@ func (a *app) namedServers() ([]string, error) {
 		return nil, nil
 	}
 	return rpc.ParseServers(a.servers)
+}
+
+// wrote reports a file or folder. sentence has a %s for its path.
+func (a *app) wrote(cmd *cobra.Command, path, sentence string) error {
+	result := struct {
+		Path string `json:"path"`
+	}{path}
+	return a.format.Print(cmd, result, func(w io.Writer) { cli.Printf(w, sentence+"\n", path) })
 }

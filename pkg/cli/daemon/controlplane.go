@@ -78,10 +78,10 @@ func initCommand(dataDir *string) *cobra.Command {
 				return err
 			}
 		}
-		if err := controlplane.CheckNoCluster(cmd.Context(), *dataDir, servers); err != nil {
+		if err := controlplane.CheckNoCluster(cmd.Context(), host, servers); err != nil {
 			return err
 		}
-		if err := controlplane.InitWithSecrets(host, cluster, given); err != nil {
+		if err := controlplane.Init(host, cluster, given); err != nil {
 			return err
 		}
 		cli.Printf(cmd.OutOrStdout(), "Created the cluster %s, with the controller %s at %s.\n", cluster.Name, host.Name, host.Addresses[0])

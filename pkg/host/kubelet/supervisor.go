@@ -48,6 +48,8 @@ type attempt struct {
 	output    *tee
 	running   bool
 	exit      error
+	// ended closes when the process has gone.
+	ended chan struct{}
 }
 
 func (a *attempt) young() bool { return time.Since(a.started) < steadyAfter }
@@ -69,6 +71,29 @@ func (s *Supervisor) Set(p *Process) {
 	select {
 	case s.wake <- struct{}{}:
 	default:
+	}
+}
+
+// Stop is Set(nil), and returns once no kubelet runs or ctx has ended.
+func (s *Supervisor) Stop(ctx context.Context) {
+	s.Set(nil)
+	for {
+		s.mu.Lock()
+		a := s.current
+		s.mu.Unlock()
+		if a == nil {
+			return
+		}
+		select {
+		case <-a.ended:
+		case <-ctx.Done():
+		}
+		s.mu.Lock()
+		same := s.current == a
+		s.mu.Unlock()
+		if same || ctx.Err() != nil {
+			return
+		}
 	}
 }
 
@@ -116,7 +141,7 @@ func (s *Supervisor) Run(ctx context.Context) error {
 }
 
 func (s *Supervisor) begin(p *Process) *attempt {
-	a := &attempt{process: p, healthURL: p.healthURL(), started: time.Now(), output: &tee{to: s.output}}
+	a := &attempt{process: p, healthURL: p.healthURL(), started: time.Now(), output: &tee{to: s.output}, ended: make(chan struct{})}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.crashed != nil && s.crashed == s.current && p.same(s.crashed.process) {
@@ -129,6 +154,7 @@ func (s *Supervisor) begin(p *Process) *attempt {
 }
 
 func (s *Supervisor) end(a *attempt, exit error) {
+	defer close(a.ended)
 	a.output.flush()
 	s.mu.Lock()
 	defer s.mu.Unlock()

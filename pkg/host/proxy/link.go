@@ -63,6 +63,19 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn) {
 		p.mu.Unlock()
 		return
 	}
+	refuse(client)
+}
+
+// refuse fails a client's TLS handshake, the nearest thing to a refused connection after accepting
+// one. client-go takes a plain close for a passing fault and tries ten more times, a second apart,
+// and a kubelet that starts does that twice before it runs the static pods, the apiserver among them.
+func refuse(client net.Conn) {
+	_ = client.SetDeadline(time.Now().Add(dialTimeout))
+	// A TLS record with the fatal alert internal_error.
+	if _, err := client.Write([]byte{21, 3, 3, 0, 2, 2, 80}); err == nil {
+		// Closing with the client's hello unread would send a reset, which can overtake the alert.
+		_, _ = io.Copy(io.Discard, client)
+	}
 }
 
 // candidates orders the apiservers: the ready, then those that answer, then the rest, and within

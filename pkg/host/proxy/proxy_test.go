@@ -3,6 +3,7 @@ package proxy
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -236,5 +237,14 @@ func TestStoppingClosesConnections(t *testing.T) {
 	s := p.connect()
 	if p.stop(); !s.closes() {
 		t.Error("a connection outlived Run")
+	}
+}
+
+func TestWithNoAPIServerAHandshakeFailsAtOnce(t *testing.T) {
+	p := start(t, time.Hour)
+	_, err := (&tls.Dialer{Config: &tls.Config{ServerName: "kubernetes"}}).DialContext(t.Context(), "tcp", p.address)
+	// client-go would repeat a request that ended in EOF or a reset.
+	if err == nil || !strings.Contains(err.Error(), "remote error: tls: internal error") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -932,7 +932,9 @@ func (x *SetApplier) GetName() string {
 
 // NoteBackup records that a backup was made.
 type NoteBackup struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The leader made it, and nobody asked.
+	Scheduled     bool `protobuf:"varint,1,opt,name=scheduled,proto3" json:"scheduled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -965,6 +967,13 @@ func (x *NoteBackup) ProtoReflect() protoreflect.Message {
 // Deprecated: Use NoteBackup.ProtoReflect.Descriptor instead.
 func (*NoteBackup) Descriptor() ([]byte, []int) {
 	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *NoteBackup) GetScheduled() bool {
+	if x != nil {
+		return x.Scheduled
+	}
+	return false
 }
 
 // ControlOperation is an operator's pause, resume or abort.
@@ -1331,9 +1340,10 @@ const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\bexpected\x18\x04 \x01(\v2\x1e.eyewall.storage.v1.ControllerR\bexpected\" \n" +
 	"\n" +
 	"SetApplier\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\f\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"*\n" +
 	"\n" +
-	"NoteBackup\"Q\n" +
+	"NoteBackup\x12\x1c\n" +
+	"\tscheduled\x18\x01 \x01(\bR\tscheduled\"Q\n" +
 	"\x10ControlOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12-\n" +
 	"\acontrol\x18\x02 \x01(\x0e2\x13.eyewall.v1.ControlR\acontrol\" \n" +

@@ -180,9 +180,11 @@ type State struct {
 	// Absent until a backup has been made.
 	BackupTime *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
 	// The latest entries, oldest first.
-	Audit         []*v1.AuditEntry `protobuf:"bytes,22,rep,name=audit,proto3" json:"audit,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Audit []*v1.AuditEntry `protobuf:"bytes,22,rep,name=audit,proto3" json:"audit,omitempty"`
+	// The schedule runs from this, so backups that people take do not put it off. Absent before the first.
+	ScheduledBackupTime *timestamppb.Timestamp `protobuf:"bytes,23,opt,name=scheduled_backup_time,json=scheduledBackupTime,proto3" json:"scheduled_backup_time,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *State) Reset() {
@@ -365,6 +367,13 @@ func (x *State) GetBackupTime() *timestamppb.Timestamp {
 func (x *State) GetAudit() []*v1.AuditEntry {
 	if x != nil {
 		return x.Audit
+	}
+	return nil
+}
+
+func (x *State) GetScheduledBackupTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ScheduledBackupTime
 	}
 	return nil
 }
@@ -1880,7 +1889,7 @@ var File_eyewall_storage_v1_state_proto protoreflect.FileDescriptor
 
 const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1eeyewall/storage/v1/state.proto\x12\x12eyewall.storage.v1\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbf\r\n" +
+	"\x1eeyewall/storage/v1/state.proto\x12\x12eyewall.storage.v1\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8f\x0e\n" +
 	"\x05State\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12!\n" +
 	"\fcluster_name\x18\x02 \x01(\tR\vclusterName\x12;\n" +
@@ -1909,7 +1918,8 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\alineage\x18\x14 \x01(\tR\alineage\x12;\n" +
 	"\vbackup_time\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"backupTime\x12,\n" +
-	"\x05audit\x18\x16 \x03(\v2\x16.eyewall.v1.AuditEntryR\x05audit\x1aZ\n" +
+	"\x05audit\x18\x16 \x03(\v2\x16.eyewall.v1.AuditEntryR\x05audit\x12N\n" +
+	"\x15scheduled_backup_time\x18\x17 \x01(\v2\x1a.google.protobuf.TimestampR\x13scheduledBackupTime\x1aZ\n" +
 	"\x0eRevisionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x122\n" +
 	"\x05value\x18\x02 \x01(\v2\x1c.eyewall.storage.v1.RevisionR\x05value:\x028\x01\x1aR\n" +
@@ -2156,51 +2166,52 @@ var file_eyewall_storage_v1_state_proto_depIdxs = []int32{
 	20, // 10: eyewall.storage.v1.State.receipts:type_name -> eyewall.storage.v1.Receipt
 	30, // 11: eyewall.storage.v1.State.backup_time:type_name -> google.protobuf.Timestamp
 	31, // 12: eyewall.storage.v1.State.audit:type_name -> eyewall.v1.AuditEntry
-	30, // 13: eyewall.storage.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
-	3,  // 14: eyewall.storage.v1.Blob.chunks:type_name -> eyewall.storage.v1.Sealed
-	28, // 15: eyewall.storage.v1.Keyring.generations:type_name -> eyewall.storage.v1.Keyring.GenerationsEntry
-	30, // 16: eyewall.storage.v1.Key.create_time:type_name -> google.protobuf.Timestamp
-	3,  // 17: eyewall.storage.v1.Key.secret:type_name -> eyewall.storage.v1.Sealed
-	9,  // 18: eyewall.storage.v1.Target.revisions:type_name -> eyewall.storage.v1.Revisions
-	29, // 19: eyewall.storage.v1.Target.keys:type_name -> eyewall.storage.v1.Target.KeysEntry
-	30, // 20: eyewall.storage.v1.Operation.create_time:type_name -> google.protobuf.Timestamp
-	30, // 21: eyewall.storage.v1.Operation.end_time:type_name -> google.protobuf.Timestamp
-	12, // 22: eyewall.storage.v1.Operation.phases:type_name -> eyewall.storage.v1.Phase
-	32, // 23: eyewall.storage.v1.Operation.state:type_name -> eyewall.v1.OperationState
-	30, // 24: eyewall.storage.v1.Operation.wave_time:type_name -> google.protobuf.Timestamp
-	33, // 25: eyewall.storage.v1.Operation.failure:type_name -> eyewall.v1.Failure
-	8,  // 26: eyewall.storage.v1.Phase.target:type_name -> eyewall.storage.v1.Target
-	0,  // 27: eyewall.storage.v1.Phase.order:type_name -> eyewall.storage.v1.Order
-	1,  // 28: eyewall.storage.v1.Phase.gate:type_name -> eyewall.storage.v1.Gate
-	34, // 29: eyewall.storage.v1.Phase.timeout:type_name -> google.protobuf.Duration
-	8,  // 30: eyewall.storage.v1.Phase.replaced:type_name -> eyewall.storage.v1.Target
-	35, // 31: eyewall.storage.v1.Node.role:type_name -> eyewall.v1.NodeRole
-	30, // 32: eyewall.storage.v1.Node.join_time:type_name -> google.protobuf.Timestamp
-	14, // 33: eyewall.storage.v1.Node.controller:type_name -> eyewall.storage.v1.Controller
-	16, // 34: eyewall.storage.v1.Controller.etcd:type_name -> eyewall.storage.v1.EtcdMember
-	30, // 35: eyewall.storage.v1.Controller.leave_time:type_name -> google.protobuf.Timestamp
-	15, // 36: eyewall.storage.v1.Controller.setback:type_name -> eyewall.storage.v1.EtcdSetback
-	30, // 37: eyewall.storage.v1.EtcdSetback.time:type_name -> google.protobuf.Timestamp
-	30, // 38: eyewall.storage.v1.EtcdMember.add_time:type_name -> google.protobuf.Timestamp
-	30, // 39: eyewall.storage.v1.RemovedNode.remove_time:type_name -> google.protobuf.Timestamp
-	35, // 40: eyewall.storage.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
-	30, // 41: eyewall.storage.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
-	30, // 42: eyewall.storage.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
-	30, // 43: eyewall.storage.v1.JoinToken.revoke_time:type_name -> google.protobuf.Timestamp
-	4,  // 44: eyewall.storage.v1.State.RevisionsEntry.value:type_name -> eyewall.storage.v1.Revision
-	5,  // 45: eyewall.storage.v1.State.BlobsEntry.value:type_name -> eyewall.storage.v1.Blob
-	6,  // 46: eyewall.storage.v1.State.KeyringsEntry.value:type_name -> eyewall.storage.v1.Keyring
-	13, // 47: eyewall.storage.v1.State.NodesEntry.value:type_name -> eyewall.storage.v1.Node
-	17, // 48: eyewall.storage.v1.State.RemovedNodesEntry.value:type_name -> eyewall.storage.v1.RemovedNode
-	18, // 49: eyewall.storage.v1.State.JoinTokensEntry.value:type_name -> eyewall.storage.v1.JoinToken
-	19, // 50: eyewall.storage.v1.State.AccessEntry.value:type_name -> eyewall.storage.v1.Access
-	7,  // 51: eyewall.storage.v1.Keyring.GenerationsEntry.value:type_name -> eyewall.storage.v1.Key
-	10, // 52: eyewall.storage.v1.Target.KeysEntry.value:type_name -> eyewall.storage.v1.Trust
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	30, // 13: eyewall.storage.v1.State.scheduled_backup_time:type_name -> google.protobuf.Timestamp
+	30, // 14: eyewall.storage.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
+	3,  // 15: eyewall.storage.v1.Blob.chunks:type_name -> eyewall.storage.v1.Sealed
+	28, // 16: eyewall.storage.v1.Keyring.generations:type_name -> eyewall.storage.v1.Keyring.GenerationsEntry
+	30, // 17: eyewall.storage.v1.Key.create_time:type_name -> google.protobuf.Timestamp
+	3,  // 18: eyewall.storage.v1.Key.secret:type_name -> eyewall.storage.v1.Sealed
+	9,  // 19: eyewall.storage.v1.Target.revisions:type_name -> eyewall.storage.v1.Revisions
+	29, // 20: eyewall.storage.v1.Target.keys:type_name -> eyewall.storage.v1.Target.KeysEntry
+	30, // 21: eyewall.storage.v1.Operation.create_time:type_name -> google.protobuf.Timestamp
+	30, // 22: eyewall.storage.v1.Operation.end_time:type_name -> google.protobuf.Timestamp
+	12, // 23: eyewall.storage.v1.Operation.phases:type_name -> eyewall.storage.v1.Phase
+	32, // 24: eyewall.storage.v1.Operation.state:type_name -> eyewall.v1.OperationState
+	30, // 25: eyewall.storage.v1.Operation.wave_time:type_name -> google.protobuf.Timestamp
+	33, // 26: eyewall.storage.v1.Operation.failure:type_name -> eyewall.v1.Failure
+	8,  // 27: eyewall.storage.v1.Phase.target:type_name -> eyewall.storage.v1.Target
+	0,  // 28: eyewall.storage.v1.Phase.order:type_name -> eyewall.storage.v1.Order
+	1,  // 29: eyewall.storage.v1.Phase.gate:type_name -> eyewall.storage.v1.Gate
+	34, // 30: eyewall.storage.v1.Phase.timeout:type_name -> google.protobuf.Duration
+	8,  // 31: eyewall.storage.v1.Phase.replaced:type_name -> eyewall.storage.v1.Target
+	35, // 32: eyewall.storage.v1.Node.role:type_name -> eyewall.v1.NodeRole
+	30, // 33: eyewall.storage.v1.Node.join_time:type_name -> google.protobuf.Timestamp
+	14, // 34: eyewall.storage.v1.Node.controller:type_name -> eyewall.storage.v1.Controller
+	16, // 35: eyewall.storage.v1.Controller.etcd:type_name -> eyewall.storage.v1.EtcdMember
+	30, // 36: eyewall.storage.v1.Controller.leave_time:type_name -> google.protobuf.Timestamp
+	15, // 37: eyewall.storage.v1.Controller.setback:type_name -> eyewall.storage.v1.EtcdSetback
+	30, // 38: eyewall.storage.v1.EtcdSetback.time:type_name -> google.protobuf.Timestamp
+	30, // 39: eyewall.storage.v1.EtcdMember.add_time:type_name -> google.protobuf.Timestamp
+	30, // 40: eyewall.storage.v1.RemovedNode.remove_time:type_name -> google.protobuf.Timestamp
+	35, // 41: eyewall.storage.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
+	30, // 42: eyewall.storage.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
+	30, // 43: eyewall.storage.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
+	30, // 44: eyewall.storage.v1.JoinToken.revoke_time:type_name -> google.protobuf.Timestamp
+	4,  // 45: eyewall.storage.v1.State.RevisionsEntry.value:type_name -> eyewall.storage.v1.Revision
+	5,  // 46: eyewall.storage.v1.State.BlobsEntry.value:type_name -> eyewall.storage.v1.Blob
+	6,  // 47: eyewall.storage.v1.State.KeyringsEntry.value:type_name -> eyewall.storage.v1.Keyring
+	13, // 48: eyewall.storage.v1.State.NodesEntry.value:type_name -> eyewall.storage.v1.Node
+	17, // 49: eyewall.storage.v1.State.RemovedNodesEntry.value:type_name -> eyewall.storage.v1.RemovedNode
+	18, // 50: eyewall.storage.v1.State.JoinTokensEntry.value:type_name -> eyewall.storage.v1.JoinToken
+	19, // 51: eyewall.storage.v1.State.AccessEntry.value:type_name -> eyewall.storage.v1.Access
+	7,  // 52: eyewall.storage.v1.Keyring.GenerationsEntry.value:type_name -> eyewall.storage.v1.Key
+	10, // 53: eyewall.storage.v1.Target.KeysEntry.value:type_name -> eyewall.storage.v1.Trust
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_storage_v1_state_proto_init() }

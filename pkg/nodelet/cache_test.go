@@ -1,0 +1,42 @@
+package nodelet
+
+import (
+	"testing"
+
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+func TestABlockedBundleStillRenewsTheCertificatesThatFit(t *testing.T) {
+	hold := func(serial uint64, pem, changedName string) *holding {
+		return newHolding(&pb.Bundle{Serial: serial}, &pb.Spec{}, map[string]*storage.IssuedCertificate{
+			"same":    {Description: &pb.Certificate{CommonName: "same"}, Pem: []byte(pem)},
+			"changed": {Description: &pb.Certificate{CommonName: changedName}, Pem: []byte(pem)},
+		})
+	}
+	enforced := hold(1, "old", "before")
+	renewed := enforced.renewedFrom(hold(2, "new", "after"), "id")
+	same, changed := string(renewed.certificates["same"].GetPem()), string(renewed.certificates["changed"].GetPem())
+	if same != "new" || changed != "old" || renewed.bundle != enforced.bundle || len(renewed.encoded) == 0 {
+		t.Errorf("the certificates are %s and %s, in bundle %v", same, changed, renewed.bundle)
+	}
+}
+
+func TestATrialKeepsWhatCameBeforeIt(t *testing.T) {
+	step := func(before *holding, serial uint64, trial *pb.Trial) *holding {
+		next, err := newHolding(&pb.Bundle{Serial: serial}, &pb.Spec{Trial: trial}, nil).after(before, "id")
+		if err != nil {
+			t.Fatal(err)
+		}
+		return next
+	}
+	settled := step(&holding{}, 1, nil)
+	sameTrial := step(step(settled, 2, &pb.Trial{Id: "a"}), 3, &pb.Trial{Id: "a"})
+	nextTrial := step(sameTrial, 4, &pb.Trial{Id: "b"})
+	if first, second := sameTrial.fallback.bundle.GetSerial(), nextTrial.fallback.bundle.GetSerial(); first != 1 || second != 3 {
+		t.Errorf("the trials fall back to %d and %d, want 1 and 3", first, second)
+	}
+	if step(nextTrial, 5, nil).fallback != nil {
+		t.Error("a fallback outlives its trial")
+	}
+}

@@ -1,0 +1,81 @@
+package nodelet
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+func up(name string, restarts uint32) process {
+	return process{ComponentStatus: &pb.ComponentStatus{Name: name, Healthy: true, Restarts: restarts}}
+}
+
+func exited(name string, restarts uint32) process {
+	return process{ComponentStatus: &pb.ComponentStatus{Name: name, Restarts: restarts}, exited: true}
+}
+
+func TestTrial(t *testing.T) {
+	const etcd, api, manager = bundle.Etcd, bundle.APIServer, bundle.ControllerManager
+	type look struct {
+		after            time.Duration
+		seen             []process
+		passed, hopeless bool
+	}
+	for name, test := range map[string]struct {
+		changed string
+		stood   bool
+		looks   []look
+	}{
+		"a new process passes only after its probation": {changed: api, looks: []look{
+			{seen: []process{up(etcd, 0), up(api, 0)}},
+			{after: podProbation, seen: []process{up(etcd, 0), up(api, 0)}, passed: true},
+		}},
+		"a restart begins the probation again": {changed: api, looks: []look{
+			{seen: []process{up(api, 0)}},
+			{after: podProbation, seen: []process{up(api, 1)}},
+			{after: podProbation, seen: []process{up(api, 1)}, passed: true},
+		}},
+		"the second exit is hopeless": {changed: api, looks: []look{
+			{seen: []process{up(etcd, 0), exited(api, 0)}},
+			{seen: []process{up(etcd, 0), exited(api, 1)}, hopeless: true},
+		}},
+		"exits are excused while what it needs is down": {changed: api, looks: []look{
+			{seen: []process{exited(etcd, 0), exited(api, 3)}},
+			{seen: []process{up(etcd, 1), exited(api, 3)}},
+			{seen: []process{up(etcd, 1), exited(api, 4)}, hopeless: true},
+		}},
+		"what did not change is not judged": {changed: etcd, looks: []look{
+			{seen: []process{up(etcd, 0), exited(api, 9)}},
+			{after: podProbation, seen: []process{up(etcd, 0), exited(api, 9)}, passed: true},
+		}},
+		"a controller manager that restarts on winning is hopeless, however healthy it looks": {changed: manager, stood: true, looks: []look{
+			{seen: []process{up(api, 0), up(manager, 1)}, hopeless: true},
+			{after: time.Minute, seen: []process{up(api, 0), up(manager, 1)}, hopeless: true},
+		}},
+		"a controller manager that exits for want of its apiserver is not": {changed: manager, stood: true, looks: []look{
+			{seen: []process{exited(api, 0), exited(manager, 0)}},
+			{seen: []process{up(api, 1), up(manager, 1)}},
+			{after: podProbation, seen: []process{up(api, 1), up(manager, 1)}, passed: true},
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := &subject{}
+				if test.stood {
+					s.stood = time.Now()
+				}
+				judge := &trial{began: time.Now(), subjects: map[string]*subject{test.changed: s}}
+				for i, look := range test.looks {
+					time.Sleep(look.after)
+					got := judge.review(t.Context(), look.seen, nil)
+					if got.since.IsZero() != look.passed || got.hopeless != look.hopeless {
+						t.Fatalf("look %d gave %+v, want passed %t and hopeless %t", i, got, look.passed, look.hopeless)
+					}
+				}
+			})
+		})
+	}
+}
