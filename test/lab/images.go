@@ -92,6 +92,8 @@ func recipe(ctx context.Context, reference, kubernetes string, system system) (i
 // addFirewallTools adds what kube-proxy runs in its nftables and iptables modes.
 func (i image) addFirewallTools(system system) error {
 	i.files["/usr/sbin/nft"] = system.nft
+	// Without this nft lists "tcp" as 6, and a kube-proxy that restarts deletes every Service as a stranger's.
+	i.files["/etc/protocols"] = "/etc/protocols"
 	i.files["/usr/sbin/xtables-nft-multi"] = system.xtables
 	for _, family := range []string{"iptables", "ip6tables"} {
 		for _, suffix := range []string{"", "-save", "-restore"} {

@@ -42,12 +42,21 @@ func build(dir string) error {
 	if err != nil {
 		return err
 	}
-	// Linking takes half as long without debug information, and panics still have their lines.
-	cmd := exec.CommandContext(context.Background(), "go", "build", fmt.Sprint("-race=", race), "-buildvcs=false", "-ldflags=-s -w",
-		"-o", dir+string(filepath.Separator), "./cmd/controlplane-d", "./cmd/nodelet", "./cmd/ctl")
-	cmd.Dir = checkout
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("build the programs: %w\n%s", err, output)
+	for _, args := range [][]string{
+		// The detector makes scrypt, which shares nothing, take a minute for each backup.
+		{fmt.Sprint("-race=", race), "-gcflags=golang.org/x/crypto/scrypt=-race=false", "./cmd/controlplane-d", "./cmd/nodelet"},
+		// ctl does one thing at a time, and some tests run it hundreds of times.
+		{"./cmd/ctl"},
+	} {
+		// Linking takes half as long without debug information, and panics still have their lines.
+		cmd := exec.CommandContext(context.Background(), "go", append([]string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", dir + string(filepath.Separator)}, args...)...)
+		cmd.Dir = checkout
+		if len(args) == 1 {
+			cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+		}
+		if output, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("build the programs: %w\n%s", err, output)
+		}
 	}
 	return nil
 }
