@@ -95,7 +95,12 @@ func (c *Conn) Try(ctx context.Context, call func(grpc.ClientConnInterface) erro
 				continue
 			}
 			tried[address] = true
+			began := time.Now()
 			err := c.attempt(ctx, address, call)
+			if time.Since(began) > c.patience/2 && len(failures) == 0 {
+				// The time that a server spent working on the call was not spent looking for one.
+				deadline = time.Now().Add(c.patience)
+			}
 			if err != nil && (ctx.Err() != nil || status.Code(err) == codes.DeadlineExceeded) {
 				// A frozen server's connection stays ready until a keepalive fails, so the next call tries the others first.
 				c.demote(address)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"debug/elf"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -110,6 +111,9 @@ var lddPath = regexp.MustCompile(`(/\S+) \(0x`)
 // libraries returns the files that the kernel and the loader open to run an ELF file.
 func libraries(ctx context.Context, path string) ([]string, error) {
 	file, err := elf.Open(path)
+	if _, plainData := errors.AsType[*elf.FormatError](err); plainData {
+		return nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}
