@@ -43,7 +43,10 @@ func configMap(name, fields string) string {
 func TestUsersAddons(t *testing.T) {
 	t.Parallel()
 	const base = "network: {provider: none}\n"
-	k := startKubernetes(t, loopback.New(t), loopback.ClusterFile(base), bundle.Etcd, bundle.APIServer)
+	c := loopback.New(t)
+	// Checking 16 MiB of YAML would take minutes.
+	c.Uninstrumented = true
+	k := startKubernetes(t, c, loopback.ClusterFile(base), bundle.Etcd, bundle.APIServer)
 	// applyAddons makes these manifests, by name, the cluster's only addons.
 	applyAddons := func(t *testing.T, manifests map[string]string) loopback.Result {
 		t.Helper()

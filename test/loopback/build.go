@@ -14,6 +14,8 @@ import (
 	"github.com/eyewall-k8s/eyewall/test/tools"
 )
 
+const raceDir = "race"
+
 // binDir is set once, by Main, before any test runs.
 var binDir string
 
@@ -37,28 +39,37 @@ func Main(m *testing.M) {
 	os.Exit(code)
 }
 
+// build puts the programs in dir and, under the race detector, instrumented daemons beneath it.
+// ctl is never instrumented: it does one thing at a time, and some tests run it hundreds of times.
 func build(dir string) error {
+	err := goBuild(dir, "CGO_ENABLED=0", "./cmd/...")
+	if err != nil || !race {
+		return err
+	}
+	// The detector makes scrypt, which shares nothing, take a minute for each backup.
+	return goBuild(filepath.Join(dir, raceDir), "CGO_ENABLED=1", "-race", "-gcflags=golang.org/x/crypto/scrypt=-race=false", "./cmd/controlplane-d", "./cmd/nodelet")
+}
+
+func goBuild(dir, env string, args ...string) error {
 	checkout, err := tools.Checkout()
 	if err != nil {
 		return err
 	}
-	for _, args := range [][]string{
-		// The detector makes scrypt, which shares nothing, take a minute for each backup.
-		{fmt.Sprint("-race=", race), "-gcflags=golang.org/x/crypto/scrypt=-race=false", "./cmd/controlplane-d", "./cmd/nodelet"},
-		// ctl does one thing at a time, and some tests run it hundreds of times.
-		{"./cmd/ctl"},
-	} {
-		// Linking takes half as long without debug information, and panics still have their lines.
-		cmd := exec.CommandContext(context.Background(), "go", append([]string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", dir + string(filepath.Separator)}, args...)...)
-		cmd.Dir = checkout
-		if len(args) == 1 {
-			cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-		}
-		if output, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("build the programs: %w\n%s", err, output)
-		}
+	// Linking takes half as long without debug information, and panics still have their lines.
+	args = append([]string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", dir + string(filepath.Separator)}, args...)
+	cmd := exec.CommandContext(context.Background(), "go", args...)
+	cmd.Dir, cmd.Env = checkout, append(os.Environ(), env)
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build the programs: %w\n%s", err, output)
 	}
 	return nil
+}
+
+func (c *Cluster) program(name string) string {
+	if race && !c.Uninstrumented && name != "ctl" {
+		return filepath.Join(BinDir(), raceDir, name)
+	}
+	return filepath.Join(BinDir(), name)
 }
 
 // BinDir returns the directory that holds controlplane-d, nodelet and ctl.

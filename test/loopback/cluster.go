@@ -30,6 +30,8 @@ type Cluster struct {
 	Dir string
 	// Credentials is the file that Ctl uses. Init makes it a copy of the founder's admin.yaml.
 	Credentials string
+	// Uninstrumented runs the daemons without the race detector, for work that it slows tenfold.
+	Uninstrumented bool
 
 	prefix string
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
@@ -39,7 +38,7 @@ func (c *Cluster) Run(command Command) Result {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, filepath.Join(BinDir(), command.Program), command.Args...)
+	cmd := exec.CommandContext(ctx, c.program(command.Program), command.Args...)
 	cmd.Dir, cmd.Env = c.Dir, append(c.environment(), command.Env...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(command.Stdin), &stdout, &stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

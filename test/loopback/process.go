@@ -26,7 +26,7 @@ type Process struct {
 // Start runs a command in the background until the test ends. name labels its log.
 func (c *Cluster) Start(t testing.TB, name string, command Command) *Process {
 	t.Helper()
-	process, err := c.spawn(name, filepath.Join(BinDir(), command.Program), command.Args, append(c.environment(), command.Env...))
+	process, err := c.spawn(name, c.program(command.Program), command.Args, append(c.environment(), command.Env...))
 	check(t, err)
 	return process
 }

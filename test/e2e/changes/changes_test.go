@@ -27,7 +27,7 @@ func TestThreeControllers(t *testing.T) {
 	c.Step(t, "an addon that does not roll out is undone", badAddon)
 	c.Step(t, "a node with no server goes back by itself", nodeAlone)
 	c.Step(t, "clients do not notice a flag and aggregation", underLoad(set("apiServer.extraArgs=--v=1", "apiServer.aggregation=true")))
-	c.Step(t, "clients do not notice an etcd flag", underLoad(set("etcd.extraArgs=--snapshot-count=9000")))
+	c.Step(t, "clients do not notice an etcd flag", underLoad(changeEtcd))
 	c.Step(t, "a rollout outlives its leader", underLoad(killLeaderMidway))
 	c.Step(t, "a disabled kube-proxy stays gone through an upgrade and a failover", disabledStaysGone)
 }

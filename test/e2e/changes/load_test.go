@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -142,4 +143,16 @@ func killLeaderMidway(t *testing.T, c *cluster.Cluster) {
 		cluster.Check(t, cluster.Contains(n.ReadFile(t, bundle.ManifestPath(bundle.APIServer)), flag))
 	}
 	c.Wait(t, len(c.Nodes()))
+}
+
+func changeEtcd(t *testing.T, c *cluster.Cluster) {
+	set("etcd.extraArgs=--snapshot-count=9000")(t, c)
+	// Whichever member led, the last handover went to one that had restarted already.
+	var logs string
+	for _, n := range c.Controllers() {
+		logs += n.Must(t, "sh", "-c", "cat /var/log/pods/*_etcd-*/etcd/*.log")
+	}
+	if !strings.Contains(logs, "received MsgTimeoutNow") {
+		t.Error("no member was handed the leadership")
+	}
 }
