@@ -28,7 +28,7 @@ LAB_TOOLS := kubernetes etcd containerd coredns probe
 GO_TEST := $(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test)
 RUN_FLAG := $(if $(value RUN),-run '$(value RUN)')
 # The scenarios mostly wait, so more of them run at once than a small machine has cores.
-LAB_TEST = go test $(if $(SUDO),-exec '$(AS_ROOT)') -tags lab -count=1 -p 1 -parallel 4 -timeout 40m -v $(RUN_FLAG)
+LAB_TEST = go test $(if $(SUDO),-exec '$(AS_ROOT)') -tags lab -count=1 -p 1 -parallel 4 -timeout 60m -v $(RUN_FLAG)
 
 ifneq ($(shell id -u),0)
 SUDO := sudo
@@ -36,10 +36,10 @@ SUDO := sudo
 AS_ROOT = sudo env "EYEWALL_CACHE=$(shell $(TOOLS) cache)" "EYEWALL_LAB_DIR=$(EYEWALL_LAB_DIR)" "KUBE_VERSION=$(KUBE_VERSION)"
 endif
 
-.PHONY: help build generate lint test e2e e2e-changes robustness fuzz demo demo-down lab-command
+.PHONY: help build generate lint test e2e e2e-changes e2e-rotation robustness fuzz demo demo-down lab-command
 
 help: ## Show this list
-	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | awk -F '\t' '{ printf "  make %-12s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | awk -F '\t' '{ printf "  make %-13s %s\n", $$1, $$2 }'
 	@echo
 	@sed -n 's/^#: /  /p' Makefile
 
@@ -71,14 +71,19 @@ test: ## Run the tests that need no root, with real etcd and kube-apiserver
 	@# Each of these packages runs clusters of its own, which is enough for a small machine.
 	$(GO_TEST) $(RUN_FLAG) -p 1 -timeout 30m ./test/...
 
-e2e: build ## Run the lab scenarios; uses sudo
+e2e: build lab-command ## Run the lab scenarios; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
+	@$(AS_ROOT) bin/lab prepare
 	$(LAB_TEST) ./pkg/host/address ./pkg/host/routed ./test/lab/... ./test/e2e ./test/e2e/ha
 
 e2e-changes: build ## Run the long lab scenarios: bad changes, rollouts under load, upgrades; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
 	@for version in 1.33 1.34; do KUBE_VERSION=$$version $(TOOLS) kubernetes >/dev/null; done
 	$(LAB_TEST) ./test/e2e/changes
+
+e2e-rotation: build ## Run the long lab scenarios: every rotation under load, and expiry; uses sudo
+	@$(TOOLS) $(LAB_TOOLS) >/dev/null
+	$(LAB_TEST) ./test/e2e/rotation
 
 robustness: ## Run concurrent clients against three daemons under faults, for DURATION
 	$(GO_TEST) ./test/robustness -count=1 -v -timeout 0 -run Faults -seed $(SEED) -duration $(DURATION)

@@ -93,6 +93,12 @@ func findPackageManager() packageManager {
 	return packageManager{iptables: "iptables", cniPlugins: "cni-plugins"}
 }
 
+// Prepare installs the packages that a lab needs, for tests that use those without making one.
+func Prepare(ctx context.Context) error {
+	_, err := ensureSystem(ctx)
+	return err
+}
+
 // ensureSystem installs the distribution's packages that the lab needs and the machine lacks.
 func ensureSystem(ctx context.Context) (system, error) {
 	unlock, err := lockDir(ctx, "packages")

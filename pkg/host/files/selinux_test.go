@@ -31,7 +31,7 @@ func TestWhatPodsMountIsLabelled(t *testing.T) {
 	const attribute = "user.label"
 	h := newHost(t)
 	if err := unix.Setxattr(h.root, attribute, []byte("x"), 0); err != nil {
-		t.Skipf("no extended attributes here: %v", err)
+		t.Fatalf("no extended attributes here: %v; set TMPDIR to a directory that has them", err)
 	}
 	h.tree.labels = labeller{attribute: attribute}
 	restored := bundle.EtcdDataDir + "/member/db"

@@ -177,7 +177,7 @@ func addPod(t *testing.T, file *pb.File) {
 			return
 		}
 	}
-	t.Skip("the CNI plugins are not installed")
+	t.Fatal("the CNI plugins are not installed; run `make e2e`, which installs them")
 }
 
 // within runs f in a named namespace, on a thread that ends with it.

@@ -16,7 +16,8 @@ import (
 const usage = `usage:
   lab demo [-name LAB] [-bin DIR]   start a cluster of one controller and two workers
   lab exec [-name LAB] HOST CMD...  run a command on one of its hosts
-  lab down [-name LAB]              remove it`
+  lab down [-name LAB]              remove it
+  lab prepare                       install the packages that labs need`
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
@@ -44,6 +45,8 @@ func run(ctx context.Context, args []string) (status int, err error) {
 		return 0, demo(ctx, *name, *binDir)
 	case args[0] == "down" && len(operands) == 0:
 		return 0, lab.Remove(*name)
+	case args[0] == "prepare" && len(operands) == 0:
+		return 0, lab.Prepare(ctx)
 	case args[0] == "exec" && len(operands) >= 2:
 		return execute(ctx, *name, operands[0], operands[1:])
 	}

@@ -175,6 +175,9 @@ func restore(t *testing.T, c *cluster.Cluster) {
 	if after := objects(); after != before {
 		t.Errorf("the objects differ:\n%s\nand before the backup:\n%s", after, before)
 	}
+	if hosts := c.Kubectl(t, "get", "pods", "-n", "kube-system", "-o", "jsonpath={.items[*].spec.nodeName}"); strings.Contains(hosts, "c2") {
+		t.Errorf("pods of a destroyed host still count; the system's are on %s", hosts)
+	}
 	c.ExpectService(t, "restored", "w2", "w1")
 	if nodes := strings.Fields(c.Kubectl(t, "get", "nodes", "-o", "name")); strings.Join(nodes, " ") != "node/c4 node/w1 node/w2" {
 		t.Errorf("the Nodes are %v", nodes)

@@ -33,12 +33,8 @@ func Enter(t *testing.T) bool {
 	cmd.Env = append(os.Environ(), outerVariable+"="+current)
 	// With a new mount namespace, Go also makes every mount private.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS}
-	out, err := cmd.CombinedOutput()
-	switch {
-	case err != nil:
+	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
-	case strings.Contains(string(out), "--- SKIP: "+t.Name()+" "):
-		t.Skipf("%s", out)
 	}
 	return false
 }

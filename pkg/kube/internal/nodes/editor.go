@@ -135,6 +135,7 @@ func (e *editor) write(ctx context.Context, t task) error {
 		})
 		if err == nil {
 			e.keeper.config.Log.Info("deleted the Node of a removed host", "node", n.name)
+			e.deleteSystemPods(ctx, n.name)
 		}
 		return err
 	}
@@ -154,4 +155,14 @@ func (e *editor) write(ctx context.Context, t task) error {
 		e.keeper.config.Repaired("Node "+n.name, "lost "+strings.Join(lost, ", ")+"; set again")
 	}
 	return nil
+}
+
+// deleteSystemPods does at once what Kubernetes does a minute after a Node has gone. Until then those
+// pods would count as available, and CoreDNS would get no others.
+func (e *editor) deleteSystemPods(ctx context.Context, node string) {
+	err := e.client.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(metav1.NamespaceSystem).
+		DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
+	if err != nil && ctx.Err() == nil {
+		e.keeper.config.Log.Warn("cannot delete the system pods of a removed host; Kubernetes will", "node", node, "error", err)
+	}
 }
