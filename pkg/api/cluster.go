@@ -20,6 +20,7 @@ type clusterService struct {
 	// and none's half-uploaded blobs are pruned by another.
 	changing sync.Mutex
 	removing sync.Mutex
+	rotating sync.Mutex
 }
 
 func (*clusterService) GetVersion(context.Context, *pb.GetVersionRequest) (*pb.GetVersionResponse, error) {

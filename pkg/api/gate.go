@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/leader"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
@@ -70,7 +71,8 @@ func (g *gate) unary(ctx context.Context, request any, info *grpc.UnaryServerInf
 		}
 	}
 	if s := g.Store.State(); err == nil && c.caller.Role.Operates() && s.Exists() {
-		_ = grpc.SetHeader(ctx, metadata.Pairs(rpc.ServersHeader, strings.Join(s.Servers(), ",")))
+		_ = grpc.SetHeader(ctx, metadata.Pairs(
+			rpc.ServersHeader, strings.Join(s.Servers(), ","), rpc.AuthoritiesHeader, identity.Fingerprint(desired.Trusted(s, state.EyewallCA))))
 	}
 	return response, rpc.Status(err)
 }

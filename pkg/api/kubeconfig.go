@@ -32,7 +32,7 @@ func (c *clusterService) IssueKubernetesCredential(ctx context.Context, request 
 	leaf := pki.Leaf{Client: true, Lifetime: credentialTTL}
 	switch request.GetKind() {
 	case pb.CredentialKind_CREDENTIAL_KIND_KUBELET:
-		token, err := c.Resolver.Key(s, state.BootstrapToken, desired.Signer(s, state.BootstrapToken))
+		token, err := c.Resolver.Key(s, state.BootstrapToken, currentToken(s))
 		if err != nil {
 			return nil, err
 		}
@@ -58,7 +58,7 @@ func (c *clusterService) IssueKubernetesCredential(ctx context.Context, request 
 	if err != nil {
 		return nil, refusal.Invalid.Errorf("csr: %v", err)
 	}
-	ca, err := c.Resolver.Authority(s, state.KubernetesCA, desired.Signer(s, state.KubernetesCA))
+	ca, err := c.Resolver.Authority(s, state.KubernetesCA, desired.Newest(s, state.KubernetesCA))
 	if err != nil {
 		return nil, err
 	}

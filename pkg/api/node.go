@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"time"
@@ -67,7 +68,29 @@ func (n *nodeService) sign(s state.State, description *pb.Certificate, csr []byt
 	if err != nil {
 		return nil, err
 	}
-	return ca.Sign(request, leaf, time.Now())
+	return ca.Sign(request, leaf, n.Now())
+}
+
+// RenewIdentity signs only the key that enrolled, so a certificate forged with a leaked CA cannot be traded for a real one.
+func (n *nodeService) RenewIdentity(ctx context.Context, request *pb.RenewIdentityRequest) (*pb.RenewIdentityResponse, error) {
+	call, s := callOf(ctx), n.Store.State()
+	node, err := self(s, call)
+	if err != nil {
+		return nil, err
+	}
+	csr, err := pki.ParseRequest(request.GetCsr())
+	if err != nil {
+		return nil, refusal.Invalid.Errorf("csr: %v", err)
+	}
+	if !bytes.Equal(csr.KeyHash, node.GetKeyHash()) {
+		return nil, refusal.Denied.Errorf("that is not the key with which %s enrolled", node.GetName())
+	}
+	ca, err := n.Resolver.Authority(s, state.EyewallCA, s.TargetOf(node.GetName()).GetKeys()[state.EyewallCA].GetSigner())
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := ca.Sign(csr, call.caller.Leaf(), time.Now())
+	return &pb.RenewIdentityResponse{Certificate: certificate}, err
 }
 
 func (n *nodeService) Leave(ctx context.Context, _ *pb.LeaveRequest) (*pb.LeaveResponse, error) {

@@ -8,6 +8,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -19,7 +20,7 @@ type peerService struct {
 
 func (p *peerService) Probe(_ context.Context, request *pb.ProbeRequest) (*pb.ProbeResponse, error) {
 	s := p.Store.State()
-	response := &pb.ProbeResponse{Serial: s.GetSerial(), Lineage: s.GetLineage(), Version: version.String()}
+	response := &pb.ProbeResponse{Serial: s.GetSerial(), Lineage: s.GetLineage(), Version: version.String(), Custody: p.Monitor.Custody.Get()}
 	if request.GetHash() {
 		data, err := s.Marshal()
 		if err != nil {
@@ -40,9 +41,16 @@ func (p *peerService) SignAdmin(ctx context.Context, request *pb.SignAdminReques
 	s := p.Store.State()
 	p.Log.Info("issuing admin credentials", "caller", callOf(ctx).caller)
 	certificate, err := p.Resolver.SignIdentity(s, desired.Admin(s), csr, time.Now())
-	return &pb.SignAdminResponse{Certificate: certificate, Servers: s.Servers()}, err
+	return &pb.SignAdminResponse{Certificate: certificate, Servers: s.Servers(), Ca: desired.Trusted(s, state.EyewallCA)}, err
 }
 
 func (p *peerService) GetSealingKeys(context.Context, *pb.GetSealingKeysRequest) (*pb.GetSealingKeysResponse, error) {
 	return &pb.GetSealingKeysResponse{Keys: p.Resolver.SealingKeys().Export(), Lineage: p.Store.State().GetLineage()}, nil
+}
+
+func (p *peerService) ShareSealingKeys(ctx context.Context, _ *pb.ShareSealingKeysRequest) (*pb.ShareSealingKeysResponse, error) {
+	if caller := callOf(ctx).caller; state.Leaving(p.Store.State().GetNodes()[caller.Name]) {
+		return nil, refusal.Denied.Errorf("%s is being removed", caller.Name)
+	}
+	return &pb.ShareSealingKeysResponse{Keys: p.Resolver.SealingKeys().Export()}, nil
 }

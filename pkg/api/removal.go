@@ -3,7 +3,9 @@ package api
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/leader"
@@ -32,7 +34,14 @@ func (c *clusterService) RemoveNode(ctx context.Context, request *pb.RemoveNodeR
 	}
 	for {
 		s, changed := c.Store.Watch()
-		if s.GetNodes()[request.GetName()].GetId() != id {
+		// The leader starts the token's rotation by itself, so it happens even if the caller has gone.
+		if s.GetNodes()[request.GetName()].GetId() != id && !s.GetTokenLeaked() {
+			for _, op := range slices.Backward(s.GetOperations()) {
+				if request.GetCompromised() && op.GetRotation().GetKey() == state.BootstrapToken {
+					response.Operation = call.term.Survey().Operation(op)
+					break
+				}
+			}
 			return response, nil
 		}
 		select {
@@ -61,6 +70,9 @@ func (c *clusterService) beginRemoval(ctx context.Context, request *pb.RemoveNod
 		}
 		notes = append(notes, controllerNotes(s, node)...)
 	}
+	if request.GetCompromised() {
+		notes = append(notes, compromiseNotes(s, node)...)
+	}
 	if request.GetValidateOnly() {
 		return "", notes, nil
 	}
@@ -69,7 +81,7 @@ func (c *clusterService) beginRemoval(ctx context.Context, request *pb.RemoveNod
 		ReceiptKey: call.receiptKey(request.GetRequestId()),
 		Audit:      "remove the node " + node.GetName(),
 		Action: &storage.Command_RemoveNode{RemoveNode: &storage.RemoveNode{
-			Name: node.GetName(), Id: node.GetId(), Reason: leader.RemovedByOperator, Permanent: true,
+			Name: node.GetName(), Id: node.GetId(), Reason: leader.RemovedByOperator, Permanent: true, Compromised: request.GetCompromised(),
 		}},
 	})
 	return id, notes, err
@@ -95,10 +107,24 @@ func (c *clusterService) checkControllerRemoval(ctx context.Context, s state.Sta
 
 func controllerNotes(s state.State, node *storage.Node) []string {
 	notes := []string{fmt.Sprintf("%s held the sealing key, and so every key of the cluster: the eyewall, kubernetes, etcd and aggregation CAs, "+
-		"the service-account key, the encryption key and the bootstrap token. Wipe its disk. This release cannot rotate those keys, "+
-		"so if the host was compromised, move the workloads to a new cluster", node.GetName())}
+		"the service-account key, the encryption key and the bootstrap token. Wipe its disk. If others may have read it, run in this order: "+
+		"`ctl rotate ca eyewall`, `ctl rotate sealing-key`, `ctl rotate ca` for etcd, kubernetes and aggregation, `ctl rotate service-account-key`, "+
+		"`ctl rotate encryption-key` and `ctl token rotate --overlap 0`", node.GetName())}
 	if len(s.Controllers()) == 3 {
 		notes = append(notes, "two controllers remain, which survive no failure; join a third")
+	}
+	return notes
+}
+
+func compromiseNotes(s state.State, node *storage.Node) []string {
+	notes := []string{
+		"the bootstrap token is rotated at once, with no overlap",
+		"until `ctl rotate ca kubernetes`, these stay valid: the certificates on the host, and any that the old token was used to get. " +
+			"One for another node's name can be renewed without end",
+		"the Secrets of its pods are known to whoever had the host; replace them",
+	}
+	if token := s.GetJoinTokens()[node.GetJoinTokenId()]; token != nil && state.TokenStateAt(token, time.Now()) == state.TokenValid {
+		notes = append(notes, "the join token that enrolled it is still valid, and would get a host the new bootstrap token; end it with `ctl join-token revoke "+token.GetId()+"`")
 	}
 	return notes
 }
@@ -112,7 +138,7 @@ func (c *clusterService) CheckStop(ctx context.Context, request *pb.CheckStopReq
 	}
 	var reasons []string
 	for _, op := range survey.State.Unfinished() {
-		if op.GetExclusive() && !survey.Still(op) {
+		if state.Restarts(op) && !survey.Still(op) {
 			reasons = append(reasons, fmt.Sprintf("operation %d (%s) may be restarting things", op.GetId(), op.GetSummary()))
 		}
 	}

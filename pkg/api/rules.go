@@ -43,6 +43,10 @@ func rules() map[string]rule {
 		pb.ClusterService_GetConfig_FullMethodName:                 {roles: operators},
 		pb.ClusterService_PlanChange_FullMethodName:                {roles: viewers},
 		pb.ClusterService_ApplyChange_FullMethodName:               {roles: operators, audited: true},
+		pb.ClusterService_Rotate_FullMethodName:                    {roles: operators, audited: true},
+		pb.ClusterService_ListBootstrapTokens_FullMethodName:       {roles: viewers},
+		pb.ClusterService_ListCertificates_FullMethodName:          {roles: viewers},
+		pb.ClusterService_RenewCredentials_FullMethodName:          {roles: viewers},
 		pb.ClusterService_ListJoinTokens_FullMethodName:            {roles: viewers},
 		pb.ClusterService_CreateJoinToken_FullMethodName:           {roles: operators, audited: true},
 		pb.ClusterService_RevokeJoinToken_FullMethodName:           {roles: operators, audited: true},
@@ -52,10 +56,12 @@ func rules() map[string]rule {
 		pb.NodeService_Enroll_FullMethodName:           {roles: candidates},
 		pb.NodeService_Connect_FullMethodName:          {roles: nodes},
 		pb.NodeService_SignCertificates_FullMethodName: {roles: nodes},
+		pb.NodeService_RenewIdentity_FullMethodName:    {roles: nodes},
 		pb.NodeService_Leave_FullMethodName:            {roles: nodes},
 
-		pb.PeerService_Probe_FullMethodName:          {roles: controllers, local: true, newcomers: true},
-		pb.PeerService_SignAdmin_FullMethodName:      {roles: controllers, local: true},
-		pb.PeerService_GetSealingKeys_FullMethodName: {roles: controllers},
+		pb.PeerService_Probe_FullMethodName:            {roles: controllers, local: true, newcomers: true},
+		pb.PeerService_SignAdmin_FullMethodName:        {roles: controllers, local: true},
+		pb.PeerService_ShareSealingKeys_FullMethodName: {roles: controllers, local: true},
+		pb.PeerService_GetSealingKeys_FullMethodName:   {roles: controllers},
 	}
 }

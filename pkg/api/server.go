@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
@@ -35,7 +36,9 @@ type Options struct {
 	Terms   *watch.Value[*leader.Term]
 	Peers   *rpc.Peers
 	Monitor *peers.Monitor
-	Log     *slog.Logger
+	// Now is the clock that dates the hosts' certificates.
+	Now func() time.Time
+	Log *slog.Logger
 }
 
 // Serve answers on a port until ctx ends.

@@ -36,7 +36,8 @@ func (n *nodeService) Connect(stream pb.NodeService_ConnectServer) error {
 	}
 	session := call.term.Connect(node, hello.GetReport())
 	defer session.Close()
-	if err := stream.Send(&pb.ConnectResponse{Time: timestamppb.Now()}); err != nil {
+	clockSet := call.term.ClockSet()
+	if err := stream.Send(&pb.ConnectResponse{Time: timestamppb.New(n.Now())}); err != nil {
 		return err
 	}
 
@@ -56,7 +57,7 @@ func (n *nodeService) Connect(stream pb.NodeService_ConnectServer) error {
 			session.Report(request.GetReport())
 		}
 	}()
-	if err := n.deliver(ctx, stream, session, &held); !errors.Is(err, io.EOF) {
+	if err := n.deliver(ctx, stream, session, &held, clockSet); !errors.Is(err, io.EOF) {
 		return err
 	}
 	return nil
@@ -64,7 +65,7 @@ func (n *nodeService) Connect(stream pb.NodeService_ConnectServer) error {
 
 // deliver keeps the node's bundle current. It sends the next only when the node has read the last,
 // and then the newest, so a slow node skips versions and holds no queue.
-func (n *nodeService) deliver(ctx context.Context, stream pb.NodeService_ConnectServer, session *leader.Session, held *watch.Value[holding]) error {
+func (n *nodeService) deliver(ctx context.Context, stream pb.NodeService_ConnectServer, session *leader.Session, held *watch.Value[holding], clockSet <-chan struct{}) error {
 	call := callOf(ctx)
 	var sent uint64
 	var last bundle.Version
@@ -81,7 +82,7 @@ func (n *nodeService) deliver(ctx context.Context, stream pb.NodeService_Connect
 			// A node that has refused this very version would refuse it again.
 			refused := last == bundle.VersionOf(next)
 			if !slices.Equal(bundle.PartHashes(next), holds.parts) && !refused {
-				if err := stream.Send(&pb.ConnectResponse{Bundle: next, Time: timestamppb.Now()}); err != nil {
+				if err := stream.Send(&pb.ConnectResponse{Bundle: next, Time: timestamppb.New(n.Now())}); err != nil {
 					return err
 				}
 				sent, last = sent+1, bundle.VersionOf(next)
@@ -90,6 +91,11 @@ func (n *nodeService) deliver(ctx context.Context, stream pb.NodeService_Connect
 		select {
 		case <-stateChanged:
 		case <-heldChanged:
+		case <-clockSet:
+			clockSet = call.term.ClockSet()
+			if err := stream.Send(&pb.ConnectResponse{Time: timestamppb.New(n.Now())}); err != nil {
+				return err
+			}
 		case <-session.Replaced():
 			return refusal.Conflict.Errorf("another nodelet has connected as %s; was this host's disk cloned?", node.GetName())
 		case <-call.term.Done():

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -34,11 +35,12 @@ func (c *clusterService) CreateJoinToken(ctx context.Context, request *pb.Create
 		return nil, err
 	}
 	requestID := cmp.Or(request.GetRequestId(), rand.Text())
-	token, err := c.deriveToken(s, identity.NewTokenID(), requestID)
+	record.Id, record.CaGeneration = identity.NewTokenID(), desired.Newest(s, state.EyewallCA)
+	token, err := c.deriveToken(s, record, requestID)
 	if err != nil {
 		return nil, err
 	}
-	record.Id, record.SecretHash = token.ID, token.SecretHash()
+	record.SecretHash = token.SecretHash()
 	id, err := call.write(ctx, &storage.Command{
 		ReceiptKey: call.receiptKey(requestID),
 		Audit:      fmt.Sprintf("create the join token %s, for the pool %s", record.GetId(), record.GetPool()),
@@ -47,22 +49,22 @@ func (c *clusterService) CreateJoinToken(ctx context.Context, request *pb.Create
 	if err != nil {
 		return nil, err
 	}
-	if token, err = c.deriveToken(s, id, requestID); err != nil {
-		return nil, err
+	record = c.Store.State().GetJoinTokens()[id]
+	if token, err = c.deriveToken(s, record, requestID); err != nil || !bytes.Equal(token.SecretHash(), record.GetSecretHash()) {
+		return nil, refusal.Conflict.Errorf("a key was rotated since the first try, so the token %s cannot be shown; revoke it and make another", id)
 	}
-	s = c.Store.State()
-	return &pb.CreateJoinTokenResponse{Token: token.Reveal(), JoinToken: showToken(s.GetJoinTokens()[id], now), Servers: s.Servers()}, nil
+	return &pb.CreateJoinTokenResponse{Token: token.Reveal(), JoinToken: showToken(record, now), Servers: s.Servers()}, nil
 }
 
 // deriveToken makes the secret from the request ID, which is not stored either. A retry so gets the
 // same token, although the state has only its hash.
-func (c *clusterService) deriveToken(s state.State, id, requestID string) (identity.JoinToken, error) {
-	token := identity.JoinToken{ID: id}
-	secret, err := c.Resolver.SealingKeys().Digest(s.GetSealingGeneration(), "join-token", []byte(id+requestID))
+func (c *clusterService) deriveToken(s state.State, record *storage.JoinToken, requestID string) (identity.JoinToken, error) {
+	token := identity.JoinToken{ID: record.GetId()}
+	secret, err := c.Resolver.SealingKeys().Digest(s.GetSealingGeneration(), "join-token", []byte(token.ID+requestID))
 	if err != nil {
 		return token, err
 	}
-	ca, err := c.Resolver.Authority(s, state.EyewallCA, desired.Signer(s, state.EyewallCA))
+	ca, err := c.Resolver.Authority(s, state.EyewallCA, record.GetCaGeneration())
 	if err != nil {
 		return token, err
 	}

@@ -39,6 +39,12 @@ const (
 	Scheduler         = "kube-scheduler"
 )
 
+// The names of a host's other components.
+const (
+	Kubelet = "kubelet"
+	Nodelet = "nodelet"
+)
+
 // CoreAddon holds what no cluster works without: the bootstrap token and the roles of kubelets.
 const CoreAddon = "eyewall"
 

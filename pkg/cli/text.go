@@ -43,6 +43,9 @@ func oneLine(text string) string { return strings.Join(strings.Fields(text), " "
 // Ago returns how long ago t was, such as "3m ago".
 func Ago(t time.Time) string { return duration.HumanDuration(max(0, time.Since(t))) + " ago" }
 
+// In returns how soon t is, such as "in 3m".
+func In(t time.Time) string { return "in " + duration.HumanDuration(max(0, time.Until(t))) }
+
 // YesNo returns "yes" or "no".
 func YesNo(yes bool) string {
 	if yes {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -31,7 +32,14 @@ type Client struct {
 	pb.ClusterServiceClient
 	// Cluster is the cluster's name, as the credentials have it.
 	Cluster string
-	conn    *rpc.Conn
+	// Renewed, if it is set before the first call, makes the Client renew its credentials when Eyewall's
+	// CA is rotated. It should store them: the old ones stop working when the rotation ends.
+	Renewed func(*identity.Credentials)
+
+	conn   *rpc.Conn
+	wallet *identity.Wallet
+	// renewedFor is the fingerprint of the CAs for which a renewal was last begun.
+	renewedFor atomic.Pointer[string]
 	// given are the servers that it started with, and learned those that a controller last named.
 	given   []string
 	learned watch.Value[[]string]
@@ -48,7 +56,7 @@ func Open(path string, servers ...string) (*Client, error) {
 
 // New is Open for credentials in memory. It connects at the first call.
 func New(credentials *identity.Credentials, servers ...string) (*Client, error) {
-	config, err := credentials.ClientTLS()
+	wallet, err := identity.NewWallet(credentials)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +66,7 @@ func New(credentials *identity.Credentials, servers ...string) (*Client, error) 
 	if len(servers) == 0 {
 		return nil, errors.New("the credentials name no server; give one with --server")
 	}
-	c := &Client{Cluster: credentials.Cluster, conn: rpc.NewConn(servers, config, patience), given: servers}
+	c := &Client{Cluster: credentials.Cluster, conn: rpc.NewConn(servers, wallet.ClientTLS(), patience), wallet: wallet, given: servers}
 	c.ClusterServiceClient = pb.NewClusterServiceClient(caller{c.conn, c})
 	return c, nil
 }
@@ -69,7 +77,7 @@ func (c *Client) Servers() []string { return c.learned.Get() }
 // Close ends every call.
 func (c *Client) Close() error { return c.conn.Close() }
 
-// caller gives a request ID to each request that takes one and has none, and learns the controllers from each answer.
+// caller gives a request ID to each request that takes one and has none, and learns the controllers and the CAs from each answer.
 type caller struct {
 	*rpc.Conn
 	client *Client
@@ -86,6 +94,9 @@ func (c caller) Invoke(ctx context.Context, method string, request, response any
 	if servers, parseErr := rpc.ParseServers(strings.Join(header.Get(rpc.ServersHeader), ",")); parseErr == nil {
 		c.client.learned.Set(servers)
 		c.SetServers(slices.Concat(c.client.given, servers))
+	}
+	if offered := header.Get(rpc.AuthoritiesHeader); len(offered) > 0 && method != pb.ClusterService_Rotate_FullMethodName && method != pb.ClusterService_RenewCredentials_FullMethodName {
+		c.client.keepUp(ctx, offered[0])
 	}
 	return err
 }

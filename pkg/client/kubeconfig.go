@@ -15,11 +15,8 @@ func (c *Client) Kubeconfig(ctx context.Context, request *pb.IssueKubernetesCred
 	var key []byte
 	if request.GetKind() != pb.CredentialKind_CREDENTIAL_KIND_KUBELET {
 		var err error
-		if key, err = pki.NewKey(); err != nil {
-			return nil, err
-		}
 		request = proto.CloneOf(request)
-		if request.Csr, err = pki.NewRequest(key); err != nil {
+		if key, request.Csr, err = pki.NewKeyAndCSR(); err != nil {
 			return nil, err
 		}
 	}

@@ -3,6 +3,8 @@ package client
 import (
 	"context"
 
+	"google.golang.org/protobuf/proto"
+
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -30,6 +32,21 @@ func allPages[T any](list func(token string) ([]T, string, error)) ([]T, error) 
 			return nil, err
 		}
 		if all, token = append(all, items...), next; token == "" {
+			return all, nil
+		}
+	}
+}
+
+// Certificates returns the authorities and the leaves of every node, in one response.
+func (c *Client) Certificates(ctx context.Context) (*pb.ListCertificatesResponse, error) {
+	all := &pb.ListCertificatesResponse{}
+	for {
+		page, err := c.ListCertificates(ctx, &pb.ListCertificatesRequest{PageToken: all.GetNextPageToken()})
+		if err != nil {
+			return nil, err
+		}
+		proto.Merge(all, page)
+		if all.NextPageToken = page.GetNextPageToken(); all.GetNextPageToken() == "" {
 			return all, nil
 		}
 	}

@@ -62,7 +62,8 @@ func (c *Client) Wait(ctx context.Context, goal Goal, progress func(blockers []*
 	return latest, err
 }
 
-// WaitOperation returns an operation once it has ended or paused. It calls progress each time it looks.
+// WaitOperation returns an operation once it has ended or paused, or has more than a minute of an
+// overlap before it. It calls progress each time it looks.
 func (c *Client) WaitOperation(ctx context.Context, id uint32, progress func(*pb.Operation)) (*pb.Operation, error) {
 	var latest *pb.Operation
 	err := poll(ctx, func() (bool, error) {
@@ -72,7 +73,8 @@ func (c *Client) WaitOperation(ctx context.Context, id uint32, progress func(*pb
 		}
 		latest = response.GetOperation()
 		progress(latest)
-		return latest.GetEndTime() != nil || latest.GetState() == pb.OperationState_OPERATION_STATE_PAUSED, nil
+		long := latest.GetResumeTime() != nil && time.Until(latest.GetResumeTime().AsTime()) > time.Minute
+		return long || latest.GetEndTime() != nil || latest.GetState() == pb.OperationState_OPERATION_STATE_PAUSED, nil
 	})
 	return latest, err
 }

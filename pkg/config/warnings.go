@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Warnings returns what is valid but probably not meant, each as "field: problem; fix".
@@ -32,6 +33,8 @@ func (c *Cluster) Warnings() []string {
 		"kubelet.downloadURL: hosts will run as root what they fetch over plain http; use https")
 	warn(c.Kubelet.DownloadURL != "" && !strings.Contains(c.Kubelet.DownloadURL, "{version}"),
 		"kubelet.downloadURL: without {version} the kubelet cannot follow kubernetesVersion; add it")
+	warn(c.Certificates.Lifetime.Std() < 20*time.Minute,
+		"certificates.lifetime: Kubernetes' own clients take up to five minutes to use a renewed certificate, so with %s they will be refused at times; use 20m or more", c.Certificates.Lifetime)
 	warn(c.MaxNodes() < 16,
 		"network.podCIDR: %s has room for only %d node(s) and cannot change later; use a larger range if the cluster may grow", c.Network.PodCIDR, c.MaxNodes())
 

@@ -9,6 +9,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
 	"github.com/eyewall-k8s/eyewall/pkg/store"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -18,11 +19,7 @@ const startWait = 10 * time.Second
 
 // AdminCredentials returns fresh credentials for ctl, whether this controller runs or not.
 func AdminCredentials(ctx context.Context, directory string) (*identity.Credentials, error) {
-	key, err := pki.NewKey()
-	if err != nil {
-		return nil, err
-	}
-	csr, err := pki.NewRequest(key)
+	key, csr, err := pki.NewKeyAndCSR()
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +39,7 @@ func AdminCredentials(ctx context.Context, directory string) (*identity.Credenti
 	}
 	return &identity.Credentials{
 		Cluster: own.credentials.Cluster, Servers: signed.GetServers(),
-		CA: own.credentials.CA, Certificate: string(signed.GetCertificate()), Key: string(key),
+		CA: string(signed.GetCa()), Certificate: string(signed.GetCertificate()), Key: string(key),
 	}, nil
 }
 
@@ -65,5 +62,5 @@ func (d dataDir) signAdmin(csr []byte) (*pb.SignAdminResponse, error) {
 		return nil, err
 	}
 	certificate, err := desired.NewResolver(own.keys).SignIdentity(s, desired.Admin(s), request, time.Now())
-	return &pb.SignAdminResponse{Certificate: certificate, Servers: s.Servers()}, err
+	return &pb.SignAdminResponse{Certificate: certificate, Servers: s.Servers(), Ca: desired.Trusted(s, state.EyewallCA)}, err
 }

@@ -45,6 +45,7 @@ type dataDir string
 // controller is what a data directory says of its controller.
 type controller struct {
 	credentials          *identity.Credentials
+	wallet               *identity.Wallet
 	self                 identity.Identity
 	address, lineage     string
 	serverTLS, clientTLS *tls.Config
@@ -100,7 +101,8 @@ func (d dataDir) readController() (*controller, error) {
 	var selfErr, serverErr, clientErr, keysErr error
 	own.self, selfErr = credentials.Identity()
 	own.serverTLS, serverErr = credentials.ServerTLS()
-	own.clientTLS, clientErr = credentials.ClientTLS()
+	own.wallet, clientErr = identity.NewWallet(credentials)
+	own.clientTLS = own.wallet.ClientTLS()
 	own.keys, keysErr = d.readSealingKeys()
 	lineage, lineageErr := os.ReadFile(d.path(raftDir, lineageFile))
 	if err := errors.Join(selfErr, serverErr, clientErr, keysErr, lineageErr); err != nil {

@@ -27,12 +27,20 @@ const handOverTimeout = 2 * time.Second
 
 // Run serves the cluster in a data directory until ctx ends or the controller is removed. It never creates one.
 func Run(ctx context.Context, directory string, log *slog.Logger) error {
-	return RunWithDialer(ctx, directory, log, rpc.Direct)
+	return RunIn(ctx, directory, log, Surroundings{Dial: rpc.Direct, Now: time.Now})
 }
 
-// RunWithDialer is Run with another way to reach the other controllers.
-func RunWithDialer(ctx context.Context, directory string, log *slog.Logger, dial rpc.Dialer) (err error) {
-	dir := dataDir(directory)
+// Surroundings are what a test replaces to inject faults.
+type Surroundings struct {
+	// Dial reaches the other controllers.
+	Dial rpc.Dialer
+	// Now dates the hosts' certificates.
+	Now func() time.Time
+}
+
+// RunIn is Run in other surroundings.
+func RunIn(ctx context.Context, directory string, log *slog.Logger, surroundings Surroundings) (err error) {
+	dir, dial := dataDir(directory), surroundings.Dial
 	lock, own, err := dir.open()
 	if err != nil {
 		return err
@@ -53,19 +61,22 @@ func RunWithDialer(ctx context.Context, directory string, log *slog.Logger, dial
 	}
 	defer func() { err = errors.Join(err, replica.Close()) }()
 	options := api.Options{
-		Store: replica, Resolver: desired.NewResolver(own.keys), Terms: &watch.Value[*leader.Term]{}, Peers: rpc.NewPeers(own.clientTLS, dial), Log: log,
+		Store: replica, Resolver: desired.NewResolver(own.keys), Terms: &watch.Value[*leader.Term]{}, Peers: rpc.NewPeers(own.clientTLS, dial), Now: surroundings.Now, Log: log,
 	}
 	defer options.Peers.Close()
 	options.Monitor = peers.NewMonitor(own.self.ID, replica, options.Peers)
-	if s := replica.State(); s.Exists() {
+	// A generation that is missing comes from the other controllers.
+	if s := replica.State(); s.Exists() && own.keys.Has(s.GetSealingGeneration()) {
 		if _, err := options.Resolver.Newest(s); err != nil {
 			return fmt.Errorf("%s does not fit the data: %w", dir.path(sealingFile), err)
 		}
 	}
 
 	log.Info("serving", "cluster", own.credentials.Cluster, "name", own.self.Name, "address", own.address, "version", version.String())
-	err = serve(ctx, port, options, leader.Options{
-		Name: own.self.Name, Store: replica, Resolver: options.Resolver, Monitor: options.Monitor, TempDir: directory, Log: log,
+	keeper := &custodian{Options: options, dir: dir, self: own.self, wallet: own.wallet, port: port}
+	err = serve(ctx, port, options, keeper, leader.Options{
+		Name: own.self.Name, Store: replica, Resolver: options.Resolver, Monitor: options.Monitor, TempDir: directory,
+		MakeSealingKey: keeper.makeSealingKey, Now: surroundings.Now, Log: log,
 	})
 	if rpc.IsRemoved(err) {
 		log.Info("stopping: " + err.Error())
@@ -74,7 +85,7 @@ func RunWithDialer(ctx context.Context, directory string, log *slog.Logger, dial
 	return err
 }
 
-func serve(stop context.Context, port *rpc.Port, options api.Options, leading leader.Options) error {
+func serve(stop context.Context, port *rpc.Port, options api.Options, keeper *custodian, leading leader.Options) error {
 	// All goes on serving after a stop signal, for as long as the handover takes.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
@@ -86,6 +97,7 @@ func serve(stop context.Context, port *rpc.Port, options api.Options, leading le
 		return nil
 	})
 	group.Go(func() error { return api.Serve(ctx, port, options) })
+	group.Go(func() error { return keeper.run(ctx) })
 	group.Go(func() error { return options.Monitor.Run(ctx) })
 	group.Go(func() error {
 		return replica.Run(ctx, func(ctx context.Context) {

@@ -36,9 +36,10 @@ type fleet struct {
 
 // rendering is what has been rendered for one target and membership.
 type rendering struct {
-	target *render.Target
-	parts  memo
-	hosts  map[string]hostPart
+	target   *render.Target
+	parts    memo
+	hosts    map[string]hostPart
+	renewals map[string]uint32
 }
 
 type hostPart struct {
@@ -79,7 +80,7 @@ func (r *Resolver) Parts(s state.State, node *storage.Node) ([]*pb.Part, error) 
 // trialOf returns nil unless a rollout has moved the node.
 func trialOf(s state.State, node *storage.Node) *pb.Trial {
 	for _, op := range s.GetOperations() {
-		if op.GetEndTime() != nil || !state.HasMoved(op, node.GetName()) {
+		if op.GetEndTime() != nil || state.Queued(op) || !state.HasMoved(op, node.GetName()) {
 			continue
 		}
 		phase := state.CurrentPhase(op)
@@ -90,8 +91,8 @@ func trialOf(s state.State, node *storage.Node) *pb.Trial {
 		if state.Revertible(op) {
 			trial.RevertAfter = durationpb.New(min(phase.GetTimeout().AsDuration(), maxRevertAfter))
 		}
-		// All controllers get the same flags, so the first speaks for the rest.
-		if node.GetController().GetServing() && len(op.GetMoved()) == 1 {
+		// All controllers get the same flags, so the first speaks for the rest. Only a change of config has new ones.
+		if op.GetRevision() != 0 && node.GetController().GetServing() && len(op.GetMoved()) == 1 {
 			trial.LeadThrough = render.AdminEndpoint(RenderNode(node))
 		}
 		return trial
@@ -179,7 +180,7 @@ func (r *Resolver) rendering(f *fleet, key string, target *storage.Target) (*ren
 		return found, nil
 	}
 
-	t := &render.Target{Controllers: f.controllers, Servers: f.servers}
+	t := &render.Target{Controllers: f.controllers, Servers: f.servers, Renewal: target.GetRenewals()[state.Leaves]}
 	var err error
 	revisions := target.GetRevisions()
 	for c, number := range map[**config.Cluster]uint32{
@@ -194,7 +195,10 @@ func (r *Resolver) rendering(f *fleet, key string, target *storage.Target) (*ren
 	if err != nil {
 		return nil, err
 	}
-	f.renderings[key] = &rendering{target: t, parts: memo{}, hosts: map[string]hostPart{}}
+	if t.Keys.Eyewall, err = r.keyring(f.state, state.EyewallCA, target.GetKeys()[state.EyewallCA]); err != nil {
+		return nil, err
+	}
+	f.renderings[key] = &rendering{target: t, parts: memo{}, hosts: map[string]hostPart{}, renewals: target.GetRenewals()}
 	return f.renderings[key], nil
 }
 
@@ -203,7 +207,12 @@ func (r *rendering) host(node *storage.Node) (*pb.Part, error) {
 	if cached := r.hosts[node.GetName()]; cached.record == node {
 		return cached.part, nil
 	}
-	part, err := pack(render.Host(r.target, RenderNode(node)))
+	n := RenderNode(node)
+	n.Restarts = map[string]uint32{}
+	for _, component := range []string{bundle.Kubelet, bundle.Etcd, bundle.APIServer, bundle.ControllerManager, bundle.Scheduler} {
+		n.Restarts[component] = r.renewals[state.Restart(n.Name, component)]
+	}
+	part, err := pack(render.Host(r.target, n))
 	if err == nil {
 		r.hosts[node.GetName()] = hostPart{node, part}
 	}

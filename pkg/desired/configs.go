@@ -72,7 +72,7 @@ func (r *Resolver) Pack(s state.State, c *config.Cluster) (*storage.Revision, []
 	revision := &storage.Revision{Number: s.GetLastRevision() + 1}
 	var uploads []*storage.Command
 	store := func(data []byte) (string, error) {
-		digest, err := r.keys.Digest(s.GetSealingGeneration(), "blob", data)
+		digest, err := r.SealingKeys().Digest(s.GetSealingGeneration(), "blob", data)
 		name := hex.EncodeToString(digest)
 		if err != nil || s.HasBlob(name) || slices.Contains(revision.GetContentBlobs(), name) {
 			return name, err
@@ -109,7 +109,7 @@ func (r *Resolver) writeBlob(s state.State, name string, data []byte) ([]*storag
 	chunks := slices.Collect(slices.Chunk(compressed.Bytes(), chunkSize))
 	var commands []*storage.Command
 	for i, chunk := range chunks {
-		sealed, err := r.keys.Seal(s.GetSealingGeneration(), chunkLabel(name, i), chunk)
+		sealed, err := r.SealingKeys().Seal(s.GetSealingGeneration(), chunkLabel(name, i), chunk)
 		if err != nil {
 			return nil, err
 		}
@@ -126,7 +126,7 @@ func (r *Resolver) readBlob(s state.State, name string) ([]byte, error) {
 	}
 	var compressed bytes.Buffer
 	for i, sealed := range s.GetBlobs()[name].GetChunks() {
-		chunk, err := r.keys.Open(chunkLabel(name, i), sealed)
+		chunk, err := r.SealingKeys().Open(chunkLabel(name, i), sealed)
 		if err != nil {
 			return nil, err
 		}

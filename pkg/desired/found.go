@@ -77,6 +77,7 @@ func (r *Resolver) Adopt(s state.State, caCertificate, caKey []byte, tokens []*s
 	s.Keyrings[state.EyewallCA].Generations[generation] = sealed
 	s.JoinTokens = map[string]*storage.JoinToken{}
 	for _, token := range tokens {
+		token.CaGeneration = generation
 		s.JoinTokens[token.GetId()] = token
 	}
 	return nil

@@ -1,8 +1,9 @@
 package desired
 
 import (
-	"crypto/tls"
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -60,17 +61,17 @@ func keyLabel(name string, generation uint32) string {
 }
 
 func (r *Resolver) sealKey(s state.State, name string, key render.Key, now time.Time) (*storage.Key, error) {
-	sealed, err := r.keys.Seal(s.GetSealingGeneration(), keyLabel(name, key.Generation), key.Secret)
+	sealed, err := r.SealingKeys().Seal(s.GetSealingGeneration(), keyLabel(name, key.Generation), key.Secret)
 	return &storage.Key{CreateTime: timestamppb.New(now), Public: key.Public, Secret: sealed}, err
 }
 
 // Key opens one generation of a key.
 func (r *Resolver) Key(s state.State, name string, generation uint32) (render.Key, error) {
-	key := s.GetKeyrings()[name].GetGenerations()[generation]
+	key := s.Key(name, generation)
 	if key == nil {
 		return render.Key{}, fmt.Errorf("%s is not in the state", keyLabel(name, generation))
 	}
-	secret, err := r.keys.Open(keyLabel(name, generation), key.GetSecret())
+	secret, err := r.SealingKeys().Open(keyLabel(name, generation), key.GetSecret())
 	return render.Key{Generation: generation, Public: key.GetPublic(), Secret: secret}, err
 }
 
@@ -82,18 +83,35 @@ func (r *Resolver) keyring(s state.State, name string, trust *storage.Trust) (ri
 		}
 		ring.Accepted = append(ring.Accepted, key)
 	}
+	ring.KubeletsFrom = trust.GetKubeletsFrom()
 	ring.Signer, err = r.Key(s, name, trust.GetSigner())
 	return ring, err
 }
 
 // Signer returns the generation of a key that signs for the cluster.
-func Signer(s state.State, name string) uint32 { return s.GetTarget().GetKeys()[name].GetSigner() }
+func Signer(s state.State, name string) uint32 { return s.Trust(name).GetSigner() }
 
-// Trusted returns the accepted certificates of an authority, in PEM.
+// Newest returns the generation of an authority that signs for people and for hosts that join: the one
+// that a rotation is bringing in, if there is one. Its cross-certificate makes it good everywhere at
+// once, and what it signs outlives the rotation.
+func Newest(s state.State, name string) uint32 {
+	return cmp.Or(s.Rotating(name).GetRotation().GetGeneration(), Signer(s, name))
+}
+
+// Trusted returns the certificates of an authority that are accepted or about to be, in PEM.
 func Trusted(s state.State, name string) []byte {
+	accepted := s.Trust(name).GetAccepted()
+	if newest := Newest(s, name); !slices.Contains(accepted, newest) {
+		accepted = append(slices.Clip(accepted), newest)
+	}
+	return Certificates(s, name, accepted...)
+}
+
+// Certificates returns those of some generations of an authority, in PEM.
+func Certificates(s state.State, name string, generations ...uint32) []byte {
 	var certs []byte
-	for _, generation := range s.GetTarget().GetKeys()[name].GetAccepted() {
-		certs = append(certs, s.GetKeyrings()[name].GetGenerations()[generation].GetPublic()...)
+	for _, generation := range generations {
+		certs = append(certs, s.Key(name, generation).GetPublic()...)
 	}
 	return certs
 }
@@ -104,7 +122,11 @@ func (r *Resolver) Authority(s state.State, name string, generation uint32) (*pk
 	if err != nil {
 		return nil, err
 	}
-	return pki.LoadAuthority(key.Public, key.Secret)
+	ca, err := pki.LoadAuthority(key.Public, key.Secret)
+	if err == nil {
+		ca.Cross = s.Key(name, generation).GetCrossCertificates()
+	}
+	return ca, err
 }
 
 // AdminName is the name of the credentials that a cluster starts with.
@@ -115,31 +137,25 @@ func Admin(s state.State) identity.Identity {
 	return identity.Identity{Role: identity.Admin, Name: AdminName, ID: s.GetAccess()[AdminName].GetId()}
 }
 
-// EtcdTLS returns what a controller needs to call etcd. The key never leaves memory.
-func (r *Resolver) EtcdTLS(s state.State, now time.Time) (*tls.Config, error) {
-	ca, err := r.Authority(s, state.EtcdCA, Signer(s, state.EtcdCA))
+// AdminClient returns what a controller needs to call etcd or Kubernetes, by the name of its authority:
+// the CAs to trust, and a certificate with its key, in PEM. The key never leaves memory.
+func (r *Resolver) AdminClient(s state.State, authority string, now time.Time) (trusted, pair []byte, err error) {
+	ca, err := r.Authority(s, authority, Signer(s, authority))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	key, request, err := pki.NewKeyAndRequest()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	certificate, err := ca.Sign(request, pki.Leaf{CommonName: "eyewall:controlplane-d", Client: true, Lifetime: time.Hour}, now)
-	if err != nil {
-		return nil, err
-	}
-	pair, err := tls.X509KeyPair(certificate, key)
-	if err != nil {
-		return nil, err
-	}
-	roots, err := pki.Pool(Trusted(s, state.EtcdCA))
-	return &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: roots, MinVersion: tls.VersionTLS12}, err
+	leaf := pki.Leaf{CommonName: "eyewall:controlplane-d", Organizations: []string{render.AdminGroup}, Client: true, Lifetime: time.Hour}
+	certificate, err := ca.Sign(request, leaf, now)
+	return Trusted(s, authority), append(certificate, key...), err
 }
 
 // SignIdentity returns the certificate of one of Eyewall's own identities.
 func (r *Resolver) SignIdentity(s state.State, who identity.Identity, request pki.Request, now time.Time) ([]byte, error) {
-	ca, err := r.Authority(s, state.EyewallCA, Signer(s, state.EyewallCA))
+	ca, err := r.Authority(s, state.EyewallCA, Newest(s, state.EyewallCA))
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ package desired
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/seal"
@@ -13,7 +14,7 @@ import (
 
 // Resolver holds the sealing keys. It is safe for concurrent use, and nothing that it returns may be modified.
 type Resolver struct {
-	keys *seal.Keys
+	keys atomic.Pointer[seal.Keys]
 
 	configsMu sync.Mutex
 	// configs are by the name of their blob.
@@ -25,8 +26,13 @@ type Resolver struct {
 
 // NewResolver returns a Resolver with nothing remembered.
 func NewResolver(keys *seal.Keys) *Resolver {
-	return &Resolver{keys: keys, configs: map[string]*config.Cluster{}}
+	r := &Resolver{configs: map[string]*config.Cluster{}}
+	r.SetSealingKeys(keys)
+	return r
 }
 
-// SealingKeys returns the keys that the Resolver was made with.
-func (r *Resolver) SealingKeys() *seal.Keys { return r.keys }
+// SealingKeys returns the keys that the Resolver has now.
+func (r *Resolver) SealingKeys() *seal.Keys { return r.keys.Load() }
+
+// SetSealingKeys replaces them.
+func (r *Resolver) SetSealingKeys(keys *seal.Keys) { r.keys.Store(keys) }

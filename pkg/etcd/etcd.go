@@ -15,6 +15,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
+
+	"github.com/eyewall-k8s/eyewall/pkg/pki"
 )
 
 // callTimeout covers an election in etcd, which takes a second or two.
@@ -36,8 +38,14 @@ type Member struct {
 // Client calls any of some voters. A learner answers almost nothing.
 type Client struct{ etcd *clientv3.Client }
 
-// Dial connects lazily.
-func Dial(endpoints []string, config *tls.Config) (*Client, error) {
+// Dial connects lazily. trusted are CA certificates, and pair is a certificate and its key, in PEM.
+func Dial(endpoints []string, trusted, pair []byte) (*Client, error) {
+	certificate, pairErr := tls.X509KeyPair(pair, pair)
+	roots, err := pki.Pool(trusted)
+	if err := errors.Join(pairErr, err); err != nil {
+		return nil, err
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: roots, MinVersion: tls.VersionTLS12}
 	client, err := clientv3.New(clientv3.Config{Endpoints: endpoints, TLS: config, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{grpc.WithNoProxy()}})
 	if err != nil {
 		return nil, fmt.Errorf("connect to etcd: %w", err)

@@ -46,7 +46,7 @@ func (s *Survey) joinProblems() []*pb.Problem {
 			problem.Message = setback.GetMessage() + "; run `ctl node remove`, reset the host and join it again"
 		case setback != nil:
 			problem.Message = setback.GetMessage() + "; it is tried again, or remove it with `ctl node remove`"
-		case s.withoutKubernetes():
+		case s.WithoutKubernetes():
 			continue
 		case controller.GetEtcd() == nil:
 			problem.Message = "waits to be added as a learner; etcd takes one at a time, once it votes in raft and while all members are up"

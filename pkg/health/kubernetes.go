@@ -27,9 +27,9 @@ func (s *Survey) kubernetes() (*pb.ApplierStatus, *pb.Problem) {
 	return nil, problem
 }
 
-// withoutKubernetes reports whether the applier only writes files and has no apiserver to write to.
+// WithoutKubernetes reports whether the applier only writes files and has no apiserver to write to.
 // Its bundle then counts as done, addons included.
-func (s *Survey) withoutKubernetes() bool {
+func (s *Survey) WithoutKubernetes() bool {
 	node := s.applier()
 	return node.Applied && node.Report.GetFilesOnly() && node.Report.GetApplier().GetApiError() != ""
 }
@@ -66,7 +66,7 @@ func (s *Survey) SilentFor(node *Node, c *config.Cluster) (duration time.Duratio
 		return 0, false
 	}
 	times := []time.Time{s.Since, node.LastSeen, node.Record.GetJoinTime().AsTime()}
-	if !s.withoutKubernetes() {
+	if !s.WithoutKubernetes() {
 		seen, _ := s.kubernetes()
 		lease := seen.GetSilentLeases()[node.Record.GetName()]
 		if lease == nil || !s.applier().Applied {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
@@ -15,7 +17,7 @@ import (
 // Decide asks the engine what an operation that has not ended does next.
 func (s *Survey) Decide(op *storage.Operation) operation.Decision {
 	phase := state.CurrentPhase(op)
-	view := operation.View{Now: s.Now, Since: s.Since, Addons: s.addons(phase.GetAddons()), Snapshot: s.snapshot(op)}
+	view := operation.View{Now: s.Now, Since: s.Since, Addons: s.addons(phase.GetAddons()), Chore: s.chore(op)}
 	for _, node := range s.Nodes {
 		seen := operation.Node{
 			Name: node.Record.GetName(), Controller: state.VotesInEtcd(node.Record),
@@ -23,6 +25,9 @@ func (s *Survey) Decide(op *storage.Operation) operation.Decision {
 		}
 		if node.Problem != nil {
 			seen.Problem = &pb.Failure{Message: Describe(node.Problem), Log: node.Problem.GetLog()}
+		}
+		if op.GetRotation() != nil {
+			s.seeRotation(op.GetRotation(), &node, &seen)
 		}
 		if phase.GetOrder() == storage.Order_ORDER_ROLLING && s.State.Blocker(op) == nil {
 			// A target that cannot be rendered has no hash, so it counts as a change and fails its gate.
@@ -52,19 +57,19 @@ func controlPlaneHashes(parts []*pb.Part) map[string]string {
 	return hashes
 }
 
-func (s *Survey) snapshot(op *storage.Operation) string {
-	switch err, tried := s.Snapshots[op.GetId()]; {
+func (s *Survey) chore(op *storage.Operation) string {
+	switch err, tried := s.Chores[ChoreOf(op)]; {
 	case !tried:
-		return "the etcd snapshot"
+		return "the leader"
 	case err != nil:
-		return "the etcd snapshot: " + err.Error()
+		return err.Error()
 	}
 	return ""
 }
 
 // addons counts a refusal only among the addons that changed, so an old one fails no later operation.
 func (s *Survey) addons(changed []string) (addons operation.Addons) {
-	if s.withoutKubernetes() {
+	if s.WithoutKubernetes() {
 		return addons
 	}
 	seen, problem := s.kubernetes()
@@ -113,7 +118,14 @@ func (s *Survey) Operation(op *storage.Operation) *pb.Operation {
 		shown.State = pb.OperationState_OPERATION_STATE_PAUSED
 	}
 	if op.GetEndTime() == nil {
-		shown.Phase, shown.WaitingFor = state.CurrentPhase(op).GetName(), s.Decide(op).Waiting
+		decision := s.Decide(op)
+		shown.Phase, shown.WaitingFor = state.CurrentPhase(op).GetName(), decision.Waiting
+		if decision.Idle && !op.GetHeld() {
+			shown.State = pb.OperationState_OPERATION_STATE_WAITING
+		}
+		if end, ok := operation.OverlapEnd(op); ok && s.Now.Before(end) {
+			shown.ResumeTime = timestamppb.New(end)
+		}
 	}
 	return shown
 }

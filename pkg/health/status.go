@@ -35,7 +35,7 @@ func (s *Survey) Status(leader string, controllers []*pb.Controller, warnings ..
 	if unanswered != nil {
 		problems = append(problems, unanswered)
 	}
-	problems = slices.Concat(problems, raftProblems(controllers), s.nodeProblems(status.Nodes), s.joinProblems(), s.addonProblems(), warnings)
+	problems = slices.Concat(problems, raftProblems(controllers), s.nodeProblems(status.Nodes), s.joinProblems(), s.addonProblems(), warnings, s.credentialWarnings())
 	for _, op := range s.State.Unfinished() {
 		shown := s.Operation(op)
 		status.Operations = append(status.Operations, shown)
@@ -43,7 +43,12 @@ func (s *Survey) Status(leader string, controllers []*pb.Controller, warnings ..
 			Blocks: pb.Condition_CONDITION_CONVERGED, Component: fmt.Sprintf("operation %d", op.GetId()),
 			Message: op.GetSummary() + ": " + cmp.Or(shown.GetWaitingFor(), shown.GetPhase()),
 		}
-		if shown.GetState() == pb.OperationState_OPERATION_STATE_PAUSED {
+		switch waiting := shown.GetState() == pb.OperationState_OPERATION_STATE_WAITING; {
+		case waiting && shown.GetResumeTime() != nil:
+			continue
+		case waiting:
+			problem.Blocks, problem.Message = pb.Condition_CONDITION_UNSPECIFIED, op.GetSummary()+": waiting for "+shown.GetWaitingFor()
+		case shown.GetState() == pb.OperationState_OPERATION_STATE_PAUSED:
 			problem.Blocks, problem.Message = pb.Condition_CONDITION_UNSPECIFIED, "paused, waiting for "+shown.GetWaitingFor()
 		}
 		problems = append(problems, problem)
@@ -62,7 +67,7 @@ func (s *Survey) Status(leader string, controllers []*pb.Controller, warnings ..
 	}
 	slices.SortStableFunc(status.Problems, func(a, b *pb.Problem) int { return cmp.Compare(rank(a), rank(b)) })
 	status.Api = unanswered == nil
-	status.Converged = blocked[pb.Condition_CONDITION_CONVERGED] == 0 && (status.GetApi() || s.withoutKubernetes())
+	status.Converged = blocked[pb.Condition_CONDITION_CONVERGED] == 0 && (status.GetApi() || s.WithoutKubernetes())
 	status.Ready = status.GetApi() && status.GetConverged() && blocked[pb.Condition_CONDITION_READY] == 0
 	return status, nil
 }

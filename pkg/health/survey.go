@@ -39,9 +39,19 @@ type Survey struct {
 	Since time.Time
 	// Nodes are sorted by name.
 	Nodes []Node
-	// Snapshots holds, by operation, why the leader could not save its etcd snapshot, or nil once it has.
-	Snapshots map[uint32]error
+	// Chores holds what remains of each chore that the leader has tried, or nil once it is done.
+	Chores map[Chore]error
+	// Custody holds, by node ID, what each controlplane-d that answers says of its keys.
+	Custody map[string]*pb.Custody
+	// Down holds the IDs of absent controllers whose etcd and apiserver do not answer either.
+	Down map[string]bool
 }
+
+// Chore is the leader's own work in one phase of an operation.
+type Chore struct{ Operation, Phase uint32 }
+
+// ChoreOf returns the chore of the phase that an operation is in.
+func ChoreOf(op *storage.Operation) Chore { return Chore{op.GetId(), op.GetPhase()} }
 
 // Node is one node at that moment.
 type Node struct {

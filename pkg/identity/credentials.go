@@ -1,12 +1,15 @@
 package identity
 
 import (
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 
@@ -107,6 +110,12 @@ func (c *Credentials) Identity() (Identity, error) {
 	return FromCertificate(pair.Leaf)
 }
 
+// Renewed returns c with other authorities to trust and another certificate and key, all in PEM.
+func (c Credentials) Renewed(ca, certificate, key string) *Credentials {
+	c.CA, c.Certificate, c.Key = ca, certificate, key
+	return &c
+}
+
 // Trusts reports whether pin is that of a CA of this cluster.
 func (c *Credentials) Trusts(pin Pin) bool {
 	authorities, _ := pki.ParseCertificates([]byte(c.CA))
@@ -123,9 +132,20 @@ func (c *Credentials) load() (tls.Certificate, *x509.CertPool, error) {
 	if err != nil {
 		return pair, nil, errors.New("the certificate and key are not a pair")
 	}
+	// Without the cross-certificate of a retired CA, a peer that still trusts only that one gets a clear error.
+	pair.Certificate = append(pair.Certificate[:1], slices.DeleteFunc(pair.Certificate[1:], func(der []byte) bool {
+		cross, err := x509.ParseCertificate(der)
+		return err != nil || !pki.IssuedBy(cross, []byte(c.CA))
+	})...)
 	roots, err := pki.Pool([]byte(c.CA))
 	if err != nil {
 		return pair, nil, fmt.Errorf("in the CA, %w", err)
 	}
 	return pair, roots, nil
+}
+
+// Fingerprint identifies a set of CA certificates in PEM.
+func Fingerprint(authorities []byte) string {
+	sum := sha256.Sum256(authorities)
+	return hex.EncodeToString(sum[:16])
 }

@@ -152,8 +152,7 @@ func TestPeersAreVerifiedByAuthorityAndRole(t *testing.T) {
 	strangeServer, strangeClient := other.Credentials(identity.Controller, "c"), other.Credentials(identity.Admin, "a")
 	strangeServer.CA, strangeClient.CA = controller.CA, controller.CA
 	admin, token := ca.ClientTLS(identity.Admin, "a"), ca.Token().ClientTLS()
-	insistent := testca.Must(strangeClient.ClientTLS())
-	insistent.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &insistent.Certificates[0], nil }
+	stranger := testca.Must(strangeClient.ClientTLS())
 
 	for name, c := range map[string]struct {
 		client *tls.Config
@@ -165,7 +164,7 @@ func TestPeersAreVerifiedByAuthorityAndRole(t *testing.T) {
 		"credentials of another cluster":  {other.ClientTLS(identity.Admin, "a"), controller, "another CA"},
 		"a token of another cluster":      {other.Token().ClientTLS(), controller, "another CA"},
 		"a server that only shows the CA": {token, strangeServer, "another CA"},
-		"a client that another CA signed": {insistent, controller, "refused by the server"},
+		"a client that another CA signed": {stranger, controller, "refused by the server"},
 		"a server that is a node":         {admin, ca.Issue(nodeLeaf), "not a controller"},
 	} {
 		if got := handshake(t, c.client, c.server); !strings.Contains(got, c.want) {

@@ -18,13 +18,11 @@ var ErrOtherCA = errors.New("the server has another CA")
 
 // ClientTLS authenticates with c and accepts any controller of its cluster.
 func (c *Credentials) ClientTLS() (*tls.Config, error) {
-	pair, roots, err := c.load()
+	wallet, err := NewWallet(c)
 	if err != nil {
 		return nil, err
 	}
-	config := verifyController(func([]*x509.Certificate) *x509.CertPool { return roots })
-	config.Certificates = []tls.Certificate{pair}
-	return config, nil
+	return wallet.ClientTLS(), nil
 }
 
 // ClientTLS has no certificate, and accepts any controller whose CA the token pins.
@@ -48,7 +46,7 @@ func verifyController(roots func(offered []*x509.Certificate) *x509.CertPool) *t
 		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
 			leaf, rest := state.PeerCertificates[0], state.PeerCertificates[1:]
-			_, err := leaf.Verify(x509.VerifyOptions{Roots: roots(rest)})
+			_, err := leaf.Verify(x509.VerifyOptions{Roots: roots(rest), Intermediates: poolOf(rest)})
 			if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown {
 				return ErrOtherCA
 			}
@@ -61,6 +59,25 @@ func verifyController(roots func(offered []*x509.Certificate) *x509.CertPool) *t
 			return nil
 		},
 	}
+}
+
+func poolOf(certs []*x509.Certificate) *x509.CertPool {
+	pool := x509.NewCertPool()
+	for _, cert := range certs {
+		pool.AddCert(cert)
+	}
+	return pool
+}
+
+// StillTrusts reports whether a server with this config would accept the client of a connection that is open.
+func StillTrusts(config *tls.Config, state tls.ConnectionState) bool {
+	if len(state.PeerCertificates) == 0 {
+		return true
+	}
+	_, err := state.PeerCertificates[0].Verify(x509.VerifyOptions{
+		Roots: config.ClientCAs, Intermediates: poolOf(state.PeerCertificates[1:]), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	})
+	return err == nil
 }
 
 // ServerTLS serves as the controller c. A client may come with no certificate, to join.

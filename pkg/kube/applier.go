@@ -1,5 +1,5 @@
 // Package kube is all of Eyewall that writes to the Kubernetes API: the Applier, which runs on one
-// controller at a time, and a node's own drain.
+// controller at a time, a node's own drain, and the leader's part in a rotation.
 //
 // The Applier deletes only what the inventory in the cluster lists and what still bears Eyewall's
 // label and field manager. It stops writing when that inventory shows a newer bundle than its own.

@@ -34,7 +34,8 @@ func (t *Term) WriteBackup(ctx context.Context, w io.Writer) (warning string, er
 		return "", err
 	}
 
-	contents := backup.Contents{Keys: t.Resolver.SealingKeys(), Etcd: snapshot}
+	before, keys := t.Store.State(), t.Resolver.SealingKeys()
+	contents := backup.Contents{Etcd: snapshot}
 	if err := t.snapshotEtcd(ctx, snapshot); err != nil {
 		if t.Store.State().EtcdHasRun() {
 			return "", refusal.Precondition.Errorf("no backup was made: %v", err)
@@ -42,8 +43,21 @@ func (t *Term) WriteBackup(ctx context.Context, w io.Writer) (warning string, er
 		contents.Etcd, warning = nil, "etcd has never run in this cluster, so the backup holds Eyewall's state alone"
 	}
 	// The state is read last, so it has every key that the snapshot's data needs.
-	contents.State = t.Store.State()
+	contents.State, contents.Keys = t.Store.State(), keys.With(t.Resolver.SealingKeys())
+	if oldestKeyInUse(before) != oldestKeyInUse(contents.State) {
+		return "", refusal.Conflict.Errorf("no backup was made: the Secrets were encrypted anew while etcd was read; try again")
+	}
 	return warning, backup.WriteArchive(w, contents, time.Now())
+}
+
+// oldestKeyInUse returns the oldest generation of the encryption key that a cluster restored from s would go
+// on reading Secrets with. Once a rotation has rewritten them all, that is the new one.
+func oldestKeyInUse(s state.State) uint32 {
+	if op := s.Rotating(state.EncryptionKey); op != nil &&
+		slices.ContainsFunc(op.GetPhases()[:op.GetPhase()], func(p *storage.Phase) bool { return p.GetGate() == storage.Gate_GATE_REWRITTEN }) {
+		return op.GetRotation().GetGeneration()
+	}
+	return slices.Min(s.Trust(state.EncryptionKey).GetAccepted())
 }
 
 func (t *Term) snapshotEtcd(ctx context.Context, file *os.File) error {

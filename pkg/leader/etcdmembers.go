@@ -33,7 +33,7 @@ func peerURL(node *storage.Node) string { return render.EtcdPeerURL(desired.Addr
 
 // dialEtcd connects to the members on these controllers.
 func (t *Term) dialEtcd(s state.State, nodes ...*storage.Node) (*etcd.Client, error) {
-	config, err := t.Resolver.EtcdTLS(s, time.Now())
+	trusted, pair, err := t.Resolver.AdminClient(s, state.EtcdCA, time.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +41,7 @@ func (t *Term) dialEtcd(s state.State, nodes ...*storage.Node) (*etcd.Client, er
 	for _, node := range nodes {
 		endpoints = append(endpoints, render.EtcdClientURL(desired.Addresses(node)[0]))
 	}
-	return etcd.Dial(endpoints, config)
+	return etcd.Dial(endpoints, trusted, pair)
 }
 
 // etcdVoters returns the full members that are staying.

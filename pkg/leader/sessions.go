@@ -80,6 +80,9 @@ func (s *Session) tidy(report *pb.Report) *pb.Report {
 	for _, repair := range report.GetRepairs() {
 		repair.Node = s.node
 	}
+	for _, certificate := range report.GetCertificates() {
+		certificate.Node = s.node
+	}
 	slices.Sort(report.GetApplier().GetReadyNodes())
 	return report
 }
@@ -92,4 +95,10 @@ func (s *sessions) observations() map[string]health.Observation {
 		observations[id] = session.seen
 	}
 	return observations
+}
+
+func (s *sessions) connected(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.latest[id] != nil && s.latest[id].seen.Connected
 }

@@ -8,10 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/eyewall-k8s/eyewall/pkg/health"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
-	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
 const (
@@ -21,18 +19,10 @@ const (
 )
 
 // saveSnapshot takes the etcd snapshot that an upgrade begins with.
-func (t *Term) saveSnapshot(ctx context.Context, survey *health.Survey) error {
-	for _, op := range survey.State.Unfinished() {
-		err, tried := survey.Snapshots[op.GetId()]
-		reverting := op.GetState() == pb.OperationState_OPERATION_STATE_REVERTING
-		if state.CurrentPhase(op).GetGate() != storage.Gate_GATE_SNAPSHOT || !op.GetAllMoved() || reverting || tried && err == nil {
-			continue
-		}
-		if err = t.writeSnapshot(ctx, op); !survey.State.EtcdHasRun() {
-			err = nil // There is nothing to lose.
-		}
-		t.snapshots.Set(map[uint32]error{op.GetId(): err})
-		return err
+func (t *Term) saveSnapshot(ctx context.Context, s state.State, op *storage.Operation) error {
+	// If etcd has never run, there is nothing to lose.
+	if err := t.writeSnapshot(ctx, op); err != nil && s.EtcdHasRun() {
+		return fmt.Errorf("the etcd snapshot: %w", err)
 	}
 	return nil
 }

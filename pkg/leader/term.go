@@ -1,5 +1,6 @@
 // Package leader is the work of one raft term: it hears the nodes' reports, drives operations, grows
-// and shrinks raft and etcd, names the applier and makes backups. All that it keeps is lost with the term, and found again by the next.
+// and shrinks raft and etcd, names the applier, starts the rotations that are due and makes backups.
+// All that it keeps is lost with the term, and found again by the next.
 package leader
 
 import (
@@ -33,7 +34,11 @@ type Options struct {
 	Monitor  *peers.Monitor
 	// TempDir holds etcd snapshots: during a backup, and from before upgrades. Only root may read it.
 	TempDir string
-	Log     *slog.Logger
+	// MakeSealingKey adds a new generation to this controller's file.
+	MakeSealingKey func(generation uint32) error
+	// Now is the clock that dates the hosts' certificates.
+	Now func() time.Time
+	Log *slog.Logger
 }
 
 // Term is one spell of leadership.
@@ -44,8 +49,11 @@ type Term struct {
 	sessions sessions
 	// backupFailure is why the last scheduled backup failed, or nil.
 	backupFailure watch.Value[error]
-	// snapshots holds the result of each operation's etcd snapshot.
-	snapshots watch.Value[map[uint32]error]
+	chores        chores
+	// down holds the absent controllers whose pods do not answer either.
+	down watch.Value[map[string]bool]
+	// clockStep is how far the clock was last set, forward or back.
+	clockStep watch.Value[time.Duration]
 }
 
 // NewTerm begins a term.
@@ -59,7 +67,7 @@ func (t *Term) Done() <-chan struct{} { return t.done }
 // Survey judges the cluster as it is now.
 func (t *Term) Survey() *health.Survey {
 	survey := health.Take(t.Store.State(), t.Resolver, t.sessions.observations(), t.since, time.Now())
-	survey.Snapshots = t.snapshots.Get()
+	survey.Chores, survey.Custody, survey.Down = t.chores.results(), t.Monitor.Custodies(), t.down.Get()
 	return survey
 }
 
@@ -71,11 +79,15 @@ func (t *Term) Run(ctx context.Context) {
 	// Each has a loop of its own, so raft never waits for etcd, and nothing waits for a backup.
 	loops.Go(func() { t.loop(ctx, "change raft's members", t.tendRaft) })
 	loops.Go(func() { t.loop(ctx, "change etcd's members", t.tendEtcd) })
-	loops.Go(func() { t.loop(ctx, "save an etcd snapshot", t.saveSnapshot) })
+	loops.Go(func() { t.runChores(ctx) })
+	loops.Go(func() { t.watchAbsentControllers(ctx) })
+	loops.Go(func() { t.watchClock(ctx) })
 	loops.Go(func() { t.scheduleBackups(ctx) })
 	loops.Go(func() {
 		t.loop(ctx, "steer the cluster", func(ctx context.Context, survey *health.Survey) error {
-			for _, duty := range []func(*health.Survey) *storage.Command{t.nameApplier, t.noteProgress, t.stepOperations, t.forgetSilentNode} {
+			for _, duty := range []func(*health.Survey) *storage.Command{
+				t.nameApplier, t.noteProgress, t.retireTokens, t.startDueRotation, t.stepOperations, t.forgetSilentNode, t.restartStale,
+			} {
 				if command := duty(survey); command != nil {
 					// The survey is out of date after a write, and the write brings the next one.
 					return t.propose(ctx, command)

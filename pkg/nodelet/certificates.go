@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -46,11 +48,8 @@ func certify(ctx context.Context, client pb.NodeServiceClient, spec *pb.Spec, he
 			certificates[path] = held[path]
 			continue
 		}
-		if keys[path], err = pki.NewKey(); err != nil {
-			return nil, 0, err
-		}
-		csr, err := pki.NewRequest(keys[path])
-		if err != nil {
+		var csr []byte
+		if keys[path], csr, err = pki.NewKeyAndCSR(); err != nil {
 			return nil, 0, err
 		}
 		request.Requests = append(request.Requests, &pb.CertificateRequest{Description: description, Csr: csr})
@@ -73,4 +72,43 @@ func certify(ctx context.Context, client pb.NodeServiceClient, spec *pb.Spec, he
 		}
 	}
 	return certificates, len(keys), nil
+}
+
+// noteMisdated reports the skew that shows in certificates which have been replaced.
+func (a *agent) noteMisdated(replaced map[string]*storage.IssuedCertificate, now time.Time) {
+	for _, issued := range replaced {
+		if leaf, err := leafOf(issued); err == nil && now.Before(leaf.NotBefore) {
+			skew := config.Duration(leaf.NotBefore.Add(pki.Backdate).Sub(now).Round(time.Minute))
+			a.log.Warn("replaced certificates that were not yet valid", "clockSkew", skew.String())
+			a.misdated.Set([]*pb.Repair{{
+				Time: timestamppb.Now(), Object: "certificates",
+				Detail: fmt.Sprintf("not yet valid, after a clock skew of about %s when they were issued; reissued", skew),
+			}})
+			return
+		}
+	}
+}
+
+// renewIdentity brings nodelet's own credentials to the CAs of a bundle. They reach the disk before that bundle does.
+func (a *agent) renewIdentity(ctx context.Context, trust *pb.EyewallTrust) error {
+	if trust == nil {
+		return nil
+	}
+	held := a.wallet.Credentials()
+	certificate := held.Certificate
+	if !a.wallet.IssuedBy(trust.GetSigner()) {
+		csr, err := pki.NewRequest([]byte(held.Key))
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, signTimeout)
+		defer cancel()
+		response, err := pb.NewNodeServiceClient(a.conn).RenewIdentity(ctx, &pb.RenewIdentityRequest{Csr: csr})
+		if err != nil {
+			return fmt.Errorf("renew nodelet's certificate: %w", err)
+		}
+		certificate = string(response.GetCertificate())
+		a.log.Info("renewed nodelet's own certificate")
+	}
+	return a.wallet.Set(held.Renewed(string(trust.GetAccepted()), certificate, held.Key))
 }

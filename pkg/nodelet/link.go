@@ -32,9 +32,25 @@ const (
 type linkState struct {
 	// err is nil while there is a stream.
 	err error
-	// skew is how far the host's clock is ahead of the leader's, or nil before the first stream.
-	skew *time.Duration
+	// leaderTime is what the leader's clock said when the host heard from it. Both are zero before the first stream.
+	leaderTime, heard time.Time
 }
+
+func hear(response *pb.ConnectResponse) linkState {
+	return linkState{leaderTime: response.GetTime().AsTime(), heard: time.Now()}
+}
+
+// now returns the leader's time, which runs on from its last message whatever is done to the host's
+// clock. With no stream it returns the zero time.
+func (l linkState) now() time.Time {
+	if l.err != nil {
+		return time.Time{}
+	}
+	return l.leaderTime.Add(time.Since(l.heard))
+}
+
+// skew returns how far the host's clock is ahead of the leader's.
+func (l linkState) skew() time.Duration { return time.Since(l.leaderTime) - time.Since(l.heard) }
 
 // link keeps a stream to the leader. It returns when ctx ends, or with the news that the node was removed.
 func (a *agent) link(ctx context.Context) error {
@@ -52,7 +68,7 @@ func (a *agent) link(ctx context.Context) error {
 		if before.err == nil || before.err.Error() != err.Error() {
 			a.log.Warn("no stream to the leader; the host keeps its last bundle", "cause", err)
 		}
-		a.linkState.Set(linkState{err: err, skew: before.skew})
+		a.linkState.Set(linkState{err, before.leaderTime, before.heard})
 		a.fallBack()
 		if time.Since(began) > maxRedial {
 			pause = minRedial
@@ -103,7 +119,7 @@ func (a *agent) stream(ctx context.Context) error {
 		return err
 	}
 	a.log.Info("connected to the leader")
-	a.linkState.Set(linkState{skew: new(time.Since(accepted.GetTime().AsTime()))})
+	a.linkState.Set(hear(accepted))
 
 	responses := make(chan *pb.ConnectResponse)
 	group, ctx := errgroup.WithContext(ctx)
@@ -126,10 +142,9 @@ func (a *agent) stream(ctx context.Context) error {
 
 // converse takes bundles, renews certificates, and tells the leader of each change.
 func (a *agent) converse(ctx context.Context, stream pb.NodeService_ConnectClient, told *pb.Report, responses <-chan *pb.ConnectResponse) error {
-	renewal := time.NewTicker(renewalCheck)
+	// The first check comes soon, for a host that was off until its certificates expired.
+	renewal := time.NewTimer(renewalCheck / 10)
 	defer renewal.Stop()
-	// The leader's clock runs on from its last message, whatever is done to the host's meanwhile.
-	leaderTime, heard := time.Now().Add(-*a.linkState.Get().skew).Round(0), time.Now()
 	var received, acknowledged uint64
 	for {
 		report, reported := a.report.Watch()
@@ -145,12 +160,16 @@ func (a *agent) converse(ctx context.Context, stream pb.NodeService_ConnectClien
 		var err error
 		select {
 		case response := <-responses:
+			if a.linkState.Set(hear(response)); response.GetBundle() == nil {
+				renewal.Reset(0)
+				continue
+			}
 			received++
-			leaderTime, heard = response.GetTime().AsTime(), time.Now()
-			err = a.accept(ctx, response.GetBundle(), leaderTime)
+			err = a.accept(ctx, response.GetBundle())
 		case <-renewal.C:
 			held := a.holding.Get()
-			err = a.hold(ctx, held.bundle, held.spec, leaderTime.Add(time.Since(heard)))
+			err = a.hold(ctx, held.bundle, held.spec)
+			renewal.Reset(renewalCheck)
 		case <-reported:
 		case <-ctx.Done():
 			return nil
@@ -167,7 +186,7 @@ func (a *agent) request(received uint64) *pb.ConnectRequest {
 }
 
 // accept takes a bundle, unless it is older than the one held.
-func (a *agent) accept(ctx context.Context, b *pb.Bundle, now time.Time) error {
+func (a *agent) accept(ctx context.Context, b *pb.Bundle) error {
 	held := a.holding.Get().bundle
 	if offered, have := bundle.VersionOf(b), bundle.VersionOf(held); offered.Before(have) {
 		return fmt.Errorf("refused bundle %s, which is older than the %s held; was the controller's data directory put back from a copy?", offered, have)
@@ -177,16 +196,20 @@ func (a *agent) accept(ctx context.Context, b *pb.Bundle, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	return a.hold(ctx, b, spec, now)
+	if err := a.renewIdentity(ctx, spec.GetTrust()); err != nil {
+		return err
+	}
+	return a.hold(ctx, b, spec)
 }
 
 // hold makes b the bundle held, once it has all its certificates.
-func (a *agent) hold(ctx context.Context, b *pb.Bundle, spec *pb.Spec, now time.Time) error {
-	held := a.holding.Get()
+func (a *agent) hold(ctx context.Context, b *pb.Bundle, spec *pb.Spec) error {
+	held, now := a.holding.Get(), a.linkState.Get().now()
 	certificates, issued, err := certify(ctx, pb.NewNodeServiceClient(a.conn), spec, held.certificates, now)
 	if err != nil || b == held.bundle && issued == 0 {
 		return err
 	}
+	a.noteMisdated(held.certificates, now)
 	a.log.Info("holding a bundle", "version", bundle.VersionOf(b), "newCertificates", issued)
 	a.conn.SetServers(a.servers(spec))
 	a.holding.Set(newHolding(b, spec, certificates))

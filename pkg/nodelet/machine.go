@@ -1,6 +1,7 @@
 package nodelet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
@@ -39,6 +41,7 @@ type machine struct {
 	binary, binaryVersion string
 	networkRemoved        bool
 	retirement            retirement
+	bootstrap             bootstrap
 }
 
 // hostFacts are what a bundle cannot know about its host.
@@ -114,7 +117,8 @@ func (m *machine) syncNetwork(spec *pb.Spec) ([]string, error) {
 }
 
 // start runs the proxy and the kubelet that spec describes, and returns the hash of that kubelet.
-func (m *machine) start(ctx context.Context, spec *pb.Spec, facts hostFacts) (string, error) {
+// now is the leader's time, or zero.
+func (m *machine) start(ctx context.Context, spec *pb.Spec, facts hostFacts, now time.Time) (string, error) {
 	proxyErr := m.setProxy(ctx, spec.GetProxy())
 	wanted := spec.GetKubelet()
 	hash := fmt.Sprint(wanted.GetRestartHash(), facts.Host)
@@ -125,8 +129,9 @@ func (m *machine) start(ctx context.Context, spec *pb.Spec, facts hostFacts) (st
 		}
 		m.binary, m.binaryVersion = binary, wanted.GetVersion()
 	}
+	bootstrapErr := m.mendBootstrap(ctx, wanted, hash, now)
 	m.kubelet.Set(&kubelet.Process{Path: m.binary, Args: wanted.GetArgs(), Hash: hash, Server: wanted.GetServer()})
-	return hash, proxyErr
+	return hash, cmp.Or(proxyErr, bootstrapErr)
 }
 
 func (m *machine) setProxy(ctx context.Context, wanted *pb.Proxy) error {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/host/probe"
@@ -26,7 +27,7 @@ const (
 // never pairs a new bundle with the health of the old one's processes.
 func (a *agent) observe(ctx context.Context) error {
 	var last *holding
-	judge := &trial{}
+	judge, served := &trial{}, sockets{}
 	defer func() { judge.end(ctx) }()
 	lastGood := time.Now()
 	for {
@@ -51,14 +52,28 @@ func (a *agent) observe(ctx context.Context) error {
 			}
 			report.AppliedHash, report.Applier = o.written.hash, a.applier.Status()
 			report.EtcdHasData, _ = a.inspectData(bundle.EtcdLogDir)
+			report.TokenId, report.Certificates = o.written.spec.GetKubelet().GetTokenId(), served.survey(ctx, o.written, a.machine == nil)
+			if a.machine != nil {
+				report.Certificates = append(report.Certificates, kubeletCertificate(o.written.spec.GetKubelet(), a.linkState.Get().now()))
+				if served.kubeletOverdue(a.linkState.Get().now()) && seen[0].GetHealthy() {
+					a.log.Warn("restarting the kubelet, which still serves a certificate that is about to be refused")
+					a.machine.kubelet.Restart()
+				}
+			}
 		}
-		report.Repairs = slices.Concat(o.repairs, a.applier.Repairs())
+		if link := a.linkState.Get(); link.err == nil && link.skew().Round(time.Minute).Abs() > time.Minute {
+			report.ClockSkew = durationpb.New(link.skew().Round(time.Minute))
+		}
+		report.Repairs = slices.Concat(o.repairs, a.applier.Repairs(), a.misdated.Get())
 		if !proto.Equal(report, a.report.Get()) && ctx.Err() == nil {
 			a.report.Set(report)
 		}
 
 		pause := idleCheck
-		if !slices.ContainsFunc(report.GetComponents(), func(c *pb.ComponentStatus) bool { return !c.GetHealthy() }) {
+		if !slices.ContainsFunc(report.GetComponents(), func(c *pb.ComponentStatus) bool { return !c.GetHealthy() }) &&
+			!slices.ContainsFunc(report.GetCertificates(), func(c *pb.CertificateStatus) bool {
+				return c.GetState() == pb.CertificateState_CERTIFICATE_STATE_PENDING
+			}) {
 			lastGood = time.Now()
 		} else if time.Since(lastGood) < eagerFor {
 			pause = eagerCheck
@@ -95,7 +110,7 @@ func (a *agent) components(ctx context.Context, o outcome) []process {
 
 	k := a.machine.kubelet.Health(ctx, o.kubeletHash)
 	components = append(components, process{ComponentStatus: &pb.ComponentStatus{
-		Name: kubeletName, Healthy: k.Healthy, Message: k.Message, Restarts: uint32(k.Restarts), Log: k.Log,
+		Name: bundle.Kubelet, Healthy: k.Healthy, Message: k.Message, Restarts: uint32(k.Restarts), Log: k.Log,
 	}})
 	if len(pods) == 0 {
 		return components

@@ -106,7 +106,7 @@ func (a *agent) apply(ctx context.Context, held *holding, before outcome) outcom
 			}
 		}
 		var kubeletErr error
-		after.kubeletHash, kubeletErr = a.machine.start(ctx, held.spec, facts)
+		after.kubeletHash, kubeletErr = a.machine.start(ctx, held.spec, facts, a.linkState.Get().now())
 		after.err = cmp.Or(kubeletErr, networkErr)
 	}
 	return after
@@ -125,7 +125,7 @@ func (a *agent) want(held *holding, facts hostFacts, known bool) (want files.Wan
 	spec := held.spec
 	want.Directories = spec.GetDirectories()
 	want.Files = slices.Concat([]*pb.File{
-		{Path: credentialsPath, Content: a.credentials.Marshal(), Mode: 0o600},
+		{Path: credentialsPath, Content: a.wallet.Credentials().Marshal(), Mode: 0o600},
 		{Path: cachePath, Content: held.encoded, Mode: 0o600},
 	}, spec.GetFiles())
 	for _, c := range spec.GetCertificates() {

@@ -40,18 +40,21 @@ type RunOptions struct {
 // agent is a running nodelet. Its loops share only the watched values, each of which has one writer.
 type agent struct {
 	RunOptions
-	log         *slog.Logger
-	self        identity.Identity
-	credentials *identity.Credentials
-	conn        *rpc.Conn
-	tree        *files.Tree
-	applier     *kube.Applier
+	log  *slog.Logger
+	self identity.Identity
+	// wallet is renewed by link.
+	wallet  *identity.Wallet
+	conn    *rpc.Conn
+	tree    *files.Tree
+	applier *kube.Applier
 	// machine is nil when nodelet writes files only.
 	machine *machine
 
 	// link writes these.
 	holding   watch.Value[*holding]
 	linkState watch.Value[linkState]
+	// misdated records the last time that certificates were replaced because they were not yet valid.
+	misdated watch.Value[[]*pb.Repair]
 	// prepare writes this.
 	preparation watch.Value[preparation]
 	// reconcile writes this.
@@ -80,7 +83,7 @@ func Run(ctx context.Context, options RunOptions) error {
 	}
 	defer lock.Close()
 
-	a := &agent{RunOptions: options, log: options.Log, self: self, credentials: credentials, applier: kube.NewApplier(options.Root, options.Log)}
+	a := &agent{RunOptions: options, log: options.Log, self: self, applier: kube.NewApplier(options.Root, options.Log)}
 	held, err := options.readCache(self.ID)
 	if errors.Is(err, errDamagedCache) {
 		a.log.Warn("the cached bundle is damaged; the host stays as it is until the leader sends it again")
@@ -92,11 +95,10 @@ func Run(ctx context.Context, options RunOptions) error {
 	a.linkState.Set(linkState{err: errors.New("not yet connected")})
 	a.report.Set(&pb.Report{NodeletVersion: version.String(), FilesOnly: !options.Kubelet})
 
-	config, err := credentials.ClientTLS()
-	if err != nil {
+	if a.wallet, err = identity.NewWallet(credentials); err != nil {
 		return err
 	}
-	a.conn = rpc.NewConn(a.servers(held.spec), config, 0)
+	a.conn = rpc.NewConn(a.servers(held.spec), a.wallet.ClientTLS(), 0)
 	defer a.conn.Close()
 	if a.tree, err = files.Open(options.Root, inventoryPath); err != nil {
 		return err
@@ -148,7 +150,7 @@ func (a *agent) run(stop context.Context) error {
 
 // servers returns the controllers to try.
 func (a *agent) servers(spec *pb.Spec) []string {
-	return slices.Concat(a.Servers, knownServers(a.credentials, spec))
+	return slices.Concat(a.Servers, knownServers(a.wallet.Credentials(), spec))
 }
 
 func knownServers(credentials *identity.Credentials, spec *pb.Spec) []string {

@@ -100,10 +100,10 @@ func (a *agent) serveStatus(ctx context.Context) error {
 }
 
 func (a *agent) status() *pb.LocalStatus {
-	status, link := describe(a.credentials, a.self, a.holding.Get()), a.linkState.Get()
+	status, link := describe(a.wallet.Credentials(), a.self, a.holding.Get()), a.linkState.Get()
 	status.Running, status.Connected, status.ConnectionError, status.Report = true, link.err == nil, message(link.err), a.report.Get()
-	if link.skew != nil {
-		status.ClockSkew = durationpb.New(*link.skew)
+	if !link.heard.IsZero() {
+		status.ClockSkew = durationpb.New(link.skew())
 	}
 	return status
 }

@@ -15,7 +15,6 @@ import (
 )
 
 const (
-	kubeletName = "kubelet"
 	// podProbation keeps a process that answers once and then exits from passing a gate.
 	podProbation = 2 * time.Second
 	// longProbation is for processes that answer before they start their real work: the kubelet, and
@@ -66,7 +65,7 @@ func (t *trial) next(ctx context.Context, a *agent, held *holding) *trial {
 	t = &trial{id: id, root: a.Root, began: time.Now(), subjects: map[string]*subject{}}
 	before := held.fallback.spec
 	if before.GetKubelet().GetRestartHash() != held.spec.GetKubelet().GetRestartHash() {
-		t.subjects[kubeletName] = &subject{}
+		t.subjects[bundle.Kubelet] = &subject{}
 	}
 	for _, pod := range held.spec.GetStaticPods() {
 		if !slices.ContainsFunc(before.GetStaticPods(), func(old *pb.StaticPod) bool { return old.GetHash() == pod.GetHash() }) {
@@ -107,7 +106,7 @@ func (t *trial) review(ctx context.Context, seen []process, leadThrough *pb.Endp
 				state = ailment{since: t.began, hopeless: state.hopeless || hopeless && causesHealthy}
 			}
 		}
-		if name := p.GetName(); name == kubeletName || name == bundle.Etcd || name == bundle.APIServer {
+		if name := p.GetName(); name == bundle.Kubelet || name == bundle.Etcd || name == bundle.APIServer {
 			causesHealthy = causesHealthy && healthy
 		}
 	}
@@ -141,7 +140,7 @@ func (t *trial) judge(ctx context.Context, s *subject, p process, leadThrough *p
 	}
 
 	probation := podProbation
-	if p.GetName() == kubeletName || !s.stood.IsZero() {
+	if p.GetName() == bundle.Kubelet || !s.stood.IsZero() {
 		probation = longProbation
 	}
 	if s.mustLead && leadThrough != nil {

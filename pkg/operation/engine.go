@@ -17,6 +17,8 @@ const Held = "`ctl operation resume`"
 type Decision struct {
 	Step    *storage.StepOperation
 	Waiting string
+	// Idle is true if it waits for time to pass or for absent nodes, and nothing is wrong.
+	Idle bool
 	// stuck is true if it may wait for ever, and can be neither undone nor aborted.
 	stuck bool
 }
@@ -28,8 +30,8 @@ func Next(s state.State, op *storage.Operation, view View) Decision {
 	}
 	e := engine{state: s, op: op, phase: state.CurrentPhase(op), view: view}
 	decision := e.decide()
-	if decision.stuck && op.GetRevision() != 0 && s.GetRevision() > op.GetRevision() {
-		// A change that is stuck must not hold up the one that would mend it.
+	if decision.stuck && state.Restarts(op) && slices.ContainsFunc(s.Unfinished(), func(other *storage.Operation) bool { return other.GetRevision() > op.GetRevision() }) {
+		// An operation that is stuck must not hold up the one that would mend it.
 		decision = Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_GiveWay_{GiveWay: &storage.StepOperation_GiveWay{}}}}
 	}
 	if decision.Step != nil {
@@ -53,6 +55,9 @@ func (e engine) decide() Decision {
 	if e.is(pb.OperationState_OPERATION_STATE_QUEUED) {
 		return start()
 	}
+	if e.phase.GetGate() == storage.Gate_GATE_OVERLAP {
+		return e.overlap()
+	}
 	if problem, hopeless := e.gate(); problem != nil {
 		switch {
 		case e.is(pb.OperationState_OPERATION_STATE_PAUSED):
@@ -68,6 +73,8 @@ func (e engine) decide() Decision {
 		return start()
 	}
 	decision, more := e.nextWave()
+	// Unlike a change, a rotation loses nothing by letting others go first.
+	decision.stuck = decision.stuck || decision.Step == nil && more && e.op.GetRevision() == 0 && !e.reverting() && e.overdue()
 	if e.op.GetHeld() {
 		decision, more = Decision{Waiting: Held}, true
 	}
@@ -78,11 +85,14 @@ func (e engine) decide() Decision {
 	if more {
 		return decision
 	}
-	end := &storage.StepOperation_EndPhase{}
 	if e.phase.GetGate() == storage.Gate_GATE_ADDONS {
-		end.Refused = e.view.Addons.Refused
+		return endPhase(e.view.Addons.Refused)
 	}
-	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_EndPhase_{EndPhase: end}}}
+	return endPhase(nil)
+}
+
+func endPhase(refused *pb.Failure) Decision {
+	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_EndPhase_{EndPhase: &storage.StepOperation_EndPhase{Refused: refused}}}}
 }
 
 func start() Decision {
@@ -92,21 +102,30 @@ func start() Decision {
 // gate returns what keeps the nodes that last moved from passing, or nil. hopeless is true if
 // waiting for the deadline would not help.
 func (e engine) gate() (problem *pb.Failure, hopeless bool) {
-	waiting := map[storage.Gate]string{storage.Gate_GATE_ADDONS: e.view.Addons.Waiting, storage.Gate_GATE_SNAPSHOT: e.view.Snapshot}
-	switch message, clusterWide := waiting[e.phase.GetGate()]; {
-	case e.op.GetWaveTime() == nil, e.phase.GetGate() == storage.Gate_GATE_SNAPSHOT && e.reverting(), clusterWide && message == "":
+	gate := e.phase.GetGate()
+	waiting := e.view.Chore
+	if gate == storage.Gate_GATE_ADDONS {
+		waiting = e.view.Addons.Waiting
+	}
+	switch clusterWide := gate == storage.Gate_GATE_ADDONS || IsChore(gate); {
+	case e.op.GetWaveTime() == nil, IsChore(gate) && e.reverting(), clusterWide && waiting == "", gate == storage.Gate_GATE_DELIVERED && e.overdue():
 		return nil, false
 	case clusterWide:
-		return &pb.Failure{Message: message}, false
+		return &pb.Failure{Message: waiting}, false
 	}
+	needsHealth := gate == storage.Gate_GATE_HEALTHY || gate == storage.Gate_GATE_KUBELETS
 	for _, node := range e.view.Nodes {
 		switch {
-		// An absent worker holds nothing up. It catches up when it returns.
-		case !e.gated(node) || node.Presence == Absent && !node.Controller:
-		case node.Failed:
+		// An absent worker holds nothing up, nor does any absent node where nothing restarts. It catches up when it returns.
+		case !e.gated(node) || node.Presence == Absent && !node.Controller || node.Presence != Connected && e.phase.GetQuiet():
+		case node.Failed && !e.phase.GetQuiet():
 			return node.Problem, true
-		case node.Presence != Connected || !node.Applied || !node.Healthy && e.phase.GetGate() == storage.Gate_GATE_HEALTHY:
+		case node.Presence != Connected || !node.Applied || !node.Healthy && needsHealth:
 			problem = cmp.Or(problem, node.Problem)
+		case gate == storage.Gate_GATE_KUBELETS && node.Uncertified:
+			problem = cmp.Or(problem, &pb.Failure{Message: uncertified(node)})
+		case gate == storage.Gate_GATE_SERVED && node.Behind != "":
+			problem = cmp.Or(problem, &pb.Failure{Message: node.Behind})
 		}
 	}
 	return problem, false

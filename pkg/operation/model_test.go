@@ -120,7 +120,7 @@ func (w *world) control(how pb.Control) bool {
 
 // step takes the engine's next step, which it returns, if there is one.
 func (w *world) step() *storage.StepOperation {
-	view := operation.View{Now: w.now, Since: w.since, Addons: w.addons, Snapshot: w.snapshot}
+	view := operation.View{Now: w.now, Since: w.since, Addons: w.addons, Chore: w.snapshot}
 	for _, h := range w.hosts {
 		node := operation.Node{Name: h.name, Controller: h.controller, Presence: operation.Connected, Healthy: h.healthy()}
 		unmoved := w.state.TargetWithout(w.op(), h.name)

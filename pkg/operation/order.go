@@ -15,14 +15,16 @@ func (e engine) nextWave() (decision Decision, more bool) {
 	}
 
 	var controllers, workers []Node
-	absentControllers := 0
+	absentControllers, unmanaged := 0, ""
 	for _, node := range e.view.Nodes {
 		switch {
 		case !node.Affected && !e.inherited(node) || e.arrived(node):
 		case node.Presence == Unknown:
 			return Decision{Waiting: node.Problem.GetMessage()}, true
 		case node.Presence == Absent && node.Controller:
-			absentControllers++
+			if absentControllers++; node.Unmanaged {
+				unmanaged = node.Name
+			}
 		case node.Presence == Absent:
 		case node.Controller:
 			controllers = append(controllers, node)
@@ -42,6 +44,9 @@ func (e engine) nextWave() (decision Decision, more bool) {
 	case absentControllers > 0 && !e.reverting() && !e.phase.GetRevertible() && e.phase.GetTarget().GetRevisions().GetApiserver() != 0:
 		// An apiserver runs on without its nodelet, and the next phases would make its clients newer than it.
 		return Decision{Waiting: "every controller's nodelet, since no apiserver may stay behind; start it, or use `ctl node remove`"}, true
+	case unmanaged != "" && e.op.GetRotation() != nil && !e.op.GetRotation().GetForce() && !e.reverting():
+		// It would go on serving, and refuse what the next phase signs.
+		return Decision{Waiting: "the nodelet of " + unmanaged + ", whose control plane runs without it; start it, or stop the host"}, true
 	case len(workers) > 0:
 		return e.nextWorkers(workers), true
 	}

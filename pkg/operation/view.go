@@ -1,8 +1,10 @@
 package operation
 
 import (
+	"slices"
 	"time"
 
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -14,8 +16,8 @@ type View struct {
 	// Nodes are sorted by name.
 	Nodes  []Node
 	Addons Addons
-	// Snapshot says why the operation has no etcd snapshot. It is empty once it has one.
-	Snapshot string
+	// Chore says what remains of the leader's own work in a phase that has some. It is empty once that is done.
+	Chore string
 }
 
 // Presence says whether a node can be asked to change.
@@ -47,6 +49,12 @@ type Node struct {
 	Healthy bool
 	// Failed is true if the node has found that its bundle will not work.
 	Failed bool
+	// Behind says what on it has yet to take up a new certificate. It is empty if nothing has.
+	Behind string
+	// Uncertified is true while its kubelet lacks a certificate from an authority that is asked of it.
+	Uncertified bool
+	// Unmanaged is true for an absent controller, unless its etcd and its apiserver are known to be down too.
+	Unmanaged bool
 	// Problem says why it is not both applied and healthy.
 	Problem *pb.Failure
 }
@@ -57,4 +65,12 @@ type Addons struct {
 	Waiting string
 	// Refused names those that Kubernetes refuses. It is nil when there are none.
 	Refused *pb.Failure
+}
+
+// IsChore reports whether a gate waits for the leader's own work, and not for nodes.
+func IsChore(gate storage.Gate) bool {
+	return slices.Contains([]storage.Gate{
+		storage.Gate_GATE_SNAPSHOT, storage.Gate_GATE_TOKENS, storage.Gate_GATE_REWRITTEN, storage.Gate_GATE_FORGOTTEN,
+		storage.Gate_GATE_SEALING_KEY, storage.Gate_GATE_RESEALED, storage.Gate_GATE_PURGED,
+	}, gate)
 }

@@ -2,6 +2,7 @@
 package peers
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -28,6 +29,7 @@ type Health struct {
 	Since time.Time
 	// CaughtUp is true if it had all that this replica had when the probe was sent.
 	CaughtUp bool
+	Custody  *pb.Custody
 }
 
 // Reachable reports whether it answers.
@@ -35,6 +37,9 @@ func (h Health) Reachable() bool { return !h.Since.IsZero() }
 
 // Monitor probes the other controllers.
 type Monitor struct {
+	// Custody is this controller's own, which its custodian sets.
+	Custody watch.Value[*pb.Custody]
+
 	self    string
 	started time.Time
 	store   *store.Store
@@ -67,7 +72,7 @@ func (m *Monitor) Probe(ctx context.Context) (health map[string]Health, removed 
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	s, before := m.store.State(), m.health.Get()
-	health = map[string]Health{m.self: {Since: m.started, CaughtUp: true}}
+	health = map[string]Health{m.self: {Since: m.started, CaughtUp: true, Custody: m.Custody.Get()}}
 	var mu sync.Mutex
 	var probes sync.WaitGroup
 	for _, node := range s.Controllers() {
@@ -83,7 +88,7 @@ func (m *Monitor) Probe(ctx context.Context) (health map[string]Health, removed 
 			}
 			// One that has just joined has no state, and so no lineage.
 			if err == nil && (response.GetLineage() == "" || response.GetLineage() == s.GetLineage()) {
-				seen := Health{Since: before[node.GetId()].Since, CaughtUp: response.GetSerial() >= s.GetSerial()}
+				seen := Health{Since: before[node.GetId()].Since, CaughtUp: response.GetSerial() >= s.GetSerial(), Custody: response.GetCustody()}
 				if !seen.Reachable() {
 					seen.Since = time.Now()
 				}
@@ -97,6 +102,15 @@ func (m *Monitor) Probe(ctx context.Context) (health map[string]Health, removed 
 
 // Health returns how a controller was at the last probe.
 func (m *Monitor) Health(node *storage.Node) Health { return m.health.Get()[node.GetId()] }
+
+// Custodies returns, by node ID, what each controller that answers says of its keys.
+func (m *Monitor) Custodies() map[string]*pb.Custody {
+	all := map[string]*pb.Custody{}
+	for id, health := range m.health.Get() {
+		all[id] = cmp.Or(health.Custody, &pb.Custody{})
+	}
+	return all
+}
 
 // Member returns a controller's place in raft. ok is false if it has none.
 func (m *Monitor) Member(node *storage.Node) (member store.Member, ok bool) {

@@ -2,6 +2,7 @@
 package pki
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/rand"
 	"crypto/x509"
@@ -12,6 +13,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 )
@@ -21,12 +23,20 @@ const (
 	AuthorityLifetime = 10 * 365 * 24 * time.Hour
 	// Backdate is how long before its issue a certificate is valid, for hosts whose clocks lag.
 	Backdate = 5 * time.Minute
+	// authorityBackdate is so long because nothing could replace an authority, or Eyewall's own
+	// certificates, that a clock which was ahead had made not yet valid.
+	authorityBackdate = 365 * 24 * time.Hour
+	// maxChain keeps a handshake small, however often an authority is replaced.
+	maxChain = 16
 )
 
 // Authority signs certificates.
 type Authority struct {
 	Certificate *x509.Certificate
-	key         crypto.Signer
+	// Cross holds its cross-certificates in PEM, newest first. They go with each leaf, so that a peer
+	// which trusts only an earlier generation accepts it.
+	Cross []byte
+	key   crypto.Signer
 }
 
 // NewAuthority returns the certificate and key of a new CA, in PEM.
@@ -43,7 +53,7 @@ func NewAuthority(name string, now time.Time) (certPEM, keyPEM []byte, err error
 	}
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: name + "-ca-" + strings.ToLower(rand.Text()[:10])},
-		NotBefore:             now.Add(-Backdate),
+		NotBefore:             now.Add(-authorityBackdate),
 		NotAfter:              now.Add(AuthorityLifetime),
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 		BasicConstraintsValid: true,
@@ -74,11 +84,11 @@ type Leaf struct {
 	Addresses      []netip.Addr
 	URI            *url.URL
 	Server, Client bool
-	// Lifetime is cut to what the authority has left. Zero means all of that.
+	// Lifetime is cut to what the authority has left. Zero means the authority's whole span.
 	Lifetime time.Duration
 }
 
-// Sign returns the leaf's certificate in PEM.
+// Sign returns the leaf's certificate in PEM, followed by the cross-certificates that are still valid.
 func (a *Authority) Sign(request Request, leaf Leaf, now time.Time) ([]byte, error) {
 	if !now.Before(a.Certificate.NotAfter) {
 		return nil, fmt.Errorf("the authority %s expired on %s", a.Certificate.Subject.CommonName, a.Certificate.NotAfter.Format(time.DateOnly))
@@ -91,7 +101,9 @@ func (a *Authority) Sign(request Request, leaf Leaf, now time.Time) ([]byte, err
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		BasicConstraintsValid: true,
 	}
-	if end := now.Add(leaf.Lifetime); leaf.Lifetime > 0 && end.Before(template.NotAfter) {
+	if leaf.Lifetime == 0 {
+		template.NotBefore = a.Certificate.NotBefore
+	} else if end := now.Add(leaf.Lifetime); end.Before(template.NotAfter) {
 		template.NotAfter = end
 	}
 	for _, address := range leaf.Addresses {
@@ -106,7 +118,40 @@ func (a *Authority) Sign(request Request, leaf Leaf, now time.Time) ([]byte, err
 	if leaf.Client {
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageClientAuth)
 	}
-	return sign(template, a.Certificate, request.key, a.key)
+	certificate, err := sign(template, a.Certificate, request.key, a.key)
+	return append(certificate, a.chain(now, maxChain)...), err
+}
+
+// CrossSign returns the cross-certificates of the authority that replaces a: one that a signs, and then a's own.
+func (a *Authority) CrossSign(successorPEM []byte, now time.Time) ([]byte, error) {
+	certs, err := ParseCertificates(successorPEM)
+	if err != nil {
+		return nil, err
+	}
+	successor := certs[0]
+	cross, err := sign(&x509.Certificate{
+		RawSubject: successor.RawSubject, SubjectKeyId: successor.SubjectKeyId, NotBefore: successor.NotBefore, NotAfter: a.Certificate.NotAfter,
+		KeyUsage: successor.KeyUsage, BasicConstraintsValid: true, IsCA: true,
+	}, a.Certificate, successor.PublicKey, a.key)
+	return append(cross, a.chain(now, maxChain-1)...), err
+}
+
+func (a *Authority) chain(now time.Time, most int) (chain []byte) {
+	certs, _ := ParseCertificates(a.Cross) // A first generation has none.
+	for _, cert := range certs[:min(len(certs), most)] {
+		if now.Before(cert.NotAfter) {
+			chain = append(chain, EncodeCertificate(cert)...)
+		}
+	}
+	return chain
+}
+
+// IssuedBy reports whether one of the authorities, in PEM, signed a certificate itself.
+func IssuedBy(cert *x509.Certificate, authorities []byte) bool {
+	certs, _ := ParseCertificates(authorities) // None that can be read means none that signed.
+	return slices.ContainsFunc(certs, func(ca *x509.Certificate) bool {
+		return bytes.Equal(cert.RawIssuer, ca.RawSubject) && cert.CheckSignatureFrom(ca) == nil
+	})
 }
 
 func sign(template, parent *x509.Certificate, public crypto.PublicKey, key crypto.Signer) ([]byte, error) {

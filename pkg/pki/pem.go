@@ -91,6 +91,11 @@ func ParseCertificates(data []byte) ([]*x509.Certificate, error) {
 	return certs, nil
 }
 
+// EncodeCertificate returns a certificate in PEM.
+func EncodeCertificate(cert *x509.Certificate) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: certificateBlock, Bytes: cert.Raw})
+}
+
 // Pool returns the certificates in data as trust roots.
 func Pool(data []byte) (*x509.CertPool, error) {
 	certs, err := ParseCertificates(data)
@@ -146,10 +151,24 @@ func NewKeyAndRequest() ([]byte, Request, error) {
 	if err != nil {
 		return nil, Request{}, err
 	}
+	request, err := RequestFor(key)
+	return key, request, err
+}
+
+// RequestFor returns the request of a key in PEM, for a signer in the same process.
+func RequestFor(key []byte) (Request, error) {
 	der, err := NewRequest(key)
 	if err != nil {
-		return nil, Request{}, err
+		return Request{}, err
 	}
-	request, err := ParseRequest(der)
-	return key, request, err
+	return ParseRequest(der)
+}
+
+// NewKeyAndCSR returns a new key and its DER certificate request, for a signer elsewhere.
+func NewKeyAndCSR() (key, csr []byte, err error) {
+	if key, err = NewKey(); err != nil {
+		return nil, nil, err
+	}
+	csr, err = NewRequest(key)
+	return key, csr, err
 }

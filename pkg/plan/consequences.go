@@ -9,6 +9,8 @@ import (
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
+const outage = "with fewer than three controllers, the Kubernetes API has an outage during the restart; running pods are not affected"
+
 // describeConsequences says what users of the cluster will notice.
 func describeConsequences(p *pb.Plan, live, next *config.Cluster, controllers int) {
 	say := func(format string, args ...any) {
@@ -57,6 +59,6 @@ func describeConsequences(p *pb.Plan, live, next *config.Cluster, controllers in
 	if controllers < 3 && slices.ContainsFunc(p.GetHosts(), func(host *pb.HostChange) bool {
 		return slices.Contains(host.GetRestarts(), bundle.Etcd) || controllers == 1 && slices.Contains(host.GetRestarts(), bundle.APIServer)
 	}) {
-		say("with fewer than three controllers, the Kubernetes API has an outage during the restart; running pods are not affected")
+		say(outage)
 	}
 }

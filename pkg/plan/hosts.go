@@ -45,7 +45,11 @@ func (c comparison) compare() error {
 
 func (c comparison) spec(node *storage.Node, revision uint32) (*pb.Spec, error) {
 	all := &storage.Revisions{Etcd: revision, Apiserver: revision, Managers: revision, Kubelet: revision, Addons: revision}
-	parts, err := c.resolver.PartsFor(c.state, state.Overlay(c.state.GetTarget(), &storage.Target{Revisions: all}), node)
+	return specFor(c.state, c.resolver, state.Overlay(c.state.GetTarget(), &storage.Target{Revisions: all}), node)
+}
+
+func specFor(s state.State, resolver *desired.Resolver, target *storage.Target, node *storage.Node) (*pb.Spec, error) {
+	parts, err := resolver.PartsFor(s, target, node)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +59,7 @@ func (c comparison) spec(node *storage.Node, revision uint32) (*pb.Spec, error) 
 func compareHost(before, after *pb.Spec) *pb.HostChange {
 	change := &pb.HostChange{}
 	if before.GetKubelet().GetRestartHash() != after.GetKubelet().GetRestartHash() {
-		change.Restarts = append(change.Restarts, "kubelet")
+		change.Restarts = append(change.Restarts, bundle.Kubelet)
 	}
 	old, updated := running(before), running(after)
 	for _, now := range updated {

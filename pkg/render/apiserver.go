@@ -23,7 +23,7 @@ const (
 
 func apiServer(t *Target, n Node) (*pb.Spec, error) {
 	c, ca := t.Configs.APIServer, t.Keys.kubernetesCA()
-	p := newComponent(bundle.APIServer, apiServerUser, c, c.APIServer.Extras)
+	p := newComponent(n, bundle.APIServer, apiServerUser, c, c.APIServer.Extras)
 	p.mounts = append(p.mounts, systemTrust()...)
 
 	encryption, err := encryptionConfig(t.Keys.Encryption)
@@ -59,8 +59,8 @@ func apiServer(t *Target, n Node) (*pb.Spec, error) {
 			"--profiling=false",
 			// It fails /readyz and goes on serving for this long, so that proxies have turned away before it stops.
 			"--shutdown-delay-duration=3s",
-			// Without these two, open watches hold up every shutdown until the kubelet kills the process.
-			"--shutdown-send-retry-after=true",
+			// Without this, open watches hold up every shutdown until the kubelet kills the process. There is no
+			// --shutdown-send-retry-after: it makes clients wait five seconds, where a GOAWAY moves them on at once.
 			"--shutdown-watch-termination-grace-period=2s",
 		},
 		issuerFlags(c.APIServer),
@@ -97,7 +97,7 @@ func apiServerCertificate(c *config.Cluster, n Node) *pb.Certificate {
 			names = append(names, host)
 		}
 	}
-	return &pb.Certificate{CommonName: bundle.APIServer, DnsNames: distinct(names), IpAddresses: distinct(addresses), Server: true}
+	return &pb.Certificate{CommonName: bundle.APIServer, DnsNames: distinct(names), IpAddresses: distinct(addresses), Server: true, Socket: n.apiServer().String()}
 }
 
 func listenFlags(c *config.Cluster, n Node) flags {

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -38,8 +39,11 @@ type component struct {
 	readOnce [][]byte
 }
 
-func newComponent(name string, user uint32, c *config.Cluster, extras config.Extras) *component {
+func newComponent(n Node, name string, user uint32, c *config.Cluster, extras config.Extras) *component {
 	p := &component{name: name, user: user, cluster: c, extras: extras, spec: &pb.Spec{}}
+	if count := n.Restarts[name]; count > 0 {
+		p.readOnce = append(p.readOnce, fmt.Append(nil, "restart ", count))
+	}
 	// The mount is a directory: one of a single file would go on showing the old file after a rename.
 	p.mounts = append(p.mounts, p.directory("credentials", p.credentialsDir()).readOnly())
 	return p
@@ -67,10 +71,10 @@ func (p *component) file(name string, content []byte) string {
 	return path
 }
 
-// certificate adds a leaf and returns its path. Every component reloads every leaf.
+// certificate adds a leaf and returns its path. Every pod of the control plane reloads every leaf.
 func (p *component) certificate(name string, ca authority, leaf *pb.Certificate) string {
 	leaf.Path = p.credentialsDir() + "/" + name
-	leaf.Owner = p.user
+	leaf.Owner, leaf.Component = p.user, p.name
 	p.spec.Certificates = append(p.spec.Certificates, ca.sign(p.cluster, leaf))
 	return leaf.GetPath()
 }

@@ -12,7 +12,7 @@ import (
 
 func controllerManager(t *Target, n Node) (*pb.Spec, error) {
 	c, ca := t.Configs.Managers, t.Keys.kubernetesCA()
-	p := newComponent(bundle.ControllerManager, controllerManagerUser, c, c.ControllerManager)
+	p := newComponent(n, bundle.ControllerManager, controllerManagerUser, c, c.ControllerManager)
 	p.restartWithKubelet(t)
 	args, trusted, err := managerFlags(p, ca, n, bundle.ControllerManagerPort)
 	if err != nil {

@@ -49,10 +49,14 @@ func (r Keyring) byGeneration() []Key {
 }
 
 // trusted returns the public halves of all accepted generations as one PEM file.
-func (r Keyring) trusted() []byte {
+func (r Keyring) trusted() []byte { return r.trustedFrom(0) }
+
+func (r Keyring) trustedFrom(generation uint32) []byte {
 	var blocks [][]byte
 	for _, key := range r.byGeneration() {
-		blocks = append(blocks, key.Public)
+		if key.Generation >= generation {
+			blocks = append(blocks, key.Public)
+		}
 	}
 	return joinPEM(blocks...)
 }

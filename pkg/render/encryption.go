@@ -31,11 +31,18 @@ type (
 	}
 )
 
+// encryptionKeyName can never change, since each stored Secret is prefixed with the name of its key.
+func encryptionKeyName(generation uint32) string { return fmt.Sprintf("generation-%d", generation) }
+
+// EncryptedPrefix is how a Secret in etcd begins if this generation of the key encrypts it.
+func EncryptedPrefix(generation uint32) string {
+	return "k8s:enc:secretbox:v1:" + encryptionKeyName(generation) + ":"
+}
+
 // encryptionConfig encrypts Secrets with the signer, and reads them with any accepted key or in plain text.
 func encryptionConfig(ring Keyring) ([]byte, error) {
-	// Each stored Secret is prefixed with the name of its key, so these names can never change.
 	entry := func(key Key) secretboxKey {
-		return secretboxKey{Name: fmt.Sprintf("generation-%d", key.Generation), Secret: key.Secret}
+		return secretboxKey{Name: encryptionKeyName(key.Generation), Secret: key.Secret}
 	}
 	keys := []secretboxKey{entry(ring.Signer)}
 	for _, key := range ring.byGeneration() {

@@ -62,6 +62,8 @@ func (n Node) primary() netip.Addr { return n.Addresses[0] }
 
 func (n Node) apiServer() hostPort { return hostPort{n.primary().String(), bundle.APIServerPort} }
 
+func (n Node) socket(port int) string { return hostPort{n.primary().String(), port}.String() }
+
 // localAddress is where n's components serve what only their own host needs. Nodes with loopback
 // addresses share one machine, so each keeps to its own.
 func (n Node) localAddress() string {

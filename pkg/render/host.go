@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -20,9 +21,25 @@ func Host(t *Target, n Node) (*pb.Spec, error) {
 		Certificates: hostCertificates(t, n),
 		Network:      nodeNetwork(t.Configs.Kubelet, n),
 	}
-	if n.Pool != config.ControllerPool || n.Etcd == nil {
-		return spec, nil
+	if count := n.Restarts[bundle.Kubelet]; count > 0 {
+		shared, err := poolKubelet(t, poolOf(t.Configs.Kubelet, n.Pool))
+		if err != nil {
+			return nil, err
+		}
+		spec.Kubelet.RestartHash = fingerprint(shared.GetRestartHash(), fmt.Sprint(count))
 	}
+	if n.Pool == config.ControllerPool && n.Etcd != nil {
+		if err := addControlPlane(spec, t, n); err != nil {
+			return nil, err
+		}
+	}
+	for _, leaf := range spec.GetCertificates() {
+		leaf.Renewal = t.Renewal
+	}
+	return spec, nil
+}
+
+func addControlPlane(spec *pb.Spec, t *Target, n Node) error {
 	components := []func(*Target, Node) (*pb.Spec, error){etcd}
 	if !n.Etcd.Learner {
 		components = append(components, apiServer, controllerManager, scheduler)
@@ -31,11 +48,11 @@ func Host(t *Target, n Node) (*pb.Spec, error) {
 	for _, render := range components {
 		piece, err := render(t, n)
 		if err != nil {
-			return nil, fmt.Errorf("render the control plane of %s: %w", n.Name, err)
+			return fmt.Errorf("render the control plane of %s: %w", n.Name, err)
 		}
 		proto.Merge(spec, piece)
 	}
-	return spec, nil
+	return nil
 }
 
 // hostCertificates describes the leaves of the kubelet and of nodelet.
@@ -45,16 +62,17 @@ func hostCertificates(t *Target, n Node) []*pb.Certificate {
 	// A host picks its own name, so as a DNS name it could claim to be the apiserver.
 	leaves := []*pb.Certificate{ca.sign(c, &pb.Certificate{
 		Path: KubeletServingFile, CommonName: "eyewall:kubelet:" + n.Name, IpAddresses: texts(n.Addresses), Server: true,
+		Component: bundle.Kubelet, Socket: n.socket(bundle.KubeletPort),
 	})}
 	if isController || c.APIServer.UsesLocalProxy() {
 		leaves = append(leaves, ca.sign(c, &pb.Certificate{
-			Path: HealthClientFile, CommonName: "eyewall:health:" + n.Name, Client: true,
+			Path: HealthClientFile, CommonName: "eyewall:health:" + n.Name, Client: true, Component: bundle.Nodelet,
 		}))
 	}
 	if isController {
 		// Only system:masters can write the first bindings of a new cluster, or repair deleted ones.
 		leaves = append(leaves, ca.sign(c, &pb.Certificate{
-			Path: ApplierClientFile, CommonName: "eyewall:applier:" + n.Name, Organizations: []string{"system:masters"}, Client: true,
+			Path: ApplierClientFile, CommonName: "eyewall:applier:" + n.Name, Organizations: []string{"system:masters"}, Client: true, Component: bundle.Nodelet,
 		}))
 	}
 	return leaves

@@ -2,6 +2,7 @@ package render
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -37,6 +38,10 @@ func poolKubelet(t *Target, pool config.NodePool) (*pb.Kubelet, error) {
 	}
 	// The kubelet reads the CAs with which it trusts the apiserver only once.
 	restartHash := fingerprint(append([]string{c.KubernetesVersion, server, string(t.Keys.Kubernetes.trusted()), string(data)}, args...)...)
+	if from := t.Keys.ServiceAccount.KubeletsFrom; from > 0 {
+		// It keeps its pods' tokens in memory, and gets new ones when it starts.
+		restartHash = fingerprint(restartHash, fmt.Sprint(from))
+	}
 	// Taints count only when the Node is created, so they are added after hashing.
 	if taints := poolTaints(pool); len(taints) > 0 {
 		settings["registerWithTaints"] = taints
@@ -51,6 +56,9 @@ func poolKubelet(t *Target, pool config.NodePool) (*pb.Kubelet, error) {
 		RestartHash: restartHash,
 		Server:      server,
 		DownloadUrl: c.Kubelet.DownloadURL,
+
+		ClientIssuers: t.Keys.Kubernetes.trustedFrom(t.Keys.Kubernetes.KubeletsFrom),
+		TokenId:       string(t.Keys.BootstrapToken.Signer.Public),
 	}, nil
 }
 

@@ -49,6 +49,9 @@ func Pool(t *Target, pool string) (*pb.Spec, error) {
 
 		Requirements: Requirements(c, settings.Name),
 	}
+	if own := t.Keys.Eyewall; len(own.Accepted) > 0 {
+		spec.Trust = &pb.EyewallTrust{Accepted: own.trusted(), Signer: own.Signer.Public}
+	}
 	if c.APIServer.UsesLocalProxy() {
 		spec.Proxy = &pb.Proxy{}
 		for _, controller := range t.Controllers {

@@ -14,7 +14,7 @@ import (
 
 func scheduler(t *Target, n Node) (*pb.Spec, error) {
 	c := t.Configs.Managers
-	p := newComponent(bundle.Scheduler, schedulerUser, c, c.Scheduler)
+	p := newComponent(n, bundle.Scheduler, schedulerUser, c, c.Scheduler)
 	p.restartWithKubelet(t)
 	args, _, err := managerFlags(p, t.Keys.kubernetesCA(), n, bundle.SchedulerPort)
 	if err != nil {

@@ -16,6 +16,8 @@ type Target struct {
 	Controllers []Node
 	// Servers are the addresses of every controlplane-d, as HOST:PORT.
 	Servers []string
+	// Renewal rises to have every leaf issued anew.
+	Renewal uint32
 }
 
 // Configs holds the config revision of each part of the cluster. They differ while a change or an
@@ -38,6 +40,8 @@ func Uniform(c *config.Cluster) Configs { return Configs{c, c, c, c, c} }
 type Keys struct {
 	// Kubernetes, Etcd and Aggregation are certificate authorities.
 	Kubernetes, Etcd, Aggregation Keyring
+	// Eyewall is Eyewall's own authority, of which only the certificates reach hosts. It is empty offline.
+	Eyewall Keyring
 	// ServiceAccount holds RSA keys.
 	ServiceAccount Keyring
 	// Encryption holds 32 random bytes per generation, for Secrets in etcd.
@@ -50,6 +54,8 @@ type Keys struct {
 type Keyring struct {
 	Signer   Key
 	Accepted []Key
+	// KubeletsFrom, unless it is zero, is the oldest generation whose certificates or tokens kubelets may keep.
+	KubeletsFrom uint32
 }
 
 // Key is one generation of a key. Certificates and asymmetric keys are PEM.
@@ -72,6 +78,8 @@ type Node struct {
 	Subnet int
 	// Etcd is nil on workers, and on a controller that etcd does not know yet.
 	Etcd *EtcdMember
+	// Restarts holds, by component, a count that rises to restart it on this node alone.
+	Restarts map[string]uint32
 }
 
 // EtcdMember is a controller's place in etcd.

@@ -15,6 +15,10 @@ const DefaultPort = 7443
 // ServersHeader is the response header in which a controller names all of them, so that clients keep up.
 const ServersHeader = "eyewall-servers"
 
+// AuthoritiesHeader is the response header with the fingerprint of the CAs that a client should trust.
+// A client that trusts others should renew its credentials.
+const AuthoritiesHeader = "eyewall-authorities"
+
 var hostName = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
 
 // ParseServers splits a comma-separated list of HOST or HOST:PORT, and adds the default port.

@@ -187,7 +187,8 @@ func giveUp(failures map[string]error) error {
 	addresses := slices.Sorted(maps.Keys(failures))
 	if otherCluster(failures) {
 		return Readable(status.Errorf(codes.Unauthenticated,
-			"the server at %s has another CA than the token or credentials trust, so it is another cluster; check --server",
+			"the server at %s has another CA than the token or credentials trust, so it is another cluster; check --server. "+
+				"If the eyewall CA was rotated, get a new token, or new credentials with `controlplane-d admin-config`",
 			strings.Join(addresses, ", ")))
 	}
 	var causes []string

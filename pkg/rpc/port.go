@@ -31,17 +31,25 @@ const (
 // Port is a controller's one TLS port. It sorts connections by protocol and by the client's role.
 type Port struct {
 	listener net.Listener
-	tls      *tls.Config
+	lineage  string
+	clients  clients
 
 	raft, hosts, operators *queue
 }
 
 // NewPort takes over a listener.
 func NewPort(listener net.Listener, config *tls.Config, lineage string) *Port {
-	config = config.Clone()
-	config.NextProtos = []string{"h2", raftProtocol + lineage}
 	address := listener.Addr()
-	return &Port{listener: listener, tls: config, raft: newQueue(address), hosts: newQueue(address), operators: newQueue(address)}
+	p := &Port{listener: listener, lineage: lineage, raft: newQueue(address), hosts: newQueue(address), operators: newQueue(address)}
+	p.SetTLS(config)
+	return p
+}
+
+// SetTLS replaces the Port's certificate and CAs, and closes the connections of clients that it no longer trusts.
+func (p *Port) SetTLS(config *tls.Config) {
+	config = config.Clone()
+	config.NextProtos = []string{"h2", raftProtocol + p.lineage}
+	p.clients.setTLS(config)
 }
 
 // Raft accepts the raft connections of controllers.
@@ -70,18 +78,18 @@ func (p *Port) Serve(ctx context.Context, member func(identity.Identity) bool) {
 		handshakes.Go(func() {
 			ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 			defer cancel()
-			conn := tls.Server(raw, p.tls)
-			if to := p.sort(ctx, conn, member); to == nil || !to.offer(ctx, conn) {
-				_ = raw.Close()
+			conn, err := p.clients.shake(ctx, raw)
+			if err != nil {
+				return
+			}
+			if to := p.sort(conn, member); to == nil || !to.offer(ctx, conn) {
+				_ = conn.NetConn().Close()
 			}
 		})
 	}
 }
 
-func (p *Port) sort(ctx context.Context, conn *tls.Conn, member func(identity.Identity) bool) *queue {
-	if conn.HandshakeContext(ctx) != nil {
-		return nil
-	}
+func (p *Port) sort(conn *tls.Conn, member func(identity.Identity) bool) *queue {
 	client, err := identity.Peer(conn.ConnectionState())
 	switch {
 	case err != nil:

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protojson"
 
@@ -62,6 +63,31 @@ func Unmarshal(data []byte) (*Keys, error) {
 
 // Export returns the keys themselves, for a new controller.
 func (k *Keys) Export() map[uint32][]byte { return maps.Clone(k.keys) }
+
+// Generations lists those that k holds, oldest first.
+func (k *Keys) Generations() []uint32 { return slices.Sorted(maps.Keys(k.keys)) }
+
+// Has reports whether k holds a generation.
+func (k *Keys) Has(generation uint32) bool { return k.keys[generation] != nil }
+
+// WithNew returns k and a new key of this generation.
+func (k *Keys) WithNew(generation uint32) *Keys {
+	return k.With(&Keys{keys: map[uint32][]byte{generation: pki.NewSymmetricKey()}})
+}
+
+// With returns k and the generations of other that k lacks.
+func (k *Keys) With(other *Keys) *Keys {
+	keys := other.Export()
+	maps.Copy(keys, k.keys)
+	return &Keys{keys: keys}
+}
+
+// From returns k without the generations below oldest.
+func (k *Keys) From(oldest uint32) *Keys {
+	keys := k.Export()
+	maps.DeleteFunc(keys, func(generation uint32, _ []byte) bool { return generation < oldest })
+	return &Keys{keys: keys}
+}
 
 // String keeps the keys out of formatted text.
 func (k Keys) String() string { return "[sealing keys]" }
@@ -121,7 +147,7 @@ func (k *Keys) aead(generation uint32) (cipher.AEAD, error) {
 func (k *Keys) derive(generation uint32, purpose string) ([]byte, error) {
 	key, ok := k.keys[generation]
 	if !ok {
-		return nil, fmt.Errorf("this controller lacks generation %d of the sealing key; copy the key file from another controller", generation)
+		return nil, fmt.Errorf("this controller lacks generation %d of the sealing key; it gets it from another controller that answers, or copy the key file from one", generation)
 	}
 	return hkdf.Expand(sha256.New, key, "eyewall/"+purpose, keySize)
 }

@@ -23,7 +23,7 @@ func (s State) record(time *timestamppb.Timestamp, actor, action, outcome string
 
 // outcomeOf is for a command that was applied. An operation adds its own entry when it ends.
 func outcomeOf(c *storage.Command) string {
-	if c.GetAddRevision() != nil {
+	if c.GetAddRevision() != nil || c.GetStartOperation() != nil {
 		return "accepted"
 	}
 	return cmp.Or(c.GetNote().GetOutcome(), "done")

@@ -2,6 +2,7 @@ package state
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -56,13 +57,18 @@ func (s State) removeNode(c *storage.Command, remove *storage.RemoveNode) error 
 		return err
 	case node.GetController() == nil || remove.GetFinish() && Leaving(node):
 		s.bury(node, c.GetTime(), remove.GetReason(), remove.GetPermanent())
+		// Not before, since a controller that is leaving still gets bundles.
+		s.TokenLeaked = s.GetTokenLeaked() || remove.GetCompromised() || node.GetController().GetCompromised()
 		return nil
 	case !remove.GetPermanent() || remove.GetFinish():
 		return refusal.Precondition.Errorf("%s is a controller; only a worker can leave. Use `ctl node remove`", node.GetName())
-	case Leaving(node):
-		return nil
+	case !Leaving(node):
+		err = s.beginLeaving(node, c.GetTime())
 	}
-	return s.beginLeaving(node, c.GetTime())
+	if remove.GetCompromised() {
+		s.editController(s.GetNodes()[node.GetName()], func(c *storage.Controller) { c.Compromised = true })
+	}
+	return err
 }
 
 // Heir returns the controller that takes over what only node does, or why there is none.
@@ -110,6 +116,8 @@ func (s State) editController(node *storage.Node, change func(*storage.Controlle
 
 func (s State) bury(node *storage.Node, now *timestamppb.Timestamp, reason string, permanent bool) {
 	s.Nodes = without(s.GetNodes(), func(name string, _ *storage.Node) bool { return name == node.GetName() })
+	s.Target = shallow(s.GetTarget())
+	s.Target.Renewals = without(s.GetTarget().GetRenewals(), func(name string, _ uint32) bool { return strings.HasPrefix(name, Restart(node.GetName(), "")) })
 	longAgo := now.AsTime().Add(-removedNodeMemory)
 	kept := without(s.GetRemovedNodes(), func(_ string, old *storage.RemovedNode) bool {
 		return !old.GetPermanent() && old.GetRemoveTime().AsTime().Before(longAgo)
@@ -166,6 +174,6 @@ func Refound(s State, founder *storage.Node, maxNodes int, lineage, reason strin
 	}
 	s.Nodes = with(s.GetNodes(), founder.GetName(), founder)
 	s.Applier, s.Lineage, s.Epoch = founder.GetName(), lineage, max(s.GetEpoch()+1, uint64(now.Unix()))
-	s.Serial++
+	s.Serial, s.PurgeIndex = s.GetSerial()+1, 0
 	return s, nil
 }

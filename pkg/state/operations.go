@@ -33,14 +33,37 @@ func (s State) Unfinished() []*storage.Operation {
 	return slices.DeleteFunc(slices.Clone(s.GetOperations()), func(op *storage.Operation) bool { return op.GetEndTime() != nil })
 }
 
+// Restarts reports whether an operation is in a phase that needs a turn, since it may restart things.
+func Restarts(op *storage.Operation) bool { return op.GetExclusive() && !CurrentPhase(op).GetQuiet() }
+
+// Queued reports whether an operation waits for its turn.
+func Queued(op *storage.Operation) bool {
+	return op.GetState() == pb.OperationState_OPERATION_STATE_QUEUED
+}
+
 // Blocker returns the operation for which op must wait, or nil.
-func (s State) Blocker(op *storage.Operation) *storage.Operation {
+func (s State) Blocker(op *storage.Operation) (blocker *storage.Operation) {
+	if !Queued(op) || !Restarts(op) {
+		return nil
+	}
 	for _, other := range s.Unfinished() {
-		if op.GetExclusive() && other.GetExclusive() && other.GetId() < op.GetId() {
+		switch {
+		case other.GetId() == op.GetId() || !Restarts(other):
+		case !Queued(other):
 			return other
+		case blocker == nil && other.GetTicket() < op.GetTicket():
+			blocker = other
 		}
 	}
-	return nil
+	return blocker
+}
+
+// enqueue puts an operation behind all that wait, and runs it if there are none.
+func (s State) enqueue(op *storage.Operation) {
+	op.State, op.Ticket = pb.OperationState_OPERATION_STATE_QUEUED, s.GetSerial()
+	if s.Blocker(op) == nil {
+		op.State = pb.OperationState_OPERATION_STATE_RUNNING
+	}
 }
 
 // CurrentPhase returns the phase that an operation is in.
@@ -50,7 +73,7 @@ func (s State) addOperation(c *storage.Command, planned *storage.Operation) (uin
 	if len(planned.GetPhases()) == 0 {
 		return 0, refusal.Invalid.Errorf("an operation needs a phase")
 	}
-	if unfinished := s.Unfinished(); len(unfinished) >= maxUnfinished {
+	if unfinished := s.Unfinished(); len(unfinished) >= maxUnfinished && planned.GetRotation().GetKey() != BootstrapToken {
 		return 0, refusal.Precondition.Errorf("%d operations are waiting already; `ctl status` shows what holds up the first", len(unfinished))
 	}
 	op := shallow(planned)
@@ -58,12 +81,10 @@ func (s State) addOperation(c *storage.Command, planned *storage.Operation) (uin
 	if all := s.GetOperations(); len(all) > 0 {
 		op.Id = all[len(all)-1].GetId() + 1
 	}
-	op.State = pb.OperationState_OPERATION_STATE_RUNNING
-	if s.Blocker(op) != nil {
-		op.State = pb.OperationState_OPERATION_STATE_QUEUED
-	}
+	s.enqueue(op)
 	s.Operations = slices.DeleteFunc(append(slices.Clone(s.GetOperations()), op), func(old *storage.Operation) bool {
-		return old.GetEndTime() != nil && len(old.GetMoved()) == 0 && old.GetId()+keptOperations <= op.GetId()
+		// The history reads how a revision ended from its operation.
+		return old.GetEndTime() != nil && len(old.GetMoved()) == 0 && old.GetId()+keptOperations <= op.GetId() && s.GetRevisions()[old.GetRevision()] == nil
 	})
 	return op.GetId(), nil
 }
@@ -90,13 +111,19 @@ func (s State) stepOperation(c *storage.Command, step *storage.StepOperation) er
 
 	switch step := step.GetStep().(type) {
 	case *storage.StepOperation_Start_:
-		if op.GetState() == pb.OperationState_OPERATION_STATE_QUEUED {
+		if Queued(op) {
 			s.reconsider(op)
+			if op.GetWaveTime() != nil {
+				op.WaveTime = c.GetTime()
+			}
 		}
 		op.State, op.Failure = pb.OperationState_OPERATION_STATE_RUNNING, nil
 	case *storage.StepOperation_Move_:
 		s.move(op, step.Move, reverting)
-		op.Wave, op.WaveTime = step.Move.GetWave(), c.GetTime()
+		// An overlap runs from its first step, however many nodes are seen afterwards.
+		if op.GetWaveTime() == nil || CurrentPhase(op).GetGate() != storage.Gate_GATE_OVERLAP {
+			op.Wave, op.WaveTime = step.Move.GetWave(), c.GetTime()
+		}
 	case *storage.StepOperation_EndPhase_:
 		op.Moved, op.AllMoved, op.Wave, op.WaveTime = nil, false, nil, nil
 		if reverting {
@@ -108,6 +135,10 @@ func (s State) stepOperation(c *storage.Command, step *storage.StepOperation) er
 	case *storage.StepOperation_Revert:
 		s.revert(c, op, step.Revert)
 	case *storage.StepOperation_GiveWay_:
+		if op.GetRevision() == 0 {
+			s.enqueue(op)
+			break
+		}
 		if op.GetAllMoved() {
 			s.fold(op)
 		}
@@ -172,11 +203,20 @@ func (s State) nextPhase(c *storage.Command, op *storage.Operation) {
 	s.fold(op)
 	switch {
 	case int(op.GetPhase())+1 < len(op.GetPhases()):
-		op.Phase++
+		hadTurn := Restarts(op)
+		if op.Phase++; !hadTurn && Restarts(op) {
+			s.enqueue(op)
+		}
+		if CurrentPhase(op).GetGate() == storage.Gate_GATE_PURGED {
+			s.retire(c, op.GetRotation().GetKey())
+		}
 	case op.GetFailure() != nil:
 		s.end(c, op, pb.OperationState_OPERATION_STATE_FAILED)
 	default:
 		s.end(c, op, pb.OperationState_OPERATION_STATE_SUCCEEDED)
+		if op.GetRotation().GetKey() == BootstrapToken {
+			s.beginTokenOverlap(c, op.GetRotation())
+		}
 	}
 }
 
@@ -247,12 +287,16 @@ func (s State) controlOperation(c *storage.Command, control *storage.ControlOper
 		op.Held = control.GetControl() == pb.Control_CONTROL_PAUSE
 	case control.GetControl() != pb.Control_CONTROL_ABORT:
 		return refusal.Invalid.Errorf("say what to do: pause, resume or abort")
-	case s.Blocker(op) != nil:
+	case s.Blocker(op) != nil && op.GetPhase() == 0 && op.GetWaveTime() == nil:
 		op.Failure = cause
 		s.end(c, op, pb.OperationState_OPERATION_STATE_CANCELLED)
 		s.dropRevision(c, op)
+	case s.Blocker(op) != nil:
+		return refusal.Precondition.Errorf("operation %d has begun, and waits for operation %d before it can go on or back", op.GetId(), s.Blocker(op).GetId())
 	case Revertible(op):
 		s.revert(c, op, cause)
+	case op.GetRotation() != nil:
+		return refusal.Precondition.Errorf("the new key of operation %d may be in use, so it cannot be undone; let it finish, or hold it with `ctl operation pause`", op.GetId())
 	default:
 		return refusal.Precondition.Errorf("operation %d is in the phase %q, from which going back is not safe; mend what it waits for, or apply a change that does",
 			op.GetId(), CurrentPhase(op).GetName())

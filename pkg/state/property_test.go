@@ -58,6 +58,7 @@ func generators() map[protoreflect.Name]func(*rapid.T, state.State) *storage.Com
 		"remove_node": func(t *rapid.T, _ state.State) *storage.Command {
 			c := tc.Remove(anyName(t))
 			c.GetRemoveNode().Permanent, c.GetRemoveNode().Finish = pick(t, false, true), pick(t, false, true)
+			c.GetRemoveNode().Compromised = pick(t, false, true)
 			return c
 		},
 		"control_operation": func(t *rapid.T, s state.State) *storage.Command {
@@ -72,6 +73,25 @@ func generators() map[protoreflect.Name]func(*rapid.T, state.State) *storage.Com
 		},
 		"update_controller": func(t *rapid.T, _ state.State) *storage.Command {
 			return updateController(anyName(t), pick[uint32](t, 1, 2))
+		},
+		"start_operation": func(t *rapid.T, s state.State) *storage.Command {
+			name := pick(t, state.BootstrapToken, state.EtcdCA, state.EyewallCA, state.SealingKey)
+			return tc.Rotate(s, name, pick(t, 0, time.Second))
+		},
+		"amend_rotation": func(t *rapid.T, s state.State) *storage.Command {
+			amend := &storage.AmendRotation{Id: pick(t, append(s.Unfinished(), nil)...).GetId(), Force: pick(t, false, true)}
+			return &storage.Command{Action: &storage.Command_AmendRotation{AmendRotation: amend}}
+		},
+		"retire_tokens": func(*rapid.T, state.State) *storage.Command { return retireTokens() },
+		"reserve_sealing_key": func(*rapid.T, state.State) *storage.Command {
+			return &storage.Command{Action: &storage.Command_ReserveSealingKey{ReserveSealingKey: &storage.ReserveSealingKey{}}}
+		},
+		"reseal": func(t *rapid.T, s state.State) *storage.Command {
+			sealed := &storage.Sealed{Generation: s.GetLastSealingGeneration()}
+			return &storage.Command{Action: &storage.Command_Reseal{Reseal: &storage.Reseal{Generation: sealed.GetGeneration() + pick[uint32](t, 0, 0, 1), Secrets: []*storage.Reseal_Secret{
+				{Owner: &storage.Reseal_Secret_Key{Key: state.EtcdCA}, Index: pick[uint32](t, 1, 2), Sealed: sealed},
+				{Owner: &storage.Reseal_Secret_Blob{Blob: pick(t, "config", "a")}, Index: pick[uint32](t, 0, 1), Sealed: sealed},
+			}}}}
 		},
 		"set_applier": func(t *rapid.T, _ state.State) *storage.Command { return setApplier(anyName(t)) },
 	}
@@ -170,6 +190,14 @@ func checkInvariants(t *rapid.T, s state.State) {
 	for _, token := range s.GetJoinTokens() {
 		if token.GetMaxUses() > 0 && token.GetUses() > token.GetMaxUses() {
 			t.Fatalf("a token was used too often: %v", token)
+		}
+	}
+	for name := range s.GetNodes() {
+		for key, trust := range s.TargetOf(name).GetKeys() {
+			missing := func(generation uint32) bool { return s.Key(key, generation) == nil }
+			if slices.ContainsFunc(trust.GetAccepted(), missing) || !slices.Contains(trust.GetAccepted(), trust.GetSigner()) {
+				t.Fatalf("%s should have %v of the %s key, and the state has %v", name, trust, key, s.Generations(key))
+			}
 		}
 	}
 	if !s.HasBlob(s.GetRevisions()[s.GetRevision()].GetConfigBlob()) || s.GetNodes()[s.GetApplier()].GetController() == nil {

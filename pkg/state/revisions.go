@@ -21,6 +21,9 @@ func (s State) putChunk(put *storage.PutChunk) error {
 	if s.HasBlob(put.GetBlob()) {
 		return nil
 	}
+	if err := s.checkSealed(put.GetChunk()); err != nil {
+		return err
+	}
 	var chunks []*storage.Sealed
 	if put.GetIndex() > 0 {
 		chunks = s.GetBlobs()[put.GetBlob()].GetChunks()

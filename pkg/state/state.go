@@ -98,6 +98,16 @@ func (s State) apply(c *storage.Command) (string, error) {
 		return "", s.setApplier(action.SetApplier.GetName())
 	case *storage.Command_ControlOperation:
 		return "", s.controlOperation(c, action.ControlOperation)
+	case *storage.Command_StartOperation:
+		return s.startOperation(c, action.StartOperation)
+	case *storage.Command_AmendRotation:
+		return s.amendRotation(action.AmendRotation)
+	case *storage.Command_RetireTokens:
+		return "", s.retireTokens(c)
+	case *storage.Command_ReserveSealingKey:
+		return s.reserveSealingKey(), nil
+	case *storage.Command_Reseal:
+		return "", s.reseal(action.Reseal)
 	case *storage.Command_Note:
 		return "", nil
 	case *storage.Command_NoteBackup:

@@ -17,7 +17,15 @@ const (
 	ServiceAccountKey = "service-account"
 	EncryptionKey     = "encryption"
 	BootstrapToken    = "bootstrap-token"
+	// SealingKey is only rotated under this name. It has no keyring and is no axis.
+	SealingKey = "sealing"
 )
+
+// Leaves is the renewal that has every leaf certificate issued anew.
+const Leaves = "leaves"
+
+// Restart names the renewal that restarts one process on one node.
+func Restart(node, component string) string { return node + "/" + component }
 
 // TargetOf returns what a node should have: the cluster's target, but for the axes on which an
 // operation has moved that node.
@@ -61,13 +69,17 @@ func Overlay(base, top *storage.Target) *storage.Target {
 	for i := range under {
 		under[i] = cmp.Or(over[i], under[i])
 	}
-	keys := map[string]*storage.Trust{}
-	maps.Copy(keys, base.GetKeys())
-	maps.Copy(keys, top.GetKeys())
-	return &storage.Target{Revisions: revisions(under), Keys: keys}
+	return &storage.Target{Revisions: revisions(under), Keys: merged(base.GetKeys(), top.GetKeys()), Renewals: merged(base.GetRenewals(), top.GetRenewals())}
 }
 
-// replacedBy returns the values that base has on the axes that top sets.
+func merged[V any](base, top map[string]V) map[string]V {
+	all := make(map[string]V, len(base))
+	maps.Copy(all, base)
+	maps.Copy(all, top)
+	return all
+}
+
+// replacedBy returns the values that base has on the axes that top sets. A renewal is never undone.
 func replacedBy(base, top *storage.Target) *storage.Target {
 	under := numbers(base.GetRevisions())
 	for i, moved := range numbers(top.GetRevisions()) {

@@ -58,6 +58,7 @@ func (f *fsm) Apply(entry *raft.Log) any {
 		f.halted.Set(fmt.Errorf("cannot apply raft entry %d: %w", entry.Index, err))
 		return outcome{err: f.halted.Get()}
 	}
+	command.Index = entry.Index
 	after, result, err := state.Apply(f.applied, command)
 	if f.mark != nil {
 		f.mark.raise(entry.Index)

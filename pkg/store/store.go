@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -52,10 +51,11 @@ type Options struct {
 
 // Store is one replica.
 type Store struct {
-	id        string
+	id, dir   string
+	snapshots raft.SnapshotStore
 	fsm       *fsm
 	raft      *raft.Raft
-	logs      *raftboltdb.BoltStore
+	logs      *logStore
 	transport *raft.NetworkTransport
 	leader    watch.Value[Member]
 }
@@ -70,7 +70,7 @@ func Open(options Options) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the snapshots in %s: %w", options.Dir, err)
 	}
-	logs, err := raftboltdb.NewBoltStore(filepath.Join(options.Dir, logFile))
+	logs, err := openLogStore(filepath.Join(options.Dir, logFile))
 	if err != nil {
 		return nil, fmt.Errorf("open the raft log in %s: %w", options.Dir, err)
 	}
@@ -78,7 +78,7 @@ func Open(options Options) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, logs.Close())
 	}
-	s := &Store{id: options.ID, fsm: newFSM(mark), logs: logs}
+	s := &Store{id: options.ID, dir: options.Dir, snapshots: snapshots, fsm: newFSM(mark), logs: logs}
 	// What cannot be replayed here stops raft too, with a better reason.
 	if known, err := replay(snapshots, logs, mark.index); err == nil {
 		s.fsm.state.Set(known)
@@ -89,7 +89,7 @@ func Open(options Options) (*Store, error) {
 	config.LocalID, config.Logger = raft.ServerID(options.ID), logger
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = electionTimeout, electionTimeout, electionTimeout
 	config.SnapshotThreshold, config.TrailingLogs, config.SnapshotInterval = snapshotEntries, snapshotEntries, 30*time.Second
-	if s.raft, err = raft.NewRaft(config, s.fsm, logs, termStore{logs, options.Dir}, snapshots, s.transport); err != nil {
+	if s.raft, err = raft.NewRaft(config, s.fsm, logs, logs, snapshots, s.transport); err != nil {
 		err = fmt.Errorf("start raft in %s: %w", options.Dir, cmp.Or(s.fsm.halted.Get(), err))
 		return nil, errors.Join(err, s.transport.Close(), logs.Close(), mark.file.Close())
 	}
@@ -151,19 +151,6 @@ func await(ctx context.Context, future raft.Future) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-}
-
-// termStore adds advice to a failure to save the term, at which raft panics since it cannot go on safely.
-type termStore struct {
-	raft.StableStore
-	dir string
-}
-
-func (t termStore) SetUint64(key []byte, value uint64) error {
-	if err := t.StableStore.SetUint64(key, value); err != nil {
-		return fmt.Errorf("%w; make room on the disk of %s, or repair it, and start controlplane-d again", err, t.dir)
-	}
-	return nil
 }
 
 type streamLayer struct {

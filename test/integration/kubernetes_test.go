@@ -23,6 +23,7 @@ const system = metav1.NamespaceSystem
 type kube struct {
 	*loopback.Cluster
 	controller *loopback.Host
+	kubelet    *loopback.Kubelet
 	config     *rest.Config
 	admin      *kubernetes.Clientset
 	dynamic    *dynamic.DynamicClient
@@ -38,7 +39,7 @@ func startKubernetes(t *testing.T, c *loopback.Cluster, file string, pods ...str
 	k := &kube{Cluster: c, controller: c.Found(t, "c1", file)}
 	starting <- struct{}{}
 	defer func() { <-starting }()
-	k.controller.StartKubelet(t, pods...)
+	k.kubelet = k.controller.StartKubelet(t, pods...)
 	c.Ctl("wait", "--for", "converged", "--timeout", "110s").OK(t)
 	k.config = c.Kubeconfig(t, "admin")
 	k.admin, k.dynamic = kubernetes.NewForConfigOrDie(k.config), dynamic.NewForConfigOrDie(k.config)

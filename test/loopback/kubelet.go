@@ -3,6 +3,7 @@ package loopback
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -34,6 +35,8 @@ type Kubelet struct {
 
 	mu     sync.Mutex
 	starts map[string][]*Process
+	// manifests holds the one that each pod was last started from.
+	manifests map[string][]byte
 }
 
 // StartKubelet follows the named pods of the control plane, or all four if none is named.
@@ -43,7 +46,7 @@ func (h *Host) StartKubelet(t testing.TB, pods ...string) *Kubelet {
 		pods = []string{bundle.Etcd, bundle.APIServer, bundle.ControllerManager, bundle.Scheduler}
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	k := &Kubelet{host: h, cancel: cancel, starts: map[string][]*Process{}}
+	k := &Kubelet{host: h, cancel: cancel, starts: map[string][]*Process{}, manifests: map[string][]byte{}}
 	h.cluster.mu.Lock()
 	h.cluster.kubelets = append(h.cluster.kubelets, k)
 	h.cluster.mu.Unlock()
@@ -91,6 +94,20 @@ func (k *Kubelet) Starts(pod string) int {
 	return len(k.starts[pod])
 }
 
+// AwaitCurrent waits until a pod has been started from the manifest that is on the host now.
+func (k *Kubelet) AwaitCurrent(t testing.TB, pod string) {
+	t.Helper()
+	Eventually(t, pod+" runs from its newest manifest", func() error {
+		manifest, err := os.ReadFile(k.host.Path(bundle.ManifestPath(pod)))
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if err == nil && !bytes.Equal(manifest, k.manifests[pod]) {
+			err = errors.New("it does not")
+		}
+		return err
+	})
+}
+
 func (k *Kubelet) follow(ctx context.Context, pod, program string) {
 	var process *Process
 	var running []byte
@@ -132,7 +149,7 @@ func (k *Kubelet) start(pod, program string, manifest []byte) *Process {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.starts[pod] = append(k.starts[pod], process)
+	k.starts[pod], k.manifests[pod] = append(k.starts[pod], process), manifest
 	return process
 }
 

@@ -8,6 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/spf13/cobra"
+
+	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/layout"
 )
@@ -37,31 +40,48 @@ func (a *app) findCredentials() (string, error) {
 // rememberServers writes the controllers that the credentials do not name into their file, so that it
 // keeps working as controllers are replaced. It is only a help: a file that cannot be written stays as it is.
 func rememberServers(path string, servers []string) {
-	path, err := filepath.EvalSymlinks(path)
-	if err != nil || len(servers) == 0 {
-		return
+	_ = rewriteCredentials(path, func(credentials *identity.Credentials) bool {
+		before := credentials.LearnedServers
+		credentials.LearnedServers = slices.DeleteFunc(slices.Clone(servers), func(server string) bool { return slices.Contains(credentials.Servers, server) })
+		return len(servers) > 0 && !slices.Equal(before, credentials.LearnedServers)
+	})
+}
+
+// storeRenewed writes renewed credentials into their file.
+func storeRenewed(cmd *cobra.Command, path string, renewed *identity.Credentials) {
+	err := rewriteCredentials(path, func(credentials *identity.Credentials) bool {
+		*credentials = *credentials.Renewed(renewed.CA, renewed.Certificate, renewed.Key)
+		return true
+	})
+	if err != nil {
+		cli.Warn(cmd, []string{fmt.Sprintf("the eyewall CA has changed, and the renewed credentials cannot be stored: %v. "+
+			"If the old CA is still to be retired, these stop working then; use a copy that can be written", err)})
+	}
+}
+
+// rewriteCredentials replaces a credentials file atomically, if change says that it has changed them.
+func rewriteCredentials(path string, change func(*identity.Credentials) bool) error {
+	resolved, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return err
 	}
 	// A pipe could not be read again, and a read-only file is meant to stay.
-	info, err := os.Stat(path)
+	info, err := os.Stat(resolved)
 	if err != nil || !info.Mode().IsRegular() || info.Mode().Perm()&0o200 == 0 {
-		return
+		return fmt.Errorf("%s is not a writable file", path)
 	}
-	credentials, err := identity.ReadCredentials(path)
+	credentials, err := identity.ReadCredentials(resolved)
+	if err != nil || !change(credentials) {
+		return err
+	}
+	draft, err := os.CreateTemp(filepath.Dir(resolved), ".credentials-")
 	if err != nil {
-		return
-	}
-	learned := slices.DeleteFunc(slices.Clone(servers), func(server string) bool { return slices.Contains(credentials.Servers, server) })
-	if slices.Equal(learned, credentials.LearnedServers) {
-		return
-	}
-	credentials.LearnedServers = learned
-	draft, err := os.CreateTemp(filepath.Dir(path), ".credentials-")
-	if err != nil {
-		return
+		return err
 	}
 	defer os.Remove(draft.Name())
 	_, err = draft.Write(credentials.Marshal())
-	if errors.Join(err, draft.Chmod(info.Mode().Perm()), keepOwner(draft, info), draft.Sync(), draft.Close()) == nil {
-		_ = os.Rename(draft.Name(), path)
+	if err := errors.Join(err, draft.Chmod(info.Mode().Perm()), keepOwner(draft, info), draft.Sync(), draft.Close()); err != nil {
+		return err
 	}
+	return os.Rename(draft.Name(), resolved)
 }

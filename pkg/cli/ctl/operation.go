@@ -62,6 +62,9 @@ func pickOperation(ctx context.Context, c *client.Client, args []string) (*pb.Op
 func (a *app) printOperation(cmd *cobra.Command, op *pb.Operation) error {
 	return a.format.Print(cmd, op, func(w io.Writer) {
 		cli.Printf(w, "Operation %d (%s): %s.\n", op.GetId(), op.GetSummary(), cli.Word(op.GetState()))
+		if resume := op.GetResumeTime(); resume != nil {
+			cli.Printf(w, "The new key is in use. The old one is dropped %s, at %s, with no command needed.\n", cli.In(resume.AsTime()), resume.AsTime().Format(time.RFC3339))
+		}
 	})
 }
 
@@ -169,7 +172,7 @@ func await(ctx context.Context, cmd *cobra.Command, c *client.Client, id uint32,
 // follow is await, and fails unless the operation succeeds.
 func follow(ctx context.Context, cmd *cobra.Command, c *client.Client, id uint32, timeout time.Duration) (*pb.Operation, error) {
 	op, err := await(ctx, cmd, c, id, timeout)
-	if err != nil || op.GetState() == pb.OperationState_OPERATION_STATE_SUCCEEDED {
+	if err != nil || op.GetState() == pb.OperationState_OPERATION_STATE_SUCCEEDED || op.GetResumeTime() != nil {
 		return op, err
 	}
 	outcome := map[pb.OperationState]string{

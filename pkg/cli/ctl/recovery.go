@@ -21,9 +21,10 @@ import (
 
 func (a *app) nodeRemove() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "remove NAME", Short: "Remove a worker or a controller, live or dead", Args: cli.Args(1), Example: "  ctl node remove c2",
+		Use: "remove NAME", Short: "Remove a worker or a controller, live or dead", Args: cli.Args(1), Example: "  ctl node remove c2\n  ctl node remove w7 --compromised",
 	}
 	yes := cli.YesFlag(cmd)
+	compromised := cmd.Flags().Bool("compromised", false, "also replace the bootstrap token at once")
 	timeout := cli.DurationFlag(cmd, "timeout", 5*time.Minute, "how long to wait; the removal itself goes on")
 	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
 		name := args[0]
@@ -33,7 +34,7 @@ func (a *app) nodeRemove() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		plan, err := c.RemoveNode(checking, &pb.RemoveNodeRequest{Name: name, ValidateOnly: true})
+		plan, err := c.RemoveNode(checking, &pb.RemoveNodeRequest{Name: name, Compromised: *compromised, ValidateOnly: true})
 		if err != nil {
 			return err
 		}
@@ -47,10 +48,16 @@ func (a *app) nodeRemove() *cobra.Command {
 
 		removing, cancel := context.WithTimeout(ctx, *timeout)
 		defer cancel()
-		if _, err := c.RemoveNode(removing, &pb.RemoveNodeRequest{Name: name}); status.Code(err) == codes.DeadlineExceeded || errors.Is(ctx.Err(), context.Canceled) {
+		removed, err := c.RemoveNode(removing, &pb.RemoveNodeRequest{Name: name, Compromised: *compromised})
+		if status.Code(err) == codes.DeadlineExceeded || errors.Is(ctx.Err(), context.Canceled) {
 			return fmt.Errorf("stopped waiting; if the removal of %s has begun it goes on, and `ctl status` shows it", name)
 		} else if err != nil {
 			return err
+		}
+		if op := removed.GetOperation(); op != nil {
+			if plan.Operation, err = follow(ctx, cmd, c, op.GetId(), *timeout); err != nil {
+				return fmt.Errorf("%s was removed, but the old bootstrap token may still work: %w", name, err)
+			}
 		}
 		return a.format.Print(cmd, plan, func(w io.Writer) { cli.Printf(w, "Removed %s from %s.\n", name, cluster) })
 	})

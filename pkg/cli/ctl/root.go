@@ -10,6 +10,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
+	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 )
 
@@ -44,6 +45,7 @@ func Command() *cobra.Command {
 		cli.Group("config", "Write, check and change the cluster file", a.configInit(), a.configValidate(), a.configImport(), a.configGet(), a.configSet()),
 		cli.Group("component", "Switch components and addons on and off", a.componentList(), a.componentEnable(), a.componentDisable()),
 		cli.Group("join-token", "Manage the tokens that enrol hosts", a.tokenCreate(), a.tokenList(), a.tokenRevoke()),
+		a.bootstrapToken(), a.rotate(), cli.Group("cert", "Look at the certificates in use", a.certList()),
 		cli.Group("node", "Look at and remove workers and controllers", a.nodeList(), a.nodeDescribe(), a.nodeRemove(), a.nodeOKToStop()),
 		cli.Group("secrets", "Prepare an unattended boot", a.secretsGenerate()),
 		cli.Group("kubeconfig", "Print a kubeconfig: say which", a.kubeconfigAdmin(), a.kubeconfigKubelet(), a.kubeconfigUser()),
@@ -79,6 +81,7 @@ func (a *app) waiting(run action) func(*cobra.Command, []string) error {
 			return err
 		}
 		defer c.Close()
+		c.Renewed = func(renewed *identity.Credentials) { storeRenewed(cmd, path, renewed) }
 		defer func() {
 			// --server may name a copy of the cluster, restored for a drill, which must not become the default.
 			if len(servers) == 0 {

@@ -23,11 +23,13 @@ type Process struct {
 	Hash string
 	// Server is the URL at which the kubelet must reach Kubernetes. If empty, any will do.
 	Server string
+
+	restarts int
 }
 
 // same reports whether a kubelet started as p may go on running as other.
 func (p *Process) same(other *Process) bool {
-	return p != nil && other != nil && p.Path == other.Path && p.Hash == other.Hash
+	return p != nil && other != nil && p.Path == other.Path && p.Hash == other.Hash && p.restarts == other.restarts
 }
 
 // flag returns the last value of a flag, as the kubelet reads it.

@@ -35,6 +35,8 @@ type Supervisor struct {
 
 	mu   sync.Mutex
 	want *Process
+	// restarts counts the calls of Restart.
+	restarts int
 	// current is the latest start, running or not. crashed is the last one of its kind to exit unasked.
 	current, crashed *attempt
 }
@@ -62,12 +64,24 @@ func NewSupervisor(log *slog.Logger, output io.Writer) *Supervisor {
 // Set says which kubelet should run; nil means none. Only a new Path or Hash restarts it. Other
 // changes wait for its next start.
 func (s *Supervisor) Set(p *Process) {
-	if p != nil {
-		p = &Process{Path: p.Path, Args: slices.Clone(p.Args), Hash: p.Hash, Server: p.Server}
-	}
 	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.set(p)
+}
+
+// Restart replaces the kubelet that runs with another of the same kind.
+func (s *Supervisor) Restart() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.restarts++
+	s.set(s.want)
+}
+
+func (s *Supervisor) set(p *Process) {
+	if p != nil {
+		p = &Process{Path: p.Path, Args: slices.Clone(p.Args), Hash: p.Hash, Server: p.Server, restarts: s.restarts}
+	}
 	s.want = p
-	s.mu.Unlock()
 	select {
 	case s.wake <- struct{}{}:
 	default:

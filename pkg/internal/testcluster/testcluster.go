@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
@@ -49,16 +50,21 @@ func Controller(name string, host int) *storage.Node {
 	return node
 }
 
-// Bare returns a settled cluster at revision 1 with no keys, so nothing can be rendered from it.
+// Bare returns a settled cluster at revision 1 whose keys are empty, so nothing can be rendered from it.
 // Its controllers are c1, c2 and so on, and its workers w1, w2 and so on, from 192.0.2.101.
 func Bare(controllers, workers int) state.State {
 	s := state.State{State: &storage.State{
 		Format: state.Format, Epoch: 1, Revision: 1, LastRevision: 1, Applier: "c1",
 		Revisions: map[uint32]*storage.Revision{1: {Number: 1, ConfigBlob: "config"}},
 		Blobs:     map[string]*storage.Blob{"config": {ChunkCount: 1, Chunks: []*storage.Sealed{{}}}},
-		Target:    &storage.Target{Revisions: AllAt(1)},
+		Target:    &storage.Target{Revisions: AllAt(1), Keys: map[string]*storage.Trust{}},
 		Nodes:     map[string]*storage.Node{},
+		Keyrings:  map[string]*storage.Keyring{},
 	}}
+	for _, name := range desired.KeyNames() {
+		s.Keyrings[name] = &storage.Keyring{Generations: map[uint32]*storage.Key{1: {}}}
+		s.Target.Keys[name] = &storage.Trust{Signer: 1, Accepted: []uint32{1}}
+	}
 	for i := range controllers {
 		node := Controller(fmt.Sprint("c", i+1), i+1)
 		node.Subnet = uint32(i)
@@ -126,6 +132,16 @@ func Change(s state.State) *storage.Command {
 		Operation: operation.Change("change", number, config.Rollout{Timeout: config.Duration(Timeout), MaxUnavailable: "2"}, len(s.GetNodes())),
 		Pools:     []string{config.ControllerPool, config.DefaultPool},
 	}}}
+}
+
+// Rotate starts a rotation of a Bare cluster, with an empty key.
+func Rotate(s state.State, name string, overlap time.Duration) *storage.Command {
+	rotation, start := &storage.Rotation{Key: name, Overlap: durationpb.New(overlap)}, &storage.StartOperation{}
+	if name != state.SealingKey {
+		rotation.Generation, start.Key = s.NextGeneration(name), &storage.Key{}
+	}
+	start.Operation = operation.Rotate(s, rotation, config.Rollout{Timeout: config.Duration(Timeout), MaxUnavailable: "2"})
+	return &storage.Command{Action: &storage.Command_StartOperation{StartOperation: start}}
 }
 
 // Step wraps a step of an operation.

@@ -160,7 +160,9 @@ type Spec struct {
 	Servers      []string      `protobuf:"bytes,9,rep,name=servers,proto3" json:"servers,omitempty"`
 	Requirements *Requirements `protobuf:"bytes,10,opt,name=requirements,proto3" json:"requirements,omitempty"`
 	// Absent unless a rollout has given the node this bundle and has yet to end its phase.
-	Trial         *Trial `protobuf:"bytes,11,opt,name=trial,proto3" json:"trial,omitempty"`
+	Trial *Trial `protobuf:"bytes,11,opt,name=trial,proto3" json:"trial,omitempty"`
+	// Absent in a bundle that is rendered offline.
+	Trust         *EyewallTrust `protobuf:"bytes,12,opt,name=trust,proto3" json:"trust,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -272,6 +274,68 @@ func (x *Spec) GetTrial() *Trial {
 	return nil
 }
 
+func (x *Spec) GetTrust() *EyewallTrust {
+	if x != nil {
+		return x.Trust
+	}
+	return nil
+}
+
+// EyewallTrust is what nodelet's own credentials should rest on.
+type EyewallTrust struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The accepted CA certificates, in PEM.
+	Accepted []byte `protobuf:"bytes,1,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	// The CA that should have issued nodelet's certificate, in PEM.
+	Signer        []byte `protobuf:"bytes,2,opt,name=signer,proto3" json:"signer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EyewallTrust) Reset() {
+	*x = EyewallTrust{}
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EyewallTrust) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EyewallTrust) ProtoMessage() {}
+
+func (x *EyewallTrust) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EyewallTrust.ProtoReflect.Descriptor instead.
+func (*EyewallTrust) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *EyewallTrust) GetAccepted() []byte {
+	if x != nil {
+		return x.Accepted
+	}
+	return nil
+}
+
+func (x *EyewallTrust) GetSigner() []byte {
+	if x != nil {
+		return x.Signer
+	}
+	return nil
+}
+
 // Trial tells a node to judge what a bundle changes strictly, since a gate rests on it.
 type Trial struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -288,7 +352,7 @@ type Trial struct {
 
 func (x *Trial) Reset() {
 	*x = Trial{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[3]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -300,7 +364,7 @@ func (x *Trial) String() string {
 func (*Trial) ProtoMessage() {}
 
 func (x *Trial) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[3]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -313,7 +377,7 @@ func (x *Trial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trial.ProtoReflect.Descriptor instead.
 func (*Trial) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{3}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Trial) GetId() string {
@@ -353,7 +417,7 @@ type Requirements struct {
 
 func (x *Requirements) Reset() {
 	*x = Requirements{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[4]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -365,7 +429,7 @@ func (x *Requirements) String() string {
 func (*Requirements) ProtoMessage() {}
 
 func (x *Requirements) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[4]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -378,7 +442,7 @@ func (x *Requirements) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Requirements.ProtoReflect.Descriptor instead.
 func (*Requirements) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{4}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Requirements) GetKubernetesVersion() string {
@@ -433,7 +497,7 @@ type Directory struct {
 
 func (x *Directory) Reset() {
 	*x = Directory{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[5]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -445,7 +509,7 @@ func (x *Directory) String() string {
 func (*Directory) ProtoMessage() {}
 
 func (x *Directory) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[5]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -458,7 +522,7 @@ func (x *Directory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Directory.ProtoReflect.Descriptor instead.
 func (*Directory) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{5}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Directory) GetPath() string {
@@ -510,7 +574,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[6]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -522,7 +586,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[6]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -535,7 +599,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{6}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *File) GetPath() string {
@@ -584,13 +648,19 @@ type Certificate struct {
 	Server        bool                 `protobuf:"varint,9,opt,name=server,proto3" json:"server,omitempty"`
 	Client        bool                 `protobuf:"varint,10,opt,name=client,proto3" json:"client,omitempty"`
 	Lifetime      *durationpb.Duration `protobuf:"bytes,11,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	// The process that uses it.
+	Component string `protobuf:"bytes,12,opt,name=component,proto3" json:"component,omitempty"`
+	// The HOST:PORT at which that process presents it. Absent for a certificate that only calls out.
+	Socket string `protobuf:"bytes,13,opt,name=socket,proto3" json:"socket,omitempty"`
+	// Rises with each `ctl rotate certs`.
+	Renewal       uint32 `protobuf:"varint,14,opt,name=renewal,proto3" json:"renewal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Certificate) Reset() {
 	*x = Certificate{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[7]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -602,7 +672,7 @@ func (x *Certificate) String() string {
 func (*Certificate) ProtoMessage() {}
 
 func (x *Certificate) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[7]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -615,7 +685,7 @@ func (x *Certificate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Certificate.ProtoReflect.Descriptor instead.
 func (*Certificate) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{7}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Certificate) GetPath() string {
@@ -695,6 +765,27 @@ func (x *Certificate) GetLifetime() *durationpb.Duration {
 	return nil
 }
 
+func (x *Certificate) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *Certificate) GetSocket() string {
+	if x != nil {
+		return x.Socket
+	}
+	return ""
+}
+
+func (x *Certificate) GetRenewal() uint32 {
+	if x != nil {
+		return x.Renewal
+	}
+	return 0
+}
+
 // StaticPod is a manifest in the kubelet's folder, at NAME.yaml.
 type StaticPod struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -717,7 +808,7 @@ type StaticPod struct {
 
 func (x *StaticPod) Reset() {
 	*x = StaticPod{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[8]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -729,7 +820,7 @@ func (x *StaticPod) String() string {
 func (*StaticPod) ProtoMessage() {}
 
 func (x *StaticPod) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[8]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -742,7 +833,7 @@ func (x *StaticPod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StaticPod.ProtoReflect.Descriptor instead.
 func (*StaticPod) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{8}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StaticPod) GetName() string {
@@ -815,7 +906,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[9]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -827,7 +918,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[9]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -840,7 +931,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{9}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Endpoint) GetUrl() string {
@@ -876,14 +967,18 @@ type Kubelet struct {
 	// The URL at which the kubelet reaches Kubernetes.
 	Server string `protobuf:"bytes,5,opt,name=server,proto3" json:"server,omitempty"`
 	// A mirror of the binary, with {version} and {arch}. Absent means the official release site.
-	DownloadUrl   string `protobuf:"bytes,6,opt,name=download_url,json=downloadUrl,proto3" json:"download_url,omitempty"`
+	DownloadUrl string `protobuf:"bytes,6,opt,name=download_url,json=downloadUrl,proto3" json:"download_url,omitempty"`
+	// CA certificates in PEM. A kubelet whose client certificate is from none of them bootstraps again.
+	ClientIssuers []byte `protobuf:"bytes,7,opt,name=client_issuers,json=clientIssuers,proto3" json:"client_issuers,omitempty"`
+	// The ID of the token in the bootstrap kubeconfig.
+	TokenId       string `protobuf:"bytes,8,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Kubelet) Reset() {
 	*x = Kubelet{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[10]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -895,7 +990,7 @@ func (x *Kubelet) String() string {
 func (*Kubelet) ProtoMessage() {}
 
 func (x *Kubelet) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[10]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -908,7 +1003,7 @@ func (x *Kubelet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Kubelet.ProtoReflect.Descriptor instead.
 func (*Kubelet) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{10}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Kubelet) GetVersion() string {
@@ -953,6 +1048,20 @@ func (x *Kubelet) GetDownloadUrl() string {
 	return ""
 }
 
+func (x *Kubelet) GetClientIssuers() []byte {
+	if x != nil {
+		return x.ClientIssuers
+	}
+	return nil
+}
+
+func (x *Kubelet) GetTokenId() string {
+	if x != nil {
+		return x.TokenId
+	}
+	return ""
+}
+
 // Proxy balances the loopback port 7445 over the apiservers that are ready.
 type Proxy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -964,7 +1073,7 @@ type Proxy struct {
 
 func (x *Proxy) Reset() {
 	*x = Proxy{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[11]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -976,7 +1085,7 @@ func (x *Proxy) String() string {
 func (*Proxy) ProtoMessage() {}
 
 func (x *Proxy) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[11]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -989,7 +1098,7 @@ func (x *Proxy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Proxy.ProtoReflect.Descriptor instead.
 func (*Proxy) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{11}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Proxy) GetApiservers() []*Endpoint {
@@ -1016,7 +1125,7 @@ type RoutedNetwork struct {
 
 func (x *RoutedNetwork) Reset() {
 	*x = RoutedNetwork{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[12]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1028,7 +1137,7 @@ func (x *RoutedNetwork) String() string {
 func (*RoutedNetwork) ProtoMessage() {}
 
 func (x *RoutedNetwork) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[12]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1041,7 +1150,7 @@ func (x *RoutedNetwork) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RoutedNetwork.ProtoReflect.Descriptor instead.
 func (*RoutedNetwork) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{12}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RoutedNetwork) GetSubnets() []string {
@@ -1083,7 +1192,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[13]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1095,7 +1204,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[13]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1108,7 +1217,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{13}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Route) GetSubnet() string {
@@ -1141,7 +1250,7 @@ type Applier struct {
 
 func (x *Applier) Reset() {
 	*x = Applier{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[14]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1262,7 @@ func (x *Applier) String() string {
 func (*Applier) ProtoMessage() {}
 
 func (x *Applier) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[14]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +1275,7 @@ func (x *Applier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Applier.ProtoReflect.Descriptor instead.
 func (*Applier) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{14}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Applier) GetApiserver() *Endpoint {
@@ -1211,7 +1320,7 @@ type Addon struct {
 
 func (x *Addon) Reset() {
 	*x = Addon{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[15]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1223,7 +1332,7 @@ func (x *Addon) String() string {
 func (*Addon) ProtoMessage() {}
 
 func (x *Addon) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[15]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1236,7 +1345,7 @@ func (x *Addon) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Addon.ProtoReflect.Descriptor instead.
 func (*Addon) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{15}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Addon) GetName() string {
@@ -1276,7 +1385,7 @@ type NodeObject struct {
 
 func (x *NodeObject) Reset() {
 	*x = NodeObject{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[16]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1288,7 +1397,7 @@ func (x *NodeObject) String() string {
 func (*NodeObject) ProtoMessage() {}
 
 func (x *NodeObject) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[16]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1301,7 +1410,7 @@ func (x *NodeObject) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeObject.ProtoReflect.Descriptor instead.
 func (*NodeObject) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{16}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *NodeObject) GetName() string {
@@ -1351,7 +1460,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[17]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1363,7 +1472,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[17]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1376,7 +1485,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{17}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Taint) GetKey() string {
@@ -1412,7 +1521,7 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\x05parts\x18\x03 \x03(\v2\x10.eyewall.v1.PartR\x05parts\".\n" +
 	"\x04Part\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\tR\x04hash\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\x99\x04\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xc9\x04\n" +
 	"\x04Spec\x127\n" +
 	"\vdirectories\x18\x01 \x03(\v2\x15.eyewall.v1.DirectoryR\vdirectories\x12&\n" +
 	"\x05files\x18\x02 \x03(\v2\x10.eyewall.v1.FileR\x05files\x12;\n" +
@@ -1426,7 +1535,11 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\aservers\x18\t \x03(\tR\aservers\x12<\n" +
 	"\frequirements\x18\n" +
 	" \x01(\v2\x18.eyewall.v1.RequirementsR\frequirements\x12'\n" +
-	"\x05trial\x18\v \x01(\v2\x11.eyewall.v1.TrialR\x05trial\"\x8e\x01\n" +
+	"\x05trial\x18\v \x01(\v2\x11.eyewall.v1.TrialR\x05trial\x12.\n" +
+	"\x05trust\x18\f \x01(\v2\x18.eyewall.v1.EyewallTrustR\x05trust\"B\n" +
+	"\fEyewallTrust\x12\x1a\n" +
+	"\baccepted\x18\x01 \x01(\fR\baccepted\x12\x16\n" +
+	"\x06signer\x18\x02 \x01(\fR\x06signer\"\x8e\x01\n" +
 	"\x05Trial\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12<\n" +
 	"\frevert_after\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\vrevertAfter\x127\n" +
@@ -1451,7 +1564,7 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\acontent\x18\x02 \x01(\fB\x03\x80\x01\x01R\acontent\x12\x12\n" +
 	"\x04mode\x18\x03 \x01(\rR\x04mode\x12\x14\n" +
-	"\x05owner\x18\x04 \x01(\rR\x05owner\"\xe3\x02\n" +
+	"\x05owner\x18\x04 \x01(\rR\x05owner\"\xb3\x03\n" +
 	"\vCertificate\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\rR\x05owner\x12\x1c\n" +
@@ -1467,7 +1580,10 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\x06server\x18\t \x01(\bR\x06server\x12\x16\n" +
 	"\x06client\x18\n" +
 	" \x01(\bR\x06client\x125\n" +
-	"\blifetime\x18\v \x01(\v2\x19.google.protobuf.DurationR\blifetime\"\xf1\x01\n" +
+	"\blifetime\x18\v \x01(\v2\x19.google.protobuf.DurationR\blifetime\x12\x1c\n" +
+	"\tcomponent\x18\f \x01(\tR\tcomponent\x12\x16\n" +
+	"\x06socket\x18\r \x01(\tR\x06socket\x12\x18\n" +
+	"\arenewal\x18\x0e \x01(\rR\arenewal\"\xf1\x01\n" +
 	"\tStaticPod\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bmanifest\x18\x02 \x01(\fR\bmanifest\x12\x12\n" +
@@ -1480,14 +1596,16 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\bEndpoint\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x17\n" +
 	"\aca_file\x18\x02 \x01(\tR\x06caFile\x12)\n" +
-	"\x10certificate_file\x18\x03 \x01(\tR\x0fcertificateFile\"\xad\x01\n" +
+	"\x10certificate_file\x18\x03 \x01(\tR\x0fcertificateFile\"\xef\x01\n" +
 	"\aKubelet\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x16\n" +
 	"\x06config\x18\x02 \x01(\fR\x06config\x12\x12\n" +
 	"\x04args\x18\x03 \x03(\tR\x04args\x12!\n" +
 	"\frestart_hash\x18\x04 \x01(\tR\vrestartHash\x12\x16\n" +
 	"\x06server\x18\x05 \x01(\tR\x06server\x12!\n" +
-	"\fdownload_url\x18\x06 \x01(\tR\vdownloadUrl\"=\n" +
+	"\fdownload_url\x18\x06 \x01(\tR\vdownloadUrl\x12%\n" +
+	"\x0eclient_issuers\x18\a \x01(\fR\rclientIssuers\x12\x19\n" +
+	"\btoken_id\x18\b \x01(\tR\atokenId\"=\n" +
 	"\x05Proxy\x124\n" +
 	"\n" +
 	"apiservers\x18\x01 \x03(\v2\x14.eyewall.v1.EndpointR\n" +
@@ -1536,57 +1654,59 @@ func file_eyewall_v1_bundle_proto_rawDescGZIP() []byte {
 	return file_eyewall_v1_bundle_proto_rawDescData
 }
 
-var file_eyewall_v1_bundle_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_eyewall_v1_bundle_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_eyewall_v1_bundle_proto_goTypes = []any{
 	(*Bundle)(nil),              // 0: eyewall.v1.Bundle
 	(*Part)(nil),                // 1: eyewall.v1.Part
 	(*Spec)(nil),                // 2: eyewall.v1.Spec
-	(*Trial)(nil),               // 3: eyewall.v1.Trial
-	(*Requirements)(nil),        // 4: eyewall.v1.Requirements
-	(*Directory)(nil),           // 5: eyewall.v1.Directory
-	(*File)(nil),                // 6: eyewall.v1.File
-	(*Certificate)(nil),         // 7: eyewall.v1.Certificate
-	(*StaticPod)(nil),           // 8: eyewall.v1.StaticPod
-	(*Endpoint)(nil),            // 9: eyewall.v1.Endpoint
-	(*Kubelet)(nil),             // 10: eyewall.v1.Kubelet
-	(*Proxy)(nil),               // 11: eyewall.v1.Proxy
-	(*RoutedNetwork)(nil),       // 12: eyewall.v1.RoutedNetwork
-	(*Route)(nil),               // 13: eyewall.v1.Route
-	(*Applier)(nil),             // 14: eyewall.v1.Applier
-	(*Addon)(nil),               // 15: eyewall.v1.Addon
-	(*NodeObject)(nil),          // 16: eyewall.v1.NodeObject
-	(*Taint)(nil),               // 17: eyewall.v1.Taint
-	nil,                         // 18: eyewall.v1.NodeObject.LabelsEntry
-	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
+	(*EyewallTrust)(nil),        // 3: eyewall.v1.EyewallTrust
+	(*Trial)(nil),               // 4: eyewall.v1.Trial
+	(*Requirements)(nil),        // 5: eyewall.v1.Requirements
+	(*Directory)(nil),           // 6: eyewall.v1.Directory
+	(*File)(nil),                // 7: eyewall.v1.File
+	(*Certificate)(nil),         // 8: eyewall.v1.Certificate
+	(*StaticPod)(nil),           // 9: eyewall.v1.StaticPod
+	(*Endpoint)(nil),            // 10: eyewall.v1.Endpoint
+	(*Kubelet)(nil),             // 11: eyewall.v1.Kubelet
+	(*Proxy)(nil),               // 12: eyewall.v1.Proxy
+	(*RoutedNetwork)(nil),       // 13: eyewall.v1.RoutedNetwork
+	(*Route)(nil),               // 14: eyewall.v1.Route
+	(*Applier)(nil),             // 15: eyewall.v1.Applier
+	(*Addon)(nil),               // 16: eyewall.v1.Addon
+	(*NodeObject)(nil),          // 17: eyewall.v1.NodeObject
+	(*Taint)(nil),               // 18: eyewall.v1.Taint
+	nil,                         // 19: eyewall.v1.NodeObject.LabelsEntry
+	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
 }
 var file_eyewall_v1_bundle_proto_depIdxs = []int32{
 	1,  // 0: eyewall.v1.Bundle.parts:type_name -> eyewall.v1.Part
-	5,  // 1: eyewall.v1.Spec.directories:type_name -> eyewall.v1.Directory
-	6,  // 2: eyewall.v1.Spec.files:type_name -> eyewall.v1.File
-	7,  // 3: eyewall.v1.Spec.certificates:type_name -> eyewall.v1.Certificate
-	8,  // 4: eyewall.v1.Spec.static_pods:type_name -> eyewall.v1.StaticPod
-	10, // 5: eyewall.v1.Spec.kubelet:type_name -> eyewall.v1.Kubelet
-	11, // 6: eyewall.v1.Spec.proxy:type_name -> eyewall.v1.Proxy
-	12, // 7: eyewall.v1.Spec.network:type_name -> eyewall.v1.RoutedNetwork
-	14, // 8: eyewall.v1.Spec.applier:type_name -> eyewall.v1.Applier
-	4,  // 9: eyewall.v1.Spec.requirements:type_name -> eyewall.v1.Requirements
-	3,  // 10: eyewall.v1.Spec.trial:type_name -> eyewall.v1.Trial
-	19, // 11: eyewall.v1.Trial.revert_after:type_name -> google.protobuf.Duration
-	9,  // 12: eyewall.v1.Trial.lead_through:type_name -> eyewall.v1.Endpoint
-	19, // 13: eyewall.v1.Certificate.lifetime:type_name -> google.protobuf.Duration
-	9,  // 14: eyewall.v1.StaticPod.probe:type_name -> eyewall.v1.Endpoint
-	9,  // 15: eyewall.v1.Proxy.apiservers:type_name -> eyewall.v1.Endpoint
-	13, // 16: eyewall.v1.RoutedNetwork.routes:type_name -> eyewall.v1.Route
-	9,  // 17: eyewall.v1.Applier.apiserver:type_name -> eyewall.v1.Endpoint
-	15, // 18: eyewall.v1.Applier.addons:type_name -> eyewall.v1.Addon
-	16, // 19: eyewall.v1.Applier.nodes:type_name -> eyewall.v1.NodeObject
-	18, // 20: eyewall.v1.NodeObject.labels:type_name -> eyewall.v1.NodeObject.LabelsEntry
-	17, // 21: eyewall.v1.NodeObject.taints:type_name -> eyewall.v1.Taint
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	6,  // 1: eyewall.v1.Spec.directories:type_name -> eyewall.v1.Directory
+	7,  // 2: eyewall.v1.Spec.files:type_name -> eyewall.v1.File
+	8,  // 3: eyewall.v1.Spec.certificates:type_name -> eyewall.v1.Certificate
+	9,  // 4: eyewall.v1.Spec.static_pods:type_name -> eyewall.v1.StaticPod
+	11, // 5: eyewall.v1.Spec.kubelet:type_name -> eyewall.v1.Kubelet
+	12, // 6: eyewall.v1.Spec.proxy:type_name -> eyewall.v1.Proxy
+	13, // 7: eyewall.v1.Spec.network:type_name -> eyewall.v1.RoutedNetwork
+	15, // 8: eyewall.v1.Spec.applier:type_name -> eyewall.v1.Applier
+	5,  // 9: eyewall.v1.Spec.requirements:type_name -> eyewall.v1.Requirements
+	4,  // 10: eyewall.v1.Spec.trial:type_name -> eyewall.v1.Trial
+	3,  // 11: eyewall.v1.Spec.trust:type_name -> eyewall.v1.EyewallTrust
+	20, // 12: eyewall.v1.Trial.revert_after:type_name -> google.protobuf.Duration
+	10, // 13: eyewall.v1.Trial.lead_through:type_name -> eyewall.v1.Endpoint
+	20, // 14: eyewall.v1.Certificate.lifetime:type_name -> google.protobuf.Duration
+	10, // 15: eyewall.v1.StaticPod.probe:type_name -> eyewall.v1.Endpoint
+	10, // 16: eyewall.v1.Proxy.apiservers:type_name -> eyewall.v1.Endpoint
+	14, // 17: eyewall.v1.RoutedNetwork.routes:type_name -> eyewall.v1.Route
+	10, // 18: eyewall.v1.Applier.apiserver:type_name -> eyewall.v1.Endpoint
+	16, // 19: eyewall.v1.Applier.addons:type_name -> eyewall.v1.Addon
+	17, // 20: eyewall.v1.Applier.nodes:type_name -> eyewall.v1.NodeObject
+	19, // 21: eyewall.v1.NodeObject.labels:type_name -> eyewall.v1.NodeObject.LabelsEntry
+	18, // 22: eyewall.v1.NodeObject.taints:type_name -> eyewall.v1.Taint
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_bundle_proto_init() }
@@ -1600,7 +1720,7 @@ func file_eyewall_v1_bundle_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_bundle_proto_rawDesc), len(file_eyewall_v1_bundle_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -449,7 +449,9 @@ type RemoveNodeRequest struct {
 	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	Name      string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// Only check that it can be removed.
-	ValidateOnly  bool `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// Also replace the bootstrap token, with no overlap.
+	Compromised   bool `protobuf:"varint,4,opt,name=compromised,proto3" json:"compromised,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -505,10 +507,19 @@ func (x *RemoveNodeRequest) GetValidateOnly() bool {
 	return false
 }
 
+func (x *RemoveNodeRequest) GetCompromised() bool {
+	if x != nil {
+		return x.Compromised
+	}
+	return false
+}
+
 type RemoveNodeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What the operator should know, such as the keys that the host held.
-	Notes         []string `protobuf:"bytes,1,rep,name=notes,proto3" json:"notes,omitempty"`
+	Notes []string `protobuf:"bytes,1,rep,name=notes,proto3" json:"notes,omitempty"`
+	// The rotation of the bootstrap token. Absent unless the node was compromised.
+	Operation     *Operation `protobuf:"bytes,2,opt,name=operation,proto3" json:"operation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -546,6 +557,13 @@ func (*RemoveNodeResponse) Descriptor() ([]byte, []int) {
 func (x *RemoveNodeResponse) GetNotes() []string {
 	if x != nil {
 		return x.Notes
+	}
+	return nil
+}
+
+func (x *RemoveNodeResponse) GetOperation() *Operation {
+	if x != nil {
+		return x.Operation
 	}
 	return nil
 }
@@ -2125,7 +2143,7 @@ var File_eyewall_v1_cluster_proto protoreflect.FileDescriptor
 const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"\x18eyewall/v1/cluster.proto\x12\n" +
-	"eyewall.v1\x1a\x17eyewall/v1/change.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x17eyewall/v1/status.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x13\n" +
+	"eyewall.v1\x1a\x17eyewall/v1/change.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x19eyewall/v1/rotation.proto\x1a\x17eyewall/v1/status.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x13\n" +
 	"\x11GetVersionRequest\".\n" +
 	"\x12GetVersionResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\"3\n" +
@@ -2144,14 +2162,16 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\x0eGetNodeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"7\n" +
 	"\x0fGetNodeResponse\x12$\n" +
-	"\x04node\x18\x01 \x01(\v2\x10.eyewall.v1.NodeR\x04node\"k\n" +
+	"\x04node\x18\x01 \x01(\v2\x10.eyewall.v1.NodeR\x04node\"\x8d\x01\n" +
 	"\x11RemoveNodeRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12#\n" +
-	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"*\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\x12 \n" +
+	"\vcompromised\x18\x04 \x01(\bR\vcompromised\"_\n" +
 	"\x12RemoveNodeResponse\x12\x14\n" +
-	"\x05notes\x18\x01 \x03(\tR\x05notes\"&\n" +
+	"\x05notes\x18\x01 \x03(\tR\x05notes\x123\n" +
+	"\toperation\x18\x02 \x01(\v2\x15.eyewall.v1.OperationR\toperation\"&\n" +
 	"\x10CheckStopRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"=\n" +
 	"\x11CheckStopResponse\x12\x0e\n" +
@@ -2256,7 +2276,7 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\x1bCREDENTIAL_KIND_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15CREDENTIAL_KIND_ADMIN\x10\x01\x12\x1b\n" +
 	"\x17CREDENTIAL_KIND_KUBELET\x10\x02\x12\x18\n" +
-	"\x14CREDENTIAL_KIND_USER\x10\x032\xa0\f\n" +
+	"\x14CREDENTIAL_KIND_USER\x10\x032\x87\x0f\n" +
 	"\x0eClusterService\x12K\n" +
 	"\n" +
 	"GetVersion\x12\x1d.eyewall.v1.GetVersionRequest\x1a\x1e.eyewall.v1.GetVersionResponse\x12H\n" +
@@ -2275,7 +2295,11 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\tGetConfig\x12\x1c.eyewall.v1.GetConfigRequest\x1a\x1d.eyewall.v1.GetConfigResponse\x12K\n" +
 	"\n" +
 	"PlanChange\x12\x1d.eyewall.v1.PlanChangeRequest\x1a\x1e.eyewall.v1.PlanChangeResponse\x12N\n" +
-	"\vApplyChange\x12\x1e.eyewall.v1.ApplyChangeRequest\x1a\x1f.eyewall.v1.ApplyChangeResponse\x12Z\n" +
+	"\vApplyChange\x12\x1e.eyewall.v1.ApplyChangeRequest\x1a\x1f.eyewall.v1.ApplyChangeResponse\x12?\n" +
+	"\x06Rotate\x12\x19.eyewall.v1.RotateRequest\x1a\x1a.eyewall.v1.RotateResponse\x12f\n" +
+	"\x13ListBootstrapTokens\x12&.eyewall.v1.ListBootstrapTokensRequest\x1a'.eyewall.v1.ListBootstrapTokensResponse\x12]\n" +
+	"\x10ListCertificates\x12#.eyewall.v1.ListCertificatesRequest\x1a$.eyewall.v1.ListCertificatesResponse\x12]\n" +
+	"\x10RenewCredentials\x12#.eyewall.v1.RenewCredentialsRequest\x1a$.eyewall.v1.RenewCredentialsResponse\x12Z\n" +
 	"\x0fCreateJoinToken\x12\".eyewall.v1.CreateJoinTokenRequest\x1a#.eyewall.v1.CreateJoinTokenResponse\x12W\n" +
 	"\x0eListJoinTokens\x12!.eyewall.v1.ListJoinTokensRequest\x1a\".eyewall.v1.ListJoinTokensResponse\x12Z\n" +
 	"\x0fRevokeJoinToken\x12\".eyewall.v1.RevokeJoinTokenRequest\x1a#.eyewall.v1.RevokeJoinTokenResponse\x12x\n" +
@@ -2348,73 +2372,90 @@ var file_eyewall_v1_cluster_proto_goTypes = []any{
 	(NodeRole)(0),                             // 48: eyewall.v1.NodeRole
 	(*timestamppb.Timestamp)(nil),             // 49: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),               // 50: google.protobuf.Duration
+	(*RotateRequest)(nil),                     // 51: eyewall.v1.RotateRequest
+	(*ListBootstrapTokensRequest)(nil),        // 52: eyewall.v1.ListBootstrapTokensRequest
+	(*ListCertificatesRequest)(nil),           // 53: eyewall.v1.ListCertificatesRequest
+	(*RenewCredentialsRequest)(nil),           // 54: eyewall.v1.RenewCredentialsRequest
+	(*RotateResponse)(nil),                    // 55: eyewall.v1.RotateResponse
+	(*ListBootstrapTokensResponse)(nil),       // 56: eyewall.v1.ListBootstrapTokensResponse
+	(*ListCertificatesResponse)(nil),          // 57: eyewall.v1.ListCertificatesResponse
+	(*RenewCredentialsResponse)(nil),          // 58: eyewall.v1.RenewCredentialsResponse
 }
 var file_eyewall_v1_cluster_proto_depIdxs = []int32{
 	40, // 0: eyewall.v1.GetStatusResponse.status:type_name -> eyewall.v1.Status
 	41, // 1: eyewall.v1.ListNodesResponse.nodes:type_name -> eyewall.v1.Node
 	41, // 2: eyewall.v1.GetNodeResponse.node:type_name -> eyewall.v1.Node
-	42, // 3: eyewall.v1.GetOperationResponse.operation:type_name -> eyewall.v1.Operation
-	42, // 4: eyewall.v1.ListOperationsResponse.operations:type_name -> eyewall.v1.Operation
-	43, // 5: eyewall.v1.ControlOperationRequest.control:type_name -> eyewall.v1.Control
-	42, // 6: eyewall.v1.ControlOperationResponse.operation:type_name -> eyewall.v1.Operation
-	44, // 7: eyewall.v1.GetHistoryResponse.revisions:type_name -> eyewall.v1.Revision
-	45, // 8: eyewall.v1.GetAuditResponse.entries:type_name -> eyewall.v1.AuditEntry
-	46, // 9: eyewall.v1.PlanChangeRequest.change:type_name -> eyewall.v1.Change
-	47, // 10: eyewall.v1.PlanChangeResponse.plan:type_name -> eyewall.v1.Plan
-	46, // 11: eyewall.v1.ApplyChangeRequest.change:type_name -> eyewall.v1.Change
-	42, // 12: eyewall.v1.ApplyChangeResponse.operation:type_name -> eyewall.v1.Operation
-	48, // 13: eyewall.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
-	49, // 14: eyewall.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
-	49, // 15: eyewall.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
-	48, // 16: eyewall.v1.CreateJoinTokenRequest.role:type_name -> eyewall.v1.NodeRole
-	50, // 17: eyewall.v1.CreateJoinTokenRequest.ttl:type_name -> google.protobuf.Duration
-	31, // 18: eyewall.v1.CreateJoinTokenResponse.join_token:type_name -> eyewall.v1.JoinToken
-	31, // 19: eyewall.v1.ListJoinTokensResponse.join_tokens:type_name -> eyewall.v1.JoinToken
-	0,  // 20: eyewall.v1.IssueKubernetesCredentialRequest.kind:type_name -> eyewall.v1.CredentialKind
-	50, // 21: eyewall.v1.IssueKubernetesCredentialRequest.ttl:type_name -> google.protobuf.Duration
-	1,  // 22: eyewall.v1.ClusterService.GetVersion:input_type -> eyewall.v1.GetVersionRequest
-	3,  // 23: eyewall.v1.ClusterService.GetStatus:input_type -> eyewall.v1.GetStatusRequest
-	5,  // 24: eyewall.v1.ClusterService.ListNodes:input_type -> eyewall.v1.ListNodesRequest
-	7,  // 25: eyewall.v1.ClusterService.GetNode:input_type -> eyewall.v1.GetNodeRequest
-	9,  // 26: eyewall.v1.ClusterService.RemoveNode:input_type -> eyewall.v1.RemoveNodeRequest
-	11, // 27: eyewall.v1.ClusterService.CheckStop:input_type -> eyewall.v1.CheckStopRequest
-	15, // 28: eyewall.v1.ClusterService.GetOperation:input_type -> eyewall.v1.GetOperationRequest
-	17, // 29: eyewall.v1.ClusterService.ListOperations:input_type -> eyewall.v1.ListOperationsRequest
-	19, // 30: eyewall.v1.ClusterService.ControlOperation:input_type -> eyewall.v1.ControlOperationRequest
-	21, // 31: eyewall.v1.ClusterService.GetHistory:input_type -> eyewall.v1.GetHistoryRequest
-	23, // 32: eyewall.v1.ClusterService.GetAudit:input_type -> eyewall.v1.GetAuditRequest
-	25, // 33: eyewall.v1.ClusterService.GetConfig:input_type -> eyewall.v1.GetConfigRequest
-	27, // 34: eyewall.v1.ClusterService.PlanChange:input_type -> eyewall.v1.PlanChangeRequest
-	29, // 35: eyewall.v1.ClusterService.ApplyChange:input_type -> eyewall.v1.ApplyChangeRequest
-	32, // 36: eyewall.v1.ClusterService.CreateJoinToken:input_type -> eyewall.v1.CreateJoinTokenRequest
-	34, // 37: eyewall.v1.ClusterService.ListJoinTokens:input_type -> eyewall.v1.ListJoinTokensRequest
-	36, // 38: eyewall.v1.ClusterService.RevokeJoinToken:input_type -> eyewall.v1.RevokeJoinTokenRequest
-	38, // 39: eyewall.v1.ClusterService.IssueKubernetesCredential:input_type -> eyewall.v1.IssueKubernetesCredentialRequest
-	13, // 40: eyewall.v1.ClusterService.Backup:input_type -> eyewall.v1.BackupRequest
-	2,  // 41: eyewall.v1.ClusterService.GetVersion:output_type -> eyewall.v1.GetVersionResponse
-	4,  // 42: eyewall.v1.ClusterService.GetStatus:output_type -> eyewall.v1.GetStatusResponse
-	6,  // 43: eyewall.v1.ClusterService.ListNodes:output_type -> eyewall.v1.ListNodesResponse
-	8,  // 44: eyewall.v1.ClusterService.GetNode:output_type -> eyewall.v1.GetNodeResponse
-	10, // 45: eyewall.v1.ClusterService.RemoveNode:output_type -> eyewall.v1.RemoveNodeResponse
-	12, // 46: eyewall.v1.ClusterService.CheckStop:output_type -> eyewall.v1.CheckStopResponse
-	16, // 47: eyewall.v1.ClusterService.GetOperation:output_type -> eyewall.v1.GetOperationResponse
-	18, // 48: eyewall.v1.ClusterService.ListOperations:output_type -> eyewall.v1.ListOperationsResponse
-	20, // 49: eyewall.v1.ClusterService.ControlOperation:output_type -> eyewall.v1.ControlOperationResponse
-	22, // 50: eyewall.v1.ClusterService.GetHistory:output_type -> eyewall.v1.GetHistoryResponse
-	24, // 51: eyewall.v1.ClusterService.GetAudit:output_type -> eyewall.v1.GetAuditResponse
-	26, // 52: eyewall.v1.ClusterService.GetConfig:output_type -> eyewall.v1.GetConfigResponse
-	28, // 53: eyewall.v1.ClusterService.PlanChange:output_type -> eyewall.v1.PlanChangeResponse
-	30, // 54: eyewall.v1.ClusterService.ApplyChange:output_type -> eyewall.v1.ApplyChangeResponse
-	33, // 55: eyewall.v1.ClusterService.CreateJoinToken:output_type -> eyewall.v1.CreateJoinTokenResponse
-	35, // 56: eyewall.v1.ClusterService.ListJoinTokens:output_type -> eyewall.v1.ListJoinTokensResponse
-	37, // 57: eyewall.v1.ClusterService.RevokeJoinToken:output_type -> eyewall.v1.RevokeJoinTokenResponse
-	39, // 58: eyewall.v1.ClusterService.IssueKubernetesCredential:output_type -> eyewall.v1.IssueKubernetesCredentialResponse
-	14, // 59: eyewall.v1.ClusterService.Backup:output_type -> eyewall.v1.BackupResponse
-	41, // [41:60] is the sub-list for method output_type
-	22, // [22:41] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	42, // 3: eyewall.v1.RemoveNodeResponse.operation:type_name -> eyewall.v1.Operation
+	42, // 4: eyewall.v1.GetOperationResponse.operation:type_name -> eyewall.v1.Operation
+	42, // 5: eyewall.v1.ListOperationsResponse.operations:type_name -> eyewall.v1.Operation
+	43, // 6: eyewall.v1.ControlOperationRequest.control:type_name -> eyewall.v1.Control
+	42, // 7: eyewall.v1.ControlOperationResponse.operation:type_name -> eyewall.v1.Operation
+	44, // 8: eyewall.v1.GetHistoryResponse.revisions:type_name -> eyewall.v1.Revision
+	45, // 9: eyewall.v1.GetAuditResponse.entries:type_name -> eyewall.v1.AuditEntry
+	46, // 10: eyewall.v1.PlanChangeRequest.change:type_name -> eyewall.v1.Change
+	47, // 11: eyewall.v1.PlanChangeResponse.plan:type_name -> eyewall.v1.Plan
+	46, // 12: eyewall.v1.ApplyChangeRequest.change:type_name -> eyewall.v1.Change
+	42, // 13: eyewall.v1.ApplyChangeResponse.operation:type_name -> eyewall.v1.Operation
+	48, // 14: eyewall.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
+	49, // 15: eyewall.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
+	49, // 16: eyewall.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
+	48, // 17: eyewall.v1.CreateJoinTokenRequest.role:type_name -> eyewall.v1.NodeRole
+	50, // 18: eyewall.v1.CreateJoinTokenRequest.ttl:type_name -> google.protobuf.Duration
+	31, // 19: eyewall.v1.CreateJoinTokenResponse.join_token:type_name -> eyewall.v1.JoinToken
+	31, // 20: eyewall.v1.ListJoinTokensResponse.join_tokens:type_name -> eyewall.v1.JoinToken
+	0,  // 21: eyewall.v1.IssueKubernetesCredentialRequest.kind:type_name -> eyewall.v1.CredentialKind
+	50, // 22: eyewall.v1.IssueKubernetesCredentialRequest.ttl:type_name -> google.protobuf.Duration
+	1,  // 23: eyewall.v1.ClusterService.GetVersion:input_type -> eyewall.v1.GetVersionRequest
+	3,  // 24: eyewall.v1.ClusterService.GetStatus:input_type -> eyewall.v1.GetStatusRequest
+	5,  // 25: eyewall.v1.ClusterService.ListNodes:input_type -> eyewall.v1.ListNodesRequest
+	7,  // 26: eyewall.v1.ClusterService.GetNode:input_type -> eyewall.v1.GetNodeRequest
+	9,  // 27: eyewall.v1.ClusterService.RemoveNode:input_type -> eyewall.v1.RemoveNodeRequest
+	11, // 28: eyewall.v1.ClusterService.CheckStop:input_type -> eyewall.v1.CheckStopRequest
+	15, // 29: eyewall.v1.ClusterService.GetOperation:input_type -> eyewall.v1.GetOperationRequest
+	17, // 30: eyewall.v1.ClusterService.ListOperations:input_type -> eyewall.v1.ListOperationsRequest
+	19, // 31: eyewall.v1.ClusterService.ControlOperation:input_type -> eyewall.v1.ControlOperationRequest
+	21, // 32: eyewall.v1.ClusterService.GetHistory:input_type -> eyewall.v1.GetHistoryRequest
+	23, // 33: eyewall.v1.ClusterService.GetAudit:input_type -> eyewall.v1.GetAuditRequest
+	25, // 34: eyewall.v1.ClusterService.GetConfig:input_type -> eyewall.v1.GetConfigRequest
+	27, // 35: eyewall.v1.ClusterService.PlanChange:input_type -> eyewall.v1.PlanChangeRequest
+	29, // 36: eyewall.v1.ClusterService.ApplyChange:input_type -> eyewall.v1.ApplyChangeRequest
+	51, // 37: eyewall.v1.ClusterService.Rotate:input_type -> eyewall.v1.RotateRequest
+	52, // 38: eyewall.v1.ClusterService.ListBootstrapTokens:input_type -> eyewall.v1.ListBootstrapTokensRequest
+	53, // 39: eyewall.v1.ClusterService.ListCertificates:input_type -> eyewall.v1.ListCertificatesRequest
+	54, // 40: eyewall.v1.ClusterService.RenewCredentials:input_type -> eyewall.v1.RenewCredentialsRequest
+	32, // 41: eyewall.v1.ClusterService.CreateJoinToken:input_type -> eyewall.v1.CreateJoinTokenRequest
+	34, // 42: eyewall.v1.ClusterService.ListJoinTokens:input_type -> eyewall.v1.ListJoinTokensRequest
+	36, // 43: eyewall.v1.ClusterService.RevokeJoinToken:input_type -> eyewall.v1.RevokeJoinTokenRequest
+	38, // 44: eyewall.v1.ClusterService.IssueKubernetesCredential:input_type -> eyewall.v1.IssueKubernetesCredentialRequest
+	13, // 45: eyewall.v1.ClusterService.Backup:input_type -> eyewall.v1.BackupRequest
+	2,  // 46: eyewall.v1.ClusterService.GetVersion:output_type -> eyewall.v1.GetVersionResponse
+	4,  // 47: eyewall.v1.ClusterService.GetStatus:output_type -> eyewall.v1.GetStatusResponse
+	6,  // 48: eyewall.v1.ClusterService.ListNodes:output_type -> eyewall.v1.ListNodesResponse
+	8,  // 49: eyewall.v1.ClusterService.GetNode:output_type -> eyewall.v1.GetNodeResponse
+	10, // 50: eyewall.v1.ClusterService.RemoveNode:output_type -> eyewall.v1.RemoveNodeResponse
+	12, // 51: eyewall.v1.ClusterService.CheckStop:output_type -> eyewall.v1.CheckStopResponse
+	16, // 52: eyewall.v1.ClusterService.GetOperation:output_type -> eyewall.v1.GetOperationResponse
+	18, // 53: eyewall.v1.ClusterService.ListOperations:output_type -> eyewall.v1.ListOperationsResponse
+	20, // 54: eyewall.v1.ClusterService.ControlOperation:output_type -> eyewall.v1.ControlOperationResponse
+	22, // 55: eyewall.v1.ClusterService.GetHistory:output_type -> eyewall.v1.GetHistoryResponse
+	24, // 56: eyewall.v1.ClusterService.GetAudit:output_type -> eyewall.v1.GetAuditResponse
+	26, // 57: eyewall.v1.ClusterService.GetConfig:output_type -> eyewall.v1.GetConfigResponse
+	28, // 58: eyewall.v1.ClusterService.PlanChange:output_type -> eyewall.v1.PlanChangeResponse
+	30, // 59: eyewall.v1.ClusterService.ApplyChange:output_type -> eyewall.v1.ApplyChangeResponse
+	55, // 60: eyewall.v1.ClusterService.Rotate:output_type -> eyewall.v1.RotateResponse
+	56, // 61: eyewall.v1.ClusterService.ListBootstrapTokens:output_type -> eyewall.v1.ListBootstrapTokensResponse
+	57, // 62: eyewall.v1.ClusterService.ListCertificates:output_type -> eyewall.v1.ListCertificatesResponse
+	58, // 63: eyewall.v1.ClusterService.RenewCredentials:output_type -> eyewall.v1.RenewCredentialsResponse
+	33, // 64: eyewall.v1.ClusterService.CreateJoinToken:output_type -> eyewall.v1.CreateJoinTokenResponse
+	35, // 65: eyewall.v1.ClusterService.ListJoinTokens:output_type -> eyewall.v1.ListJoinTokensResponse
+	37, // 66: eyewall.v1.ClusterService.RevokeJoinToken:output_type -> eyewall.v1.RevokeJoinTokenResponse
+	39, // 67: eyewall.v1.ClusterService.IssueKubernetesCredential:output_type -> eyewall.v1.IssueKubernetesCredentialResponse
+	14, // 68: eyewall.v1.ClusterService.Backup:output_type -> eyewall.v1.BackupResponse
+	46, // [46:69] is the sub-list for method output_type
+	23, // [23:46] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_cluster_proto_init() }
@@ -2425,6 +2466,7 @@ func file_eyewall_v1_cluster_proto_init() {
 	file_eyewall_v1_change_proto_init()
 	file_eyewall_v1_operation_proto_init()
 	file_eyewall_v1_roles_proto_init()
+	file_eyewall_v1_rotation_proto_init()
 	file_eyewall_v1_status_proto_init()
 	file_eyewall_v1_cluster_proto_msgTypes[31].OneofWrappers = []any{
 		(*CreateJoinTokenRequest_Ttl)(nil),

@@ -33,6 +33,10 @@ const (
 	ClusterService_GetConfig_FullMethodName                 = "/eyewall.v1.ClusterService/GetConfig"
 	ClusterService_PlanChange_FullMethodName                = "/eyewall.v1.ClusterService/PlanChange"
 	ClusterService_ApplyChange_FullMethodName               = "/eyewall.v1.ClusterService/ApplyChange"
+	ClusterService_Rotate_FullMethodName                    = "/eyewall.v1.ClusterService/Rotate"
+	ClusterService_ListBootstrapTokens_FullMethodName       = "/eyewall.v1.ClusterService/ListBootstrapTokens"
+	ClusterService_ListCertificates_FullMethodName          = "/eyewall.v1.ClusterService/ListCertificates"
+	ClusterService_RenewCredentials_FullMethodName          = "/eyewall.v1.ClusterService/RenewCredentials"
 	ClusterService_CreateJoinToken_FullMethodName           = "/eyewall.v1.ClusterService/CreateJoinToken"
 	ClusterService_ListJoinTokens_FullMethodName            = "/eyewall.v1.ClusterService/ListJoinTokens"
 	ClusterService_RevokeJoinToken_FullMethodName           = "/eyewall.v1.ClusterService/RevokeJoinToken"
@@ -72,6 +76,14 @@ type ClusterServiceClient interface {
 	PlanChange(ctx context.Context, in *PlanChangeRequest, opts ...grpc.CallOption) (*PlanChangeResponse, error)
 	// ApplyChange accepts a change and starts the operation that rolls it out. It does not wait for that.
 	ApplyChange(ctx context.Context, in *ApplyChangeRequest, opts ...grpc.CallOption) (*ApplyChangeResponse, error)
+	// Rotate starts the operation that replaces a secret. It does not wait for that. While an earlier
+	// rotation of the secret has not ended, it amends and returns that one; only the bootstrap token's is replaced.
+	Rotate(ctx context.Context, in *RotateRequest, opts ...grpc.CallOption) (*RotateResponse, error)
+	ListBootstrapTokens(ctx context.Context, in *ListBootstrapTokensRequest, opts ...grpc.CallOption) (*ListBootstrapTokensResponse, error)
+	// ListCertificates returns the authorities, and the leaves that hosts use.
+	ListCertificates(ctx context.Context, in *ListCertificatesRequest, opts ...grpc.CallOption) (*ListCertificatesResponse, error)
+	// RenewCredentials gives the caller a certificate from the newest generation of Eyewall's CA.
+	RenewCredentials(ctx context.Context, in *RenewCredentialsRequest, opts ...grpc.CallOption) (*RenewCredentialsResponse, error)
 	CreateJoinToken(ctx context.Context, in *CreateJoinTokenRequest, opts ...grpc.CallOption) (*CreateJoinTokenResponse, error)
 	ListJoinTokens(ctx context.Context, in *ListJoinTokensRequest, opts ...grpc.CallOption) (*ListJoinTokensResponse, error)
 	RevokeJoinToken(ctx context.Context, in *RevokeJoinTokenRequest, opts ...grpc.CallOption) (*RevokeJoinTokenResponse, error)
@@ -230,6 +242,46 @@ func (c *clusterServiceClient) ApplyChange(ctx context.Context, in *ApplyChangeR
 	return out, nil
 }
 
+func (c *clusterServiceClient) Rotate(ctx context.Context, in *RotateRequest, opts ...grpc.CallOption) (*RotateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RotateResponse)
+	err := c.cc.Invoke(ctx, ClusterService_Rotate_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) ListBootstrapTokens(ctx context.Context, in *ListBootstrapTokensRequest, opts ...grpc.CallOption) (*ListBootstrapTokensResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListBootstrapTokensResponse)
+	err := c.cc.Invoke(ctx, ClusterService_ListBootstrapTokens_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) ListCertificates(ctx context.Context, in *ListCertificatesRequest, opts ...grpc.CallOption) (*ListCertificatesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListCertificatesResponse)
+	err := c.cc.Invoke(ctx, ClusterService_ListCertificates_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) RenewCredentials(ctx context.Context, in *RenewCredentialsRequest, opts ...grpc.CallOption) (*RenewCredentialsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RenewCredentialsResponse)
+	err := c.cc.Invoke(ctx, ClusterService_RenewCredentials_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterServiceClient) CreateJoinToken(ctx context.Context, in *CreateJoinTokenRequest, opts ...grpc.CallOption) (*CreateJoinTokenResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CreateJoinTokenResponse)
@@ -321,6 +373,14 @@ type ClusterServiceServer interface {
 	PlanChange(context.Context, *PlanChangeRequest) (*PlanChangeResponse, error)
 	// ApplyChange accepts a change and starts the operation that rolls it out. It does not wait for that.
 	ApplyChange(context.Context, *ApplyChangeRequest) (*ApplyChangeResponse, error)
+	// Rotate starts the operation that replaces a secret. It does not wait for that. While an earlier
+	// rotation of the secret has not ended, it amends and returns that one; only the bootstrap token's is replaced.
+	Rotate(context.Context, *RotateRequest) (*RotateResponse, error)
+	ListBootstrapTokens(context.Context, *ListBootstrapTokensRequest) (*ListBootstrapTokensResponse, error)
+	// ListCertificates returns the authorities, and the leaves that hosts use.
+	ListCertificates(context.Context, *ListCertificatesRequest) (*ListCertificatesResponse, error)
+	// RenewCredentials gives the caller a certificate from the newest generation of Eyewall's CA.
+	RenewCredentials(context.Context, *RenewCredentialsRequest) (*RenewCredentialsResponse, error)
 	CreateJoinToken(context.Context, *CreateJoinTokenRequest) (*CreateJoinTokenResponse, error)
 	ListJoinTokens(context.Context, *ListJoinTokensRequest) (*ListJoinTokensResponse, error)
 	RevokeJoinToken(context.Context, *RevokeJoinTokenRequest) (*RevokeJoinTokenResponse, error)
@@ -380,6 +440,18 @@ func (UnimplementedClusterServiceServer) PlanChange(context.Context, *PlanChange
 }
 func (UnimplementedClusterServiceServer) ApplyChange(context.Context, *ApplyChangeRequest) (*ApplyChangeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ApplyChange not implemented")
+}
+func (UnimplementedClusterServiceServer) Rotate(context.Context, *RotateRequest) (*RotateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Rotate not implemented")
+}
+func (UnimplementedClusterServiceServer) ListBootstrapTokens(context.Context, *ListBootstrapTokensRequest) (*ListBootstrapTokensResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListBootstrapTokens not implemented")
+}
+func (UnimplementedClusterServiceServer) ListCertificates(context.Context, *ListCertificatesRequest) (*ListCertificatesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListCertificates not implemented")
+}
+func (UnimplementedClusterServiceServer) RenewCredentials(context.Context, *RenewCredentialsRequest) (*RenewCredentialsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RenewCredentials not implemented")
 }
 func (UnimplementedClusterServiceServer) CreateJoinToken(context.Context, *CreateJoinTokenRequest) (*CreateJoinTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateJoinToken not implemented")
@@ -669,6 +741,78 @@ func _ClusterService_ApplyChange_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_Rotate_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RotateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).Rotate(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_Rotate_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).Rotate(ctx, req.(*RotateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_ListBootstrapTokens_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListBootstrapTokensRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).ListBootstrapTokens(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_ListBootstrapTokens_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).ListBootstrapTokens(ctx, req.(*ListBootstrapTokensRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_ListCertificates_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListCertificatesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).ListCertificates(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_ListCertificates_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).ListCertificates(ctx, req.(*ListCertificatesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_RenewCredentials_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RenewCredentialsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).RenewCredentials(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_RenewCredentials_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).RenewCredentials(ctx, req.(*RenewCredentialsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ClusterService_CreateJoinToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CreateJoinTokenRequest)
 	if err := dec(in); err != nil {
@@ -814,6 +958,22 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ApplyChange",
 			Handler:    _ClusterService_ApplyChange_Handler,
+		},
+		{
+			MethodName: "Rotate",
+			Handler:    _ClusterService_Rotate_Handler,
+		},
+		{
+			MethodName: "ListBootstrapTokens",
+			Handler:    _ClusterService_ListBootstrapTokens_Handler,
+		},
+		{
+			MethodName: "ListCertificates",
+			Handler:    _ClusterService_ListCertificates_Handler,
+		},
+		{
+			MethodName: "RenewCredentials",
+			Handler:    _ClusterService_RenewCredentials_Handler,
 		},
 		{
 			MethodName: "CreateJoinToken",

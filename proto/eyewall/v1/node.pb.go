@@ -430,7 +430,7 @@ func (x *ConnectRequest) GetEpoch() uint64 {
 
 type ConnectResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Absent in the first response, which only accepts the stream.
+	// Absent in the first response, which only accepts the stream, and in one that says that the server's clock was set.
 	Bundle *Bundle `protobuf:"bytes,1,opt,name=bundle,proto3" json:"bundle,omitempty"`
 	// The server's clock.
 	Time          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
@@ -626,6 +626,96 @@ func (x *SignCertificatesResponse) GetCertificates() map[string][]byte {
 	return nil
 }
 
+type RenewIdentityRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A DER certificate request for the key that the node enrolled with.
+	Csr           []byte `protobuf:"bytes,1,opt,name=csr,proto3" json:"csr,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewIdentityRequest) Reset() {
+	*x = RenewIdentityRequest{}
+	mi := &file_eyewall_v1_node_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewIdentityRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewIdentityRequest) ProtoMessage() {}
+
+func (x *RenewIdentityRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_node_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewIdentityRequest.ProtoReflect.Descriptor instead.
+func (*RenewIdentityRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *RenewIdentityRequest) GetCsr() []byte {
+	if x != nil {
+		return x.Csr
+	}
+	return nil
+}
+
+type RenewIdentityResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In PEM.
+	Certificate   []byte `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewIdentityResponse) Reset() {
+	*x = RenewIdentityResponse{}
+	mi := &file_eyewall_v1_node_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewIdentityResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewIdentityResponse) ProtoMessage() {}
+
+func (x *RenewIdentityResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_node_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewIdentityResponse.ProtoReflect.Descriptor instead.
+func (*RenewIdentityResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *RenewIdentityResponse) GetCertificate() []byte {
+	if x != nil {
+		return x.Certificate
+	}
+	return nil
+}
+
 type LeaveRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -634,7 +724,7 @@ type LeaveRequest struct {
 
 func (x *LeaveRequest) Reset() {
 	*x = LeaveRequest{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[10]
+	mi := &file_eyewall_v1_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -646,7 +736,7 @@ func (x *LeaveRequest) String() string {
 func (*LeaveRequest) ProtoMessage() {}
 
 func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[10]
+	mi := &file_eyewall_v1_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -659,7 +749,7 @@ func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveRequest.ProtoReflect.Descriptor instead.
 func (*LeaveRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{10}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{12}
 }
 
 type LeaveResponse struct {
@@ -670,7 +760,7 @@ type LeaveResponse struct {
 
 func (x *LeaveResponse) Reset() {
 	*x = LeaveResponse{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[11]
+	mi := &file_eyewall_v1_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +772,7 @@ func (x *LeaveResponse) String() string {
 func (*LeaveResponse) ProtoMessage() {}
 
 func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[11]
+	mi := &file_eyewall_v1_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +785,7 @@ func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveResponse.ProtoReflect.Descriptor instead.
 func (*LeaveResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{11}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{13}
 }
 
 var File_eyewall_v1_node_proto protoreflect.FileDescriptor
@@ -745,14 +835,19 @@ const file_eyewall_v1_node_proto_rawDesc = "" +
 	"\fcertificates\x18\x01 \x03(\v26.eyewall.v1.SignCertificatesResponse.CertificatesEntryR\fcertificates\x1a?\n" +
 	"\x11CertificatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x0e\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"(\n" +
+	"\x14RenewIdentityRequest\x12\x10\n" +
+	"\x03csr\x18\x01 \x01(\fR\x03csr\"9\n" +
+	"\x15RenewIdentityResponse\x12 \n" +
+	"\vcertificate\x18\x01 \x01(\fR\vcertificate\"\x0e\n" +
 	"\fLeaveRequest\"\x0f\n" +
-	"\rLeaveResponse2\xf7\x02\n" +
+	"\rLeaveResponse2\xcd\x03\n" +
 	"\vNodeService\x12B\n" +
 	"\aInspect\x12\x1a.eyewall.v1.InspectRequest\x1a\x1b.eyewall.v1.InspectResponse\x12?\n" +
 	"\x06Enroll\x12\x19.eyewall.v1.EnrollRequest\x1a\x1a.eyewall.v1.EnrollResponse\x12F\n" +
 	"\aConnect\x12\x1a.eyewall.v1.ConnectRequest\x1a\x1b.eyewall.v1.ConnectResponse(\x010\x01\x12]\n" +
-	"\x10SignCertificates\x12#.eyewall.v1.SignCertificatesRequest\x1a$.eyewall.v1.SignCertificatesResponse\x12<\n" +
+	"\x10SignCertificates\x12#.eyewall.v1.SignCertificatesRequest\x1a$.eyewall.v1.SignCertificatesResponse\x12T\n" +
+	"\rRenewIdentity\x12 .eyewall.v1.RenewIdentityRequest\x1a!.eyewall.v1.RenewIdentityResponse\x12<\n" +
 	"\x05Leave\x12\x18.eyewall.v1.LeaveRequest\x1a\x19.eyewall.v1.LeaveResponseB;Z9github.com/eyewall-k8s/eyewall/proto/eyewall/v1;eyewallv1b\x06proto3"
 
 var (
@@ -767,7 +862,7 @@ func file_eyewall_v1_node_proto_rawDescGZIP() []byte {
 	return file_eyewall_v1_node_proto_rawDescData
 }
 
-var file_eyewall_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_eyewall_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_eyewall_v1_node_proto_goTypes = []any{
 	(*Candidate)(nil),                // 0: eyewall.v1.Candidate
 	(*InspectRequest)(nil),           // 1: eyewall.v1.InspectRequest
@@ -779,40 +874,44 @@ var file_eyewall_v1_node_proto_goTypes = []any{
 	(*SignCertificatesRequest)(nil),  // 7: eyewall.v1.SignCertificatesRequest
 	(*CertificateRequest)(nil),       // 8: eyewall.v1.CertificateRequest
 	(*SignCertificatesResponse)(nil), // 9: eyewall.v1.SignCertificatesResponse
-	(*LeaveRequest)(nil),             // 10: eyewall.v1.LeaveRequest
-	(*LeaveResponse)(nil),            // 11: eyewall.v1.LeaveResponse
-	nil,                              // 12: eyewall.v1.SignCertificatesResponse.CertificatesEntry
-	(NodeRole)(0),                    // 13: eyewall.v1.NodeRole
-	(*Requirements)(nil),             // 14: eyewall.v1.Requirements
-	(*timestamppb.Timestamp)(nil),    // 15: google.protobuf.Timestamp
-	(*Report)(nil),                   // 16: eyewall.v1.Report
-	(*Bundle)(nil),                   // 17: eyewall.v1.Bundle
-	(*Certificate)(nil),              // 18: eyewall.v1.Certificate
+	(*RenewIdentityRequest)(nil),     // 10: eyewall.v1.RenewIdentityRequest
+	(*RenewIdentityResponse)(nil),    // 11: eyewall.v1.RenewIdentityResponse
+	(*LeaveRequest)(nil),             // 12: eyewall.v1.LeaveRequest
+	(*LeaveResponse)(nil),            // 13: eyewall.v1.LeaveResponse
+	nil,                              // 14: eyewall.v1.SignCertificatesResponse.CertificatesEntry
+	(NodeRole)(0),                    // 15: eyewall.v1.NodeRole
+	(*Requirements)(nil),             // 16: eyewall.v1.Requirements
+	(*timestamppb.Timestamp)(nil),    // 17: google.protobuf.Timestamp
+	(*Report)(nil),                   // 18: eyewall.v1.Report
+	(*Bundle)(nil),                   // 19: eyewall.v1.Bundle
+	(*Certificate)(nil),              // 20: eyewall.v1.Certificate
 }
 var file_eyewall_v1_node_proto_depIdxs = []int32{
-	13, // 0: eyewall.v1.Candidate.role:type_name -> eyewall.v1.NodeRole
+	15, // 0: eyewall.v1.Candidate.role:type_name -> eyewall.v1.NodeRole
 	0,  // 1: eyewall.v1.InspectRequest.candidate:type_name -> eyewall.v1.Candidate
-	14, // 2: eyewall.v1.InspectResponse.requirements:type_name -> eyewall.v1.Requirements
-	15, // 3: eyewall.v1.InspectResponse.time:type_name -> google.protobuf.Timestamp
+	16, // 2: eyewall.v1.InspectResponse.requirements:type_name -> eyewall.v1.Requirements
+	17, // 3: eyewall.v1.InspectResponse.time:type_name -> google.protobuf.Timestamp
 	0,  // 4: eyewall.v1.EnrollRequest.candidate:type_name -> eyewall.v1.Candidate
-	16, // 5: eyewall.v1.ConnectRequest.report:type_name -> eyewall.v1.Report
-	17, // 6: eyewall.v1.ConnectResponse.bundle:type_name -> eyewall.v1.Bundle
-	15, // 7: eyewall.v1.ConnectResponse.time:type_name -> google.protobuf.Timestamp
+	18, // 5: eyewall.v1.ConnectRequest.report:type_name -> eyewall.v1.Report
+	19, // 6: eyewall.v1.ConnectResponse.bundle:type_name -> eyewall.v1.Bundle
+	17, // 7: eyewall.v1.ConnectResponse.time:type_name -> google.protobuf.Timestamp
 	8,  // 8: eyewall.v1.SignCertificatesRequest.requests:type_name -> eyewall.v1.CertificateRequest
-	18, // 9: eyewall.v1.CertificateRequest.description:type_name -> eyewall.v1.Certificate
-	12, // 10: eyewall.v1.SignCertificatesResponse.certificates:type_name -> eyewall.v1.SignCertificatesResponse.CertificatesEntry
+	20, // 9: eyewall.v1.CertificateRequest.description:type_name -> eyewall.v1.Certificate
+	14, // 10: eyewall.v1.SignCertificatesResponse.certificates:type_name -> eyewall.v1.SignCertificatesResponse.CertificatesEntry
 	1,  // 11: eyewall.v1.NodeService.Inspect:input_type -> eyewall.v1.InspectRequest
 	3,  // 12: eyewall.v1.NodeService.Enroll:input_type -> eyewall.v1.EnrollRequest
 	5,  // 13: eyewall.v1.NodeService.Connect:input_type -> eyewall.v1.ConnectRequest
 	7,  // 14: eyewall.v1.NodeService.SignCertificates:input_type -> eyewall.v1.SignCertificatesRequest
-	10, // 15: eyewall.v1.NodeService.Leave:input_type -> eyewall.v1.LeaveRequest
-	2,  // 16: eyewall.v1.NodeService.Inspect:output_type -> eyewall.v1.InspectResponse
-	4,  // 17: eyewall.v1.NodeService.Enroll:output_type -> eyewall.v1.EnrollResponse
-	6,  // 18: eyewall.v1.NodeService.Connect:output_type -> eyewall.v1.ConnectResponse
-	9,  // 19: eyewall.v1.NodeService.SignCertificates:output_type -> eyewall.v1.SignCertificatesResponse
-	11, // 20: eyewall.v1.NodeService.Leave:output_type -> eyewall.v1.LeaveResponse
-	16, // [16:21] is the sub-list for method output_type
-	11, // [11:16] is the sub-list for method input_type
+	10, // 15: eyewall.v1.NodeService.RenewIdentity:input_type -> eyewall.v1.RenewIdentityRequest
+	12, // 16: eyewall.v1.NodeService.Leave:input_type -> eyewall.v1.LeaveRequest
+	2,  // 17: eyewall.v1.NodeService.Inspect:output_type -> eyewall.v1.InspectResponse
+	4,  // 18: eyewall.v1.NodeService.Enroll:output_type -> eyewall.v1.EnrollResponse
+	6,  // 19: eyewall.v1.NodeService.Connect:output_type -> eyewall.v1.ConnectResponse
+	9,  // 20: eyewall.v1.NodeService.SignCertificates:output_type -> eyewall.v1.SignCertificatesResponse
+	11, // 21: eyewall.v1.NodeService.RenewIdentity:output_type -> eyewall.v1.RenewIdentityResponse
+	13, // 22: eyewall.v1.NodeService.Leave:output_type -> eyewall.v1.LeaveResponse
+	17, // [17:23] is the sub-list for method output_type
+	11, // [11:17] is the sub-list for method input_type
 	11, // [11:11] is the sub-list for extension type_name
 	11, // [11:11] is the sub-list for extension extendee
 	0,  // [0:11] is the sub-list for field type_name
@@ -832,7 +931,7 @@ func file_eyewall_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_node_proto_rawDesc), len(file_eyewall_v1_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -23,6 +23,7 @@ const (
 	NodeService_Enroll_FullMethodName           = "/eyewall.v1.NodeService/Enroll"
 	NodeService_Connect_FullMethodName          = "/eyewall.v1.NodeService/Connect"
 	NodeService_SignCertificates_FullMethodName = "/eyewall.v1.NodeService/SignCertificates"
+	NodeService_RenewIdentity_FullMethodName    = "/eyewall.v1.NodeService/RenewIdentity"
 	NodeService_Leave_FullMethodName            = "/eyewall.v1.NodeService/Leave"
 )
 
@@ -40,6 +41,8 @@ type NodeServiceClient interface {
 	Connect(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ConnectRequest, ConnectResponse], error)
 	// SignCertificates signs certificates that the caller's bundle describes.
 	SignCertificates(ctx context.Context, in *SignCertificatesRequest, opts ...grpc.CallOption) (*SignCertificatesResponse, error)
+	// RenewIdentity signs the caller's own key again, with the CA that its bundle names.
+	RenewIdentity(ctx context.Context, in *RenewIdentityRequest, opts ...grpc.CallOption) (*RenewIdentityResponse, error)
 	// Leave removes the calling worker from the cluster.
 	Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.CallOption) (*LeaveResponse, error)
 }
@@ -95,6 +98,16 @@ func (c *nodeServiceClient) SignCertificates(ctx context.Context, in *SignCertif
 	return out, nil
 }
 
+func (c *nodeServiceClient) RenewIdentity(ctx context.Context, in *RenewIdentityRequest, opts ...grpc.CallOption) (*RenewIdentityResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RenewIdentityResponse)
+	err := c.cc.Invoke(ctx, NodeService_RenewIdentity_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *nodeServiceClient) Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.CallOption) (*LeaveResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(LeaveResponse)
@@ -119,6 +132,8 @@ type NodeServiceServer interface {
 	Connect(grpc.BidiStreamingServer[ConnectRequest, ConnectResponse]) error
 	// SignCertificates signs certificates that the caller's bundle describes.
 	SignCertificates(context.Context, *SignCertificatesRequest) (*SignCertificatesResponse, error)
+	// RenewIdentity signs the caller's own key again, with the CA that its bundle names.
+	RenewIdentity(context.Context, *RenewIdentityRequest) (*RenewIdentityResponse, error)
 	// Leave removes the calling worker from the cluster.
 	Leave(context.Context, *LeaveRequest) (*LeaveResponse, error)
 	mustEmbedUnimplementedNodeServiceServer()
@@ -142,6 +157,9 @@ func (UnimplementedNodeServiceServer) Connect(grpc.BidiStreamingServer[ConnectRe
 }
 func (UnimplementedNodeServiceServer) SignCertificates(context.Context, *SignCertificatesRequest) (*SignCertificatesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SignCertificates not implemented")
+}
+func (UnimplementedNodeServiceServer) RenewIdentity(context.Context, *RenewIdentityRequest) (*RenewIdentityResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RenewIdentity not implemented")
 }
 func (UnimplementedNodeServiceServer) Leave(context.Context, *LeaveRequest) (*LeaveResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Leave not implemented")
@@ -228,6 +246,24 @@ func _NodeService_SignCertificates_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _NodeService_RenewIdentity_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RenewIdentityRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).RenewIdentity(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_RenewIdentity_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).RenewIdentity(ctx, req.(*RenewIdentityRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _NodeService_Leave_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(LeaveRequest)
 	if err := dec(in); err != nil {
@@ -264,6 +300,10 @@ var NodeService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SignCertificates",
 			Handler:    _NodeService_SignCertificates_Handler,
+		},
+		{
+			MethodName: "RenewIdentity",
+			Handler:    _NodeService_RenewIdentity_Handler,
 		},
 		{
 			MethodName: "Leave",

@@ -41,6 +41,8 @@ const (
 	OperationState_OPERATION_STATE_FAILED OperationState = 7
 	// It never ran: it was aborted, or the change that it built on was reverted.
 	OperationState_OPERATION_STATE_CANCELLED OperationState = 8
+	// A rotation waits for its overlap to pass, or for absent nodes. It holds up nothing meanwhile.
+	OperationState_OPERATION_STATE_WAITING OperationState = 9
 )
 
 // Enum value maps for OperationState.
@@ -55,6 +57,7 @@ var (
 		6: "OPERATION_STATE_REVERTED",
 		7: "OPERATION_STATE_FAILED",
 		8: "OPERATION_STATE_CANCELLED",
+		9: "OPERATION_STATE_WAITING",
 	}
 	OperationState_value = map[string]int32{
 		"OPERATION_STATE_UNSPECIFIED": 0,
@@ -66,6 +69,7 @@ var (
 		"OPERATION_STATE_REVERTED":    6,
 		"OPERATION_STATE_FAILED":      7,
 		"OPERATION_STATE_CANCELLED":   8,
+		"OPERATION_STATE_WAITING":     9,
 	}
 )
 
@@ -168,7 +172,9 @@ type Operation struct {
 	// Absent unless a gate failed.
 	Failure *Failure `protobuf:"bytes,9,opt,name=failure,proto3" json:"failure,omitempty"`
 	// The config revision that it rolls out. Absent for other operations.
-	Revision      uint32 `protobuf:"varint,10,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint32 `protobuf:"varint,10,opt,name=revision,proto3" json:"revision,omitempty"`
+	// When the overlap that it waits for ends. Absent at other times.
+	ResumeTime    *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=resume_time,json=resumeTime,proto3" json:"resume_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -271,6 +277,13 @@ func (x *Operation) GetRevision() uint32 {
 		return x.Revision
 	}
 	return 0
+}
+
+func (x *Operation) GetResumeTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ResumeTime
+	}
+	return nil
 }
 
 // Failure says why a gate failed.
@@ -507,7 +520,7 @@ var File_eyewall_v1_operation_proto protoreflect.FileDescriptor
 const file_eyewall_v1_operation_proto_rawDesc = "" +
 	"\n" +
 	"\x1aeyewall/v1/operation.proto\x12\n" +
-	"eyewall.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf3\x02\n" +
+	"eyewall.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb0\x03\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12\x14\n" +
@@ -521,7 +534,9 @@ const file_eyewall_v1_operation_proto_rawDesc = "" +
 	"waitingFor\x12-\n" +
 	"\afailure\x18\t \x01(\v2\x13.eyewall.v1.FailureR\afailure\x12\x1a\n" +
 	"\brevision\x18\n" +
-	" \x01(\rR\brevision\"5\n" +
+	" \x01(\rR\brevision\x12;\n" +
+	"\vresume_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"resumeTime\"5\n" +
 	"\aFailure\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x10\n" +
 	"\x03log\x18\x02 \x03(\tR\x03log\"\xad\x02\n" +
@@ -540,7 +555,7 @@ const file_eyewall_v1_operation_proto_rawDesc = "" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\x12\x16\n" +
 	"\x06action\x18\x03 \x01(\tR\x06action\x12\x18\n" +
-	"\aoutcome\x18\x04 \x01(\tR\aoutcome*\x9d\x02\n" +
+	"\aoutcome\x18\x04 \x01(\tR\aoutcome*\xba\x02\n" +
 	"\x0eOperationState\x12\x1f\n" +
 	"\x1bOPERATION_STATE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16OPERATION_STATE_QUEUED\x10\x01\x12\x1b\n" +
@@ -550,7 +565,8 @@ const file_eyewall_v1_operation_proto_rawDesc = "" +
 	"\x19OPERATION_STATE_SUCCEEDED\x10\x05\x12\x1c\n" +
 	"\x18OPERATION_STATE_REVERTED\x10\x06\x12\x1a\n" +
 	"\x16OPERATION_STATE_FAILED\x10\a\x12\x1d\n" +
-	"\x19OPERATION_STATE_CANCELLED\x10\b*\\\n" +
+	"\x19OPERATION_STATE_CANCELLED\x10\b\x12\x1b\n" +
+	"\x17OPERATION_STATE_WAITING\x10\t*\\\n" +
 	"\aControl\x12\x17\n" +
 	"\x13CONTROL_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rCONTROL_PAUSE\x10\x01\x12\x12\n" +
@@ -585,15 +601,16 @@ var file_eyewall_v1_operation_proto_depIdxs = []int32{
 	6, // 1: eyewall.v1.Operation.create_time:type_name -> google.protobuf.Timestamp
 	6, // 2: eyewall.v1.Operation.end_time:type_name -> google.protobuf.Timestamp
 	3, // 3: eyewall.v1.Operation.failure:type_name -> eyewall.v1.Failure
-	6, // 4: eyewall.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
-	0, // 5: eyewall.v1.Revision.state:type_name -> eyewall.v1.OperationState
-	3, // 6: eyewall.v1.Revision.failure:type_name -> eyewall.v1.Failure
-	6, // 7: eyewall.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	6, // 4: eyewall.v1.Operation.resume_time:type_name -> google.protobuf.Timestamp
+	6, // 5: eyewall.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
+	0, // 6: eyewall.v1.Revision.state:type_name -> eyewall.v1.OperationState
+	3, // 7: eyewall.v1.Revision.failure:type_name -> eyewall.v1.Failure
+	6, // 8: eyewall.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_operation_proto_init() }

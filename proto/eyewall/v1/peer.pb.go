@@ -74,7 +74,8 @@ type ProbeResponse struct {
 	// The SHA-256 of the state at that serial. Absent unless it was asked for.
 	Hash []byte `protobuf:"bytes,3,opt,name=hash,proto3" json:"hash,omitempty"`
 	// The lineage of that state.
-	Lineage       string `protobuf:"bytes,4,opt,name=lineage,proto3" json:"lineage,omitempty"`
+	Lineage       string   `protobuf:"bytes,4,opt,name=lineage,proto3" json:"lineage,omitempty"`
+	Custody       *Custody `protobuf:"bytes,5,opt,name=custody,proto3" json:"custody,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -137,6 +138,158 @@ func (x *ProbeResponse) GetLineage() string {
 	return ""
 }
 
+func (x *ProbeResponse) GetCustody() *Custody {
+	if x != nil {
+		return x.Custody
+	}
+	return nil
+}
+
+// Custody is how far a controlplane-d has followed the rotations of its own keys.
+type Custody struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The generation of Eyewall's CA that issued its certificate.
+	Issuer uint32 `protobuf:"varint,1,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	// The generations of the sealing key in its file.
+	SealingKeys []uint32 `protobuf:"varint,2,rep,packed,name=sealing_keys,json=sealingKeys,proto3" json:"sealing_keys,omitempty"`
+	// It has erased the keys that were retired up to this raft entry.
+	Purged        uint64 `protobuf:"varint,3,opt,name=purged,proto3" json:"purged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Custody) Reset() {
+	*x = Custody{}
+	mi := &file_eyewall_v1_peer_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Custody) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Custody) ProtoMessage() {}
+
+func (x *Custody) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_peer_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Custody.ProtoReflect.Descriptor instead.
+func (*Custody) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Custody) GetIssuer() uint32 {
+	if x != nil {
+		return x.Issuer
+	}
+	return 0
+}
+
+func (x *Custody) GetSealingKeys() []uint32 {
+	if x != nil {
+		return x.SealingKeys
+	}
+	return nil
+}
+
+func (x *Custody) GetPurged() uint64 {
+	if x != nil {
+		return x.Purged
+	}
+	return 0
+}
+
+type ShareSealingKeysRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShareSealingKeysRequest) Reset() {
+	*x = ShareSealingKeysRequest{}
+	mi := &file_eyewall_v1_peer_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShareSealingKeysRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShareSealingKeysRequest) ProtoMessage() {}
+
+func (x *ShareSealingKeysRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_peer_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShareSealingKeysRequest.ProtoReflect.Descriptor instead.
+func (*ShareSealingKeysRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{3}
+}
+
+type ShareSealingKeysResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By generation.
+	Keys          map[uint32][]byte `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShareSealingKeysResponse) Reset() {
+	*x = ShareSealingKeysResponse{}
+	mi := &file_eyewall_v1_peer_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShareSealingKeysResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShareSealingKeysResponse) ProtoMessage() {}
+
+func (x *ShareSealingKeysResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_peer_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShareSealingKeysResponse.ProtoReflect.Descriptor instead.
+func (*ShareSealingKeysResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ShareSealingKeysResponse) GetKeys() map[uint32][]byte {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
 type GetSealingKeysRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -145,7 +298,7 @@ type GetSealingKeysRequest struct {
 
 func (x *GetSealingKeysRequest) Reset() {
 	*x = GetSealingKeysRequest{}
-	mi := &file_eyewall_v1_peer_proto_msgTypes[2]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -157,7 +310,7 @@ func (x *GetSealingKeysRequest) String() string {
 func (*GetSealingKeysRequest) ProtoMessage() {}
 
 func (x *GetSealingKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_peer_proto_msgTypes[2]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -170,7 +323,7 @@ func (x *GetSealingKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSealingKeysRequest.ProtoReflect.Descriptor instead.
 func (*GetSealingKeysRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{2}
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{5}
 }
 
 type GetSealingKeysResponse struct {
@@ -185,7 +338,7 @@ type GetSealingKeysResponse struct {
 
 func (x *GetSealingKeysResponse) Reset() {
 	*x = GetSealingKeysResponse{}
-	mi := &file_eyewall_v1_peer_proto_msgTypes[3]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -197,7 +350,7 @@ func (x *GetSealingKeysResponse) String() string {
 func (*GetSealingKeysResponse) ProtoMessage() {}
 
 func (x *GetSealingKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_peer_proto_msgTypes[3]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -210,7 +363,7 @@ func (x *GetSealingKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSealingKeysResponse.ProtoReflect.Descriptor instead.
 func (*GetSealingKeysResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{3}
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GetSealingKeysResponse) GetKeys() map[uint32][]byte {
@@ -237,7 +390,7 @@ type SignAdminRequest struct {
 
 func (x *SignAdminRequest) Reset() {
 	*x = SignAdminRequest{}
-	mi := &file_eyewall_v1_peer_proto_msgTypes[4]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -249,7 +402,7 @@ func (x *SignAdminRequest) String() string {
 func (*SignAdminRequest) ProtoMessage() {}
 
 func (x *SignAdminRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_peer_proto_msgTypes[4]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -262,7 +415,7 @@ func (x *SignAdminRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignAdminRequest.ProtoReflect.Descriptor instead.
 func (*SignAdminRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{4}
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SignAdminRequest) GetCsr() []byte {
@@ -277,14 +430,16 @@ type SignAdminResponse struct {
 	// In PEM.
 	Certificate []byte `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
 	// Every controlplane-d, as HOST:PORT.
-	Servers       []string `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
+	Servers []string `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
+	// The CA certificates to trust, in PEM.
+	Ca            []byte `protobuf:"bytes,3,opt,name=ca,proto3" json:"ca,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SignAdminResponse) Reset() {
 	*x = SignAdminResponse{}
-	mi := &file_eyewall_v1_peer_proto_msgTypes[5]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -296,7 +451,7 @@ func (x *SignAdminResponse) String() string {
 func (*SignAdminResponse) ProtoMessage() {}
 
 func (x *SignAdminResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_peer_proto_msgTypes[5]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -309,7 +464,7 @@ func (x *SignAdminResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignAdminResponse.ProtoReflect.Descriptor instead.
 func (*SignAdminResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{5}
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SignAdminResponse) GetCertificate() []byte {
@@ -326,6 +481,13 @@ func (x *SignAdminResponse) GetServers() []string {
 	return nil
 }
 
+func (x *SignAdminResponse) GetCa() []byte {
+	if x != nil {
+		return x.Ca
+	}
+	return nil
+}
+
 var File_eyewall_v1_peer_proto protoreflect.FileDescriptor
 
 const file_eyewall_v1_peer_proto_rawDesc = "" +
@@ -333,12 +495,23 @@ const file_eyewall_v1_peer_proto_rawDesc = "" +
 	"\x15eyewall/v1/peer.proto\x12\n" +
 	"eyewall.v1\"\"\n" +
 	"\fProbeRequest\x12\x12\n" +
-	"\x04hash\x18\x01 \x01(\bR\x04hash\"o\n" +
+	"\x04hash\x18\x01 \x01(\bR\x04hash\"\x9e\x01\n" +
 	"\rProbeResponse\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
 	"\x04hash\x18\x03 \x01(\fR\x04hash\x12\x18\n" +
-	"\alineage\x18\x04 \x01(\tR\alineage\"\x17\n" +
+	"\alineage\x18\x04 \x01(\tR\alineage\x12-\n" +
+	"\acustody\x18\x05 \x01(\v2\x13.eyewall.v1.CustodyR\acustody\"\\\n" +
+	"\aCustody\x12\x16\n" +
+	"\x06issuer\x18\x01 \x01(\rR\x06issuer\x12!\n" +
+	"\fsealing_keys\x18\x02 \x03(\rR\vsealingKeys\x12\x16\n" +
+	"\x06purged\x18\x03 \x01(\x04R\x06purged\"\x19\n" +
+	"\x17ShareSealingKeysRequest\"\x9c\x01\n" +
+	"\x18ShareSealingKeysResponse\x12G\n" +
+	"\x04keys\x18\x01 \x03(\v2..eyewall.v1.ShareSealingKeysResponse.KeysEntryB\x03\x80\x01\x01R\x04keys\x1a7\n" +
+	"\tKeysEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x17\n" +
 	"\x15GetSealingKeysRequest\"\xb2\x01\n" +
 	"\x16GetSealingKeysResponse\x12E\n" +
 	"\x04keys\x18\x01 \x03(\v2,.eyewall.v1.GetSealingKeysResponse.KeysEntryB\x03\x80\x01\x01R\x04keys\x12\x18\n" +
@@ -347,13 +520,15 @@ const file_eyewall_v1_peer_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"$\n" +
 	"\x10SignAdminRequest\x12\x10\n" +
-	"\x03csr\x18\x01 \x01(\fR\x03csr\"O\n" +
+	"\x03csr\x18\x01 \x01(\fR\x03csr\"_\n" +
 	"\x11SignAdminResponse\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x18\n" +
-	"\aservers\x18\x02 \x03(\tR\aservers2\xee\x01\n" +
+	"\aservers\x18\x02 \x03(\tR\aservers\x12\x0e\n" +
+	"\x02ca\x18\x03 \x01(\fR\x02ca2\xcd\x02\n" +
 	"\vPeerService\x12<\n" +
 	"\x05Probe\x12\x18.eyewall.v1.ProbeRequest\x1a\x19.eyewall.v1.ProbeResponse\x12W\n" +
-	"\x0eGetSealingKeys\x12!.eyewall.v1.GetSealingKeysRequest\x1a\".eyewall.v1.GetSealingKeysResponse\x12H\n" +
+	"\x0eGetSealingKeys\x12!.eyewall.v1.GetSealingKeysRequest\x1a\".eyewall.v1.GetSealingKeysResponse\x12]\n" +
+	"\x10ShareSealingKeys\x12#.eyewall.v1.ShareSealingKeysRequest\x1a$.eyewall.v1.ShareSealingKeysResponse\x12H\n" +
 	"\tSignAdmin\x12\x1c.eyewall.v1.SignAdminRequest\x1a\x1d.eyewall.v1.SignAdminResponseB;Z9github.com/eyewall-k8s/eyewall/proto/eyewall/v1;eyewallv1b\x06proto3"
 
 var (
@@ -368,29 +543,37 @@ func file_eyewall_v1_peer_proto_rawDescGZIP() []byte {
 	return file_eyewall_v1_peer_proto_rawDescData
 }
 
-var file_eyewall_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_eyewall_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_eyewall_v1_peer_proto_goTypes = []any{
-	(*ProbeRequest)(nil),           // 0: eyewall.v1.ProbeRequest
-	(*ProbeResponse)(nil),          // 1: eyewall.v1.ProbeResponse
-	(*GetSealingKeysRequest)(nil),  // 2: eyewall.v1.GetSealingKeysRequest
-	(*GetSealingKeysResponse)(nil), // 3: eyewall.v1.GetSealingKeysResponse
-	(*SignAdminRequest)(nil),       // 4: eyewall.v1.SignAdminRequest
-	(*SignAdminResponse)(nil),      // 5: eyewall.v1.SignAdminResponse
-	nil,                            // 6: eyewall.v1.GetSealingKeysResponse.KeysEntry
+	(*ProbeRequest)(nil),             // 0: eyewall.v1.ProbeRequest
+	(*ProbeResponse)(nil),            // 1: eyewall.v1.ProbeResponse
+	(*Custody)(nil),                  // 2: eyewall.v1.Custody
+	(*ShareSealingKeysRequest)(nil),  // 3: eyewall.v1.ShareSealingKeysRequest
+	(*ShareSealingKeysResponse)(nil), // 4: eyewall.v1.ShareSealingKeysResponse
+	(*GetSealingKeysRequest)(nil),    // 5: eyewall.v1.GetSealingKeysRequest
+	(*GetSealingKeysResponse)(nil),   // 6: eyewall.v1.GetSealingKeysResponse
+	(*SignAdminRequest)(nil),         // 7: eyewall.v1.SignAdminRequest
+	(*SignAdminResponse)(nil),        // 8: eyewall.v1.SignAdminResponse
+	nil,                              // 9: eyewall.v1.ShareSealingKeysResponse.KeysEntry
+	nil,                              // 10: eyewall.v1.GetSealingKeysResponse.KeysEntry
 }
 var file_eyewall_v1_peer_proto_depIdxs = []int32{
-	6, // 0: eyewall.v1.GetSealingKeysResponse.keys:type_name -> eyewall.v1.GetSealingKeysResponse.KeysEntry
-	0, // 1: eyewall.v1.PeerService.Probe:input_type -> eyewall.v1.ProbeRequest
-	2, // 2: eyewall.v1.PeerService.GetSealingKeys:input_type -> eyewall.v1.GetSealingKeysRequest
-	4, // 3: eyewall.v1.PeerService.SignAdmin:input_type -> eyewall.v1.SignAdminRequest
-	1, // 4: eyewall.v1.PeerService.Probe:output_type -> eyewall.v1.ProbeResponse
-	3, // 5: eyewall.v1.PeerService.GetSealingKeys:output_type -> eyewall.v1.GetSealingKeysResponse
-	5, // 6: eyewall.v1.PeerService.SignAdmin:output_type -> eyewall.v1.SignAdminResponse
-	4, // [4:7] is the sub-list for method output_type
-	1, // [1:4] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	2,  // 0: eyewall.v1.ProbeResponse.custody:type_name -> eyewall.v1.Custody
+	9,  // 1: eyewall.v1.ShareSealingKeysResponse.keys:type_name -> eyewall.v1.ShareSealingKeysResponse.KeysEntry
+	10, // 2: eyewall.v1.GetSealingKeysResponse.keys:type_name -> eyewall.v1.GetSealingKeysResponse.KeysEntry
+	0,  // 3: eyewall.v1.PeerService.Probe:input_type -> eyewall.v1.ProbeRequest
+	5,  // 4: eyewall.v1.PeerService.GetSealingKeys:input_type -> eyewall.v1.GetSealingKeysRequest
+	3,  // 5: eyewall.v1.PeerService.ShareSealingKeys:input_type -> eyewall.v1.ShareSealingKeysRequest
+	7,  // 6: eyewall.v1.PeerService.SignAdmin:input_type -> eyewall.v1.SignAdminRequest
+	1,  // 7: eyewall.v1.PeerService.Probe:output_type -> eyewall.v1.ProbeResponse
+	6,  // 8: eyewall.v1.PeerService.GetSealingKeys:output_type -> eyewall.v1.GetSealingKeysResponse
+	4,  // 9: eyewall.v1.PeerService.ShareSealingKeys:output_type -> eyewall.v1.ShareSealingKeysResponse
+	8,  // 10: eyewall.v1.PeerService.SignAdmin:output_type -> eyewall.v1.SignAdminResponse
+	7,  // [7:11] is the sub-list for method output_type
+	3,  // [3:7] is the sub-list for method input_type
+	3,  // [3:3] is the sub-list for extension type_name
+	3,  // [3:3] is the sub-list for extension extendee
+	0,  // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_peer_proto_init() }
@@ -404,7 +587,7 @@ func file_eyewall_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_peer_proto_rawDesc), len(file_eyewall_v1_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,9 +19,10 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	PeerService_Probe_FullMethodName          = "/eyewall.v1.PeerService/Probe"
-	PeerService_GetSealingKeys_FullMethodName = "/eyewall.v1.PeerService/GetSealingKeys"
-	PeerService_SignAdmin_FullMethodName      = "/eyewall.v1.PeerService/SignAdmin"
+	PeerService_Probe_FullMethodName            = "/eyewall.v1.PeerService/Probe"
+	PeerService_GetSealingKeys_FullMethodName   = "/eyewall.v1.PeerService/GetSealingKeys"
+	PeerService_ShareSealingKeys_FullMethodName = "/eyewall.v1.PeerService/ShareSealingKeys"
+	PeerService_SignAdmin_FullMethodName        = "/eyewall.v1.PeerService/SignAdmin"
 )
 
 // PeerServiceClient is the client API for PeerService service.
@@ -34,6 +35,8 @@ type PeerServiceClient interface {
 	Probe(ctx context.Context, in *ProbeRequest, opts ...grpc.CallOption) (*ProbeResponse, error)
 	// GetSealingKeys hands the sealing keys to a controller that has just enrolled.
 	GetSealingKeys(ctx context.Context, in *GetSealingKeysRequest, opts ...grpc.CallOption) (*GetSealingKeysResponse, error)
+	// ShareSealingKeys returns those that the controller holds, leader or not, for one that lacks a generation.
+	ShareSealingKeys(ctx context.Context, in *ShareSealingKeysRequest, opts ...grpc.CallOption) (*ShareSealingKeysResponse, error)
 	// SignAdmin lets root on a controller replace lost admin credentials. It needs no quorum.
 	SignAdmin(ctx context.Context, in *SignAdminRequest, opts ...grpc.CallOption) (*SignAdminResponse, error)
 }
@@ -66,6 +69,16 @@ func (c *peerServiceClient) GetSealingKeys(ctx context.Context, in *GetSealingKe
 	return out, nil
 }
 
+func (c *peerServiceClient) ShareSealingKeys(ctx context.Context, in *ShareSealingKeysRequest, opts ...grpc.CallOption) (*ShareSealingKeysResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ShareSealingKeysResponse)
+	err := c.cc.Invoke(ctx, PeerService_ShareSealingKeys_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *peerServiceClient) SignAdmin(ctx context.Context, in *SignAdminRequest, opts ...grpc.CallOption) (*SignAdminResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SignAdminResponse)
@@ -86,6 +99,8 @@ type PeerServiceServer interface {
 	Probe(context.Context, *ProbeRequest) (*ProbeResponse, error)
 	// GetSealingKeys hands the sealing keys to a controller that has just enrolled.
 	GetSealingKeys(context.Context, *GetSealingKeysRequest) (*GetSealingKeysResponse, error)
+	// ShareSealingKeys returns those that the controller holds, leader or not, for one that lacks a generation.
+	ShareSealingKeys(context.Context, *ShareSealingKeysRequest) (*ShareSealingKeysResponse, error)
 	// SignAdmin lets root on a controller replace lost admin credentials. It needs no quorum.
 	SignAdmin(context.Context, *SignAdminRequest) (*SignAdminResponse, error)
 	mustEmbedUnimplementedPeerServiceServer()
@@ -103,6 +118,9 @@ func (UnimplementedPeerServiceServer) Probe(context.Context, *ProbeRequest) (*Pr
 }
 func (UnimplementedPeerServiceServer) GetSealingKeys(context.Context, *GetSealingKeysRequest) (*GetSealingKeysResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetSealingKeys not implemented")
+}
+func (UnimplementedPeerServiceServer) ShareSealingKeys(context.Context, *ShareSealingKeysRequest) (*ShareSealingKeysResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ShareSealingKeys not implemented")
 }
 func (UnimplementedPeerServiceServer) SignAdmin(context.Context, *SignAdminRequest) (*SignAdminResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SignAdmin not implemented")
@@ -164,6 +182,24 @@ func _PeerService_GetSealingKeys_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PeerService_ShareSealingKeys_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ShareSealingKeysRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).ShareSealingKeys(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_ShareSealingKeys_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).ShareSealingKeys(ctx, req.(*ShareSealingKeysRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _PeerService_SignAdmin_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(SignAdminRequest)
 	if err := dec(in); err != nil {
@@ -196,6 +232,10 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetSealingKeys",
 			Handler:    _PeerService_GetSealingKeys_Handler,
+		},
+		{
+			MethodName: "ShareSealingKeys",
+			Handler:    _PeerService_ShareSealingKeys_Handler,
 		},
 		{
 			MethodName: "SignAdmin",

@@ -23,6 +23,70 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// CertificateState says how a certificate is known.
+type CertificateState int32
+
+const (
+	CertificateState_CERTIFICATE_STATE_UNSPECIFIED CertificateState = 0
+	// It was read from its file, since no socket presents it.
+	CertificateState_CERTIFICATE_STATE_STORED CertificateState = 1
+	// Its socket presents it.
+	CertificateState_CERTIFICATE_STATE_SERVED CertificateState = 2
+	// Its socket presents it, but the file has a newer one. Or the kubelet has yet to get the one that it should have.
+	CertificateState_CERTIFICATE_STATE_PENDING CertificateState = 3
+	// It has been pending for so long that the process must be restarted.
+	CertificateState_CERTIFICATE_STATE_STALE CertificateState = 4
+	// It was read from its file, since its socket does not answer.
+	CertificateState_CERTIFICATE_STATE_UNANSWERED CertificateState = 5
+)
+
+// Enum value maps for CertificateState.
+var (
+	CertificateState_name = map[int32]string{
+		0: "CERTIFICATE_STATE_UNSPECIFIED",
+		1: "CERTIFICATE_STATE_STORED",
+		2: "CERTIFICATE_STATE_SERVED",
+		3: "CERTIFICATE_STATE_PENDING",
+		4: "CERTIFICATE_STATE_STALE",
+		5: "CERTIFICATE_STATE_UNANSWERED",
+	}
+	CertificateState_value = map[string]int32{
+		"CERTIFICATE_STATE_UNSPECIFIED": 0,
+		"CERTIFICATE_STATE_STORED":      1,
+		"CERTIFICATE_STATE_SERVED":      2,
+		"CERTIFICATE_STATE_PENDING":     3,
+		"CERTIFICATE_STATE_STALE":       4,
+		"CERTIFICATE_STATE_UNANSWERED":  5,
+	}
+)
+
+func (x CertificateState) Enum() *CertificateState {
+	p := new(CertificateState)
+	*p = x
+	return p
+}
+
+func (x CertificateState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CertificateState) Descriptor() protoreflect.EnumDescriptor {
+	return file_eyewall_v1_report_proto_enumTypes[0].Descriptor()
+}
+
+func (CertificateState) Type() protoreflect.EnumType {
+	return &file_eyewall_v1_report_proto_enumTypes[0]
+}
+
+func (x CertificateState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CertificateState.Descriptor instead.
+func (CertificateState) EnumDescriptor() ([]byte, []int) {
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{0}
+}
+
 // AddonState is how far an addon has come.
 type AddonState int32
 
@@ -63,11 +127,11 @@ func (x AddonState) String() string {
 }
 
 func (AddonState) Descriptor() protoreflect.EnumDescriptor {
-	return file_eyewall_v1_report_proto_enumTypes[0].Descriptor()
+	return file_eyewall_v1_report_proto_enumTypes[1].Descriptor()
 }
 
 func (AddonState) Type() protoreflect.EnumType {
-	return &file_eyewall_v1_report_proto_enumTypes[0]
+	return &file_eyewall_v1_report_proto_enumTypes[1]
 }
 
 func (x AddonState) Number() protoreflect.EnumNumber {
@@ -76,7 +140,7 @@ func (x AddonState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use AddonState.Descriptor instead.
 func (AddonState) EnumDescriptor() ([]byte, []int) {
-	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{0}
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{1}
 }
 
 // Report is all that a node says of itself. Each replaces the last. Reports live in the leader's memory.
@@ -98,7 +162,13 @@ type Report struct {
 	// The host's etcd member has written its log.
 	EtcdHasData bool `protobuf:"varint,8,opt,name=etcd_has_data,json=etcdHasData,proto3" json:"etcd_has_data,omitempty"`
 	// A bundle on trial that waiting will not mend: an image is missing, or a changed process keeps exiting.
-	FailedHash    string `protobuf:"bytes,9,opt,name=failed_hash,json=failedHash,proto3" json:"failed_hash,omitempty"`
+	FailedHash string `protobuf:"bytes,9,opt,name=failed_hash,json=failedHash,proto3" json:"failed_hash,omitempty"`
+	// The certificates of the applied bundle, and the kubelet's own.
+	Certificates []*CertificateStatus `protobuf:"bytes,10,rep,name=certificates,proto3" json:"certificates,omitempty"`
+	// The ID of the bootstrap token on the host.
+	TokenId string `protobuf:"bytes,11,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
+	// How far the host's clock is ahead of the leader's, to the minute. Absent below two minutes.
+	ClockSkew     *durationpb.Duration `protobuf:"bytes,12,opt,name=clock_skew,json=clockSkew,proto3" json:"clock_skew,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -196,6 +266,132 @@ func (x *Report) GetFailedHash() string {
 	return ""
 }
 
+func (x *Report) GetCertificates() []*CertificateStatus {
+	if x != nil {
+		return x.Certificates
+	}
+	return nil
+}
+
+func (x *Report) GetTokenId() string {
+	if x != nil {
+		return x.TokenId
+	}
+	return ""
+}
+
+func (x *Report) GetClockSkew() *durationpb.Duration {
+	if x != nil {
+		return x.ClockSkew
+	}
+	return nil
+}
+
+// CertificateStatus is a leaf certificate that a host uses.
+type CertificateStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The server fills it in.
+	Node      string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Component string `protobuf:"bytes,2,opt,name=component,proto3" json:"component,omitempty"`
+	Path      string `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	// HOST:PORT. Absent for a certificate that only calls out.
+	Socket string           `protobuf:"bytes,4,opt,name=socket,proto3" json:"socket,omitempty"`
+	State  CertificateState `protobuf:"varint,5,opt,name=state,proto3,enum=eyewall.v1.CertificateState" json:"state,omitempty"`
+	// In hex. This and the rest are absent while a pending certificate cannot be seen.
+	Serial string `protobuf:"bytes,6,opt,name=serial,proto3" json:"serial,omitempty"`
+	// The common name of the authority that signed it.
+	Issuer        string                 `protobuf:"bytes,7,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CertificateStatus) Reset() {
+	*x = CertificateStatus{}
+	mi := &file_eyewall_v1_report_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CertificateStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CertificateStatus) ProtoMessage() {}
+
+func (x *CertificateStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_report_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CertificateStatus.ProtoReflect.Descriptor instead.
+func (*CertificateStatus) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *CertificateStatus) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *CertificateStatus) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *CertificateStatus) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *CertificateStatus) GetSocket() string {
+	if x != nil {
+		return x.Socket
+	}
+	return ""
+}
+
+func (x *CertificateStatus) GetState() CertificateState {
+	if x != nil {
+		return x.State
+	}
+	return CertificateState_CERTIFICATE_STATE_UNSPECIFIED
+}
+
+func (x *CertificateStatus) GetSerial() string {
+	if x != nil {
+		return x.Serial
+	}
+	return ""
+}
+
+func (x *CertificateStatus) GetIssuer() string {
+	if x != nil {
+		return x.Issuer
+	}
+	return ""
+}
+
+func (x *CertificateStatus) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
 // ComponentStatus is the health of one process on a host.
 type ComponentStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -213,7 +409,7 @@ type ComponentStatus struct {
 
 func (x *ComponentStatus) Reset() {
 	*x = ComponentStatus{}
-	mi := &file_eyewall_v1_report_proto_msgTypes[1]
+	mi := &file_eyewall_v1_report_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -225,7 +421,7 @@ func (x *ComponentStatus) String() string {
 func (*ComponentStatus) ProtoMessage() {}
 
 func (x *ComponentStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_report_proto_msgTypes[1]
+	mi := &file_eyewall_v1_report_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -238,7 +434,7 @@ func (x *ComponentStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ComponentStatus.ProtoReflect.Descriptor instead.
 func (*ComponentStatus) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{1}
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ComponentStatus) GetName() string {
@@ -292,7 +488,7 @@ type ApplierStatus struct {
 
 func (x *ApplierStatus) Reset() {
 	*x = ApplierStatus{}
-	mi := &file_eyewall_v1_report_proto_msgTypes[2]
+	mi := &file_eyewall_v1_report_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -304,7 +500,7 @@ func (x *ApplierStatus) String() string {
 func (*ApplierStatus) ProtoMessage() {}
 
 func (x *ApplierStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_report_proto_msgTypes[2]
+	mi := &file_eyewall_v1_report_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -317,7 +513,7 @@ func (x *ApplierStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplierStatus.ProtoReflect.Descriptor instead.
 func (*ApplierStatus) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{2}
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ApplierStatus) GetApiError() string {
@@ -363,7 +559,7 @@ type AddonStatus struct {
 
 func (x *AddonStatus) Reset() {
 	*x = AddonStatus{}
-	mi := &file_eyewall_v1_report_proto_msgTypes[3]
+	mi := &file_eyewall_v1_report_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -375,7 +571,7 @@ func (x *AddonStatus) String() string {
 func (*AddonStatus) ProtoMessage() {}
 
 func (x *AddonStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_report_proto_msgTypes[3]
+	mi := &file_eyewall_v1_report_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -388,7 +584,7 @@ func (x *AddonStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddonStatus.ProtoReflect.Descriptor instead.
 func (*AddonStatus) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{3}
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *AddonStatus) GetName() string {
@@ -435,7 +631,7 @@ type Repair struct {
 
 func (x *Repair) Reset() {
 	*x = Repair{}
-	mi := &file_eyewall_v1_report_proto_msgTypes[4]
+	mi := &file_eyewall_v1_report_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -447,7 +643,7 @@ func (x *Repair) String() string {
 func (*Repair) ProtoMessage() {}
 
 func (x *Repair) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_report_proto_msgTypes[4]
+	mi := &file_eyewall_v1_report_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -460,7 +656,7 @@ func (x *Repair) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repair.ProtoReflect.Descriptor instead.
 func (*Repair) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{4}
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Repair) GetTime() *timestamppb.Timestamp {
@@ -516,7 +712,7 @@ type LocalStatus struct {
 
 func (x *LocalStatus) Reset() {
 	*x = LocalStatus{}
-	mi := &file_eyewall_v1_report_proto_msgTypes[5]
+	mi := &file_eyewall_v1_report_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -528,7 +724,7 @@ func (x *LocalStatus) String() string {
 func (*LocalStatus) ProtoMessage() {}
 
 func (x *LocalStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_report_proto_msgTypes[5]
+	mi := &file_eyewall_v1_report_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -541,7 +737,7 @@ func (x *LocalStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocalStatus.ProtoReflect.Descriptor instead.
 func (*LocalStatus) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{5}
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *LocalStatus) GetCluster() string {
@@ -619,7 +815,7 @@ var File_eyewall_v1_report_proto protoreflect.FileDescriptor
 const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\n" +
 	"\x17eyewall/v1/report.proto\x12\n" +
-	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf9\x02\n" +
+	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x91\x04\n" +
 	"\x06Report\x12!\n" +
 	"\fapplied_hash\x18\x01 \x01(\tR\vappliedHash\x12\x1f\n" +
 	"\vapply_error\x18\x02 \x01(\tR\n" +
@@ -634,7 +830,22 @@ const file_eyewall_v1_report_proto_rawDesc = "" +
 	"files_only\x18\a \x01(\bR\tfilesOnly\x12\"\n" +
 	"\retcd_has_data\x18\b \x01(\bR\vetcdHasData\x12\x1f\n" +
 	"\vfailed_hash\x18\t \x01(\tR\n" +
-	"failedHash\"\x87\x01\n" +
+	"failedHash\x12A\n" +
+	"\fcertificates\x18\n" +
+	" \x03(\v2\x1d.eyewall.v1.CertificateStatusR\fcertificates\x12\x19\n" +
+	"\btoken_id\x18\v \x01(\tR\atokenId\x128\n" +
+	"\n" +
+	"clock_skew\x18\f \x01(\v2\x19.google.protobuf.DurationR\tclockSkew\"\x92\x02\n" +
+	"\x11CertificateStatus\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1c\n" +
+	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x12\n" +
+	"\x04path\x18\x03 \x01(\tR\x04path\x12\x16\n" +
+	"\x06socket\x18\x04 \x01(\tR\x06socket\x122\n" +
+	"\x05state\x18\x05 \x01(\x0e2\x1c.eyewall.v1.CertificateStateR\x05state\x12\x16\n" +
+	"\x06serial\x18\x06 \x01(\tR\x06serial\x12\x16\n" +
+	"\x06issuer\x18\a \x01(\tR\x06issuer\x12;\n" +
+	"\vexpire_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\"\x87\x01\n" +
 	"\x0fComponentStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\ahealthy\x18\x02 \x01(\bR\ahealthy\x12\x18\n" +
@@ -672,7 +883,14 @@ const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\n" +
 	"clock_skew\x18\t \x01(\v2\x19.google.protobuf.DurationR\tclockSkew\x12\x18\n" +
 	"\aremoved\x18\n" +
-	" \x01(\tR\aremoved*s\n" +
+	" \x01(\tR\aremoved*\xcf\x01\n" +
+	"\x10CertificateState\x12!\n" +
+	"\x1dCERTIFICATE_STATE_UNSPECIFIED\x10\x00\x12\x1c\n" +
+	"\x18CERTIFICATE_STATE_STORED\x10\x01\x12\x1c\n" +
+	"\x18CERTIFICATE_STATE_SERVED\x10\x02\x12\x1d\n" +
+	"\x19CERTIFICATE_STATE_PENDING\x10\x03\x12\x1b\n" +
+	"\x17CERTIFICATE_STATE_STALE\x10\x04\x12 \n" +
+	"\x1cCERTIFICATE_STATE_UNANSWERED\x10\x05*s\n" +
 	"\n" +
 	"AddonState\x12\x1b\n" +
 	"\x17ADDON_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
@@ -692,36 +910,42 @@ func file_eyewall_v1_report_proto_rawDescGZIP() []byte {
 	return file_eyewall_v1_report_proto_rawDescData
 }
 
-var file_eyewall_v1_report_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_eyewall_v1_report_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_eyewall_v1_report_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_eyewall_v1_report_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_eyewall_v1_report_proto_goTypes = []any{
-	(AddonState)(0),               // 0: eyewall.v1.AddonState
-	(*Report)(nil),                // 1: eyewall.v1.Report
-	(*ComponentStatus)(nil),       // 2: eyewall.v1.ComponentStatus
-	(*ApplierStatus)(nil),         // 3: eyewall.v1.ApplierStatus
-	(*AddonStatus)(nil),           // 4: eyewall.v1.AddonStatus
-	(*Repair)(nil),                // 5: eyewall.v1.Repair
-	(*LocalStatus)(nil),           // 6: eyewall.v1.LocalStatus
-	nil,                           // 7: eyewall.v1.ApplierStatus.SilentLeasesEntry
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 9: google.protobuf.Duration
+	(CertificateState)(0),         // 0: eyewall.v1.CertificateState
+	(AddonState)(0),               // 1: eyewall.v1.AddonState
+	(*Report)(nil),                // 2: eyewall.v1.Report
+	(*CertificateStatus)(nil),     // 3: eyewall.v1.CertificateStatus
+	(*ComponentStatus)(nil),       // 4: eyewall.v1.ComponentStatus
+	(*ApplierStatus)(nil),         // 5: eyewall.v1.ApplierStatus
+	(*AddonStatus)(nil),           // 6: eyewall.v1.AddonStatus
+	(*Repair)(nil),                // 7: eyewall.v1.Repair
+	(*LocalStatus)(nil),           // 8: eyewall.v1.LocalStatus
+	nil,                           // 9: eyewall.v1.ApplierStatus.SilentLeasesEntry
+	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 }
 var file_eyewall_v1_report_proto_depIdxs = []int32{
-	2,  // 0: eyewall.v1.Report.components:type_name -> eyewall.v1.ComponentStatus
-	3,  // 1: eyewall.v1.Report.applier:type_name -> eyewall.v1.ApplierStatus
-	5,  // 2: eyewall.v1.Report.repairs:type_name -> eyewall.v1.Repair
-	4,  // 3: eyewall.v1.ApplierStatus.addons:type_name -> eyewall.v1.AddonStatus
-	7,  // 4: eyewall.v1.ApplierStatus.silent_leases:type_name -> eyewall.v1.ApplierStatus.SilentLeasesEntry
-	0,  // 5: eyewall.v1.AddonStatus.state:type_name -> eyewall.v1.AddonState
-	8,  // 6: eyewall.v1.Repair.time:type_name -> google.protobuf.Timestamp
-	1,  // 7: eyewall.v1.LocalStatus.report:type_name -> eyewall.v1.Report
-	9,  // 8: eyewall.v1.LocalStatus.clock_skew:type_name -> google.protobuf.Duration
-	8,  // 9: eyewall.v1.ApplierStatus.SilentLeasesEntry.value:type_name -> google.protobuf.Timestamp
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	4,  // 0: eyewall.v1.Report.components:type_name -> eyewall.v1.ComponentStatus
+	5,  // 1: eyewall.v1.Report.applier:type_name -> eyewall.v1.ApplierStatus
+	7,  // 2: eyewall.v1.Report.repairs:type_name -> eyewall.v1.Repair
+	3,  // 3: eyewall.v1.Report.certificates:type_name -> eyewall.v1.CertificateStatus
+	10, // 4: eyewall.v1.Report.clock_skew:type_name -> google.protobuf.Duration
+	0,  // 5: eyewall.v1.CertificateStatus.state:type_name -> eyewall.v1.CertificateState
+	11, // 6: eyewall.v1.CertificateStatus.expire_time:type_name -> google.protobuf.Timestamp
+	6,  // 7: eyewall.v1.ApplierStatus.addons:type_name -> eyewall.v1.AddonStatus
+	9,  // 8: eyewall.v1.ApplierStatus.silent_leases:type_name -> eyewall.v1.ApplierStatus.SilentLeasesEntry
+	1,  // 9: eyewall.v1.AddonStatus.state:type_name -> eyewall.v1.AddonState
+	11, // 10: eyewall.v1.Repair.time:type_name -> google.protobuf.Timestamp
+	2,  // 11: eyewall.v1.LocalStatus.report:type_name -> eyewall.v1.Report
+	10, // 12: eyewall.v1.LocalStatus.clock_skew:type_name -> google.protobuf.Duration
+	11, // 13: eyewall.v1.ApplierStatus.SilentLeasesEntry.value:type_name -> google.protobuf.Timestamp
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_report_proto_init() }
@@ -734,8 +958,8 @@ func file_eyewall_v1_report_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_report_proto_rawDesc), len(file_eyewall_v1_report_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   7,
+			NumEnums:      2,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

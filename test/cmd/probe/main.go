@@ -22,6 +22,8 @@ const usage = `usage:
   probe lookup NAME             print a name's addresses
   probe ptr ADDR                print an address's names
   probe forward LISTEN TARGET   relay TCP connections
+  probe poll URL                get it ten times a second, and log each failure
+  probe poll-api                the same for Kubernetes, trusting only the CA that the pod had at its start
   probe sleep                   wait for SIGTERM`
 
 // timeout is short because callers retry, and everything in the lab is near.
@@ -44,6 +46,10 @@ func run(ctx context.Context, args []string) error {
 		return serve(ctx, args[1], args[2])
 	case is("get", 1):
 		return get(ctx, args[1])
+	case is("poll", 1):
+		return poll(ctx, args[1], nil, "")
+	case is("poll-api", 0):
+		return pollAPI(ctx)
 	case is("lookup", 1):
 		return resolve(ctx, net.DefaultResolver.LookupHost, args[1])
 	case is("ptr", 1):

@@ -3,57 +3,19 @@
 package changes
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
-	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
 )
-
-const (
-	pace     = 100 * time.Millisecond
-	maxStall = 5 * time.Second
-)
-
-// meanwhile calls each function again and again, at the pace, until stop is called.
-func meanwhile(t *testing.T, functions ...func()) (stop func()) {
-	ctx, cancel := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	for _, f := range functions {
-		running.Go(func() {
-			for watch.Sleep(ctx, pace) {
-				f()
-			}
-		})
-	}
-	return func() {
-		cancel()
-		running.Wait()
-	}
-}
-
-// throughProxy returns a stock client on a node, which talks to that node's local proxy.
-func throughProxy(t *testing.T, c *cluster.Cluster, n *cluster.Node) kubernetes.Interface {
-	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(c.Ctl(t, "kubeconfig", "admin")))
-	cluster.Check(t, err)
-	config.Host, config.Dial, config.QPS = fmt.Sprint("https://127.0.0.1:", bundle.ProxyPort), n.DialContext, -1
-	config.Timeout = 2 * maxStall
-	client, err := kubernetes.NewForConfig(config)
-	cluster.Check(t, err)
-	return client
-}
 
 // outages watches each apiserver's port.
 type outages struct {
@@ -71,7 +33,7 @@ func (o *outages) look() {
 			_ = conn.Close()
 		}
 		if err == nil && down {
-			o.gaps = append(o.gaps, time.Since(since).Round(pace))
+			o.gaps = append(o.gaps, time.Since(since).Round(cluster.Pace))
 			delete(o.since, n.Name)
 		} else if err != nil && !down {
 			if o.since[n.Name] = time.Now(); len(o.since) > 1 {
@@ -84,7 +46,7 @@ func (o *outages) look() {
 // underLoad makes a change that restarts every apiserver, while a worker reads and writes.
 func underLoad(change func(*testing.T, *cluster.Cluster)) func(*testing.T, *cluster.Cluster) {
 	return func(t *testing.T, c *cluster.Cluster) {
-		maps := throughProxy(t, c, c.Node(t, "w1")).CoreV1().ConfigMaps(metav1.NamespaceDefault)
+		maps := c.ThroughProxy(t, c.Node(t, "w1")).CoreV1().ConfigMaps(metav1.NamespaceDefault)
 		object, err := maps.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "load-"}}, metav1.CreateOptions{})
 		cluster.Check(t, err)
 
@@ -92,7 +54,7 @@ func underLoad(change func(*testing.T, *cluster.Cluster)) func(*testing.T, *clus
 		var longest time.Duration
 		begin, ports := time.Now(), &outages{t: t, c: c, since: map[string]time.Time{}}
 		lastWrite := begin
-		stop := meanwhile(t, ports.look, func() {
+		stop := cluster.Meanwhile(t, ports.look, func() {
 			if _, err := maps.Get(t.Context(), object.Name, metav1.GetOptions{}); err != nil {
 				t.Errorf("a read failed after %s: %v", time.Since(begin), err)
 			}
@@ -113,8 +75,8 @@ func underLoad(change func(*testing.T, *cluster.Cluster)) func(*testing.T, *clus
 
 		t.Logf("in %.1f s: %d reads, %d writes, %d retried, longest stall %.1f s; each apiserver's port was closed for %v",
 			time.Since(begin).Seconds(), reads, writes, retries, longest.Seconds(), ports.gaps)
-		if longest > maxStall {
-			t.Errorf("a write stalled for more than %s", maxStall)
+		if longest > cluster.MaxStall {
+			t.Errorf("a write stalled for more than %s", cluster.MaxStall)
 		}
 		if len(ports.gaps) != len(c.Controllers()) {
 			t.Errorf("%d apiservers restarted", len(ports.gaps))

@@ -63,7 +63,7 @@ func upgradeWhileServing(t *testing.T, c *cluster.Cluster) {
 	c.Kubectl(t, "create", "poddisruptionbudget", "web", "--selector", "app=web", "--min-available", "1")
 	before := strings.Fields(c.Kubectl(t, "get", "pods", "-o", "name"))
 
-	client := &http.Client{Timeout: maxStall, Transport: &http.Transport{DialContext: c.Node(t, "c1").DialContext, DisableKeepAlives: true}}
+	client := &http.Client{Timeout: cluster.MaxStall, Transport: &http.Transport{DialContext: c.Node(t, "c1").DialContext, DisableKeepAlives: true}}
 	get := func(ctx context.Context) error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort(service.Spec.ClusterIP, "80"), nil)
 		if err != nil {
@@ -78,7 +78,7 @@ func upgradeWhileServing(t *testing.T, c *cluster.Cluster) {
 	cluster.Eventually(t, "the Service to answer", func() error { return get(t.Context()) })
 
 	begin, requests := time.Now(), 0
-	stop := meanwhile(t, func() {
+	stop := cluster.Meanwhile(t, func() {
 		if err := get(t.Context()); err != nil {
 			t.Errorf("the Service failed after %s: %v", time.Since(begin), err)
 		}

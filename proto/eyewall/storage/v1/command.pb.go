@@ -10,6 +10,7 @@ import (
 	v1 "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -35,6 +36,8 @@ type Command struct {
 	ReceiptKey string `protobuf:"bytes,4,opt,name=receipt_key,json=receiptKey,proto3" json:"receipt_key,omitempty"`
 	// What the audit log says was done. Absent for the leader's own steps.
 	Audit string `protobuf:"bytes,5,opt,name=audit,proto3" json:"audit,omitempty"`
+	// Its place in raft's log. It is absent there: each replica fills it in.
+	Index uint64 `protobuf:"varint,6,opt,name=index,proto3" json:"index,omitempty"`
 	// Types that are valid to be assigned to Action:
 	//
 	//	*Command_PutChunk
@@ -49,6 +52,11 @@ type Command struct {
 	//	*Command_NoteBackup
 	//	*Command_ControlOperation
 	//	*Command_Note
+	//	*Command_StartOperation
+	//	*Command_AmendRotation
+	//	*Command_RetireTokens
+	//	*Command_ReserveSealingKey
+	//	*Command_Reseal
 	Action        isCommand_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -117,6 +125,13 @@ func (x *Command) GetAudit() string {
 		return x.Audit
 	}
 	return ""
+}
+
+func (x *Command) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
 }
 
 func (x *Command) GetAction() isCommand_Action {
@@ -234,6 +249,51 @@ func (x *Command) GetNote() *Note {
 	return nil
 }
 
+func (x *Command) GetStartOperation() *StartOperation {
+	if x != nil {
+		if x, ok := x.Action.(*Command_StartOperation); ok {
+			return x.StartOperation
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetAmendRotation() *AmendRotation {
+	if x != nil {
+		if x, ok := x.Action.(*Command_AmendRotation); ok {
+			return x.AmendRotation
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRetireTokens() *RetireTokens {
+	if x != nil {
+		if x, ok := x.Action.(*Command_RetireTokens); ok {
+			return x.RetireTokens
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetReserveSealingKey() *ReserveSealingKey {
+	if x != nil {
+		if x, ok := x.Action.(*Command_ReserveSealingKey); ok {
+			return x.ReserveSealingKey
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetReseal() *Reseal {
+	if x != nil {
+		if x, ok := x.Action.(*Command_Reseal); ok {
+			return x.Reseal
+		}
+	}
+	return nil
+}
+
 type isCommand_Action interface {
 	isCommand_Action()
 }
@@ -286,6 +346,26 @@ type Command_Note struct {
 	Note *Note `protobuf:"bytes,21,opt,name=note,proto3,oneof"`
 }
 
+type Command_StartOperation struct {
+	StartOperation *StartOperation `protobuf:"bytes,22,opt,name=start_operation,json=startOperation,proto3,oneof"`
+}
+
+type Command_AmendRotation struct {
+	AmendRotation *AmendRotation `protobuf:"bytes,23,opt,name=amend_rotation,json=amendRotation,proto3,oneof"`
+}
+
+type Command_RetireTokens struct {
+	RetireTokens *RetireTokens `protobuf:"bytes,24,opt,name=retire_tokens,json=retireTokens,proto3,oneof"`
+}
+
+type Command_ReserveSealingKey struct {
+	ReserveSealingKey *ReserveSealingKey `protobuf:"bytes,25,opt,name=reserve_sealing_key,json=reserveSealingKey,proto3,oneof"`
+}
+
+type Command_Reseal struct {
+	Reseal *Reseal `protobuf:"bytes,26,opt,name=reseal,proto3,oneof"`
+}
+
 func (*Command_PutChunk) isCommand_Action() {}
 
 func (*Command_AddRevision) isCommand_Action() {}
@@ -309,6 +389,16 @@ func (*Command_NoteBackup) isCommand_Action() {}
 func (*Command_ControlOperation) isCommand_Action() {}
 
 func (*Command_Note) isCommand_Action() {}
+
+func (*Command_StartOperation) isCommand_Action() {}
+
+func (*Command_AmendRotation) isCommand_Action() {}
+
+func (*Command_RetireTokens) isCommand_Action() {}
+
+func (*Command_ReserveSealingKey) isCommand_Action() {}
+
+func (*Command_Reseal) isCommand_Action() {}
 
 // PutChunk adds a chunk to a blob. Chunk 0 starts an incomplete blob afresh.
 type PutChunk struct {
@@ -602,7 +692,7 @@ type StepOperation_Pause struct {
 }
 
 type StepOperation_GiveWay_ struct {
-	// End a paused operation where it stands, so that a newer change can run.
+	// Let a newer change run. A change ends where it stands, and any other operation queues again.
 	GiveWay *StepOperation_GiveWay `protobuf:"bytes,8,opt,name=give_way,json=giveWay,proto3,oneof"`
 }
 
@@ -745,7 +835,9 @@ type RemoveNode struct {
 	// An operator asked for it.
 	Permanent bool `protobuf:"varint,4,opt,name=permanent,proto3" json:"permanent,omitempty"`
 	// The controller has left raft and etcd, so its record can go.
-	Finish        bool `protobuf:"varint,5,opt,name=finish,proto3" json:"finish,omitempty"`
+	Finish bool `protobuf:"varint,5,opt,name=finish,proto3" json:"finish,omitempty"`
+	// The bootstrap token must be replaced once the node is out.
+	Compromised   bool `protobuf:"varint,6,opt,name=compromised,proto3" json:"compromised,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -811,6 +903,13 @@ func (x *RemoveNode) GetPermanent() bool {
 func (x *RemoveNode) GetFinish() bool {
 	if x != nil {
 		return x.Finish
+	}
+	return false
+}
+
+func (x *RemoveNode) GetCompromised() bool {
+	if x != nil {
+		return x.Compromised
 	}
 	return false
 }
@@ -1075,6 +1174,250 @@ func (x *Note) GetOutcome() string {
 	return ""
 }
 
+// StartOperation starts or queues an operation that changes no config.
+type StartOperation struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Operation *Operation             `protobuf:"bytes,1,opt,name=operation,proto3" json:"operation,omitempty"`
+	// The generation that its rotation adds. Absent if there is none.
+	Key           *Key `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartOperation) Reset() {
+	*x = StartOperation{}
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartOperation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartOperation) ProtoMessage() {}
+
+func (x *StartOperation) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartOperation.ProtoReflect.Descriptor instead.
+func (*StartOperation) Descriptor() ([]byte, []int) {
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *StartOperation) GetOperation() *Operation {
+	if x != nil {
+		return x.Operation
+	}
+	return nil
+}
+
+func (x *StartOperation) GetKey() *Key {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+// AmendRotation changes what a rotation that has not ended waits for.
+type AmendRotation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Absent leaves it as it is.
+	Overlap       *durationpb.Duration `protobuf:"bytes,2,opt,name=overlap,proto3" json:"overlap,omitempty"`
+	Force         bool                 `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AmendRotation) Reset() {
+	*x = AmendRotation{}
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AmendRotation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AmendRotation) ProtoMessage() {}
+
+func (x *AmendRotation) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AmendRotation.ProtoReflect.Descriptor instead.
+func (*AmendRotation) Descriptor() ([]byte, []int) {
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *AmendRotation) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *AmendRotation) GetOverlap() *durationpb.Duration {
+	if x != nil {
+		return x.Overlap
+	}
+	return nil
+}
+
+func (x *AmendRotation) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+// RetireTokens drops the bootstrap tokens whose overlap has ended.
+type RetireTokens struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetireTokens) Reset() {
+	*x = RetireTokens{}
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetireTokens) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetireTokens) ProtoMessage() {}
+
+func (x *RetireTokens) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetireTokens.ProtoReflect.Descriptor instead.
+func (*RetireTokens) Descriptor() ([]byte, []int) {
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{14}
+}
+
+// ReserveSealingKey gives the leader that proposes it a generation of the sealing key to make. No
+// two leaders get the same, so controllers never hold different keys under one number.
+type ReserveSealingKey struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReserveSealingKey) Reset() {
+	*x = ReserveSealingKey{}
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReserveSealingKey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReserveSealingKey) ProtoMessage() {}
+
+func (x *ReserveSealingKey) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReserveSealingKey.ProtoReflect.Descriptor instead.
+func (*ReserveSealingKey) Descriptor() ([]byte, []int) {
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{15}
+}
+
+// Reseal makes a generation of the sealing key the one in use, and replaces secrets with their copies under it.
+type Reseal struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Generation    uint32                 `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
+	Secrets       []*Reseal_Secret       `protobuf:"bytes,2,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reseal) Reset() {
+	*x = Reseal{}
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reseal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reseal) ProtoMessage() {}
+
+func (x *Reseal) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reseal.ProtoReflect.Descriptor instead.
+func (*Reseal) Descriptor() ([]byte, []int) {
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Reseal) GetGeneration() uint32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Reseal) GetSecrets() []*Reseal_Secret {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
 // Start runs a queued operation, or goes on with a paused one.
 type StepOperation_Start struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1084,7 +1427,7 @@ type StepOperation_Start struct {
 
 func (x *StepOperation_Start) Reset() {
 	*x = StepOperation_Start{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1096,7 +1439,7 @@ func (x *StepOperation_Start) String() string {
 func (*StepOperation_Start) ProtoMessage() {}
 
 func (x *StepOperation_Start) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1121,7 +1464,7 @@ type StepOperation_GiveWay struct {
 
 func (x *StepOperation_GiveWay) Reset() {
 	*x = StepOperation_GiveWay{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[13]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1133,7 +1476,7 @@ func (x *StepOperation_GiveWay) String() string {
 func (*StepOperation_GiveWay) ProtoMessage() {}
 
 func (x *StepOperation_GiveWay) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[13]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1162,7 +1505,7 @@ type StepOperation_Move struct {
 
 func (x *StepOperation_Move) Reset() {
 	*x = StepOperation_Move{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[14]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1174,7 +1517,7 @@ func (x *StepOperation_Move) String() string {
 func (*StepOperation_Move) ProtoMessage() {}
 
 func (x *StepOperation_Move) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[14]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +1565,7 @@ type StepOperation_EndPhase struct {
 
 func (x *StepOperation_EndPhase) Reset() {
 	*x = StepOperation_EndPhase{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[15]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1234,7 +1577,7 @@ func (x *StepOperation_EndPhase) String() string {
 func (*StepOperation_EndPhase) ProtoMessage() {}
 
 func (x *StepOperation_EndPhase) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[15]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1257,18 +1600,119 @@ func (x *StepOperation_EndPhase) GetRefused() *v1.Failure {
 	return nil
 }
 
+// Secret is a generation of a key, or a chunk of a blob.
+type Reseal_Secret struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Owner:
+	//
+	//	*Reseal_Secret_Key
+	//	*Reseal_Secret_Blob
+	Owner isReseal_Secret_Owner `protobuf_oneof:"owner"`
+	// The generation, or the chunk's index.
+	Index         uint32  `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
+	Sealed        *Sealed `protobuf:"bytes,4,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reseal_Secret) Reset() {
+	*x = Reseal_Secret{}
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reseal_Secret) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reseal_Secret) ProtoMessage() {}
+
+func (x *Reseal_Secret) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reseal_Secret.ProtoReflect.Descriptor instead.
+func (*Reseal_Secret) Descriptor() ([]byte, []int) {
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{16, 0}
+}
+
+func (x *Reseal_Secret) GetOwner() isReseal_Secret_Owner {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+func (x *Reseal_Secret) GetKey() string {
+	if x != nil {
+		if x, ok := x.Owner.(*Reseal_Secret_Key); ok {
+			return x.Key
+		}
+	}
+	return ""
+}
+
+func (x *Reseal_Secret) GetBlob() string {
+	if x != nil {
+		if x, ok := x.Owner.(*Reseal_Secret_Blob); ok {
+			return x.Blob
+		}
+	}
+	return ""
+}
+
+func (x *Reseal_Secret) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Reseal_Secret) GetSealed() *Sealed {
+	if x != nil {
+		return x.Sealed
+	}
+	return nil
+}
+
+type isReseal_Secret_Owner interface {
+	isReseal_Secret_Owner()
+}
+
+type Reseal_Secret_Key struct {
+	Key string `protobuf:"bytes,1,opt,name=key,proto3,oneof"`
+}
+
+type Reseal_Secret_Blob struct {
+	Blob string `protobuf:"bytes,2,opt,name=blob,proto3,oneof"`
+}
+
+func (*Reseal_Secret_Key) isReseal_Secret_Owner() {}
+
+func (*Reseal_Secret_Blob) isReseal_Secret_Owner() {}
+
 var File_eyewall_storage_v1_command_proto protoreflect.FileDescriptor
 
 const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\n" +
-	" eyewall/storage/v1/command.proto\x12\x12eyewall.storage.v1\x1a\x1eeyewall/storage/v1/state.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfd\a\n" +
+	" eyewall/storage/v1/command.proto\x12\x12eyewall.storage.v1\x1a\x1eeyewall/storage/v1/state.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x86\v\n" +
 	"\aCommand\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
 	"\x05actor\x18\x03 \x01(\tR\x05actor\x12\x1f\n" +
 	"\vreceipt_key\x18\x04 \x01(\tR\n" +
 	"receiptKey\x12\x14\n" +
-	"\x05audit\x18\x05 \x01(\tR\x05audit\x12;\n" +
+	"\x05audit\x18\x05 \x01(\tR\x05audit\x12\x14\n" +
+	"\x05index\x18\x06 \x01(\x04R\x05index\x12;\n" +
 	"\tput_chunk\x18\n" +
 	" \x01(\v2\x1c.eyewall.storage.v1.PutChunkH\x00R\bputChunk\x12D\n" +
 	"\fadd_revision\x18\v \x01(\v2\x1f.eyewall.storage.v1.AddRevisionH\x00R\vaddRevision\x12J\n" +
@@ -1285,7 +1729,12 @@ const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\vnote_backup\x18\x13 \x01(\v2\x1e.eyewall.storage.v1.NoteBackupH\x00R\n" +
 	"noteBackup\x12S\n" +
 	"\x11control_operation\x18\x14 \x01(\v2$.eyewall.storage.v1.ControlOperationH\x00R\x10controlOperation\x12.\n" +
-	"\x04note\x18\x15 \x01(\v2\x18.eyewall.storage.v1.NoteH\x00R\x04noteB\b\n" +
+	"\x04note\x18\x15 \x01(\v2\x18.eyewall.storage.v1.NoteH\x00R\x04note\x12M\n" +
+	"\x0fstart_operation\x18\x16 \x01(\v2\".eyewall.storage.v1.StartOperationH\x00R\x0estartOperation\x12J\n" +
+	"\x0eamend_rotation\x18\x17 \x01(\v2!.eyewall.storage.v1.AmendRotationH\x00R\ramendRotation\x12G\n" +
+	"\rretire_tokens\x18\x18 \x01(\v2 .eyewall.storage.v1.RetireTokensH\x00R\fretireTokens\x12W\n" +
+	"\x13reserve_sealing_key\x18\x19 \x01(\v2%.eyewall.storage.v1.ReserveSealingKeyH\x00R\x11reserveSealingKey\x124\n" +
+	"\x06reseal\x18\x1a \x01(\v2\x1a.eyewall.storage.v1.ResealH\x00R\x06resealB\b\n" +
 	"\x06action\"\x87\x01\n" +
 	"\bPutChunk\x12\x12\n" +
 	"\x04blob\x18\x01 \x01(\tR\x04blob\x12\x14\n" +
@@ -1323,14 +1772,15 @@ const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\v2\x18.eyewall.storage.v1.NodeR\x04node\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\rR\brevision\x12\x1b\n" +
 	"\tmax_nodes\x18\x03 \x01(\rR\bmaxNodes\x12\x1a\n" +
-	"\breplaces\x18\x04 \x03(\tR\breplaces\"~\n" +
+	"\breplaces\x18\x04 \x03(\tR\breplaces\"\xa0\x01\n" +
 	"\n" +
 	"RemoveNode\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1c\n" +
 	"\tpermanent\x18\x04 \x01(\bR\tpermanent\x12\x16\n" +
-	"\x06finish\x18\x05 \x01(\bR\x06finish\"\xb2\x01\n" +
+	"\x06finish\x18\x05 \x01(\bR\x06finish\x12 \n" +
+	"\vcompromised\x18\x06 \x01(\bR\vcompromised\"\xb2\x01\n" +
 	"\x10UpdateController\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12>\n" +
@@ -1348,7 +1798,27 @@ const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12-\n" +
 	"\acontrol\x18\x02 \x01(\x0e2\x13.eyewall.v1.ControlR\acontrol\" \n" +
 	"\x04Note\x12\x18\n" +
-	"\aoutcome\x18\x01 \x01(\tR\aoutcomeBCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
+	"\aoutcome\x18\x01 \x01(\tR\aoutcome\"x\n" +
+	"\x0eStartOperation\x12;\n" +
+	"\toperation\x18\x01 \x01(\v2\x1d.eyewall.storage.v1.OperationR\toperation\x12)\n" +
+	"\x03key\x18\x02 \x01(\v2\x17.eyewall.storage.v1.KeyR\x03key\"j\n" +
+	"\rAmendRotation\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\rR\x02id\x123\n" +
+	"\aoverlap\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\aoverlap\x12\x14\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\"\x0e\n" +
+	"\fRetireTokens\"\x13\n" +
+	"\x11ReserveSealingKey\"\xed\x01\n" +
+	"\x06Reseal\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x01 \x01(\rR\n" +
+	"generation\x12;\n" +
+	"\asecrets\x18\x02 \x03(\v2!.eyewall.storage.v1.Reseal.SecretR\asecrets\x1a\x85\x01\n" +
+	"\x06Secret\x12\x12\n" +
+	"\x03key\x18\x01 \x01(\tH\x00R\x03key\x12\x14\n" +
+	"\x04blob\x18\x02 \x01(\tH\x00R\x04blob\x12\x14\n" +
+	"\x05index\x18\x03 \x01(\rR\x05index\x122\n" +
+	"\x06sealed\x18\x04 \x01(\v2\x1a.eyewall.storage.v1.SealedR\x06sealedB\a\n" +
+	"\x05ownerBCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
 
 var (
 	file_eyewall_storage_v1_command_proto_rawDescOnce sync.Once
@@ -1362,7 +1832,7 @@ func file_eyewall_storage_v1_command_proto_rawDescGZIP() []byte {
 	return file_eyewall_storage_v1_command_proto_rawDescData
 }
 
-var file_eyewall_storage_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_eyewall_storage_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_eyewall_storage_v1_command_proto_goTypes = []any{
 	(*Command)(nil),                // 0: eyewall.storage.v1.Command
 	(*PutChunk)(nil),               // 1: eyewall.storage.v1.PutChunk
@@ -1376,26 +1846,34 @@ var file_eyewall_storage_v1_command_proto_goTypes = []any{
 	(*NoteBackup)(nil),             // 9: eyewall.storage.v1.NoteBackup
 	(*ControlOperation)(nil),       // 10: eyewall.storage.v1.ControlOperation
 	(*Note)(nil),                   // 11: eyewall.storage.v1.Note
-	(*StepOperation_Start)(nil),    // 12: eyewall.storage.v1.StepOperation.Start
-	(*StepOperation_GiveWay)(nil),  // 13: eyewall.storage.v1.StepOperation.GiveWay
-	(*StepOperation_Move)(nil),     // 14: eyewall.storage.v1.StepOperation.Move
-	(*StepOperation_EndPhase)(nil), // 15: eyewall.storage.v1.StepOperation.EndPhase
-	(*timestamppb.Timestamp)(nil),  // 16: google.protobuf.Timestamp
-	(*JoinToken)(nil),              // 17: eyewall.storage.v1.JoinToken
-	(*Sealed)(nil),                 // 18: eyewall.storage.v1.Sealed
-	(*Revision)(nil),               // 19: eyewall.storage.v1.Revision
-	(*Operation)(nil),              // 20: eyewall.storage.v1.Operation
-	(*v1.Failure)(nil),             // 21: eyewall.v1.Failure
-	(*Node)(nil),                   // 22: eyewall.storage.v1.Node
-	(*Controller)(nil),             // 23: eyewall.storage.v1.Controller
-	(v1.Control)(0),                // 24: eyewall.v1.Control
+	(*StartOperation)(nil),         // 12: eyewall.storage.v1.StartOperation
+	(*AmendRotation)(nil),          // 13: eyewall.storage.v1.AmendRotation
+	(*RetireTokens)(nil),           // 14: eyewall.storage.v1.RetireTokens
+	(*ReserveSealingKey)(nil),      // 15: eyewall.storage.v1.ReserveSealingKey
+	(*Reseal)(nil),                 // 16: eyewall.storage.v1.Reseal
+	(*StepOperation_Start)(nil),    // 17: eyewall.storage.v1.StepOperation.Start
+	(*StepOperation_GiveWay)(nil),  // 18: eyewall.storage.v1.StepOperation.GiveWay
+	(*StepOperation_Move)(nil),     // 19: eyewall.storage.v1.StepOperation.Move
+	(*StepOperation_EndPhase)(nil), // 20: eyewall.storage.v1.StepOperation.EndPhase
+	(*Reseal_Secret)(nil),          // 21: eyewall.storage.v1.Reseal.Secret
+	(*timestamppb.Timestamp)(nil),  // 22: google.protobuf.Timestamp
+	(*JoinToken)(nil),              // 23: eyewall.storage.v1.JoinToken
+	(*Sealed)(nil),                 // 24: eyewall.storage.v1.Sealed
+	(*Revision)(nil),               // 25: eyewall.storage.v1.Revision
+	(*Operation)(nil),              // 26: eyewall.storage.v1.Operation
+	(*v1.Failure)(nil),             // 27: eyewall.v1.Failure
+	(*Node)(nil),                   // 28: eyewall.storage.v1.Node
+	(*Controller)(nil),             // 29: eyewall.storage.v1.Controller
+	(v1.Control)(0),                // 30: eyewall.v1.Control
+	(*Key)(nil),                    // 31: eyewall.storage.v1.Key
+	(*durationpb.Duration)(nil),    // 32: google.protobuf.Duration
 }
 var file_eyewall_storage_v1_command_proto_depIdxs = []int32{
-	16, // 0: eyewall.storage.v1.Command.time:type_name -> google.protobuf.Timestamp
+	22, // 0: eyewall.storage.v1.Command.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: eyewall.storage.v1.Command.put_chunk:type_name -> eyewall.storage.v1.PutChunk
 	2,  // 2: eyewall.storage.v1.Command.add_revision:type_name -> eyewall.storage.v1.AddRevision
 	3,  // 3: eyewall.storage.v1.Command.step_operation:type_name -> eyewall.storage.v1.StepOperation
-	17, // 4: eyewall.storage.v1.Command.create_join_token:type_name -> eyewall.storage.v1.JoinToken
+	23, // 4: eyewall.storage.v1.Command.create_join_token:type_name -> eyewall.storage.v1.JoinToken
 	4,  // 5: eyewall.storage.v1.Command.revoke_join_token:type_name -> eyewall.storage.v1.RevokeJoinToken
 	5,  // 6: eyewall.storage.v1.Command.enroll_node:type_name -> eyewall.storage.v1.EnrollNode
 	6,  // 7: eyewall.storage.v1.Command.remove_node:type_name -> eyewall.storage.v1.RemoveNode
@@ -1404,25 +1882,35 @@ var file_eyewall_storage_v1_command_proto_depIdxs = []int32{
 	9,  // 10: eyewall.storage.v1.Command.note_backup:type_name -> eyewall.storage.v1.NoteBackup
 	10, // 11: eyewall.storage.v1.Command.control_operation:type_name -> eyewall.storage.v1.ControlOperation
 	11, // 12: eyewall.storage.v1.Command.note:type_name -> eyewall.storage.v1.Note
-	18, // 13: eyewall.storage.v1.PutChunk.chunk:type_name -> eyewall.storage.v1.Sealed
-	19, // 14: eyewall.storage.v1.AddRevision.revision:type_name -> eyewall.storage.v1.Revision
-	20, // 15: eyewall.storage.v1.AddRevision.operation:type_name -> eyewall.storage.v1.Operation
-	12, // 16: eyewall.storage.v1.StepOperation.start:type_name -> eyewall.storage.v1.StepOperation.Start
-	14, // 17: eyewall.storage.v1.StepOperation.move:type_name -> eyewall.storage.v1.StepOperation.Move
-	15, // 18: eyewall.storage.v1.StepOperation.end_phase:type_name -> eyewall.storage.v1.StepOperation.EndPhase
-	21, // 19: eyewall.storage.v1.StepOperation.revert:type_name -> eyewall.v1.Failure
-	21, // 20: eyewall.storage.v1.StepOperation.pause:type_name -> eyewall.v1.Failure
-	13, // 21: eyewall.storage.v1.StepOperation.give_way:type_name -> eyewall.storage.v1.StepOperation.GiveWay
-	22, // 22: eyewall.storage.v1.EnrollNode.node:type_name -> eyewall.storage.v1.Node
-	23, // 23: eyewall.storage.v1.UpdateController.controller:type_name -> eyewall.storage.v1.Controller
-	23, // 24: eyewall.storage.v1.UpdateController.expected:type_name -> eyewall.storage.v1.Controller
-	24, // 25: eyewall.storage.v1.ControlOperation.control:type_name -> eyewall.v1.Control
-	21, // 26: eyewall.storage.v1.StepOperation.EndPhase.refused:type_name -> eyewall.v1.Failure
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	12, // 13: eyewall.storage.v1.Command.start_operation:type_name -> eyewall.storage.v1.StartOperation
+	13, // 14: eyewall.storage.v1.Command.amend_rotation:type_name -> eyewall.storage.v1.AmendRotation
+	14, // 15: eyewall.storage.v1.Command.retire_tokens:type_name -> eyewall.storage.v1.RetireTokens
+	15, // 16: eyewall.storage.v1.Command.reserve_sealing_key:type_name -> eyewall.storage.v1.ReserveSealingKey
+	16, // 17: eyewall.storage.v1.Command.reseal:type_name -> eyewall.storage.v1.Reseal
+	24, // 18: eyewall.storage.v1.PutChunk.chunk:type_name -> eyewall.storage.v1.Sealed
+	25, // 19: eyewall.storage.v1.AddRevision.revision:type_name -> eyewall.storage.v1.Revision
+	26, // 20: eyewall.storage.v1.AddRevision.operation:type_name -> eyewall.storage.v1.Operation
+	17, // 21: eyewall.storage.v1.StepOperation.start:type_name -> eyewall.storage.v1.StepOperation.Start
+	19, // 22: eyewall.storage.v1.StepOperation.move:type_name -> eyewall.storage.v1.StepOperation.Move
+	20, // 23: eyewall.storage.v1.StepOperation.end_phase:type_name -> eyewall.storage.v1.StepOperation.EndPhase
+	27, // 24: eyewall.storage.v1.StepOperation.revert:type_name -> eyewall.v1.Failure
+	27, // 25: eyewall.storage.v1.StepOperation.pause:type_name -> eyewall.v1.Failure
+	18, // 26: eyewall.storage.v1.StepOperation.give_way:type_name -> eyewall.storage.v1.StepOperation.GiveWay
+	28, // 27: eyewall.storage.v1.EnrollNode.node:type_name -> eyewall.storage.v1.Node
+	29, // 28: eyewall.storage.v1.UpdateController.controller:type_name -> eyewall.storage.v1.Controller
+	29, // 29: eyewall.storage.v1.UpdateController.expected:type_name -> eyewall.storage.v1.Controller
+	30, // 30: eyewall.storage.v1.ControlOperation.control:type_name -> eyewall.v1.Control
+	26, // 31: eyewall.storage.v1.StartOperation.operation:type_name -> eyewall.storage.v1.Operation
+	31, // 32: eyewall.storage.v1.StartOperation.key:type_name -> eyewall.storage.v1.Key
+	32, // 33: eyewall.storage.v1.AmendRotation.overlap:type_name -> google.protobuf.Duration
+	21, // 34: eyewall.storage.v1.Reseal.secrets:type_name -> eyewall.storage.v1.Reseal.Secret
+	27, // 35: eyewall.storage.v1.StepOperation.EndPhase.refused:type_name -> eyewall.v1.Failure
+	24, // 36: eyewall.storage.v1.Reseal.Secret.sealed:type_name -> eyewall.storage.v1.Sealed
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_storage_v1_command_proto_init() }
@@ -1444,6 +1932,11 @@ func file_eyewall_storage_v1_command_proto_init() {
 		(*Command_NoteBackup)(nil),
 		(*Command_ControlOperation)(nil),
 		(*Command_Note)(nil),
+		(*Command_StartOperation)(nil),
+		(*Command_AmendRotation)(nil),
+		(*Command_RetireTokens)(nil),
+		(*Command_ReserveSealingKey)(nil),
+		(*Command_Reseal)(nil),
 	}
 	file_eyewall_storage_v1_command_proto_msgTypes[3].OneofWrappers = []any{
 		(*StepOperation_Start_)(nil),
@@ -1453,13 +1946,17 @@ func file_eyewall_storage_v1_command_proto_init() {
 		(*StepOperation_Pause)(nil),
 		(*StepOperation_GiveWay_)(nil),
 	}
+	file_eyewall_storage_v1_command_proto_msgTypes[21].OneofWrappers = []any{
+		(*Reseal_Secret_Key)(nil),
+		(*Reseal_Secret_Blob)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_storage_v1_command_proto_rawDesc), len(file_eyewall_storage_v1_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -89,16 +89,46 @@ const (
 	Gate_GATE_ADDONS Gate = 3
 	// The leader has saved an etcd snapshot.
 	Gate_GATE_SNAPSHOT Gate = 4
+	// The connected nodes have written their bundles, or the timeout has passed. No node can hold it up.
+	Gate_GATE_DELIVERED Gate = 5
+	// The connected nodes have written their bundles, and their processes use the certificates in them.
+	Gate_GATE_SERVED Gate = 6
+	// As GATE_HEALTHY, and each kubelet has a client certificate from an authority that is asked of it.
+	Gate_GATE_KUBELETS Gate = 7
+	// Every node that uses the key has been seen with the new generation, and the overlap has passed.
+	Gate_GATE_OVERLAP Gate = 8
+	// The apiservers accept exactly the bootstrap tokens of the target.
+	Gate_GATE_TOKENS Gate = 9
+	// A pass over etcd has found every Secret under the new encryption key.
+	Gate_GATE_REWRITTEN Gate = 10
+	// Kubernetes no longer tells extension servers to trust the retired authorities.
+	Gate_GATE_FORGOTTEN Gate = 11
+	// Every controller has the newest sealing key.
+	Gate_GATE_SEALING_KEY Gate = 12
+	// Everything in the state is sealed with that key.
+	Gate_GATE_RESEALED Gate = 13
+	// The controllers that answer have erased the retired keys, which leave the state as the phase begins.
+	Gate_GATE_PURGED Gate = 14
 )
 
 // Enum value maps for Gate.
 var (
 	Gate_name = map[int32]string{
-		0: "GATE_UNSPECIFIED",
-		1: "GATE_APPLIED",
-		2: "GATE_HEALTHY",
-		3: "GATE_ADDONS",
-		4: "GATE_SNAPSHOT",
+		0:  "GATE_UNSPECIFIED",
+		1:  "GATE_APPLIED",
+		2:  "GATE_HEALTHY",
+		3:  "GATE_ADDONS",
+		4:  "GATE_SNAPSHOT",
+		5:  "GATE_DELIVERED",
+		6:  "GATE_SERVED",
+		7:  "GATE_KUBELETS",
+		8:  "GATE_OVERLAP",
+		9:  "GATE_TOKENS",
+		10: "GATE_REWRITTEN",
+		11: "GATE_FORGOTTEN",
+		12: "GATE_SEALING_KEY",
+		13: "GATE_RESEALED",
+		14: "GATE_PURGED",
 	}
 	Gate_value = map[string]int32{
 		"GATE_UNSPECIFIED": 0,
@@ -106,6 +136,16 @@ var (
 		"GATE_HEALTHY":     2,
 		"GATE_ADDONS":      3,
 		"GATE_SNAPSHOT":    4,
+		"GATE_DELIVERED":   5,
+		"GATE_SERVED":      6,
+		"GATE_KUBELETS":    7,
+		"GATE_OVERLAP":     8,
+		"GATE_TOKENS":      9,
+		"GATE_REWRITTEN":   10,
+		"GATE_FORGOTTEN":   11,
+		"GATE_SEALING_KEY": 12,
+		"GATE_RESEALED":    13,
+		"GATE_PURGED":      14,
 	}
 )
 
@@ -183,8 +223,16 @@ type State struct {
 	Audit []*v1.AuditEntry `protobuf:"bytes,22,rep,name=audit,proto3" json:"audit,omitempty"`
 	// The schedule runs from this, so backups that people take do not put it off. Absent before the first.
 	ScheduledBackupTime *timestamppb.Timestamp `protobuf:"bytes,23,opt,name=scheduled_backup_time,json=scheduledBackupTime,proto3" json:"scheduled_backup_time,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// The newest generation of the sealing key that a leader has set out to make. Numbers are not used again.
+	LastSealingGeneration uint32 `protobuf:"varint,24,opt,name=last_sealing_generation,json=lastSealingGeneration,proto3" json:"last_sealing_generation,omitempty"`
+	// Controllers delete the generations of the sealing key below this one.
+	OldestSealingGeneration uint32 `protobuf:"varint,25,opt,name=oldest_sealing_generation,json=oldestSealingGeneration,proto3" json:"oldest_sealing_generation,omitempty"`
+	// The raft entry at which keys were last retired. Each replica erases what it stored before that.
+	PurgeIndex uint64 `protobuf:"varint,26,opt,name=purge_index,json=purgeIndex,proto3" json:"purge_index,omitempty"`
+	// A compromised node has been removed, and the bootstrap token not yet replaced.
+	TokenLeaked   bool `protobuf:"varint,27,opt,name=token_leaked,json=tokenLeaked,proto3" json:"token_leaked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *State) Reset() {
@@ -376,6 +424,34 @@ func (x *State) GetScheduledBackupTime() *timestamppb.Timestamp {
 		return x.ScheduledBackupTime
 	}
 	return nil
+}
+
+func (x *State) GetLastSealingGeneration() uint32 {
+	if x != nil {
+		return x.LastSealingGeneration
+	}
+	return 0
+}
+
+func (x *State) GetOldestSealingGeneration() uint32 {
+	if x != nil {
+		return x.OldestSealingGeneration
+	}
+	return 0
+}
+
+func (x *State) GetPurgeIndex() uint64 {
+	if x != nil {
+		return x.PurgeIndex
+	}
+	return 0
+}
+
+func (x *State) GetTokenLeaked() bool {
+	if x != nil {
+		return x.TokenLeaked
+	}
+	return false
 }
 
 // Sealed is a secret, encrypted with a key that is not in raft.
@@ -641,8 +717,13 @@ type Key struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	// A certificate or public key in PEM, or a token's ID. Absent for a symmetric key.
-	Public        []byte  `protobuf:"bytes,2,opt,name=public,proto3" json:"public,omitempty"`
-	Secret        *Sealed `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
+	Public []byte  `protobuf:"bytes,2,opt,name=public,proto3" json:"public,omitempty"`
+	Secret *Sealed `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
+	// An authority's cross-certificates in PEM, newest first: its own, signed by the generation that it
+	// replaced, and then that one's. Absent for a first generation.
+	CrossCertificates []byte `protobuf:"bytes,4,opt,name=cross_certificates,json=crossCertificates,proto3" json:"cross_certificates,omitempty"`
+	// When a bootstrap token that was replaced stops working. Absent for other keys.
+	RetireTime    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=retire_time,json=retireTime,proto3" json:"retire_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -698,12 +779,28 @@ func (x *Key) GetSecret() *Sealed {
 	return nil
 }
 
+func (x *Key) GetCrossCertificates() []byte {
+	if x != nil {
+		return x.CrossCertificates
+	}
+	return nil
+}
+
+func (x *Key) GetRetireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RetireTime
+	}
+	return nil
+}
+
 // Target has an axis for the config and one for each key. In a phase, an absent value does not move.
 type Target struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Revisions *Revisions             `protobuf:"bytes,1,opt,name=revisions,proto3" json:"revisions,omitempty"`
 	// By the key's name.
-	Keys          map[string]*Trust `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Keys map[string]*Trust `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Counts, by what rises with them: every leaf certificate is issued anew, or one process restarts.
+	Renewals      map[string]uint32 `protobuf:"bytes,3,rep,name=renewals,proto3" json:"renewals,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -748,6 +845,13 @@ func (x *Target) GetRevisions() *Revisions {
 func (x *Target) GetKeys() map[string]*Trust {
 	if x != nil {
 		return x.Keys
+	}
+	return nil
+}
+
+func (x *Target) GetRenewals() map[string]uint32 {
+	if x != nil {
+		return x.Renewals
 	}
 	return nil
 }
@@ -834,7 +938,10 @@ type Trust struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Signer uint32                 `protobuf:"varint,1,opt,name=signer,proto3" json:"signer,omitempty"`
 	// Includes the signer.
-	Accepted      []uint32 `protobuf:"varint,2,rep,packed,name=accepted,proto3" json:"accepted,omitempty"`
+	Accepted []uint32 `protobuf:"varint,2,rep,packed,name=accepted,proto3" json:"accepted,omitempty"`
+	// Kubelets replace what they got under an earlier generation than this: their own certificates,
+	// or their pods' tokens. Absent until a rotation has asked for that.
+	KubeletsFrom  uint32 `protobuf:"varint,3,opt,name=kubelets_from,json=kubeletsFrom,proto3" json:"kubelets_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -883,6 +990,13 @@ func (x *Trust) GetAccepted() []uint32 {
 	return nil
 }
 
+func (x *Trust) GetKubeletsFrom() uint32 {
+	if x != nil {
+		return x.KubeletsFrom
+	}
+	return 0
+}
+
 // Operation is a list of phases, and how far they have come.
 type Operation struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -914,7 +1028,11 @@ type Operation struct {
 	// The number of steps taken. A step names the count that it was decided on.
 	Steps uint64 `protobuf:"varint,16,opt,name=steps,proto3" json:"steps,omitempty"`
 	// An operator has paused it.
-	Held          bool `protobuf:"varint,17,opt,name=held,proto3" json:"held,omitempty"`
+	Held bool `protobuf:"varint,17,opt,name=held,proto3" json:"held,omitempty"`
+	// Its place in the queue: the state's serial when it last asked for a turn.
+	Ticket uint64 `protobuf:"varint,18,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// Absent unless it replaces a key.
+	Rotation      *Rotation `protobuf:"bytes,19,opt,name=rotation,proto3" json:"rotation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1068,6 +1186,93 @@ func (x *Operation) GetHeld() bool {
 	return false
 }
 
+func (x *Operation) GetTicket() uint64 {
+	if x != nil {
+		return x.Ticket
+	}
+	return 0
+}
+
+func (x *Operation) GetRotation() *Rotation {
+	if x != nil {
+		return x.Rotation
+	}
+	return nil
+}
+
+// Rotation is the part of an operation that replaces a key.
+type Rotation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The key's name.
+	Key string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// The new generation. Absent for the sealing key, whose generation the leader picks.
+	Generation uint32 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	// How long the old generations stay accepted once the new one signs.
+	Overlap *durationpb.Duration `protobuf:"bytes,3,opt,name=overlap,proto3" json:"overlap,omitempty"`
+	// It does not wait for absent nodes.
+	Force         bool `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rotation) Reset() {
+	*x = Rotation{}
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rotation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rotation) ProtoMessage() {}
+
+func (x *Rotation) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rotation.ProtoReflect.Descriptor instead.
+func (*Rotation) Descriptor() ([]byte, []int) {
+	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Rotation) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Rotation) GetGeneration() uint32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Rotation) GetOverlap() *durationpb.Duration {
+	if x != nil {
+		return x.Overlap
+	}
+	return nil
+}
+
+func (x *Rotation) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
 // Phase is a target, an order of nodes and a gate.
 type Phase struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1089,14 +1294,16 @@ type Phase struct {
 	// The addons that the phase changes. If Kubernetes refuses one of them, the operation ends as failed.
 	Addons []string `protobuf:"bytes,10,rep,name=addons,proto3" json:"addons,omitempty"`
 	// It is revertible only while one node at most has moved: once that one has passed, the cluster may depend on it.
-	Canary        bool `protobuf:"varint,11,opt,name=canary,proto3" json:"canary,omitempty"`
+	Canary bool `protobuf:"varint,11,opt,name=canary,proto3" json:"canary,omitempty"`
+	// It restarts nothing, so the operation lets others have their turn meanwhile.
+	Quiet         bool `protobuf:"varint,12,opt,name=quiet,proto3" json:"quiet,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Phase) Reset() {
 	*x = Phase{}
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[10]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1108,7 +1315,7 @@ func (x *Phase) String() string {
 func (*Phase) ProtoMessage() {}
 
 func (x *Phase) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[10]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1121,7 +1328,7 @@ func (x *Phase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Phase.ProtoReflect.Descriptor instead.
 func (*Phase) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{10}
+	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Phase) GetName() string {
@@ -1201,6 +1408,13 @@ func (x *Phase) GetCanary() bool {
 	return false
 }
 
+func (x *Phase) GetQuiet() bool {
+	if x != nil {
+		return x.Quiet
+	}
+	return false
+}
+
 // Node is one enrolled host.
 type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1225,7 +1439,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[11]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +1451,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[11]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1464,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{11}
+	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Node) GetId() string {
@@ -1337,14 +1551,16 @@ type Controller struct {
 	// When its removal began. Absent unless it is on its way out of raft and etcd.
 	LeaveTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=leave_time,json=leaveTime,proto3" json:"leave_time,omitempty"`
 	// Absent unless its etcd failed to join.
-	Setback       *EtcdSetback `protobuf:"bytes,6,opt,name=setback,proto3" json:"setback,omitempty"`
+	Setback *EtcdSetback `protobuf:"bytes,6,opt,name=setback,proto3" json:"setback,omitempty"`
+	// It is being removed as compromised.
+	Compromised   bool `protobuf:"varint,7,opt,name=compromised,proto3" json:"compromised,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Controller) Reset() {
 	*x = Controller{}
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[12]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1356,7 +1572,7 @@ func (x *Controller) String() string {
 func (*Controller) ProtoMessage() {}
 
 func (x *Controller) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[12]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1369,7 +1585,7 @@ func (x *Controller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Controller.ProtoReflect.Descriptor instead.
 func (*Controller) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{12}
+	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Controller) GetPort() uint32 {
@@ -1414,6 +1630,13 @@ func (x *Controller) GetSetback() *EtcdSetback {
 	return nil
 }
 
+func (x *Controller) GetCompromised() bool {
+	if x != nil {
+		return x.Compromised
+	}
+	return false
+}
+
 // EtcdSetback is a learner that was taken out of etcd again, so that others could join.
 type EtcdSetback struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1429,7 +1652,7 @@ type EtcdSetback struct {
 
 func (x *EtcdSetback) Reset() {
 	*x = EtcdSetback{}
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[13]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1441,7 +1664,7 @@ func (x *EtcdSetback) String() string {
 func (*EtcdSetback) ProtoMessage() {}
 
 func (x *EtcdSetback) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[13]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1454,7 +1677,7 @@ func (x *EtcdSetback) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdSetback.ProtoReflect.Descriptor instead.
 func (*EtcdSetback) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{13}
+	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *EtcdSetback) GetMessage() string {
@@ -1506,7 +1729,7 @@ type EtcdMember struct {
 
 func (x *EtcdMember) Reset() {
 	*x = EtcdMember{}
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[14]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1518,7 +1741,7 @@ func (x *EtcdMember) String() string {
 func (*EtcdMember) ProtoMessage() {}
 
 func (x *EtcdMember) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[14]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1531,7 +1754,7 @@ func (x *EtcdMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EtcdMember.ProtoReflect.Descriptor instead.
 func (*EtcdMember) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{14}
+	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *EtcdMember) GetInitialCluster() string {
@@ -1592,7 +1815,7 @@ type RemovedNode struct {
 
 func (x *RemovedNode) Reset() {
 	*x = RemovedNode{}
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[15]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1604,7 +1827,7 @@ func (x *RemovedNode) String() string {
 func (*RemovedNode) ProtoMessage() {}
 
 func (x *RemovedNode) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[15]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1617,7 +1840,7 @@ func (x *RemovedNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovedNode.ProtoReflect.Descriptor instead.
 func (*RemovedNode) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{15}
+	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RemovedNode) GetName() string {
@@ -1670,14 +1893,16 @@ type JoinToken struct {
 	MaxUses uint32 `protobuf:"varint,7,opt,name=max_uses,json=maxUses,proto3" json:"max_uses,omitempty"`
 	Uses    uint32 `protobuf:"varint,8,opt,name=uses,proto3" json:"uses,omitempty"`
 	// Absent unless it was revoked.
-	RevokeTime    *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=revoke_time,json=revokeTime,proto3" json:"revoke_time,omitempty"`
+	RevokeTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=revoke_time,json=revokeTime,proto3" json:"revoke_time,omitempty"`
+	// The generation of Eyewall's CA that it pins. It is revoked when that is retired.
+	CaGeneration  uint32 `protobuf:"varint,10,opt,name=ca_generation,json=caGeneration,proto3" json:"ca_generation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[16]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1689,7 +1914,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[16]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1702,7 +1927,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{16}
+	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *JoinToken) GetId() string {
@@ -1768,6 +1993,13 @@ func (x *JoinToken) GetRevokeTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *JoinToken) GetCaGeneration() uint32 {
+	if x != nil {
+		return x.CaGeneration
+	}
+	return 0
+}
+
 // Access is the record against which an operator's certificate is checked.
 type Access struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1781,7 +2013,7 @@ type Access struct {
 
 func (x *Access) Reset() {
 	*x = Access{}
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[17]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1793,7 +2025,7 @@ func (x *Access) String() string {
 func (*Access) ProtoMessage() {}
 
 func (x *Access) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[17]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1806,7 +2038,7 @@ func (x *Access) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Access.ProtoReflect.Descriptor instead.
 func (*Access) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{17}
+	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Access) GetId() string {
@@ -1843,7 +2075,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[18]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1855,7 +2087,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_state_proto_msgTypes[18]
+	mi := &file_eyewall_storage_v1_state_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1868,7 +2100,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{18}
+	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Receipt) GetKey() string {
@@ -1889,7 +2121,7 @@ var File_eyewall_storage_v1_state_proto protoreflect.FileDescriptor
 
 const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1eeyewall/storage/v1/state.proto\x12\x12eyewall.storage.v1\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8f\x0e\n" +
+	"\x1eeyewall/storage/v1/state.proto\x12\x12eyewall.storage.v1\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc7\x0f\n" +
 	"\x05State\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12!\n" +
 	"\fcluster_name\x18\x02 \x01(\tR\vclusterName\x12;\n" +
@@ -1919,7 +2151,12 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\vbackup_time\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"backupTime\x12,\n" +
 	"\x05audit\x18\x16 \x03(\v2\x16.eyewall.v1.AuditEntryR\x05audit\x12N\n" +
-	"\x15scheduled_backup_time\x18\x17 \x01(\v2\x1a.google.protobuf.TimestampR\x13scheduledBackupTime\x1aZ\n" +
+	"\x15scheduled_backup_time\x18\x17 \x01(\v2\x1a.google.protobuf.TimestampR\x13scheduledBackupTime\x126\n" +
+	"\x17last_sealing_generation\x18\x18 \x01(\rR\x15lastSealingGeneration\x12:\n" +
+	"\x19oldest_sealing_generation\x18\x19 \x01(\rR\x17oldestSealingGeneration\x12\x1f\n" +
+	"\vpurge_index\x18\x1a \x01(\x04R\n" +
+	"purgeIndex\x12!\n" +
+	"\ftoken_leaked\x18\x1b \x01(\bR\vtokenLeaked\x1aZ\n" +
 	"\x0eRevisionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x122\n" +
 	"\x05value\x18\x02 \x01(\v2\x1c.eyewall.storage.v1.RevisionR\x05value:\x028\x01\x1aR\n" +
@@ -1969,27 +2206,35 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\vgenerations\x18\x01 \x03(\v2,.eyewall.storage.v1.Keyring.GenerationsEntryR\vgenerations\x1aW\n" +
 	"\x10GenerationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12-\n" +
-	"\x05value\x18\x02 \x01(\v2\x17.eyewall.storage.v1.KeyR\x05value:\x028\x01\"\x8e\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x17.eyewall.storage.v1.KeyR\x05value:\x028\x01\"\xfa\x01\n" +
 	"\x03Key\x12;\n" +
 	"\vcreate_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x12\x16\n" +
 	"\x06public\x18\x02 \x01(\fR\x06public\x122\n" +
-	"\x06secret\x18\x03 \x01(\v2\x1a.eyewall.storage.v1.SealedR\x06secret\"\xd3\x01\n" +
+	"\x06secret\x18\x03 \x01(\v2\x1a.eyewall.storage.v1.SealedR\x06secret\x12-\n" +
+	"\x12cross_certificates\x18\x04 \x01(\fR\x11crossCertificates\x12;\n" +
+	"\vretire_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"retireTime\"\xd6\x02\n" +
 	"\x06Target\x12;\n" +
 	"\trevisions\x18\x01 \x01(\v2\x1d.eyewall.storage.v1.RevisionsR\trevisions\x128\n" +
-	"\x04keys\x18\x02 \x03(\v2$.eyewall.storage.v1.Target.KeysEntryR\x04keys\x1aR\n" +
+	"\x04keys\x18\x02 \x03(\v2$.eyewall.storage.v1.Target.KeysEntryR\x04keys\x12D\n" +
+	"\brenewals\x18\x03 \x03(\v2(.eyewall.storage.v1.Target.RenewalsEntryR\brenewals\x1aR\n" +
 	"\tKeysEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12/\n" +
-	"\x05value\x18\x02 \x01(\v2\x19.eyewall.storage.v1.TrustR\x05value:\x028\x01\"\x8b\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x19.eyewall.storage.v1.TrustR\x05value:\x028\x01\x1a;\n" +
+	"\rRenewalsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x8b\x01\n" +
 	"\tRevisions\x12\x12\n" +
 	"\x04etcd\x18\x01 \x01(\rR\x04etcd\x12\x1c\n" +
 	"\tapiserver\x18\x02 \x01(\rR\tapiserver\x12\x1a\n" +
 	"\bmanagers\x18\x03 \x01(\rR\bmanagers\x12\x18\n" +
 	"\akubelet\x18\x04 \x01(\rR\akubelet\x12\x16\n" +
-	"\x06addons\x18\x05 \x01(\rR\x06addons\";\n" +
+	"\x06addons\x18\x05 \x01(\rR\x06addons\"`\n" +
 	"\x05Trust\x12\x16\n" +
 	"\x06signer\x18\x01 \x01(\rR\x06signer\x12\x1a\n" +
-	"\baccepted\x18\x02 \x03(\rR\baccepted\"\xcd\x04\n" +
+	"\baccepted\x18\x02 \x03(\rR\baccepted\x12#\n" +
+	"\rkubelets_from\x18\x03 \x01(\rR\fkubeletsFrom\"\x9f\x05\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12\x14\n" +
@@ -2009,7 +2254,16 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\twave_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\bwaveTime\x12-\n" +
 	"\afailure\x18\x0f \x01(\v2\x13.eyewall.v1.FailureR\afailure\x12\x14\n" +
 	"\x05steps\x18\x10 \x01(\x04R\x05steps\x12\x12\n" +
-	"\x04held\x18\x11 \x01(\bR\x04held\"\x9e\x03\n" +
+	"\x04held\x18\x11 \x01(\bR\x04held\x12\x16\n" +
+	"\x06ticket\x18\x12 \x01(\x04R\x06ticket\x128\n" +
+	"\brotation\x18\x13 \x01(\v2\x1c.eyewall.storage.v1.RotationR\brotation\"\x87\x01\n" +
+	"\bRotation\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\rR\n" +
+	"generation\x123\n" +
+	"\aoverlap\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\aoverlap\x12\x14\n" +
+	"\x05force\x18\x04 \x01(\bR\x05force\"\xb4\x03\n" +
 	"\x05Phase\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
 	"\x06target\x18\x02 \x01(\v2\x1a.eyewall.storage.v1.TargetR\x06target\x12/\n" +
@@ -2024,7 +2278,8 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\breplaced\x18\t \x01(\v2\x1a.eyewall.storage.v1.TargetR\breplaced\x12\x16\n" +
 	"\x06addons\x18\n" +
 	" \x03(\tR\x06addons\x12\x16\n" +
-	"\x06canary\x18\v \x01(\bR\x06canary\"\xd6\x02\n" +
+	"\x06canary\x18\v \x01(\bR\x06canary\x12\x14\n" +
+	"\x05quiet\x18\f \x01(\bR\x05quiet\"\xd6\x02\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12(\n" +
@@ -2038,7 +2293,7 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\n" +
 	"controller\x18\n" +
 	" \x01(\v2\x1e.eyewall.storage.v1.ControllerR\n" +
-	"controller\"\xff\x01\n" +
+	"controller\"\xa1\x02\n" +
 	"\n" +
 	"Controller\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\rR\x04port\x12\x19\n" +
@@ -2047,7 +2302,8 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\aserving\x18\x04 \x01(\bR\aserving\x129\n" +
 	"\n" +
 	"leave_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tleaveTime\x129\n" +
-	"\asetback\x18\x06 \x01(\v2\x1f.eyewall.storage.v1.EtcdSetbackR\asetback\"\x83\x01\n" +
+	"\asetback\x18\x06 \x01(\v2\x1f.eyewall.storage.v1.EtcdSetbackR\asetback\x12 \n" +
+	"\vcompromised\x18\a \x01(\bR\vcompromised\"\x83\x01\n" +
 	"\vEtcdSetback\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
@@ -2067,7 +2323,7 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"removeTime\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06subnet\x18\x04 \x01(\rR\x06subnet\x12\x1c\n" +
-	"\tpermanent\x18\x05 \x01(\bR\tpermanent\"\xe0\x02\n" +
+	"\tpermanent\x18\x05 \x01(\bR\tpermanent\"\x85\x03\n" +
 	"\tJoinToken\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
 	"\vsecret_hash\x18\x02 \x01(\fR\n" +
@@ -2081,7 +2337,9 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\bmax_uses\x18\a \x01(\rR\amaxUses\x12\x12\n" +
 	"\x04uses\x18\b \x01(\rR\x04uses\x12;\n" +
 	"\vrevoke_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"revokeTime\"@\n" +
+	"revokeTime\x12#\n" +
+	"\rca_generation\x18\n" +
+	" \x01(\rR\fcaGeneration\"@\n" +
 	"\x06Access\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2092,13 +2350,24 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\x05Order\x12\x15\n" +
 	"\x11ORDER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rORDER_AT_ONCE\x10\x01\x12\x11\n" +
-	"\rORDER_ROLLING\x10\x02*d\n" +
+	"\rORDER_ROLLING\x10\x02*\xa1\x02\n" +
 	"\x04Gate\x12\x14\n" +
 	"\x10GATE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fGATE_APPLIED\x10\x01\x12\x10\n" +
 	"\fGATE_HEALTHY\x10\x02\x12\x0f\n" +
 	"\vGATE_ADDONS\x10\x03\x12\x11\n" +
-	"\rGATE_SNAPSHOT\x10\x04BCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
+	"\rGATE_SNAPSHOT\x10\x04\x12\x12\n" +
+	"\x0eGATE_DELIVERED\x10\x05\x12\x0f\n" +
+	"\vGATE_SERVED\x10\x06\x12\x11\n" +
+	"\rGATE_KUBELETS\x10\a\x12\x10\n" +
+	"\fGATE_OVERLAP\x10\b\x12\x0f\n" +
+	"\vGATE_TOKENS\x10\t\x12\x12\n" +
+	"\x0eGATE_REWRITTEN\x10\n" +
+	"\x12\x12\n" +
+	"\x0eGATE_FORGOTTEN\x10\v\x12\x14\n" +
+	"\x10GATE_SEALING_KEY\x10\f\x12\x11\n" +
+	"\rGATE_RESEALED\x10\r\x12\x0f\n" +
+	"\vGATE_PURGED\x10\x0eBCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
 
 var (
 	file_eyewall_storage_v1_state_proto_rawDescOnce sync.Once
@@ -2113,7 +2382,7 @@ func file_eyewall_storage_v1_state_proto_rawDescGZIP() []byte {
 }
 
 var file_eyewall_storage_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_eyewall_storage_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_eyewall_storage_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_eyewall_storage_v1_state_proto_goTypes = []any{
 	(Order)(0),                    // 0: eyewall.storage.v1.Order
 	(Gate)(0),                     // 1: eyewall.storage.v1.Gate
@@ -2127,91 +2396,97 @@ var file_eyewall_storage_v1_state_proto_goTypes = []any{
 	(*Revisions)(nil),             // 9: eyewall.storage.v1.Revisions
 	(*Trust)(nil),                 // 10: eyewall.storage.v1.Trust
 	(*Operation)(nil),             // 11: eyewall.storage.v1.Operation
-	(*Phase)(nil),                 // 12: eyewall.storage.v1.Phase
-	(*Node)(nil),                  // 13: eyewall.storage.v1.Node
-	(*Controller)(nil),            // 14: eyewall.storage.v1.Controller
-	(*EtcdSetback)(nil),           // 15: eyewall.storage.v1.EtcdSetback
-	(*EtcdMember)(nil),            // 16: eyewall.storage.v1.EtcdMember
-	(*RemovedNode)(nil),           // 17: eyewall.storage.v1.RemovedNode
-	(*JoinToken)(nil),             // 18: eyewall.storage.v1.JoinToken
-	(*Access)(nil),                // 19: eyewall.storage.v1.Access
-	(*Receipt)(nil),               // 20: eyewall.storage.v1.Receipt
-	nil,                           // 21: eyewall.storage.v1.State.RevisionsEntry
-	nil,                           // 22: eyewall.storage.v1.State.BlobsEntry
-	nil,                           // 23: eyewall.storage.v1.State.KeyringsEntry
-	nil,                           // 24: eyewall.storage.v1.State.NodesEntry
-	nil,                           // 25: eyewall.storage.v1.State.RemovedNodesEntry
-	nil,                           // 26: eyewall.storage.v1.State.JoinTokensEntry
-	nil,                           // 27: eyewall.storage.v1.State.AccessEntry
-	nil,                           // 28: eyewall.storage.v1.Keyring.GenerationsEntry
-	nil,                           // 29: eyewall.storage.v1.Target.KeysEntry
-	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
-	(*v1.AuditEntry)(nil),         // 31: eyewall.v1.AuditEntry
-	(v1.OperationState)(0),        // 32: eyewall.v1.OperationState
-	(*v1.Failure)(nil),            // 33: eyewall.v1.Failure
-	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
-	(v1.NodeRole)(0),              // 35: eyewall.v1.NodeRole
+	(*Rotation)(nil),              // 12: eyewall.storage.v1.Rotation
+	(*Phase)(nil),                 // 13: eyewall.storage.v1.Phase
+	(*Node)(nil),                  // 14: eyewall.storage.v1.Node
+	(*Controller)(nil),            // 15: eyewall.storage.v1.Controller
+	(*EtcdSetback)(nil),           // 16: eyewall.storage.v1.EtcdSetback
+	(*EtcdMember)(nil),            // 17: eyewall.storage.v1.EtcdMember
+	(*RemovedNode)(nil),           // 18: eyewall.storage.v1.RemovedNode
+	(*JoinToken)(nil),             // 19: eyewall.storage.v1.JoinToken
+	(*Access)(nil),                // 20: eyewall.storage.v1.Access
+	(*Receipt)(nil),               // 21: eyewall.storage.v1.Receipt
+	nil,                           // 22: eyewall.storage.v1.State.RevisionsEntry
+	nil,                           // 23: eyewall.storage.v1.State.BlobsEntry
+	nil,                           // 24: eyewall.storage.v1.State.KeyringsEntry
+	nil,                           // 25: eyewall.storage.v1.State.NodesEntry
+	nil,                           // 26: eyewall.storage.v1.State.RemovedNodesEntry
+	nil,                           // 27: eyewall.storage.v1.State.JoinTokensEntry
+	nil,                           // 28: eyewall.storage.v1.State.AccessEntry
+	nil,                           // 29: eyewall.storage.v1.Keyring.GenerationsEntry
+	nil,                           // 30: eyewall.storage.v1.Target.KeysEntry
+	nil,                           // 31: eyewall.storage.v1.Target.RenewalsEntry
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*v1.AuditEntry)(nil),         // 33: eyewall.v1.AuditEntry
+	(v1.OperationState)(0),        // 34: eyewall.v1.OperationState
+	(*v1.Failure)(nil),            // 35: eyewall.v1.Failure
+	(*durationpb.Duration)(nil),   // 36: google.protobuf.Duration
+	(v1.NodeRole)(0),              // 37: eyewall.v1.NodeRole
 }
 var file_eyewall_storage_v1_state_proto_depIdxs = []int32{
-	30, // 0: eyewall.storage.v1.State.create_time:type_name -> google.protobuf.Timestamp
-	21, // 1: eyewall.storage.v1.State.revisions:type_name -> eyewall.storage.v1.State.RevisionsEntry
-	22, // 2: eyewall.storage.v1.State.blobs:type_name -> eyewall.storage.v1.State.BlobsEntry
-	23, // 3: eyewall.storage.v1.State.keyrings:type_name -> eyewall.storage.v1.State.KeyringsEntry
+	32, // 0: eyewall.storage.v1.State.create_time:type_name -> google.protobuf.Timestamp
+	22, // 1: eyewall.storage.v1.State.revisions:type_name -> eyewall.storage.v1.State.RevisionsEntry
+	23, // 2: eyewall.storage.v1.State.blobs:type_name -> eyewall.storage.v1.State.BlobsEntry
+	24, // 3: eyewall.storage.v1.State.keyrings:type_name -> eyewall.storage.v1.State.KeyringsEntry
 	8,  // 4: eyewall.storage.v1.State.target:type_name -> eyewall.storage.v1.Target
 	11, // 5: eyewall.storage.v1.State.operations:type_name -> eyewall.storage.v1.Operation
-	24, // 6: eyewall.storage.v1.State.nodes:type_name -> eyewall.storage.v1.State.NodesEntry
-	25, // 7: eyewall.storage.v1.State.removed_nodes:type_name -> eyewall.storage.v1.State.RemovedNodesEntry
-	26, // 8: eyewall.storage.v1.State.join_tokens:type_name -> eyewall.storage.v1.State.JoinTokensEntry
-	27, // 9: eyewall.storage.v1.State.access:type_name -> eyewall.storage.v1.State.AccessEntry
-	20, // 10: eyewall.storage.v1.State.receipts:type_name -> eyewall.storage.v1.Receipt
-	30, // 11: eyewall.storage.v1.State.backup_time:type_name -> google.protobuf.Timestamp
-	31, // 12: eyewall.storage.v1.State.audit:type_name -> eyewall.v1.AuditEntry
-	30, // 13: eyewall.storage.v1.State.scheduled_backup_time:type_name -> google.protobuf.Timestamp
-	30, // 14: eyewall.storage.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
+	25, // 6: eyewall.storage.v1.State.nodes:type_name -> eyewall.storage.v1.State.NodesEntry
+	26, // 7: eyewall.storage.v1.State.removed_nodes:type_name -> eyewall.storage.v1.State.RemovedNodesEntry
+	27, // 8: eyewall.storage.v1.State.join_tokens:type_name -> eyewall.storage.v1.State.JoinTokensEntry
+	28, // 9: eyewall.storage.v1.State.access:type_name -> eyewall.storage.v1.State.AccessEntry
+	21, // 10: eyewall.storage.v1.State.receipts:type_name -> eyewall.storage.v1.Receipt
+	32, // 11: eyewall.storage.v1.State.backup_time:type_name -> google.protobuf.Timestamp
+	33, // 12: eyewall.storage.v1.State.audit:type_name -> eyewall.v1.AuditEntry
+	32, // 13: eyewall.storage.v1.State.scheduled_backup_time:type_name -> google.protobuf.Timestamp
+	32, // 14: eyewall.storage.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
 	3,  // 15: eyewall.storage.v1.Blob.chunks:type_name -> eyewall.storage.v1.Sealed
-	28, // 16: eyewall.storage.v1.Keyring.generations:type_name -> eyewall.storage.v1.Keyring.GenerationsEntry
-	30, // 17: eyewall.storage.v1.Key.create_time:type_name -> google.protobuf.Timestamp
+	29, // 16: eyewall.storage.v1.Keyring.generations:type_name -> eyewall.storage.v1.Keyring.GenerationsEntry
+	32, // 17: eyewall.storage.v1.Key.create_time:type_name -> google.protobuf.Timestamp
 	3,  // 18: eyewall.storage.v1.Key.secret:type_name -> eyewall.storage.v1.Sealed
-	9,  // 19: eyewall.storage.v1.Target.revisions:type_name -> eyewall.storage.v1.Revisions
-	29, // 20: eyewall.storage.v1.Target.keys:type_name -> eyewall.storage.v1.Target.KeysEntry
-	30, // 21: eyewall.storage.v1.Operation.create_time:type_name -> google.protobuf.Timestamp
-	30, // 22: eyewall.storage.v1.Operation.end_time:type_name -> google.protobuf.Timestamp
-	12, // 23: eyewall.storage.v1.Operation.phases:type_name -> eyewall.storage.v1.Phase
-	32, // 24: eyewall.storage.v1.Operation.state:type_name -> eyewall.v1.OperationState
-	30, // 25: eyewall.storage.v1.Operation.wave_time:type_name -> google.protobuf.Timestamp
-	33, // 26: eyewall.storage.v1.Operation.failure:type_name -> eyewall.v1.Failure
-	8,  // 27: eyewall.storage.v1.Phase.target:type_name -> eyewall.storage.v1.Target
-	0,  // 28: eyewall.storage.v1.Phase.order:type_name -> eyewall.storage.v1.Order
-	1,  // 29: eyewall.storage.v1.Phase.gate:type_name -> eyewall.storage.v1.Gate
-	34, // 30: eyewall.storage.v1.Phase.timeout:type_name -> google.protobuf.Duration
-	8,  // 31: eyewall.storage.v1.Phase.replaced:type_name -> eyewall.storage.v1.Target
-	35, // 32: eyewall.storage.v1.Node.role:type_name -> eyewall.v1.NodeRole
-	30, // 33: eyewall.storage.v1.Node.join_time:type_name -> google.protobuf.Timestamp
-	14, // 34: eyewall.storage.v1.Node.controller:type_name -> eyewall.storage.v1.Controller
-	16, // 35: eyewall.storage.v1.Controller.etcd:type_name -> eyewall.storage.v1.EtcdMember
-	30, // 36: eyewall.storage.v1.Controller.leave_time:type_name -> google.protobuf.Timestamp
-	15, // 37: eyewall.storage.v1.Controller.setback:type_name -> eyewall.storage.v1.EtcdSetback
-	30, // 38: eyewall.storage.v1.EtcdSetback.time:type_name -> google.protobuf.Timestamp
-	30, // 39: eyewall.storage.v1.EtcdMember.add_time:type_name -> google.protobuf.Timestamp
-	30, // 40: eyewall.storage.v1.RemovedNode.remove_time:type_name -> google.protobuf.Timestamp
-	35, // 41: eyewall.storage.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
-	30, // 42: eyewall.storage.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
-	30, // 43: eyewall.storage.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
-	30, // 44: eyewall.storage.v1.JoinToken.revoke_time:type_name -> google.protobuf.Timestamp
-	4,  // 45: eyewall.storage.v1.State.RevisionsEntry.value:type_name -> eyewall.storage.v1.Revision
-	5,  // 46: eyewall.storage.v1.State.BlobsEntry.value:type_name -> eyewall.storage.v1.Blob
-	6,  // 47: eyewall.storage.v1.State.KeyringsEntry.value:type_name -> eyewall.storage.v1.Keyring
-	13, // 48: eyewall.storage.v1.State.NodesEntry.value:type_name -> eyewall.storage.v1.Node
-	17, // 49: eyewall.storage.v1.State.RemovedNodesEntry.value:type_name -> eyewall.storage.v1.RemovedNode
-	18, // 50: eyewall.storage.v1.State.JoinTokensEntry.value:type_name -> eyewall.storage.v1.JoinToken
-	19, // 51: eyewall.storage.v1.State.AccessEntry.value:type_name -> eyewall.storage.v1.Access
-	7,  // 52: eyewall.storage.v1.Keyring.GenerationsEntry.value:type_name -> eyewall.storage.v1.Key
-	10, // 53: eyewall.storage.v1.Target.KeysEntry.value:type_name -> eyewall.storage.v1.Trust
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	32, // 19: eyewall.storage.v1.Key.retire_time:type_name -> google.protobuf.Timestamp
+	9,  // 20: eyewall.storage.v1.Target.revisions:type_name -> eyewall.storage.v1.Revisions
+	30, // 21: eyewall.storage.v1.Target.keys:type_name -> eyewall.storage.v1.Target.KeysEntry
+	31, // 22: eyewall.storage.v1.Target.renewals:type_name -> eyewall.storage.v1.Target.RenewalsEntry
+	32, // 23: eyewall.storage.v1.Operation.create_time:type_name -> google.protobuf.Timestamp
+	32, // 24: eyewall.storage.v1.Operation.end_time:type_name -> google.protobuf.Timestamp
+	13, // 25: eyewall.storage.v1.Operation.phases:type_name -> eyewall.storage.v1.Phase
+	34, // 26: eyewall.storage.v1.Operation.state:type_name -> eyewall.v1.OperationState
+	32, // 27: eyewall.storage.v1.Operation.wave_time:type_name -> google.protobuf.Timestamp
+	35, // 28: eyewall.storage.v1.Operation.failure:type_name -> eyewall.v1.Failure
+	12, // 29: eyewall.storage.v1.Operation.rotation:type_name -> eyewall.storage.v1.Rotation
+	36, // 30: eyewall.storage.v1.Rotation.overlap:type_name -> google.protobuf.Duration
+	8,  // 31: eyewall.storage.v1.Phase.target:type_name -> eyewall.storage.v1.Target
+	0,  // 32: eyewall.storage.v1.Phase.order:type_name -> eyewall.storage.v1.Order
+	1,  // 33: eyewall.storage.v1.Phase.gate:type_name -> eyewall.storage.v1.Gate
+	36, // 34: eyewall.storage.v1.Phase.timeout:type_name -> google.protobuf.Duration
+	8,  // 35: eyewall.storage.v1.Phase.replaced:type_name -> eyewall.storage.v1.Target
+	37, // 36: eyewall.storage.v1.Node.role:type_name -> eyewall.v1.NodeRole
+	32, // 37: eyewall.storage.v1.Node.join_time:type_name -> google.protobuf.Timestamp
+	15, // 38: eyewall.storage.v1.Node.controller:type_name -> eyewall.storage.v1.Controller
+	17, // 39: eyewall.storage.v1.Controller.etcd:type_name -> eyewall.storage.v1.EtcdMember
+	32, // 40: eyewall.storage.v1.Controller.leave_time:type_name -> google.protobuf.Timestamp
+	16, // 41: eyewall.storage.v1.Controller.setback:type_name -> eyewall.storage.v1.EtcdSetback
+	32, // 42: eyewall.storage.v1.EtcdSetback.time:type_name -> google.protobuf.Timestamp
+	32, // 43: eyewall.storage.v1.EtcdMember.add_time:type_name -> google.protobuf.Timestamp
+	32, // 44: eyewall.storage.v1.RemovedNode.remove_time:type_name -> google.protobuf.Timestamp
+	37, // 45: eyewall.storage.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
+	32, // 46: eyewall.storage.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
+	32, // 47: eyewall.storage.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
+	32, // 48: eyewall.storage.v1.JoinToken.revoke_time:type_name -> google.protobuf.Timestamp
+	4,  // 49: eyewall.storage.v1.State.RevisionsEntry.value:type_name -> eyewall.storage.v1.Revision
+	5,  // 50: eyewall.storage.v1.State.BlobsEntry.value:type_name -> eyewall.storage.v1.Blob
+	6,  // 51: eyewall.storage.v1.State.KeyringsEntry.value:type_name -> eyewall.storage.v1.Keyring
+	14, // 52: eyewall.storage.v1.State.NodesEntry.value:type_name -> eyewall.storage.v1.Node
+	18, // 53: eyewall.storage.v1.State.RemovedNodesEntry.value:type_name -> eyewall.storage.v1.RemovedNode
+	19, // 54: eyewall.storage.v1.State.JoinTokensEntry.value:type_name -> eyewall.storage.v1.JoinToken
+	20, // 55: eyewall.storage.v1.State.AccessEntry.value:type_name -> eyewall.storage.v1.Access
+	7,  // 56: eyewall.storage.v1.Keyring.GenerationsEntry.value:type_name -> eyewall.storage.v1.Key
+	10, // 57: eyewall.storage.v1.Target.KeysEntry.value:type_name -> eyewall.storage.v1.Trust
+	58, // [58:58] is the sub-list for method output_type
+	58, // [58:58] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_storage_v1_state_proto_init() }
@@ -2225,7 +2500,7 @@ func file_eyewall_storage_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_storage_v1_state_proto_rawDesc), len(file_eyewall_storage_v1_state_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   28,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,185 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/health"
+	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/leader"
+	"github.com/eyewall-k8s/eyewall/pkg/operation"
+	"github.com/eyewall-k8s/eyewall/pkg/pki"
+	"github.com/eyewall-k8s/eyewall/pkg/plan"
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+const (
+	// legacyTokensWait keeps a plan from waiting long for an apiserver that is down.
+	legacyTokensWait = 5 * time.Second
+	// maxNamed bounds a list of names in an answer.
+	maxNamed = 100
+)
+
+func keyName(secret pb.Secret) string {
+	return map[pb.Secret]string{
+		pb.Secret_SECRET_BOOTSTRAP_TOKEN:     state.BootstrapToken,
+		pb.Secret_SECRET_CERTIFICATES:        state.Leaves,
+		pb.Secret_SECRET_KUBERNETES_CA:       state.KubernetesCA,
+		pb.Secret_SECRET_ETCD_CA:             state.EtcdCA,
+		pb.Secret_SECRET_AGGREGATION_CA:      state.AggregationCA,
+		pb.Secret_SECRET_EYEWALL_CA:          state.EyewallCA,
+		pb.Secret_SECRET_SERVICE_ACCOUNT_KEY: state.ServiceAccountKey,
+		pb.Secret_SECRET_ENCRYPTION_KEY:      state.EncryptionKey,
+		pb.Secret_SECRET_SEALING_KEY:         state.SealingKey,
+	}[secret]
+}
+
+func (c *clusterService) Rotate(ctx context.Context, request *pb.RotateRequest) (*pb.RotateResponse, error) {
+	call, name := callOf(ctx), keyName(request.GetSecret())
+	if name == "" {
+		return nil, refusal.Invalid.Errorf("say which secret to rotate")
+	}
+	if (name == state.EyewallCA || name == state.SealingKey) && call.caller.Role != identity.Admin {
+		return nil, refusal.Denied.Errorf("only an admin may rotate %s", operation.KeyTitle(name))
+	}
+	var csr pki.Request
+	renew := len(request.GetCsr()) > 0
+	if renew {
+		var err error
+		if csr, err = pki.ParseRequest(request.GetCsr()); err != nil {
+			return nil, refusal.Invalid.Errorf("csr: %v", err)
+		}
+	}
+
+	response, err := c.startRotation(ctx, name, request)
+	if err == nil && request.GetValidateOnly() && name == state.ServiceAccountKey {
+		response.Plan.Consequences = append(response.Plan.Consequences, legacyTokens(ctx)...)
+	}
+	if err == nil && renew && !request.GetValidateOnly() {
+		response.Credentials, err = c.renew(call.caller, csr)
+	}
+	return response, err
+}
+
+func (c *clusterService) startRotation(ctx context.Context, name string, request *pb.RotateRequest) (*pb.RotateResponse, error) {
+	c.rotating.Lock()
+	defer c.rotating.Unlock()
+	call := callOf(ctx)
+	for {
+		rotation, err := plan.Rotate(c.Store.State(), c.Resolver, name, plan.RotationOptions{Overlap: request.GetOverlap(), Force: request.GetForce()}, time.Now())
+		if err != nil {
+			return nil, err
+		}
+		if request.GetValidateOnly() {
+			return &pb.RotateResponse{Plan: rotation.Plan}, nil
+		}
+		rotation.Command.ReceiptKey = call.receiptKey(request.GetRequestId())
+		id, err := call.write(ctx, rotation.Command)
+		if refusal.KindOf(err) == refusal.Conflict {
+			continue // The schedule came between.
+		}
+		if err != nil {
+			return nil, err
+		}
+		c.Log.Info("accepted a rotation", "operation", id, "key", name, "caller", call.caller)
+		return &pb.RotateResponse{Plan: rotation.Plan, Operation: applied(call, id).GetOperation()}, nil
+	}
+}
+
+func legacyTokens(ctx context.Context) []string {
+	ctx, cancel := context.WithTimeout(ctx, legacyTokensWait)
+	defer cancel()
+	names, err := callOf(ctx).term.LegacyTokens(ctx)
+	switch {
+	case err != nil:
+		return []string{"Secrets of the type kubernetes.io/service-account-token break too, and cannot be listed now: " + err.Error()}
+	case len(names) == 0:
+		return nil
+	}
+	return []string{fmt.Sprintf("the tokens in these legacy Secrets break too, since Kubernetes never signs them again; recreate them during the overlap (%d in all): %s",
+		len(names), strings.Join(names[:min(len(names), maxNamed)], ", "))}
+}
+
+func (c *clusterService) RenewCredentials(ctx context.Context, request *pb.RenewCredentialsRequest) (*pb.RenewCredentialsResponse, error) {
+	csr, err := pki.ParseRequest(request.GetCsr())
+	if err != nil {
+		return nil, refusal.Invalid.Errorf("csr: %v", err)
+	}
+	call := callOf(ctx)
+	if err := call.note(ctx, "renew its own credentials", ""); err != nil {
+		return nil, err
+	}
+	return c.renew(call.caller, csr)
+}
+
+func (c *clusterService) renew(who identity.Identity, csr pki.Request) (*pb.RenewCredentialsResponse, error) {
+	s := c.Store.State()
+	certificate, err := c.Resolver.SignIdentity(s, who, csr, time.Now())
+	return &pb.RenewCredentialsResponse{Certificate: certificate, Ca: desired.Trusted(s, state.EyewallCA)}, err
+}
+
+// currentToken returns the generation of the bootstrap token that nodes are being given.
+func currentToken(s state.State) uint32 {
+	return s.TargetOf(s.GetApplier()).GetKeys()[state.BootstrapToken].GetSigner()
+}
+
+func (c *clusterService) ListBootstrapTokens(ctx context.Context, _ *pb.ListBootstrapTokensRequest) (*pb.ListBootstrapTokensResponse, error) {
+	survey := callOf(ctx).term.Survey()
+	s := survey.State
+	cluster, err := c.Resolver.Newest(s)
+	if err != nil {
+		return nil, err
+	}
+	response := &pb.ListBootstrapTokensResponse{NextRotationTime: timestamppb.New(leader.NextTokenRotation(s, cluster))}
+	for _, generation := range slices.Backward(s.Generations(state.BootstrapToken)) {
+		key := s.Key(state.BootstrapToken, generation)
+		response.Tokens = append(response.Tokens, &pb.BootstrapToken{
+			Id: string(key.GetPublic()), CreateTime: key.GetCreateTime(), Current: generation == currentToken(s), RetireTime: key.GetRetireTime(),
+		})
+	}
+	current := string(s.Key(state.BootstrapToken, currentToken(s)).GetPublic())
+	for _, node := range survey.Nodes {
+		if node.Report.GetTokenId() == current {
+			continue
+		}
+		if response.LaggingCount++; len(response.GetLaggingNodes()) < maxNamed {
+			response.LaggingNodes = append(response.LaggingNodes, node.Record.GetName())
+		}
+	}
+	return response, nil
+}
+
+func (*clusterService) ListCertificates(ctx context.Context, request *pb.ListCertificatesRequest) (*pb.ListCertificatesResponse, error) {
+	survey := callOf(ctx).term.Survey()
+	nodes, next := page(survey.Nodes, request, func(node health.Node) string { return node.Record.GetName() })
+	response := &pb.ListCertificatesResponse{NextPageToken: next}
+	for _, node := range nodes {
+		if node.Connected {
+			response.Certificates = append(response.Certificates, node.Report.GetCertificates()...)
+		}
+	}
+	if request.GetPageToken() != "" {
+		return response, nil
+	}
+	for _, name := range desired.Authorities() {
+		for _, generation := range survey.State.Trust(name).GetAccepted() {
+			certs, err := pki.ParseCertificates(desired.Certificates(survey.State, name, generation))
+			if err != nil {
+				return nil, err
+			}
+			response.Authorities = append(response.Authorities, &pb.Authority{
+				Name: name, Generation: generation, Subject: certs[0].Subject.CommonName,
+				ExpireTime: timestamppb.New(certs[0].NotAfter), Signer: generation == desired.Signer(survey.State, name),
+			})
+		}
+	}
+	return response, nil
+}

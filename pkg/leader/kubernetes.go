@@ -1,0 +1,165 @@
+package leader
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/kube"
+	"github.com/eyewall-k8s/eyewall/pkg/render"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+)
+
+const (
+	// askTimeout bounds one question to an apiserver, which may be on a dead host.
+	askTimeout = 2 * time.Second
+	// republishWait is ample for an apiserver that still trusts a CA to publish it again.
+	republishWait = time.Second
+)
+
+func (t *Term) dialKubernetes(s state.State) (*kube.Client, error) {
+	trusted, pair, err := t.Resolver.AdminClient(s, state.KubernetesCA, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	// The applier is a controller whose apiserver works, if any does.
+	return kube.Dial(apiServerURL(s.GetNodes()[s.GetApplier()]), trusted, pair)
+}
+
+func apiServerURL(node *storage.Node) string {
+	return render.AdminEndpoint(desired.RenderNode(node)).GetUrl()
+}
+
+// neverRan reports whether the hosts only write files, and nothing has run from those.
+func (t *Term) neverRan(s state.State) bool { return !s.EtcdHasRun() && t.Survey().WithoutKubernetes() }
+
+// LegacyTokens returns the Secrets whose tokens a new service-account key would break.
+func (t *Term) LegacyTokens(ctx context.Context) ([]string, error) {
+	s := t.Store.State()
+	if t.neverRan(s) {
+		return nil, nil
+	}
+	client, err := t.dialKubernetes(s)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	return client.LegacyTokens(ctx)
+}
+
+// checkTokens tries the bootstrap tokens on every apiserver. One that does not answer serves no
+// kubelet either, and reads the tokens afresh when it starts.
+func (t *Term) checkTokens(ctx context.Context, s state.State, op *storage.Operation) error {
+	if t.neverRan(s) {
+		return nil
+	}
+	trust := state.CurrentPhase(op).GetTarget().GetKeys()[state.BootstrapToken]
+	answered := false
+	for _, node := range s.Controllers() {
+		wrong, err := t.wrongToken(ctx, s, node, trust)
+		if wrong != "" {
+			return fmt.Errorf("the apiserver on %s to %s", node.GetName(), wrong)
+		}
+		answered = answered || err == nil
+	}
+	if !answered {
+		return errors.New("an apiserver to answer")
+	}
+	return nil
+}
+
+// wrongToken says what an apiserver has yet to do, or "".
+func (t *Term) wrongToken(ctx context.Context, s state.State, node *storage.Node, trust *storage.Trust) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	client, err := kube.Dial(apiServerURL(node), desired.Trusted(s, state.KubernetesCA), nil)
+	if err != nil {
+		return "", err
+	}
+	defer client.Close()
+	for _, generation := range s.Generations(state.BootstrapToken) {
+		// An apiserver remembers for ten seconds that it accepted a token, so an old one is only tried once it should be gone.
+		wanted := slices.Contains(trust.GetAccepted(), generation)
+		if wanted && generation != slices.Max(trust.GetAccepted()) {
+			continue
+		}
+		token, err := t.Resolver.Key(s, state.BootstrapToken, generation)
+		if err != nil {
+			return "", err
+		}
+		if accepted, err := client.Accepts(ctx, string(token.Secret)); err != nil {
+			return "", err
+		} else if accepted != wanted {
+			return fmt.Sprintf("%s the token %s", map[bool]string{true: "accept", false: "refuse"}[wanted], token.Public), nil
+		}
+	}
+	return "", nil
+}
+
+// rewriteSecrets is done only when etcd itself shows every Secret under the new key.
+func (t *Term) rewriteSecrets(ctx context.Context, s state.State, op *storage.Operation) error {
+	if t.neverRan(s) {
+		return nil
+	}
+	database, err := t.dialEtcd(s, etcdVoters(s)...)
+	if err != nil {
+		return err
+	}
+	defer database.Close()
+	stale, err := database.SecretsWithout(ctx, render.EncryptedPrefix(op.GetRotation().GetGeneration()))
+	if err != nil || len(stale) == 0 {
+		return err
+	}
+	client, err := t.dialKubernetes(s)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	t.Log.Info("rewriting Secrets under the new key", "count", len(stale))
+	return cmp.Or(client.RewriteSecrets(ctx, stale), fmt.Errorf("a clean pass, after one that found %d Secrets under the old key", len(stale)))
+}
+
+func (t *Term) forgetAuthorities(ctx context.Context, s state.State, op *storage.Operation) error {
+	if t.neverRan(s) {
+		return nil
+	}
+	name := op.GetRotation().GetKey()
+	retired := slices.DeleteFunc(s.Generations(name), func(generation uint32) bool { return slices.Contains(s.Trust(name).GetAccepted(), generation) })
+	client, err := t.dialKubernetes(s)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	found, err := client.ForgetAuthorities(ctx, desired.Certificates(s, name, retired...))
+	if found && err == nil {
+		watch.Sleep(ctx, republishWait)
+		return errors.New("the apiservers to stop publishing the old CA")
+	}
+	return err
+}
+
+// watchAbsentControllers finds out, during a rotation, whether the pods of a controller whose nodelet is away still run.
+func (t *Term) watchAbsentControllers(ctx context.Context) {
+	answers := func(node *storage.Node, port uint16) bool {
+		conn, err := (&net.Dialer{Timeout: askTimeout}).DialContext(ctx, "tcp", netip.AddrPortFrom(desired.Addresses(node)[0], port).String())
+		return err == nil && conn.Close() == nil
+	}
+	for watch.Sleep(ctx, tick) {
+		s, down := t.Store.State(), map[string]bool{}
+		if slices.ContainsFunc(s.Unfinished(), func(op *storage.Operation) bool { return op.GetRotation() != nil && op.GetExclusive() }) {
+			for _, node := range s.Controllers() {
+				down[node.GetId()] = !t.sessions.connected(node.GetId()) && !answers(node, bundle.APIServerPort) && !answers(node, bundle.EtcdClientPort)
+			}
+		}
+		t.down.Set(down)
+	}
+}

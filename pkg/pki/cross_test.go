@@ -1,0 +1,64 @@
+package pki_test
+
+import (
+	"crypto/x509"
+	"testing"
+	"time"
+
+	"github.com/eyewall-k8s/eyewall/pkg/internal/testca"
+	"github.com/eyewall-k8s/eyewall/pkg/pki"
+)
+
+func succeed(old *pki.Authority, now time.Time) *pki.Authority {
+	cert, key, err := pki.NewAuthority("test", now)
+	next := testca.Must(pki.LoadAuthority(testca.Must(cert, err), key))
+	if old != nil {
+		next.Cross = testca.Must(old.CrossSign(cert, now))
+	}
+	return next
+}
+
+func chainOf(ca *pki.Authority, now time.Time) []*x509.Certificate {
+	_, request, err := pki.NewKeyAndRequest()
+	return testca.Must(pki.ParseCertificates(testca.Must(ca.Sign(testca.Must(request, err), pki.Leaf{Server: true, Lifetime: time.Hour}, now))))
+}
+
+func verifies(chain []*x509.Certificate, root *pki.Authority, now time.Time) bool {
+	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: now}
+	options.Roots.AddCert(root.Certificate)
+	for _, cross := range chain[1:] {
+		options.Intermediates.AddCert(cross)
+	}
+	_, err := chain[0].Verify(options)
+	return err == nil
+}
+
+func TestCrossCertificatesChainUntilTheirIssuersExpire(t *testing.T) {
+	now := time.Now()
+	first := succeed(nil, now)
+	second := succeed(first, now.Add(pki.AuthorityLifetime/2))
+	now = now.Add(pki.AuthorityLifetime * 3 / 4)
+	third := succeed(second, now)
+	for i, root := range []*pki.Authority{first, second, third} {
+		if !verifies(chainOf(third, now), root, now) {
+			t.Errorf("a client with generation %d refuses the newest leaf", i+1)
+		}
+	}
+	if forged := append(chainOf(first, now), chainOf(third, now)[1:]...); verifies(forged, third, now) {
+		t.Error("the cross-certificates make a leaf of the old CA good under the new")
+	}
+	if later := now.Add(pki.AuthorityLifetime / 2); len(chainOf(third, later)) != 2 || !verifies(chainOf(third, later), second, later) {
+		t.Errorf("once the first CA has expired, the chain has %d certificates", len(chainOf(third, later)))
+	}
+}
+
+func TestAChainStaysSmall(t *testing.T) {
+	now := time.Now()
+	all := []*pki.Authority{succeed(nil, now)}
+	for range 20 {
+		all = append(all, succeed(all[len(all)-1], now))
+	}
+	if chain := chainOf(all[20], now); len(chain) != 17 || !verifies(chain, all[4], now) {
+		t.Errorf("the chain has %d certificates, or does not reach 16 generations back", len(chain))
+	}
+}

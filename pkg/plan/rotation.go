@@ -1,0 +1,141 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/operation"
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// Rotation is a rotation's plan and the command that carries it out.
+type Rotation struct {
+	Plan    *pb.RotationPlan
+	Command *storage.Command
+}
+
+// RotationOptions are what an operator may choose.
+type RotationOptions struct {
+	// Overlap is nil for the key's default.
+	Overlap *durationpb.Duration
+	Force   bool
+}
+
+// Rotate plans the replacement of a key, or with state.Leaves of the leaf certificates. If one is under
+// way, the command amends that.
+func Rotate(s state.State, resolver *desired.Resolver, name string, options RotationOptions, now time.Time) (*Rotation, error) {
+	live, err := resolver.Newest(s)
+	if err != nil {
+		return nil, err
+	}
+	if options.Overlap.AsDuration() < 0 || options.Overlap != nil && (name == state.Leaves || name == state.SealingKey) {
+		return nil, refusal.Invalid.Errorf("an overlap cannot be negative, and the leaf certificates and the sealing key have none")
+	}
+	earlier := s.Rotating(name)
+	if earlier != nil && name != state.BootstrapToken {
+		return amend(live, earlier, options), nil
+	}
+
+	start := &storage.StartOperation{Operation: operation.RenewLeaves(s)}
+	if name != state.Leaves {
+		rotation := &storage.Rotation{Key: name, Force: options.Force, Overlap: cmp.Or(options.Overlap, defaultOverlap(live, name))}
+		// The rotation that this one replaces may be for a leak.
+		if earlier != nil && earlier.GetRotation().GetOverlap().AsDuration() < rotation.GetOverlap().AsDuration() {
+			rotation.Overlap = earlier.GetRotation().GetOverlap()
+		}
+		if name != state.SealingKey {
+			rotation.Generation = s.NextGeneration(name)
+			if start.Key, err = resolver.NextKey(s, name, now); err != nil {
+				return nil, err
+			}
+		}
+		start.Operation = operation.Rotate(s, rotation, live.Rollout)
+	}
+	op := start.GetOperation()
+	r := &Rotation{
+		Plan:    &pb.RotationPlan{Cluster: live.Name, Summary: op.GetSummary(), Consequences: rotationConsequences(s, op.GetRotation(), now)},
+		Command: &storage.Command{Audit: op.GetSummary(), Action: &storage.Command_StartOperation{StartOperation: start}},
+	}
+	r.Plan.Disruptive = name != state.SealingKey && (name != state.BootstrapToken || op.GetRotation().GetOverlap().AsDuration() == 0)
+	after, _, err := state.Apply(s, r.Command)
+	if err != nil {
+		return nil, err
+	}
+	r.Plan.Phases, err = describePhases(after, desired.NewResolver(resolver.SealingKeys()), op)
+	restarts := func(component string) bool {
+		return slices.ContainsFunc(r.Plan.GetPhases(), func(p *pb.RotationPhase) bool { return slices.Contains(p.GetControllerRestarts(), component) })
+	}
+	if controllers := len(s.Controllers()); controllers < 3 && restarts(bundle.Etcd) || controllers == 1 && restarts(bundle.APIServer) {
+		r.Plan.Consequences = append(r.Plan.Consequences, outage)
+	}
+	return r, err
+}
+
+func defaultOverlap(live *config.Cluster, name string) *durationpb.Duration {
+	return durationpb.New(map[string]time.Duration{
+		state.BootstrapToken: live.BootstrapToken.Overlap.Std(), state.ServiceAccountKey: operation.TokenRefresh,
+	}[name])
+}
+
+func amend(live *config.Cluster, op *storage.Operation, options RotationOptions) *Rotation {
+	r := &Rotation{
+		Plan: &pb.RotationPlan{Cluster: live.Name, Summary: op.GetSummary(), UnderWay: op.GetId(), Disruptive: options.Force || options.Overlap != nil},
+		Command: &storage.Command{Audit: fmt.Sprintf("go on with operation %d", op.GetId()), Action: &storage.Command_AmendRotation{
+			AmendRotation: &storage.AmendRotation{Id: op.GetId(), Overlap: options.Overlap, Force: options.Force},
+		}},
+	}
+	if options.Overlap != nil {
+		overlap := config.Duration(options.Overlap.AsDuration())
+		r.Command.Audit += fmt.Sprintf(", with an overlap of %s", overlap)
+		r.Plan.Consequences = append(r.Plan.Consequences, fmt.Sprintf("whatever rests on the old key stops working %s after the overlap began", overlap))
+	}
+	if options.Force {
+		r.Command.Audit += ", without absent nodes"
+		r.Plan.Consequences = append(r.Plan.Consequences, forceConsequence(op.GetRotation().GetKey()))
+	}
+	return r
+}
+
+// describePhases renders each phase for one controller and one worker. Keys change all alike.
+func describePhases(s state.State, resolver *desired.Resolver, op *storage.Operation) (phases []*pb.RotationPhase, err error) {
+	var worker *storage.Node
+	for _, node := range s.GetNodes() {
+		if node.GetController() == nil {
+			worker = node
+			break
+		}
+	}
+	target := s.GetTarget()
+	for _, phase := range op.GetPhases() {
+		before, shown := target, &pb.RotationPhase{Name: phase.GetName()}
+		target, phases = state.Overlay(target, phase.GetTarget()), append(phases, shown)
+		if phase.GetQuiet() {
+			continue
+		}
+		for node, restarts := range map[*storage.Node]*[]string{s.GetNodes()[s.GetApplier()]: &shown.ControllerRestarts, worker: &shown.WorkerRestarts} {
+			if node == nil {
+				continue
+			}
+			was, wasErr := specFor(s, resolver, before, node)
+			now, nowErr := specFor(s, resolver, target, node)
+			if err := errors.Join(wasErr, nowErr); err != nil {
+				return nil, err
+			}
+			if *restarts = compareHost(was, now).GetRestarts(); phase.GetGate() == storage.Gate_GATE_KUBELETS {
+				*restarts = append(*restarts, bundle.Kubelet)
+			}
+		}
+	}
+	return phases, nil
+}
