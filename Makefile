@@ -15,6 +15,8 @@ FUZZTIME ?= 10s
 SEED ?= 0
 #: DURATION      how long make robustness runs (default 10m)
 DURATION ?= 10m
+#: ROUNDS        how often make bench runs each side (default 3)
+ROUNDS ?= 3
 #: VERSION       what the programs report (default from git)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
@@ -29,6 +31,7 @@ GO_TEST := $(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test)
 RUN_FLAG := $(if $(value RUN),-run '$(value RUN)')
 # The scenarios mostly wait, so more of them run at once than a small machine has cores.
 LAB_TEST = go test $(if $(SUDO),-exec '$(AS_ROOT)') -tags lab -count=1 -p 1 -parallel 4 -timeout 60m -v $(RUN_FLAG)
+LAB_BENCH = go test $(if $(SUDO),-exec '$(AS_ROOT)') -tags lab -run '^$$' -benchtime 1x -timeout 0 ./test/bench
 
 ifneq ($(shell id -u),0)
 SUDO := sudo
@@ -36,7 +39,7 @@ SUDO := sudo
 AS_ROOT = sudo env "EYEWALL_CACHE=$(shell $(TOOLS) cache)" "EYEWALL_LAB_DIR=$(EYEWALL_LAB_DIR)" "KUBE_VERSION=$(KUBE_VERSION)"
 endif
 
-.PHONY: help build generate lint test e2e e2e-changes e2e-rotation robustness fuzz demo demo-down lab-command
+.PHONY: help build generate lint test e2e e2e-changes e2e-rotation bench soak robustness fuzz demo demo-down lab-command
 
 help: ## Show this list
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | awk -F '\t' '{ printf "  make %-13s %s\n", $$1, $$2 }'
@@ -84,6 +87,13 @@ e2e-changes: build ## Run the long lab scenarios: bad changes, rollouts under lo
 e2e-rotation: build ## Run the long lab scenarios: every rotation under load, and expiry; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
 	$(LAB_TEST) ./test/e2e/rotation
+
+bench: build ## Measure Eyewall beside kubeadm and etcd, which takes about 45 minutes; uses sudo
+	@$(TOOLS) $(LAB_TOOLS) kubeadm >/dev/null
+	$(LAB_BENCH) -bench '$(or $(value RUN),Cluster|IdleWorker|Fleet|Failover|Flood)' -rounds $(ROUNDS)
+
+soak: ## Replace nodes and rotate secrets for 20 minutes, and check that the leader levels off
+	go test -tags lab -run '^$$' -benchtime 1x -timeout 0 ./test/bench -bench Soak
 
 robustness: ## Run concurrent clients against three daemons under faults, for DURATION
 	$(GO_TEST) ./test/robustness -count=1 -v -timeout 0 -run Faults -seed $(SEED) -duration $(DURATION)

@@ -34,8 +34,8 @@ func layers() map[string]int {
 	for layer, names := range map[int]string{
 		vocabulary:  "bundle config identity kubeconfig layout pki refusal seal version watch",
 		pureCore:    "desired health operation plan render state",
-		edges:       "assets backup client disk enroll etcd host kube rpc secrets store",
-		loops:       "api leader peers",
+		edges:       "assets backup client disk enroll etcd host kube metrics rpc secrets store",
+		loops:       "api leader peers uplink",
 		wiring:      "cli controlplane nodelet",
 		testSupport: "internal",
 	} {

@@ -78,6 +78,7 @@ func (c *clusterService) ApplyChange(ctx context.Context, request *pb.ApplyChang
 }
 
 func applied(call *call, operationID string) *pb.ApplyChangeResponse {
+	call.term.Urge()
 	survey := call.term.Survey()
 	response := &pb.ApplyChangeResponse{Revision: survey.State.GetRevision()}
 	id, _ := strconv.ParseUint(operationID, 10, 32)

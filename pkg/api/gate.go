@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
@@ -19,6 +21,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
 // electionWait is how long a call waits for there to be a leader: about one election.
@@ -53,10 +56,32 @@ func (c *call) write(ctx context.Context, command *storage.Command) (string, err
 
 type gate struct {
 	Options
-	rules map[string]rule
+	rules  map[string]rule
+	limits *limits
 }
 
+// unary applies the limits at the controller that the client is connected to.
 func (g *gate) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	peer, _ := rpc.Peer(ctx) // admit refuses one that has no identity.
+	end, err := g.limits.begin(peer)
+	if err != nil {
+		return nil, rpc.Status(err)
+	}
+	defer end()
+	join, joining := request.(interface{ GetCandidate() *pb.Candidate })
+	if joining = joining && peer.Role == identity.Anonymous; joining {
+		if err := g.limits.screenJoin(addressOf(ctx), g.Store.State(), join.GetCandidate()); err != nil {
+			return nil, rpc.Status(err)
+		}
+	}
+	response, err := g.answer(ctx, request, info, handler)
+	if joining && status.Code(err) == codes.Unauthenticated {
+		g.limits.noteFailedJoin(addressOf(ctx))
+	}
+	return response, err
+}
+
+func (g *gate) answer(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	stale, _ := request.(interface{ GetAllowStale() bool })
 	c, elsewhere, err := g.admit(ctx, info.FullMethod, stale != nil && stale.GetAllowStale())
 	var response any
@@ -78,6 +103,12 @@ func (g *gate) unary(ctx context.Context, request any, info *grpc.UnaryServerInf
 }
 
 func (g *gate) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	peer, _ := rpc.Peer(stream.Context())
+	end, err := g.limits.begin(peer)
+	if err != nil {
+		return rpc.Status(err)
+	}
+	defer end()
 	c, elsewhere, err := g.admit(stream.Context(), info.FullMethod, false)
 	switch {
 	case err != nil:

@@ -58,7 +58,9 @@ func start(t *testing.T) *cluster {
 	// The log is in the data directory so that one search for secrets covers both.
 	log := testca.Must(os.Create(filepath.Join(c.dir, "log")))
 	done := make(chan error)
-	go func() { done <- controlplane.Run(t.Context(), c.dir, slog.New(slog.NewTextHandler(log, nil))) }()
+	go func() {
+		done <- controlplane.Run(t.Context(), controlplane.RunOptions{DataDir: c.dir, Log: slog.New(slog.NewTextHandler(log, nil))})
+	}()
 	t.Cleanup(func() {
 		if err := <-done; err != nil {
 			t.Errorf("controlplane-d: %v", err)

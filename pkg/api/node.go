@@ -33,11 +33,11 @@ func (n *nodeService) SignCertificates(ctx context.Context, request *pb.SignCert
 	if err != nil {
 		return nil, err
 	}
-	parts, err := n.Resolver.Parts(s, node)
+	wanted, err := n.Resolver.Bundle(s, node)
 	if err != nil {
 		return nil, err
 	}
-	spec, err := bundle.Open(parts)
+	spec, err := bundle.Open(wanted.Parts)
 	if err != nil {
 		return nil, err
 	}

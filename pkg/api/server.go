@@ -24,8 +24,8 @@ import (
 const (
 	// maxHostMessage fits the applier's report on a large cluster. Strangers get no more either.
 	maxHostMessage = 1 << 20
-	// maxHostStreams is a node's one stream and the few calls that it makes beside it.
-	maxHostStreams = 8
+	// maxHostStreams bounds what one connection of a stranger can hold. A node meets maxNodeCalls first, and is told so.
+	maxHostStreams = 2 * maxNodeCalls
 )
 
 // Options are what the services work with.
@@ -43,7 +43,7 @@ type Options struct {
 
 // Serve answers on a port until ctx ends.
 func Serve(ctx context.Context, port *rpc.Port, options Options) error {
-	g := &gate{Options: options, rules: rules()}
+	g := &gate{Options: options, rules: rules(), limits: newLimits()}
 	cluster := &clusterService{Options: options}
 	group, ctx := errgroup.WithContext(ctx)
 	for listener, limits := range map[net.Listener][]grpc.ServerOption{

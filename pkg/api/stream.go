@@ -6,12 +6,16 @@ import (
 	"io"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/leader"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -23,11 +27,11 @@ type holding struct {
 
 func (n *nodeService) Connect(stream pb.NodeService_ConnectServer) error {
 	call := callOf(stream.Context())
-	hello, err := stream.Recv()
+	node, err := self(n.Store.State(), call)
 	if err != nil {
 		return err
 	}
-	node, err := self(n.Store.State(), call)
+	hello, err := receive(stream, node)
 	if err != nil {
 		return err
 	}
@@ -48,19 +52,29 @@ func (n *nodeService) Connect(stream pb.NodeService_ConnectServer) error {
 	// Recv cannot be interrupted but by the handler's return, so this goroutine ends just after it.
 	go func() {
 		for {
-			request, err := stream.Recv()
+			request, err := receive(stream, node)
 			if err != nil {
 				cancel(err)
 				return
 			}
 			held.Set(holding{request.GetHeldParts(), request.GetReceived()})
 			session.Report(request.GetReport())
+			session.Wake()
 		}
 	}()
 	if err := n.deliver(ctx, stream, session, &held, clockSet); !errors.Is(err, io.EOF) {
 		return err
 	}
 	return nil
+}
+
+// receive holds a worker to a smaller report than a controller, which may list every node. The leader keeps them all in memory.
+func receive(stream pb.NodeService_ConnectServer, node *storage.Node) (*pb.ConnectRequest, error) {
+	request, err := stream.Recv()
+	if size := proto.Size(request.GetReport()); node.GetController() == nil && size > rpc.MaxReport {
+		return nil, refusal.Exhausted.Errorf("the report has %d bytes, and a worker's may have %d; run fewer static pods on it", size, rpc.MaxReport)
+	}
+	return request, err
 }
 
 // deliver keeps the node's bundle current. It sends the next only when the node has read the last,
@@ -70,27 +84,25 @@ func (n *nodeService) deliver(ctx context.Context, stream pb.NodeService_Connect
 	var sent uint64
 	var last bundle.Version
 	for {
-		s, stateChanged := n.Store.Watch()
-		holds, heldChanged := held.Watch()
+		s, holds := n.Store.State(), held.Get()
 		node, err := self(s, call)
 		if err != nil {
 			return err
 		}
 		// A bundle that cannot be rendered shows in the status. The node keeps the one that it has.
-		if parts, err := n.Resolver.Parts(s, node); err == nil && holds.received >= sent {
-			next := &pb.Bundle{Epoch: s.GetEpoch(), Serial: s.GetSerial(), Parts: bundle.Thin(parts, holds.parts)}
+		if wanted, err := n.Resolver.Bundle(s, node); err == nil && holds.received >= sent {
+			next := &pb.Bundle{Epoch: s.GetEpoch(), Serial: s.GetSerial(), Parts: bundle.Thin(wanted.Parts, holds.parts)}
 			// A node that has refused this very version would refuse it again.
 			refused := last == bundle.VersionOf(next)
 			if !slices.Equal(bundle.PartHashes(next), holds.parts) && !refused {
-				if err := stream.Send(&pb.ConnectResponse{Bundle: next, Time: timestamppb.New(n.Now())}); err != nil {
+				if err := stream.Send(&pb.ConnectResponse{Bundle: next, Time: timestamppb.New(n.Now()), ReportDelay: durationpb.New(call.term.ReportDelay(s, node))}); err != nil {
 					return err
 				}
 				sent, last = sent+1, bundle.VersionOf(next)
 			}
 		}
 		select {
-		case <-stateChanged:
-		case <-heldChanged:
+		case <-session.Woken():
 		case <-clockSet:
 			clockSet = call.term.ClockSet()
 			if err := stream.Send(&pb.ConnectResponse{Time: timestamppb.New(n.Now())}); err != nil {

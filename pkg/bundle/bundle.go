@@ -22,6 +22,19 @@ func NewPart(spec *pb.Spec) (*pb.Part, error) {
 	return &pb.Part{Hash: digest(data), Data: data}, nil
 }
 
+// Join returns the part whose Spec is those of others, merged. Encodings merge when they are put end to end.
+func Join(parts []*pb.Part) *pb.Part {
+	size := 0
+	for _, part := range parts {
+		size += len(part.GetData())
+	}
+	data := make([]byte, 0, size)
+	for _, part := range parts {
+		data = append(data, part.GetData()...)
+	}
+	return &pb.Part{Hash: digest(data), Data: data}
+}
+
 // Hash identifies the contents of a bundle, whatever its epoch and serial. No parts have no hash.
 func Hash(parts []*pb.Part) string {
 	if len(parts) == 0 {

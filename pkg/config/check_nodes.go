@@ -9,6 +9,9 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/config/internal/document"
 )
 
+// maxPoolMarks bounds the labels of a pool, and its taints. The applier's bundle has them once for each node.
+const maxPoolMarks = 64
+
 func (l *loader) checkNodes(c *Cluster) {
 	for _, layer := range c.kubeletLayers() {
 		l.checkFlags(layer.path+".extraArgs", layer.ExtraArgs, ownedFlags("kubelet"))
@@ -39,6 +42,11 @@ func (l *loader) checkNodes(c *Cluster) {
 }
 
 func (l *loader) checkPool(path string, pool NodePool) {
+	for field, count := range map[string]int{"labels": len(pool.Labels), "taints": len(pool.Taints)} {
+		if count > maxPoolMarks {
+			l.errorf(path+"."+field, "a node may have %d, and this pool has %d; remove some", maxPoolMarks, count)
+		}
+	}
 	for key, value := range pool.Labels {
 		at := document.Child(path+".labels", key)
 		l.checkLabelKey(at, key)

@@ -15,6 +15,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/disk"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/leader"
+	"github.com/eyewall-k8s/eyewall/pkg/metrics"
 	"github.com/eyewall-k8s/eyewall/pkg/peers"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/store"
@@ -25,22 +26,26 @@ import (
 // handOverTimeout bounds a planned stop. Past it, an ordinary election is quicker.
 const handOverTimeout = 2 * time.Second
 
-// Run serves the cluster in a data directory until ctx ends or the controller is removed. It never creates one.
-func Run(ctx context.Context, directory string, log *slog.Logger) error {
-	return RunIn(ctx, directory, log, Surroundings{Dial: rpc.Direct, Now: time.Now})
-}
-
-// Surroundings are what a test replaces to inject faults.
-type Surroundings struct {
-	// Dial reaches the other controllers.
+// RunOptions are the settings of Run.
+type RunOptions struct {
+	DataDir string
+	// MetricsAddress is empty to serve none.
+	MetricsAddress string
+	Log            *slog.Logger
+	// Dial reaches the other controllers, and Now dates the hosts' certificates. Tests set them to inject faults.
 	Dial rpc.Dialer
-	// Now dates the hosts' certificates.
-	Now func() time.Time
+	Now  func() time.Time
 }
 
-// RunIn is Run in other surroundings.
-func RunIn(ctx context.Context, directory string, log *slog.Logger, surroundings Surroundings) (err error) {
-	dir, dial := dataDir(directory), surroundings.Dial
+// Run serves the cluster in a data directory until ctx ends or the controller is removed. It never creates one.
+func Run(ctx context.Context, run RunOptions) (err error) {
+	if run.Dial == nil {
+		run.Dial = rpc.Direct
+	}
+	if run.Now == nil {
+		run.Now = time.Now
+	}
+	dir, dial, log := dataDir(run.DataDir), run.Dial, run.Log
 	lock, own, err := dir.open()
 	if err != nil {
 		return err
@@ -61,7 +66,7 @@ func RunIn(ctx context.Context, directory string, log *slog.Logger, surroundings
 	}
 	defer func() { err = errors.Join(err, replica.Close()) }()
 	options := api.Options{
-		Store: replica, Resolver: desired.NewResolver(own.keys), Terms: &watch.Value[*leader.Term]{}, Peers: rpc.NewPeers(own.clientTLS, dial), Now: surroundings.Now, Log: log,
+		Store: replica, Resolver: desired.NewResolver(own.keys), Terms: &watch.Value[*leader.Term]{}, Peers: rpc.NewPeers(own.clientTLS, dial), Now: run.Now, Log: log,
 	}
 	defer options.Peers.Close()
 	options.Monitor = peers.NewMonitor(own.self.ID, replica, options.Peers)
@@ -74,10 +79,13 @@ func RunIn(ctx context.Context, directory string, log *slog.Logger, surroundings
 
 	log.Info("serving", "cluster", own.credentials.Cluster, "name", own.self.Name, "address", own.address, "version", version.String())
 	keeper := &custodian{Options: options, dir: dir, self: own.self, wallet: own.wallet, port: port}
-	err = serve(ctx, port, options, keeper, leader.Options{
-		Name: own.self.Name, Store: replica, Resolver: options.Resolver, Monitor: options.Monitor, TempDir: directory,
-		MakeSealingKey: keeper.makeSealingKey, Now: surroundings.Now, Log: log,
-	})
+	figures := func(ctx context.Context) error {
+		return metrics.Serve(ctx, run.MetricsAddress, func(m metrics.Sheet) { collect(m, options) })
+	}
+	err = serve(ctx, port, options, leader.Options{
+		Name: own.self.Name, Store: replica, Resolver: options.Resolver, Monitor: options.Monitor, TempDir: run.DataDir,
+		MakeSealingKey: keeper.makeSealingKey, Now: run.Now, Log: log,
+	}, keeper.run, figures)
 	if rpc.IsRemoved(err) {
 		log.Info("stopping: " + err.Error())
 		return disk.WritePrivate(dir.path(removedFile), []byte(err.Error()))
@@ -85,7 +93,7 @@ func RunIn(ctx context.Context, directory string, log *slog.Logger, surroundings
 	return err
 }
 
-func serve(stop context.Context, port *rpc.Port, options api.Options, keeper *custodian, leading leader.Options) error {
+func serve(stop context.Context, port *rpc.Port, options api.Options, leading leader.Options, loops ...func(context.Context) error) error {
 	// All goes on serving after a stop signal, for as long as the handover takes.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
@@ -97,8 +105,9 @@ func serve(stop context.Context, port *rpc.Port, options api.Options, keeper *cu
 		return nil
 	})
 	group.Go(func() error { return api.Serve(ctx, port, options) })
-	group.Go(func() error { return keeper.run(ctx) })
-	group.Go(func() error { return options.Monitor.Run(ctx) })
+	for _, loop := range append(loops, options.Monitor.Run) {
+		group.Go(func() error { return loop(ctx) })
+	}
 	group.Go(func() error {
 		return replica.Run(ctx, func(ctx context.Context) {
 			log.Info("leading")

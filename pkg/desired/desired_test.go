@@ -29,7 +29,7 @@ func withAddon(value string) *config.Cluster {
 }
 
 func parts(r *desired.Resolver, s state.State, name string) []*pb.Part {
-	return testca.Must(r.Parts(s, s.GetNodes()[name]))
+	return testca.Must(r.Bundle(s, s.GetNodes()[name])).Parts
 }
 
 // revise stores a config, and returns the uploads that it took.

@@ -63,7 +63,7 @@ func (r *Resolver) Found(c *config.Cluster, founder *storage.Node, admin identit
 		}
 	}
 	// A config that cannot be rendered must not be stored.
-	_, err = r.Parts(s, founder)
+	_, err = r.Bundle(s, founder)
 	return s, err
 }
 

@@ -118,6 +118,11 @@ func Certificates(s state.State, name string, generations ...uint32) []byte {
 
 // Authority opens one generation of a certificate authority.
 func (r *Resolver) Authority(s state.State, name string, generation uint32) (*pki.Authority, error) {
+	r.authoritiesMu.Lock()
+	defer r.authoritiesMu.Unlock()
+	if last := r.authorities[name]; last.Authority != nil && last.stored == s.Key(name, generation) {
+		return last.Authority, nil
+	}
 	key, err := r.Key(s, name, generation)
 	if err != nil {
 		return nil, err
@@ -125,6 +130,7 @@ func (r *Resolver) Authority(s state.State, name string, generation uint32) (*pk
 	ca, err := pki.LoadAuthority(key.Public, key.Secret)
 	if err == nil {
 		ca.Cross = s.Key(name, generation).GetCrossCertificates()
+		r.authorities[name] = openAuthority{ca, s.Key(name, generation)}
 	}
 	return ca, err
 }

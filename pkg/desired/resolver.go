@@ -9,7 +9,9 @@ import (
 	"sync/atomic"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	"github.com/eyewall-k8s/eyewall/pkg/seal"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
 
 // Resolver holds the sealing keys. It is safe for concurrent use, and nothing that it returns may be modified.
@@ -20,13 +22,24 @@ type Resolver struct {
 	// configs are by the name of their blob.
 	configs map[string]*config.Cluster
 
+	authoritiesMu sync.Mutex
+	// authorities holds the generation of each that was last opened.
+	authorities map[string]openAuthority
+
 	fleetMu sync.Mutex
 	fleet   *fleet
+	// renderings are the latest that were used, newest first. Most writes change no target.
+	renderings []*rendering
+}
+
+type openAuthority struct {
+	*pki.Authority
+	stored *storage.Key
 }
 
 // NewResolver returns a Resolver with nothing remembered.
 func NewResolver(keys *seal.Keys) *Resolver {
-	r := &Resolver{configs: map[string]*config.Cluster{}}
+	r := &Resolver{configs: map[string]*config.Cluster{}, authorities: map[string]openAuthority{}}
 	r.SetSealingKeys(keys)
 	return r
 }

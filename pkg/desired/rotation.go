@@ -40,6 +40,7 @@ func (r *Resolver) NextKey(s state.State, name string, now time.Time) (*storage.
 	}
 	// Only pods keep a CA that they have read. Every other verifier is Eyewall's to update.
 	if name != state.KubernetesCA {
+		signer = new(*signer)
 		signer.Cross = nil
 	}
 	key.CrossCertificates, err = signer.CrossSign(key.GetPublic(), now)

@@ -171,7 +171,7 @@ func (j *Join) dropPendingKeys() {
 // refused reports whether the server has certainly enrolled nothing.
 func refused(err error) bool {
 	switch status.Code(err) {
-	case codes.InvalidArgument, codes.AlreadyExists, codes.FailedPrecondition, codes.Unauthenticated, codes.PermissionDenied:
+	case codes.InvalidArgument, codes.AlreadyExists, codes.FailedPrecondition, codes.Unauthenticated, codes.PermissionDenied, codes.ResourceExhausted:
 		return true
 	default:
 		return false

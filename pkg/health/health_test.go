@@ -8,7 +8,6 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/health"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/testca"
@@ -28,7 +27,7 @@ func (h heard) applier() *pb.ApplierStatus { return h.report("c1").GetApplier() 
 func allWell(r *desired.Resolver, s state.State) heard {
 	h := heard{}
 	for _, node := range s.GetNodes() {
-		h[node.GetId()] = health.Observation{Connected: true, Report: &pb.Report{AppliedHash: bundle.Hash(testca.Must(r.Parts(s, node)))}}
+		h[node.GetId()] = health.Observation{Connected: true, Report: &pb.Report{AppliedHash: testca.Must(r.Bundle(s, node)).Hash}}
 	}
 	h.report("c1").Applier = &pb.ApplierStatus{
 		ReadyNodes: []string{"c1", "w1"},

@@ -17,8 +17,15 @@ import (
 // Decide asks the engine what an operation that has not ended does next.
 func (s *Survey) Decide(op *storage.Operation) operation.Decision {
 	phase := state.CurrentPhase(op)
-	view := operation.View{Now: s.Now, Since: s.Since, Addons: s.addons(phase.GetAddons()), Chore: s.chore(op)}
-	for _, node := range s.Nodes {
+	view := operation.View{Now: s.Now, Since: s.Since, Chore: s.chore(op)}
+	if !operation.NeedsNodes(op) {
+		return operation.Next(s.State, op, view)
+	}
+	view.Addons = s.addons(phase.GetAddons())
+	rolling := phase.GetOrder() == storage.Order_ORDER_ROLLING && s.State.Blocker(op) == nil
+	view.Nodes = make([]operation.Node, 0, len(s.Nodes))
+	for i := range s.Nodes {
+		node := &s.Nodes[i]
 		seen := operation.Node{
 			Name: node.Record.GetName(), Controller: state.VotesInEtcd(node.Record),
 			Presence: node.Presence, Applied: node.Applied, Healthy: node.Healthy, Failed: node.Failed, EtcdUp: node.Runs(bundle.Etcd),
@@ -26,17 +33,15 @@ func (s *Survey) Decide(op *storage.Operation) operation.Decision {
 		if node.Problem != nil {
 			seen.Problem = &pb.Failure{Message: Describe(node.Problem), Log: node.Problem.GetLog()}
 		}
-		if op.GetRotation() != nil {
-			s.seeRotation(op.GetRotation(), &node, &seen)
+		if op.GetRotation() != nil && phase.GetGate() != storage.Gate_GATE_DELIVERED {
+			s.seeRotation(op.GetRotation(), node, &seen)
 		}
-		if phase.GetOrder() == storage.Order_ORDER_ROLLING && s.State.Blocker(op) == nil {
+		if rolling {
 			// A target that cannot be rendered has no hash, so it counts as a change and fails its gate.
-			unmoved := s.State.TargetWithout(op, seen.Name)
-			before, _ := s.Resolver.PartsFor(s.State, unmoved, node.Record)
-			after, _ := s.Resolver.PartsFor(s.State, state.Overlay(unmoved, phase.GetTarget()), node.Record)
-			seen.Affected = bundle.Hash(before) != bundle.Hash(after)
+			before, after := s.Resolver.Step(s.State, op, node.Record)
+			seen.Affected = before.Hash != after.Hash
 			if seen.Controller && seen.Affected {
-				was, now := controlPlaneHashes(before), controlPlaneHashes(after)
+				was, now := controlPlaneHashes(before.Parts), controlPlaneHashes(after.Parts)
 				seen.Harmless, seen.ChangesEtcd = maps.Equal(was, now), was[bundle.Etcd] != now[bundle.Etcd]
 			}
 		}

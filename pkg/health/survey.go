@@ -4,12 +4,10 @@ package health
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
@@ -70,11 +68,21 @@ type Node struct {
 
 // Take surveys the nodes of s. observations are by node ID.
 func Take(s state.State, resolver *desired.Resolver, observations map[string]Observation, since, now time.Time) *Survey {
-	survey := &Survey{State: s, Resolver: resolver, Now: now, Since: since}
+	survey := &Survey{State: s, Resolver: resolver, Now: now, Since: since, Nodes: make([]Node, 0, len(s.GetNodes()))}
 	for _, record := range s.SortedNodes() {
 		survey.Nodes = append(survey.Nodes, survey.judge(record, observations[record.GetId()]))
 	}
 	return survey
+}
+
+// At returns the same survey at a later time, or nil if time alone may have changed its verdicts.
+func (s *Survey) At(now time.Time) *Survey {
+	if s.Now.Sub(s.Since) < reconnectGrace && now.Sub(s.Since) >= reconnectGrace {
+		return nil
+	}
+	later := *s
+	later.Now = now
+	return &later
 }
 
 func (s *Survey) judge(record *storage.Node, seen Observation) Node {
@@ -92,11 +100,11 @@ func (s *Survey) judge(record *storage.Node, seen Observation) Node {
 
 	report := seen.Report
 	sick := slices.IndexFunc(report.GetComponents(), func(c *pb.ComponentStatus) bool { return !c.GetHealthy() })
-	parts, err := s.Resolver.Parts(s.State, record)
+	wanted, err := s.Resolver.Bundle(s.State, record)
 	node.Presence = operation.Connected
 	node.Healthy = report.GetAppliedHash() != "" && sick < 0
-	node.Applied = err == nil && report.GetAppliedHash() == bundle.Hash(parts) && report.GetApplyError() == ""
-	node.Failed = err == nil && report.GetFailedHash() == bundle.Hash(parts) && (!node.Applied || sick >= 0)
+	node.Applied = err == nil && report.GetAppliedHash() == wanted.Hash && report.GetApplyError() == ""
+	node.Failed = err == nil && report.GetFailedHash() == wanted.Hash && (!node.Applied || sick >= 0)
 	switch {
 	case err != nil:
 		return blame("controlplane-d", err.Error())
@@ -128,7 +136,7 @@ func (n *Node) Runs(component string) bool {
 // Describe returns a problem as one line: the node, the component and what is wrong.
 func Describe(p *pb.Problem) string {
 	if p.GetNode() == "" {
-		return fmt.Sprintf("%s: %s", p.GetComponent(), p.GetMessage())
+		return p.GetComponent() + ": " + p.GetMessage()
 	}
-	return fmt.Sprintf("%s on %s: %s", p.GetComponent(), p.GetNode(), p.GetMessage())
+	return p.GetComponent() + " on " + p.GetNode() + ": " + p.GetMessage()
 }

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -47,8 +48,9 @@ type Applier struct {
 	stop context.CancelFunc
 
 	// repairsMu is apart from mu because repairs are recorded from beneath other locks.
-	repairsMu sync.Mutex
-	repairs   []*pb.Repair
+	repairsMu   sync.Mutex
+	repairs     []*pb.Repair
+	repairCount atomic.Uint64
 }
 
 // NewApplier returns an idle Applier. The files that an Endpoint names lie beneath root.
@@ -120,12 +122,16 @@ func (a *Applier) Repairs() []*pb.Repair {
 	return repairs
 }
 
+// RepairCount returns how much drift has been undone in all.
+func (a *Applier) RepairCount() uint64 { return a.repairCount.Load() }
+
 // Changed receives a value when Status or Repairs may have changed. It is for one reader.
 func (a *Applier) Changed() <-chan struct{} { return a.changed }
 
 func (a *Applier) repaired(object, detail string) {
 	repair := &pb.Repair{Time: timestamppb.Now(), Object: conn.Bounded(object), Detail: conn.Bounded(detail)}
 	a.log.Info("repaired drift", "object", repair.GetObject(), "detail", repair.GetDetail())
+	a.repairCount.Add(1)
 	a.repairsMu.Lock()
 	a.repairs = append(a.repairs, repair)
 	a.repairs = slices.Delete(a.repairs, 0, max(0, len(a.repairs)-maxRepairs))

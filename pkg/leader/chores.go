@@ -96,7 +96,7 @@ func (t *Term) runChore(ctx context.Context, key health.Chore, do chore) {
 		err := do(ctx, s, op)
 		t.chores.update(func(all map[health.Chore]error) { all[key] = err })
 		if err == nil {
-			t.sessions.changed.Set(struct{}{})
+			t.Urge()
 			<-ctx.Done()
 		}
 		if !watch.Sleep(ctx, pause) {

@@ -12,8 +12,12 @@ import (
 
 // A duty looks at a survey and returns the command that it calls for, or nil.
 
+// stepOperations takes a survey with no nodes too, for the steps that depend on none.
 func (t *Term) stepOperations(survey *health.Survey) *storage.Command {
 	for _, op := range survey.State.Unfinished() {
+		if survey.Nodes == nil && operation.NeedsNodes(op) {
+			continue
+		}
 		step := survey.Decide(op).Step
 		if step == nil {
 			continue
@@ -73,9 +77,13 @@ func (t *Term) forgetSilentNode(survey *health.Survey) *storage.Command {
 	if err != nil {
 		return nil
 	}
-	for _, node := range survey.Nodes {
+	for i := range survey.Nodes {
+		node := &survey.Nodes[i]
+		if node.Connected {
+			continue
+		}
 		pool, _ := cluster.Pool(node.Record.GetPool())
-		if duration, silent := survey.SilentFor(&node, cluster); silent && duration >= pool.ForgetAfter.Std() && node.Presence == operation.Absent {
+		if duration, silent := survey.SilentFor(node, cluster); silent && duration >= pool.ForgetAfter.Std() && node.Presence == operation.Absent {
 			t.Log.Info("forgetting an ephemeral node", "node", node.Record.GetName(), "silentFor", pool.ForgetAfter.String())
 			return &storage.Command{Audit: "forget the silent node " + node.Record.GetName(), Action: &storage.Command_RemoveNode{RemoveNode: &storage.RemoveNode{
 				Name: node.Record.GetName(), Id: node.Record.GetId(), Reason: "it was silent for " + pool.ForgetAfter.String() + " in an ephemeral pool",

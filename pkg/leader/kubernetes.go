@@ -40,7 +40,10 @@ func apiServerURL(node *storage.Node) string {
 }
 
 // neverRan reports whether the hosts only write files, and nothing has run from those.
-func (t *Term) neverRan(s state.State) bool { return !s.EtcdHasRun() && t.Survey().WithoutKubernetes() }
+func (t *Term) neverRan(s state.State) bool {
+	report := t.sessions.report(s.GetNodes()[s.GetApplier()].GetId())
+	return !s.EtcdHasRun() && report.GetFilesOnly() && report.GetApplier().GetApiError() != ""
+}
 
 // LegacyTokens returns the Secrets whose tokens a new service-account key would break.
 func (t *Term) LegacyTokens(ctx context.Context) ([]string, error) {

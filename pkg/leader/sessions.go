@@ -1,7 +1,6 @@
 package leader
 
 import (
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -14,16 +13,20 @@ import (
 
 // sessions holds the latest stream of each node, by node ID.
 type sessions struct {
-	mu      sync.Mutex
-	latest  map[string]*Session
-	changed watch.Value[struct{}]
+	mu     sync.Mutex
+	latest map[string]*Session
+	// changed counts the changes to any of them.
+	changed watch.Value[uint64]
 }
 
 // Session is one node's stream.
 type Session struct {
 	all      *sessions
-	node     string
+	node, id string
 	replaced chan struct{}
+	wake     chan struct{}
+	// published is the hash of the bundle for which it was last woken. Only publish touches it.
+	published string
 	// seen is guarded by all.mu.
 	seen health.Observation
 }
@@ -32,7 +35,7 @@ type Session struct {
 // wins, since the older is most likely that of a host that lost power.
 func (t *Term) Connect(node *storage.Node, report *pb.Report) *Session {
 	all := &t.sessions
-	session := &Session{all: all, node: node.GetName(), replaced: make(chan struct{})}
+	session := &Session{all: all, node: node.GetName(), id: node.GetId(), replaced: make(chan struct{}), wake: make(chan struct{}, 1)}
 	session.seen = health.Observation{Connected: true, Report: session.tidy(report)}
 
 	all.mu.Lock()
@@ -44,15 +47,23 @@ func (t *Term) Connect(node *storage.Node, report *pb.Report) *Session {
 		all.latest = map[string]*Session{}
 	}
 	all.latest[node.GetId()] = session
-	if s := t.Store.State(); len(all.latest) > len(s.GetNodes()) {
-		maps.DeleteFunc(all.latest, func(id string, other *Session) bool { return s.GetNodes()[other.node].GetId() != id })
-	}
-	all.changed.Set(struct{}{})
+	all.changed.Set(all.changed.Get() + 1)
 	return session
 }
 
 // Replaced closes when the node opens another stream.
 func (s *Session) Replaced() <-chan struct{} { return s.replaced }
+
+// Woken receives a value when the node's bundle may have changed, or the node was removed.
+func (s *Session) Woken() <-chan struct{} { return s.wake }
+
+// Wake makes Woken receive.
+func (s *Session) Wake() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
 
 // Report records what the node says of itself.
 func (s *Session) Report(report *pb.Report) {
@@ -69,7 +80,7 @@ func (s *Session) update(change func()) {
 	s.all.mu.Lock()
 	defer s.all.mu.Unlock()
 	change()
-	s.all.changed.Set(struct{}{})
+	s.all.changed.Set(s.all.changed.Get() + 1)
 }
 
 // tidy makes a report what its readers assume, whatever the node sent.
@@ -101,4 +112,13 @@ func (s *sessions) connected(id string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.latest[id] != nil && s.latest[id].seen.Connected
+}
+
+func (s *sessions) report(id string) *pb.Report {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if session := s.latest[id]; session != nil {
+		return session.seen.Report
+	}
+	return nil
 }

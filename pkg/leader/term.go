@@ -6,13 +6,16 @@ package leader
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/health"
 	"github.com/eyewall-k8s/eyewall/pkg/peers"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
 	"github.com/eyewall-k8s/eyewall/pkg/store"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
@@ -23,7 +26,12 @@ const (
 	tick = time.Second
 	// settle gathers a burst of reports into one survey.
 	settle = 20 * time.Millisecond
+	// surveyTime is about what a survey and its duties take for each node.
+	surveyTime = 2 * time.Microsecond
 )
+
+// restAfter keeps a loop whose work grows with the cluster to a small share of a core, however fast things change.
+func restAfter(work time.Duration) time.Duration { return min(8*work, tick/4) }
 
 // Options are what a term works with.
 type Options struct {
@@ -47,6 +55,13 @@ type Term struct {
 	since    time.Time
 	done     chan struct{}
 	sessions sessions
+	urge     watch.Value[struct{}]
+	// crowd is how many nodes the last write woke.
+	crowd atomic.Int64
+	// surveyMu guards the latest survey, and the count of reports that it was made at.
+	surveyMu sync.Mutex
+	survey   *health.Survey
+	surveyed uint64
 	// backupFailure is why the last scheduled backup failed, or nil.
 	backupFailure watch.Value[error]
 	chores        chores
@@ -64,9 +79,18 @@ func NewTerm(options Options) *Term {
 // Done closes when the term has ended.
 func (t *Term) Done() <-chan struct{} { return t.done }
 
+// Urge has the leader look at once, because an operation has begun or can go on.
+func (t *Term) Urge() { t.urge.Set(struct{}{}) }
+
 // Survey judges the cluster as it is now.
 func (t *Term) Survey() *health.Survey {
-	survey := health.Take(t.Store.State(), t.Resolver, t.sessions.observations(), t.since, time.Now())
+	t.surveyMu.Lock()
+	defer t.surveyMu.Unlock()
+	s, reports, now := t.Store.State(), t.sessions.changed.Get(), time.Now()
+	if t.survey == nil || t.survey.State != s || t.surveyed != reports || t.survey.At(now) == nil {
+		t.survey, t.surveyed = health.Take(s, t.Resolver, t.sessions.observations(), t.since, now), reports
+	}
+	survey := t.survey.At(now)
 	survey.Chores, survey.Custody, survey.Down = t.chores.results(), t.Monitor.Custodies(), t.down.Get()
 	return survey
 }
@@ -77,36 +101,65 @@ func (t *Term) Run(ctx context.Context) {
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	// Each has a loop of its own, so raft never waits for etcd, and nothing waits for a backup.
-	loops.Go(func() { t.loop(ctx, "change raft's members", t.tendRaft) })
-	loops.Go(func() { t.loop(ctx, "change etcd's members", t.tendEtcd) })
+	loops.Go(func() { t.loop(ctx, "change raft's members", t.whileUnsettled(t.tendRaft)) })
+	loops.Go(func() { t.loop(ctx, "change etcd's members", t.whileUnsettled(t.tendEtcd)) })
+	loops.Go(func() { t.publish(ctx) })
 	loops.Go(func() { t.runChores(ctx) })
 	loops.Go(func() { t.watchAbsentControllers(ctx) })
 	loops.Go(func() { t.watchClock(ctx) })
 	loops.Go(func() { t.scheduleBackups(ctx) })
-	loops.Go(func() {
-		t.loop(ctx, "steer the cluster", func(ctx context.Context, survey *health.Survey) error {
-			for _, duty := range []func(*health.Survey) *storage.Command{
-				t.nameApplier, t.noteProgress, t.retireTokens, t.startDueRotation, t.stepOperations, t.forgetSilentNode, t.restartStale,
-			} {
-				if command := duty(survey); command != nil {
-					// The survey is out of date after a write, and the write brings the next one.
-					return t.propose(ctx, command)
-				}
-			}
-			return nil
-		})
-	})
+	loops.Go(func() { t.loop(ctx, "steer the cluster", t.steer) })
 }
 
-// loop calls act with a new survey whenever the state or a report changes, and at every tick.
-func (t *Term) loop(ctx context.Context, purpose string, act func(context.Context, *health.Survey) error) {
+// steer does its duties until none is left. A survey is out of date after a write.
+func (t *Term) steer(ctx context.Context) error {
+	for command := t.nextCommand(); command != nil; command = t.nextCommand() {
+		if err := t.propose(ctx, command); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Term) nextCommand() *storage.Command {
+	bare := &health.Survey{State: t.Store.State(), Now: time.Now(), Since: t.since, Chores: t.chores.results()}
+	if command := t.stepOperations(bare); command != nil {
+		return command
+	}
+	survey := t.Survey()
+	for _, duty := range []func(*health.Survey) *storage.Command{
+		t.nameApplier, t.noteProgress, t.retireTokens, t.startDueRotation, t.stepOperations, t.forgetSilentNode, t.restartStale,
+	} {
+		if command := duty(survey); command != nil {
+			return command
+		}
+	}
+	return nil
+}
+
+// whileUnsettled spares the survey of a whole fleet while every controller is a full member of raft and etcd.
+func (t *Term) whileUnsettled(tend func(context.Context, *health.Survey) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if !slices.ContainsFunc(t.Store.State().Controllers(), func(node *storage.Node) bool {
+			member, _ := t.Monitor.Member(node)
+			return !member.Voter || !state.VotesInEtcd(node) || state.Leaving(node) || node.GetController().GetEtcd().GetSoleSurvivor()
+		}) {
+			return nil
+		}
+		return tend(ctx, t.Survey())
+	}
+}
+
+// loop calls act whenever the state or a report changes, and at every tick. Only Urge cuts its rest short.
+func (t *Term) loop(ctx context.Context, purpose string, act func(context.Context) error) {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	var lastError string
 	for {
 		_, stateChanged := t.Store.Watch()
 		_, reported := t.sessions.changed.Watch()
-		switch err := act(ctx, t.Survey()); {
+		_, urged := t.urge.Watch()
+		switch err := act(ctx); {
 		case err == nil || refusal.KindOf(err) == refusal.Conflict:
 			lastError = ""
 		case ctx.Err() == nil && err.Error() != lastError:
@@ -116,10 +169,14 @@ func (t *Term) loop(ctx context.Context, purpose string, act func(context.Contex
 		select {
 		case <-stateChanged:
 		case <-reported:
+		case <-urged:
 		case <-ticker.C:
 		case <-ctx.Done():
 		}
-		if !watch.Sleep(ctx, settle) {
+		select {
+		case <-urged:
+		case <-time.After(settle + restAfter(time.Duration(len(t.Store.State().GetNodes()))*surveyTime)):
+		case <-ctx.Done():
 			return
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/uplink"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -106,7 +107,7 @@ func openCache(cache *storage.NodeCache) *holding {
 		return nil
 	}
 	for _, description := range spec.GetCertificates() {
-		if _, err := leafOf(cache.GetCertificates()[description.GetPath()]); err != nil {
+		if _, err := uplink.Leaf(cache.GetCertificates()[description.GetPath()]); err != nil {
 			return nil
 		}
 	}

@@ -22,7 +22,6 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/nodelet"
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
-	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -48,7 +47,7 @@ func TestCertificatesFromAFastClockAreReissued(t *testing.T) {
 	ahead.Store(int64(10 * time.Hour))
 	var daemons errgroup.Group
 	daemons.Go(func() error {
-		return controlplane.RunIn(t.Context(), dir, log, controlplane.Surroundings{Dial: rpc.Direct, Now: func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }})
+		return controlplane.Run(t.Context(), controlplane.RunOptions{DataDir: dir, Log: log, Now: func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }})
 	})
 	daemons.Go(func() error {
 		return nodelet.Run(t.Context(), nodelet.RunOptions{Host: nodelet.Host{Root: root}, Log: log})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/kube"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+	"github.com/eyewall-k8s/eyewall/pkg/uplink"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -51,7 +52,7 @@ func Leave(ctx context.Context, options LeaveOptions) error {
 	if err != nil {
 		return err
 	}
-	conn := rpc.NewConn(knownServers(credentials, held.spec), config, leaveStep)
+	conn := rpc.NewConn(uplink.KnownServers(credentials, held.spec), config, leaveStep)
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(ctx, 2*leaveStep)
 	defer cancel()

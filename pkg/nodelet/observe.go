@@ -11,6 +11,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/host/probe"
+	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -54,17 +55,22 @@ func (a *agent) observe(ctx context.Context) error {
 			report.EtcdHasData, _ = a.inspectData(bundle.EtcdLogDir)
 			report.TokenId, report.Certificates = o.written.spec.GetKubelet().GetTokenId(), served.survey(ctx, o.written, a.machine == nil)
 			if a.machine != nil {
-				report.Certificates = append(report.Certificates, kubeletCertificate(o.written.spec.GetKubelet(), a.linkState.Get().now()))
-				if served.kubeletOverdue(a.linkState.Get().now()) && seen[0].GetHealthy() {
+				report.Certificates = append(report.Certificates, kubeletCertificate(o.written.spec.GetKubelet(), a.link.State.Get().Now()))
+				if served.kubeletOverdue(a.link.State.Get().Now()) && seen[0].GetHealthy() {
 					a.log.Warn("restarting the kubelet, which still serves a certificate that is about to be refused")
 					a.machine.kubelet.Restart()
 				}
 			}
 		}
-		if link := a.linkState.Get(); link.err == nil && link.skew().Round(time.Minute).Abs() > time.Minute {
-			report.ClockSkew = durationpb.New(link.skew().Round(time.Minute))
+		if link := a.link.State.Get(); link.Err == nil && link.Skew().Round(time.Minute).Abs() > time.Minute {
+			report.ClockSkew = durationpb.New(link.Skew().Round(time.Minute))
 		}
-		report.Repairs = slices.Concat(o.repairs, a.applier.Repairs(), a.misdated.Get())
+		report.Repairs = slices.Concat(o.repairs, a.applier.Repairs(), a.link.Misdated.Get())
+		for _, component := range slices.Backward(report.GetComponents()) {
+			if proto.Size(report) > rpc.MaxReport {
+				component.Log = nil
+			}
+		}
 		if !proto.Equal(report, a.report.Get()) && ctx.Err() == nil {
 			a.report.Set(report)
 		}

@@ -37,8 +37,9 @@ type outcome struct {
 	// kubeletHash identifies the kubelet process that should run.
 	kubeletHash string
 	// err is why the host does not match what nodelet holds.
-	err     error
-	repairs []*pb.Repair
+	err         error
+	repairs     []*pb.Repair
+	repairCount uint64
 }
 
 func (a *agent) reconcile(ctx context.Context) error {
@@ -106,7 +107,7 @@ func (a *agent) apply(ctx context.Context, held *holding, before outcome) outcom
 			}
 		}
 		var kubeletErr error
-		after.kubeletHash, kubeletErr = a.machine.start(ctx, held.spec, facts, a.linkState.Get().now())
+		after.kubeletHash, kubeletErr = a.machine.start(ctx, held.spec, facts, a.link.State.Get().Now())
 		after.err = cmp.Or(kubeletErr, networkErr)
 	}
 	return after
@@ -114,6 +115,7 @@ func (a *agent) apply(ctx context.Context, held *holding, before outcome) outcom
 
 func (a *agent) noteRepair(o *outcome, object, detail string) {
 	a.log.Warn("repaired drift", "object", object, "detail", detail)
+	o.repairCount++
 	kept := o.repairs[max(0, len(o.repairs)-keptRepairs+1):]
 	o.repairs = append(slices.Clip(kept), &pb.Repair{Time: timestamppb.Now(), Object: object, Detail: detail})
 }
@@ -125,7 +127,7 @@ func (a *agent) want(held *holding, facts hostFacts, known bool) (want files.Wan
 	spec := held.spec
 	want.Directories = spec.GetDirectories()
 	want.Files = slices.Concat([]*pb.File{
-		{Path: credentialsPath, Content: a.wallet.Credentials().Marshal(), Mode: 0o600},
+		{Path: credentialsPath, Content: a.link.Wallet.Credentials().Marshal(), Mode: 0o600},
 		{Path: cachePath, Content: held.encoded, Mode: 0o600},
 	}, spec.GetFiles())
 	for _, c := range spec.GetCertificates() {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -17,6 +16,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/kube"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+	"github.com/eyewall-k8s/eyewall/pkg/uplink"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -32,7 +32,9 @@ type RunOptions struct {
 	Servers []string
 	// LeaveOnShutdown makes a worker leave the cluster when ctx ends because the host is powering off.
 	LeaveOnShutdown bool
-	Log             *slog.Logger
+	// MetricsAddress is empty to serve none.
+	MetricsAddress string
+	Log            *slog.Logger
 	// KubeletOutput gets the kubelet's own log.
 	KubeletOutput io.Writer
 }
@@ -40,21 +42,16 @@ type RunOptions struct {
 // agent is a running nodelet. Its loops share only the watched values, each of which has one writer.
 type agent struct {
 	RunOptions
-	log  *slog.Logger
-	self identity.Identity
-	// wallet is renewed by link.
-	wallet  *identity.Wallet
-	conn    *rpc.Conn
+	log     *slog.Logger
+	self    identity.Identity
+	link    *uplink.Link
 	tree    *files.Tree
 	applier *kube.Applier
 	// machine is nil when nodelet writes files only.
 	machine *machine
 
-	// link writes these.
-	holding   watch.Value[*holding]
-	linkState watch.Value[linkState]
-	// misdated records the last time that certificates were replaced because they were not yet valid.
-	misdated watch.Value[[]*pb.Repair]
+	// link writes this.
+	holding watch.Value[*holding]
 	// prepare writes this.
 	preparation watch.Value[preparation]
 	// reconcile writes this.
@@ -92,14 +89,12 @@ func Run(ctx context.Context, options RunOptions) error {
 	}
 	a.holding.Set(held)
 	a.preparation.Set(preparation{ready: held})
-	a.linkState.Set(linkState{err: errors.New("not yet connected")})
 	a.report.Set(&pb.Report{NodeletVersion: version.String(), FilesOnly: !options.Kubelet})
 
-	if a.wallet, err = identity.NewWallet(credentials); err != nil {
+	if a.link, err = uplink.New(credentials, options.Servers, a, a.log); err != nil {
 		return err
 	}
-	a.conn = rpc.NewConn(a.servers(held.spec), a.wallet.ClientTLS(), 0)
-	defer a.conn.Close()
+	defer a.link.Close()
 	if a.tree, err = files.Open(options.Root, inventoryPath); err != nil {
 		return err
 	}
@@ -117,9 +112,9 @@ func (a *agent) run(stop context.Context) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
-	loops := []func(context.Context) error{a.link, a.prepare, a.reconcile, a.observe, a.serveStatus, a.applier.Run}
+	loops := []func(context.Context) error{a.link.Run, a.prepare, a.reconcile, a.observe, a.serveStatus, a.serveMetrics, a.applier.Run}
 	if a.machine != nil {
-		loops = append(loops, a.machine.kubelet.Run, a.machine.runProxy)
+		loops = append(loops, a.machine.kubelet.Run, a.machine.runProxy, a.machine.cutBackOffs)
 	}
 	for _, loop := range loops {
 		group.Go(func() error { return loop(ctx) })
@@ -146,18 +141,6 @@ func (a *agent) run(stop context.Context) error {
 		err = nil
 	}
 	return errors.Join(leaveErr, err)
-}
-
-// servers returns the controllers to try.
-func (a *agent) servers(spec *pb.Spec) []string {
-	return slices.Concat(a.Servers, knownServers(a.wallet.Credentials(), spec))
-}
-
-func knownServers(credentials *identity.Credentials, spec *pb.Spec) []string {
-	if len(spec.GetServers()) == 0 {
-		return credentials.Servers
-	}
-	return rpc.WithFallbacks(spec.GetServers(), credentials.Servers)
 }
 
 // message returns the text of the first error, or "".

@@ -100,10 +100,10 @@ func (a *agent) serveStatus(ctx context.Context) error {
 }
 
 func (a *agent) status() *pb.LocalStatus {
-	status, link := describe(a.wallet.Credentials(), a.self, a.holding.Get()), a.linkState.Get()
-	status.Running, status.Connected, status.ConnectionError, status.Report = true, link.err == nil, message(link.err), a.report.Get()
-	if !link.heard.IsZero() {
-		status.ClockSkew = durationpb.New(link.skew())
+	status, link := describe(a.link.Wallet.Credentials(), a.self, a.holding.Get()), a.link.State.Get()
+	status.Running, status.Connected, status.ConnectionError, status.Report = true, link.Err == nil, message(link.Err), a.report.Get()
+	if !link.Heard().IsZero() {
+		status.ClockSkew = durationpb.New(link.Skew())
 	}
 	return status
 }

@@ -59,8 +59,11 @@ func (e engine) arrived(node Node) bool { return state.HasMoved(e.op, node.Name)
 // inherited reports whether a node has yet to pass the gate of an operation that gave way, and this
 // phase is the last that can mend it. Were it skipped as unaffected, the fault would spread.
 func (e engine) inherited(node Node) bool {
+	if e.reverting() || node.Applied && node.Healthy {
+		return false
+	}
 	ahead, covered := e.state.LeftAhead(node.Name, e.phase.GetTarget())
-	return ahead && covered && !e.reverting() && (!node.Applied || !node.Healthy)
+	return ahead && covered
 }
 
 // proven reports whether a controller, or a worker, is healthy on that target.

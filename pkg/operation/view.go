@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -73,4 +74,11 @@ func IsChore(gate storage.Gate) bool {
 		storage.Gate_GATE_SNAPSHOT, storage.Gate_GATE_TOKENS, storage.Gate_GATE_REWRITTEN, storage.Gate_GATE_FORGOTTEN,
 		storage.Gate_GATE_SEALING_KEY, storage.Gate_GATE_RESEALED, storage.Gate_GATE_PURGED,
 	}, gate)
+}
+
+// NeedsNodes reports whether an operation's next step depends on a View's Nodes or Addons.
+func NeedsNodes(op *storage.Operation) bool {
+	phase := state.CurrentPhase(op)
+	unbegun := op.GetWaveTime() == nil && !op.GetAllMoved() && phase.GetGate() != storage.Gate_GATE_OVERLAP && phase.GetGate() != storage.Gate_GATE_ADDONS
+	return phase.GetOrder() != storage.Order_ORDER_AT_ONCE || !unbegun && !IsChore(phase.GetGate())
 }

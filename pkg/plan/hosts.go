@@ -22,7 +22,7 @@ type comparison struct {
 
 func (c comparison) compare() error {
 	// The rollout takes controllers first.
-	nodes := c.state.SortedNodes()
+	nodes := slices.Clone(c.state.SortedNodes())
 	slices.SortStableFunc(nodes, func(a, b *storage.Node) int { return int(b.GetRole() - a.GetRole()) })
 	for _, node := range nodes {
 		before, err := c.spec(node, c.from)

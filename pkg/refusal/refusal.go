@@ -28,6 +28,8 @@ const (
 	Denied
 	// Unavailable may succeed if sent again as it is.
 	Unavailable
+	// Exhausted passes one of the stated limits.
+	Exhausted
 )
 
 // Error is a refusal.

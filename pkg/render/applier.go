@@ -25,6 +25,11 @@ func Applier(t *Target, self Node, nodes []Node, removedIDs []string) *pb.Spec {
 // AdminEndpoint is how a controller's nodelet writes to its own apiserver.
 func AdminEndpoint(self Node) *pb.Endpoint { return apiServerEndpoint(self, "", ApplierClientFile) }
 
+// ApplierNode renders what one more node adds to Applier's result.
+func ApplierNode(t *Target, n Node) *pb.Spec {
+	return &pb.Spec{Applier: &pb.Applier{Nodes: []*pb.NodeObject{nodeObject(t.Configs.Addons, n)}}}
+}
+
 func nodeObject(c *config.Cluster, n Node) *pb.NodeObject {
 	pool := poolOf(c, n.Pool)
 	object := &pb.NodeObject{Name: n.Name, Labels: nodeLabels(c, n), Ephemeral: pool.Ephemeral}

@@ -23,6 +23,8 @@ func controllerManager(t *Target, n Node) (*pb.Spec, error) {
 	args = append(args,
 		"--cluster-name="+c.Name,
 		"--controllers=*,tokencleaner",
+		// At the default of 20 requests a second, its controllers take five seconds to start, at every failover too.
+		"--kube-api-qps=200", "--kube-api-burst=400",
 		"--use-service-account-credentials=true",
 		"--service-account-private-key-file="+p.file("service-account.key", t.Keys.ServiceAccount.Signer.Secret),
 		"--root-ca-file="+trusted,

@@ -45,6 +45,8 @@ func managerFlags(p *component, ca authority, n Node, port int) (args flags, tru
 		"--tls-cert-file=" + serving,
 		"--tls-private-key-file=" + serving,
 		"--leader-elect=true",
+		// A candidate waits up to 2.2 times this between tries. The default is two seconds.
+		"--leader-elect-retry-period=500ms",
 		"--profiling=false",
 	}, trusted, nil
 }

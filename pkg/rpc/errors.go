@@ -36,6 +36,7 @@ func Status(err error) error {
 		refusal.Conflict:        codes.Aborted,
 		refusal.Unauthenticated: codes.Unauthenticated,
 		refusal.Denied:          codes.PermissionDenied,
+		refusal.Exhausted:       codes.ResourceExhausted,
 		refusal.Unavailable:     codes.Unavailable,
 	}[refusal.KindOf(err)], err.Error())
 }

@@ -127,9 +127,12 @@ func RaftDialer(config *tls.Config, lineage string, dial Dialer) Dialer {
 func ServerOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.Creds(shaken{credentials.NewTLS(nil)}),
+		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
+		// Buffers that each connection kept would be most of a large cluster's memory.
+		grpc.ReadBufferSize(0), grpc.SharedWriteBuffer(true),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: serverPing, Timeout: pingTimeout}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: serverPing / 2, PermitWithoutStream: true}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: clientPing / 2, PermitWithoutStream: true}),
 	}
 }
 

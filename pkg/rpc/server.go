@@ -21,12 +21,16 @@ import (
 const (
 	// MaxMessage fits a cluster file with 16 MiB of addons, and the bundle made of it.
 	MaxMessage = 64 << 20
+	// MaxReport is the most that a worker may say of itself.
+	MaxReport = 64 << 10
+	// window lets a large bundle cross a slow link. Being fixed, it spares each message the pings by which gRPC would size it.
+	window = 1 << 20
 	// headStart is how long one server may take to connect before the next is tried beside it.
 	headStart = 250 * time.Millisecond
-	// serverPing is how long a server lets a connection be silent before it asks. The client waits
-	// longer, so that a healthy connection carries one side's pings only.
-	serverPing = 10 * time.Second
-	clientPing = 12 * time.Second
+	// clientPing is how long a client lets a connection be silent before it asks. The server waits
+	// longer, so that a healthy connection carries one side's pings only, and it is cheaper to answer than to ask.
+	clientPing = 10 * time.Second
+	serverPing = 12 * time.Second
 	// pingTimeout is how long an answer may take.
 	pingTimeout = 5 * time.Second
 )
@@ -63,6 +67,9 @@ func newServer(address string, config *tls.Config, dial Dialer) (*server, error)
 			MinConnectTimeout: 10 * time.Second,
 		}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: clientPing, Timeout: pingTimeout}),
+		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
+		// TLS has a read buffer of its own.
+		grpc.WithReadBufferSize(0), grpc.WithSharedWriteBuffer(true),
 		// A node needs only the leader. Let go of the others.
 		grpc.WithIdleTimeout(time.Minute),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage)),

@@ -111,11 +111,11 @@ func (s State) beginLeaving(node *storage.Node, now *timestamppb.Timestamp) erro
 func (s State) editController(node *storage.Node, change func(*storage.Controller)) {
 	node = proto.CloneOf(node)
 	change(node.GetController())
-	s.Nodes = with(s.GetNodes(), node.GetName(), node)
+	s.setNode(node.GetName(), node)
 }
 
 func (s State) bury(node *storage.Node, now *timestamppb.Timestamp, reason string, permanent bool) {
-	s.Nodes = without(s.GetNodes(), func(name string, _ *storage.Node) bool { return name == node.GetName() })
+	s.setNode(node.GetName(), nil)
 	s.Target = shallow(s.GetTarget())
 	s.Target.Renewals = without(s.GetTarget().GetRenewals(), func(name string, _ uint32) bool { return strings.HasPrefix(name, Restart(node.GetName(), "")) })
 	longAgo := now.AsTime().Add(-removedNodeMemory)
@@ -143,7 +143,7 @@ func (s State) updateController(update *storage.UpdateController) error {
 	}
 	node = shallow(node)
 	node.Controller = update.GetController()
-	s.Nodes = with(s.GetNodes(), node.GetName(), node)
+	s.setNode(node.GetName(), node)
 	return nil
 }
 
@@ -159,7 +159,7 @@ func (s State) setApplier(name string) error {
 // or a new host. The epoch follows the clock, so that it also passes that of an earlier restore of
 // the same backup.
 func Refound(s State, founder *storage.Node, maxNodes int, lineage, reason string, now time.Time) (State, error) {
-	s = State{shallow(s.State)}
+	s = s.successor()
 	for _, old := range s.Controllers() {
 		if old.GetId() != founder.GetId() {
 			s.bury(old, timestamppb.New(now), reason, true)
@@ -172,7 +172,7 @@ func Refound(s State, founder *storage.Node, maxNodes int, lineage, reason strin
 		}
 		founder.JoinTime, founder.Subnet = timestamppb.New(now), s.freeSubnet(founder.GetName(), uint32(maxNodes))
 	}
-	s.Nodes = with(s.GetNodes(), founder.GetName(), founder)
+	s.setNode(founder.GetName(), founder)
 	s.Applier, s.Lineage, s.Epoch = founder.GetName(), lineage, max(s.GetEpoch()+1, uint64(now.Unix()))
 	s.Serial, s.PurgeIndex = s.GetSerial()+1, 0
 	return s, nil

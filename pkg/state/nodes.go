@@ -2,10 +2,10 @@ package state
 
 import (
 	"bytes"
-	"cmp"
 	"maps"
 	"net"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 	"time"
@@ -14,24 +14,11 @@ import (
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
 
-// SortedNodes returns every node, by name.
-func (s State) SortedNodes() []*storage.Node {
-	return slices.SortedFunc(maps.Values(s.GetNodes()), func(a, b *storage.Node) int { return strings.Compare(a.GetName(), b.GetName()) })
-}
+// SortedNodes returns every node, by name. The slice must not be modified. States whose nodes are the same may share it.
+func (s State) SortedNodes() []*storage.Node { return slices.Clip(s.indexed().sorted[byName]) }
 
 // Controllers returns the controllers in the order in which they joined.
-func (s State) Controllers() []*storage.Node {
-	var controllers []*storage.Node
-	for _, node := range s.GetNodes() {
-		if node.GetController() != nil {
-			controllers = append(controllers, node)
-		}
-	}
-	slices.SortFunc(controllers, func(a, b *storage.Node) int {
-		return cmp.Or(a.GetJoinTime().AsTime().Compare(b.GetJoinTime().AsTime()), strings.Compare(a.GetName(), b.GetName()))
-	})
-	return controllers
-}
+func (s State) Controllers() []*storage.Node { return slices.Clone(s.indexed().controllers) }
 
 // ServerAddress returns the HOST:PORT of a controller's controlplane-d.
 func ServerAddress(node *storage.Node) string {
@@ -60,14 +47,14 @@ func (s State) Enrolled(candidate *storage.Node) *storage.Node {
 
 // Rivals returns the nodes that hold a candidate's name, its key or one of its addresses, by name.
 func (s State) Rivals(candidate *storage.Node) []*storage.Node {
-	var rivals []*storage.Node
-	for _, node := range s.GetNodes() {
-		if node.GetName() == candidate.GetName() || sharedAddress(node, candidate) != "" || bytes.Equal(node.GetKeyHash(), candidate.GetKeyHash()) {
-			rivals = append(rivals, node)
-		}
+	x := s.indexed()
+	rivals := []*storage.Node{s.GetNodes()[candidate.GetName()], x.find(byKey, candidate)}
+	for _, address := range candidate.GetAddresses() {
+		probe := &storage.Node{Addresses: []string{address}}
+		rivals = append(rivals, x.find(byFirstAddress, probe), x.find(byLastAddress, probe))
 	}
-	slices.SortFunc(rivals, func(a, b *storage.Node) int { return strings.Compare(a.GetName(), b.GetName()) })
-	return rivals
+	slices.SortFunc(rivals, compareIn(byName))
+	return slices.DeleteFunc(slices.Compact(rivals), func(rival *storage.Node) bool { return rival == nil })
 }
 
 func sharedAddress(a, b *storage.Node) string {
@@ -126,7 +113,7 @@ func (s State) enrollNode(c *storage.Command, enroll *storage.EnrollNode) (strin
 		s.bury(rival, c.GetTime(), "the new host "+node.GetName()+" took its place", false)
 	}
 	node.JoinTime, node.Subnet = c.GetTime(), s.freeSubnet(node.GetName(), enroll.GetMaxNodes())
-	s.Nodes = with(s.GetNodes(), node.GetName(), node)
+	s.setNode(node.GetName(), node)
 
 	token := shallow(s.GetJoinTokens()[node.GetJoinTokenId()])
 	token.Uses++
@@ -137,10 +124,7 @@ func (s State) enrollNode(c *storage.Command, enroll *storage.EnrollNode) (strin
 // freeSubnet prefers the subnet that the name last had, then one that no removed node had, whose
 // pods may still be running somewhere.
 func (s State) freeSubnet(name string, count uint32) uint32 {
-	taken, tainted := map[uint32]bool{}, map[uint32]bool{}
-	for _, node := range s.GetNodes() {
-		taken[node.GetSubnet()] = true
-	}
+	taken, tainted := func(subnet uint32) bool { return s.index.find(bySubnet, &storage.Node{Subnet: subnet}) != nil }, map[uint32]bool{}
 	var namesake *storage.RemovedNode
 	for _, id := range slices.Sorted(maps.Keys(s.GetRemovedNodes())) {
 		removed := s.GetRemovedNodes()[id]
@@ -149,15 +133,17 @@ func (s State) freeSubnet(name string, count uint32) uint32 {
 			namesake = removed
 		}
 	}
-	if namesake != nil && !taken[namesake.GetSubnet()] {
+	if namesake != nil && !taken(namesake.GetSubnet()) {
 		return namesake.GetSubnet()
 	}
-	fallback := count
-	for subnet := range count {
-		if !taken[subnet] && !tainted[subnet] {
+	// Up to the first gap, each node's subnet is its place in this order.
+	nodes, fallback := s.index.sorted[bySubnet], count
+	for subnet := uint32(sort.Search(len(nodes), func(i int) bool { return nodes[i].GetSubnet() != uint32(i) })); subnet < count; subnet++ {
+		switch {
+		case taken(subnet):
+		case !tainted[subnet]:
 			return subnet
-		}
-		if !taken[subnet] {
+		default:
 			fallback = min(fallback, subnet)
 		}
 	}

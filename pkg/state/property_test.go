@@ -175,6 +175,10 @@ func TestApplyIsPureAndReplicasAgree(t *testing.T) {
 }
 
 func checkInvariants(t *rapid.T, s state.State) {
+	fresh := state.State{State: s.State}
+	if !slices.Equal(s.SortedNodes(), fresh.SortedNodes()) || !slices.Equal(s.Controllers(), fresh.Controllers()) {
+		t.Fatalf("the index has %v, and the state %v", s.SortedNodes(), s.GetNodes())
+	}
 	holders := map[string]string{}
 	for name, node := range s.GetNodes() {
 		if name != node.GetName() || node.GetSubnet() >= subnets {

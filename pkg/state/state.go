@@ -23,10 +23,13 @@ const Format = 1
 const maxReceipts = 1024
 
 // State is one version of the replicated state. Nothing reachable from it may be modified.
-type State struct{ *storage.State }
+type State struct {
+	*storage.State
+	index *index
+}
 
 // Empty returns the state of a replica that has heard nothing yet.
-func Empty() State { return State{&storage.State{Format: Format}} }
+func Empty() State { return State{State: &storage.State{Format: Format}} }
 
 // Exists reports whether s holds a cluster.
 func (s State) Exists() bool { return s.GetEpoch() > 0 }
@@ -38,10 +41,11 @@ func (s State) Marshal() ([]byte, error) {
 
 // Unmarshal reads a snapshot.
 func Unmarshal(data []byte) (State, error) {
-	s := State{&storage.State{}}
+	s := State{State: &storage.State{}}
 	if err := proto.Unmarshal(data, s.State); err != nil {
 		return State{}, fmt.Errorf("decode the state: %w", err)
 	}
+	s.index = newIndex(s.GetNodes())
 	return s, CheckFormat(s.GetFormat())
 }
 
@@ -59,7 +63,7 @@ func Apply(s State, command *storage.Command) (State, string, error) {
 	if result, done := s.Receipt(command.GetReceiptKey()); done {
 		return s, result, nil
 	}
-	next := State{shallow(s.State)}
+	next := s.successor()
 	result, err := next.apply(command)
 	if err != nil {
 		return s, "", err
@@ -147,8 +151,10 @@ func shallow[M proto.Message](m M) M {
 
 // with returns a copy of m that has one more entry.
 func with[K comparable, V any](m map[K]V, key K, value V) map[K]V {
-	next := make(map[K]V, len(m)+1)
-	maps.Copy(next, m)
+	next := maps.Clone(m)
+	if next == nil {
+		next = map[K]V{}
+	}
 	next[key] = value
 	return next
 }

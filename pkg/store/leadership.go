@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strconv"
 	"sync"
 
 	"github.com/hashicorp/raft"
@@ -23,6 +24,12 @@ func (s *Store) Members() []Member {
 		members = append(members, Member{ID: string(server.ID), Address: string(server.Address), Voter: server.Suffrage == raft.Voter})
 	}
 	return members
+}
+
+// Term returns raft's term.
+func (s *Store) Term() uint64 {
+	term, _ := strconv.ParseUint(s.raft.Stats()["term"], 10, 64)
+	return term
 }
 
 // OtherLeader returns the leader, unless it is unknown or this replica, and a channel that closes

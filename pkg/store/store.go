@@ -93,7 +93,20 @@ func Open(options Options) (*Store, error) {
 		err = fmt.Errorf("start raft in %s: %w", options.Dir, cmp.Or(s.fsm.halted.Get(), err))
 		return nil, errors.Join(err, s.transport.Close(), logs.Close(), mark.file.Close())
 	}
+	if members := s.Members(); len(members) == 1 && members[0].ID == s.id {
+		s.skipFirstTimeout()
+	}
 	return s, nil
+}
+
+// skipFirstTimeout has a sole voter stand at once, since it has nobody to hear from. Raft checks its
+// leader's silence again whenever the heartbeat timeout is lowered.
+func (s *Store) skipFirstTimeout() {
+	usual := s.raft.ReloadableConfig()
+	raised := usual
+	raised.HeartbeatTimeout, raised.ElectionTimeout = 2*electionTimeout, 2*electionTimeout
+	// Both are valid, and a failure would only cost the wait.
+	_, _ = s.raft.ReloadConfig(raised), s.raft.ReloadConfig(usual)
 }
 
 // Close stops the replica.

@@ -31,6 +31,14 @@ func (c *Cluster) Start(t testing.TB, name string, command Command) *Process {
 	return process
 }
 
+// StartProgram is Start for a program that is not one of Eyewall's.
+func (c *Cluster) StartProgram(t testing.TB, name, path string, args ...string) *Process {
+	t.Helper()
+	process, err := c.spawn(name, path, args, c.environment())
+	check(t, err)
+	return process
+}
+
 func (c *Cluster) logPath(name string) string { return filepath.Join(c.Dir, "logs", name+".log") }
 
 func (c *Cluster) spawn(name, program string, args, env []string) (*Process, error) {
@@ -67,6 +75,9 @@ func (c *Cluster) spawn(name, program string, args, env []string) (*Process, err
 	c.processes = append(c.processes, p)
 	return p, nil
 }
+
+// PID returns the ID of the process.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // Signal sends a signal, such as SIGSTOP or SIGCONT.
 func (p *Process) Signal(t testing.TB, signal os.Signal) {

@@ -50,7 +50,7 @@ func runRelayed(dataDir, routes string) error {
 		}
 	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
-	return controlplane.RunIn(context.Background(), dataDir, log, controlplane.Surroundings{Now: time.Now, Dial: func(ctx context.Context, address string) (net.Conn, error) {
+	return controlplane.Run(context.Background(), controlplane.RunOptions{DataDir: dataDir, Log: log, Dial: func(ctx context.Context, address string) (net.Conn, error) {
 		relay, ok := relays[address]
 		if !ok {
 			return nil, fmt.Errorf("no relay leads to %s", address)

@@ -60,6 +60,23 @@ func kubernetes(ctx context.Context, version, site string) (string, error) {
 	})
 }
 
+// Kubeadm returns the path of kubeadm, which the benchmarks compare with.
+func Kubeadm(ctx context.Context, version string) (string, error) {
+	dir, err := cached(ctx, "kubeadm-"+version, func(dir string) error {
+		if path, err := exec.LookPath("kubeadm"); err == nil {
+			if output, _ := exec.CommandContext(ctx, path, "version", "-o", "short").Output(); strings.TrimSpace(string(output)) == version {
+				return files.Copy(path, filepath.Join(dir, "kubeadm"))
+			}
+		}
+		err := fromConda(ctx, dir, version[1:], []string{"kubernetes-server", "kubernetes-client"}, []string{"kubeadm"})
+		if errors.Is(err, errUnavailable) {
+			return fmt.Errorf("put kubeadm %s or micromamba on PATH", version)
+		}
+		return err
+	})
+	return filepath.Join(dir, "kubeadm"), err
+}
+
 // kubernetesFromPath copies the programs, so that upgrading those on PATH cannot change an entry.
 func kubernetesFromPath(ctx context.Context, dir, version string) error {
 	found := map[string]string{}

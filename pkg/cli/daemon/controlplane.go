@@ -3,7 +3,9 @@ package daemon
 import (
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -19,13 +21,24 @@ import (
 func ControlPlane() *cobra.Command {
 	root := program("controlplane-d", "Hold an Eyewall cluster's config and keys, and serve them to its nodes")
 	dataDir := root.PersistentFlags().String("data-dir", layout.ControlPlaneDir, "where the cluster's state is kept")
-	root.AddCommand(initCommand(dataDir), joinCommand(dataDir), restoreCommand(dataDir), recoverCommand(dataDir), adminCommand(dataDir), &cobra.Command{
-		Use: "run", Short: "Serve the cluster in the data directory", Args: cli.Args(0), Example: "  controlplane-d run",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return controlplane.Run(cmd.Context(), *dataDir, logger(cmd))
-		},
-	})
+	root.AddCommand(initCommand(dataDir), joinCommand(dataDir), restoreCommand(dataDir), recoverCommand(dataDir), adminCommand(dataDir), serveCommand(dataDir))
 	return root
+}
+
+func serveCommand(dataDir *string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "run", Short: "Serve the cluster in the data directory", Args: cli.Args(0),
+		Example: "  controlplane-d run\n  controlplane-d run --metrics-address 192.0.2.11:7480",
+	}
+	metrics := metricsFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if os.Getenv("GOGC") == "" {
+			// Most of a leader's memory is long-lived connections, which the default would double.
+			debug.SetGCPercent(50)
+		}
+		return controlplane.Run(cmd.Context(), controlplane.RunOptions{DataDir: *dataDir, MetricsAddress: *metrics, Log: logger(cmd)})
+	}
+	return cmd
 }
 
 func portFlag(cmd *cobra.Command) *uint16 {

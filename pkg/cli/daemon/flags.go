@@ -116,3 +116,7 @@ func (f *joinFlags) readToken() (identity.JoinToken, error) {
 	}
 	return identity.ParseJoinToken(string(text))
 }
+
+func metricsFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().String("metrics-address", "", "serve Prometheus metrics at this HOST:PORT, over plain HTTP")
+}

@@ -73,8 +73,9 @@ func nodeletRun(host *nodelet.Host) *cobra.Command {
 	}
 	servers := cmd.Flags().String("server", "", "controllers to try as well as the known ones, as HOST:PORT, comma-separated")
 	leave := cmd.Flags().Bool("leave-on-shutdown", false, "leave the cluster at power-off, never at a reboot or a service restart")
+	metrics := metricsFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		options := nodelet.RunOptions{Host: *host, LeaveOnShutdown: *leave, Log: logger(cmd), KubeletOutput: cmd.ErrOrStderr()}
+		options := nodelet.RunOptions{Host: *host, MetricsAddress: *metrics, LeaveOnShutdown: *leave, Log: logger(cmd), KubeletOutput: cmd.ErrOrStderr()}
 		if *servers != "" {
 			if options.Servers, err = rpc.ParseServers(*servers); err != nil {
 				return err

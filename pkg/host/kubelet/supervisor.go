@@ -111,6 +111,16 @@ func (s *Supervisor) Stop(ctx context.Context) {
 	}
 }
 
+// Age returns how long the kubelet has been running, if it is.
+func (s *Supervisor) Age() (age time.Duration, running bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current == nil || !s.current.running {
+		return 0, false
+	}
+	return time.Since(s.current.started), true
+}
+
 func (s *Supervisor) wanted() *Process {
 	s.mu.Lock()
 	defer s.mu.Unlock()

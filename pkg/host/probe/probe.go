@@ -1,6 +1,6 @@
 // Package probe asks a component's health endpoint whether it is well.
 //
-// Each call reads the credentials from disk and makes a new connection, so it follows a rotation at
+// Each Get reads the credentials from disk and makes a new connection, so it follows a rotation at
 // once and never mistakes an old process for a new one.
 package probe
 
@@ -36,17 +36,44 @@ const (
 // Get returns nil if a GET of e's URL plus path answers 200. Otherwise the error holds the gist of
 // the answer, or wraps the network's error. It uses no HTTP proxy and follows no redirect.
 func Get(ctx context.Context, root string, e *pb.Endpoint, path string) error {
-	target := e.GetUrl() + path
-	if err := get(ctx, root, e, target); err != nil {
-		return fmt.Errorf("GET %s: %w", target, err)
-	}
-	return nil
+	var once Watcher
+	defer once.Close()
+	return once.Get(ctx, root, e, path)
 }
 
-func get(ctx context.Context, root string, e *pb.Endpoint, target string) error {
-	config, err := tlsConfig(root, e)
-	if err != nil {
-		return err
+// Watcher keeps its connection for as long as the answers are good, since a handshake every few
+// seconds from every node would be much of an apiserver's work. Its zero value is ready for one goroutine.
+type Watcher struct{ transport *http.Transport }
+
+// Close ends the connection.
+func (w *Watcher) Close() {
+	if w.transport != nil {
+		w.transport.CloseIdleConnections()
+		w.transport = nil
+	}
+}
+
+// Get is as the function of that name.
+func (w *Watcher) Get(ctx context.Context, root string, e *pb.Endpoint, path string) error {
+	target, reused := e.GetUrl()+path, w.transport != nil
+	err := w.get(ctx, root, e, target)
+	if err == nil {
+		return nil
+	}
+	// The credentials may have been renewed since the connection was made.
+	if w.Close(); reused && !errors.Is(err, context.DeadlineExceeded) {
+		return w.Get(ctx, root, e, path)
+	}
+	return fmt.Errorf("GET %s: %w", target, err)
+}
+
+func (w *Watcher) get(ctx context.Context, root string, e *pb.Endpoint, target string) error {
+	if w.transport == nil {
+		config, err := tlsConfig(root, e)
+		if err != nil {
+			return err
+		}
+		w.transport = &http.Transport{DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, TLSClientConfig: config, TLSHandshakeTimeout: timeout}
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -54,14 +81,7 @@ func get(ctx context.Context, root string, e *pb.Endpoint, target string) error 
 	if err != nil {
 		return err
 	}
-	transport := &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		TLSClientConfig:     config,
-		TLSHandshakeTimeout: timeout,
-		DisableKeepAlives:   true,
-	}
-	defer transport.CloseIdleConnections()
-	response, err := transport.RoundTrip(request)
+	response, err := w.transport.RoundTrip(request)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("no answer in time: %w", err)
 	}

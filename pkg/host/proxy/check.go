@@ -45,25 +45,29 @@ func (p *Proxy) checkAll(ctx context.Context) {
 }
 
 func (p *Proxy) check(ctx context.Context, b *backend) {
-	var last time.Time
+	var watcher probe.Watcher
+	defer watcher.Close()
 	for {
 		p.mu.Lock()
-		endpoint, due := b.endpoint, !p.anyReady() || time.Since(last) >= p.steadyInterval
+		endpoint := b.endpoint
 		p.mu.Unlock()
-		if due {
-			err := probe.Get(ctx, p.root, endpoint, "/readyz")
-			if ctx.Err() != nil {
-				return
-			}
-			p.record(b, err)
-			last = time.Now()
+		err := watcher.Get(ctx, p.root, endpoint, "/readyz")
+		if ctx.Err() != nil {
+			return
 		}
+		p.record(b, err)
+
+		_, lost := p.lost.Watch()
+		p.mu.Lock()
+		pause := map[bool]time.Duration{true: p.steadyInterval, false: eagerInterval}[p.anyReady()]
+		p.mu.Unlock()
 		select {
 		case <-ctx.Done():
 			return
 		case <-b.gone:
 			return
-		case <-time.After(eagerInterval):
+		case <-lost:
+		case <-time.After(pause):
 		}
 	}
 }
@@ -102,5 +106,8 @@ func (p *Proxy) setErr(b *backend, err error) {
 	case err != nil && b.err == nil:
 		p.log.Warn("an apiserver is no longer ready", "address", b.address, "error", err)
 	}
-	b.err = err
+	wasReady := b.err == nil
+	if b.err = err; wasReady && !p.anyReady() {
+		p.lost.Set(struct{}{})
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -27,6 +28,8 @@ type Proxy struct {
 	// steadyInterval is the time between checks while an apiserver is ready.
 	steadyInterval time.Duration
 	listChanged    chan struct{}
+	// lost wakes the checkers when the last ready apiserver has gone.
+	lost watch.Value[struct{}]
 
 	mu       sync.Mutex
 	backends []*backend
@@ -73,7 +76,9 @@ func (p *Proxy) Set(apiservers []*pb.Endpoint) {
 			b.closeLinks()
 		}
 	}
-	p.backends = next
+	if p.backends = next; !p.anyReady() {
+		p.lost.Set(struct{}{})
+	}
 	select {
 	case p.listChanged <- struct{}{}:
 	default:

@@ -9,6 +9,7 @@ package eyewallv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -433,7 +434,9 @@ type ConnectResponse struct {
 	// Absent in the first response, which only accepts the stream, and in one that says that the server's clock was set.
 	Bundle *Bundle `protobuf:"bytes,1,opt,name=bundle,proto3" json:"bundle,omitempty"`
 	// The server's clock.
-	Time          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// How long the node should wait before it next writes to the stream. Absent means not at all.
+	ReportDelay   *durationpb.Duration `protobuf:"bytes,3,opt,name=report_delay,json=reportDelay,proto3" json:"report_delay,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -478,6 +481,13 @@ func (x *ConnectResponse) GetBundle() *Bundle {
 func (x *ConnectResponse) GetTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Time
+	}
+	return nil
+}
+
+func (x *ConnectResponse) GetReportDelay() *durationpb.Duration {
+	if x != nil {
+		return x.ReportDelay
 	}
 	return nil
 }
@@ -793,7 +803,7 @@ var File_eyewall_v1_node_proto protoreflect.FileDescriptor
 const file_eyewall_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"\x15eyewall/v1/node.proto\x12\n" +
-	"eyewall.v1\x1a\x17eyewall/v1/bundle.proto\x1a\x17eyewall/v1/report.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcf\x01\n" +
+	"eyewall.v1\x1a\x17eyewall/v1/bundle.proto\x1a\x17eyewall/v1/report.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcf\x01\n" +
 	"\tCandidate\x12\x19\n" +
 	"\x05token\x18\x01 \x01(\tB\x03\x80\x01\x01R\x05token\x12(\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x14.eyewall.v1.NodeRoleR\x04role\x12\x12\n" +
@@ -822,10 +832,11 @@ const file_eyewall_v1_node_proto_rawDesc = "" +
 	"held_parts\x18\x01 \x03(\tR\theldParts\x12*\n" +
 	"\x06report\x18\x02 \x01(\v2\x12.eyewall.v1.ReportR\x06report\x12\x1a\n" +
 	"\breceived\x18\x03 \x01(\x04R\breceived\x12\x14\n" +
-	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"m\n" +
+	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"\xab\x01\n" +
 	"\x0fConnectResponse\x12*\n" +
 	"\x06bundle\x18\x01 \x01(\v2\x12.eyewall.v1.BundleR\x06bundle\x12.\n" +
-	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"U\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12<\n" +
+	"\freport_delay\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\vreportDelay\"U\n" +
 	"\x17SignCertificatesRequest\x12:\n" +
 	"\brequests\x18\x01 \x03(\v2\x1e.eyewall.v1.CertificateRequestR\brequests\"a\n" +
 	"\x12CertificateRequest\x129\n" +
@@ -884,7 +895,8 @@ var file_eyewall_v1_node_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil),    // 17: google.protobuf.Timestamp
 	(*Report)(nil),                   // 18: eyewall.v1.Report
 	(*Bundle)(nil),                   // 19: eyewall.v1.Bundle
-	(*Certificate)(nil),              // 20: eyewall.v1.Certificate
+	(*durationpb.Duration)(nil),      // 20: google.protobuf.Duration
+	(*Certificate)(nil),              // 21: eyewall.v1.Certificate
 }
 var file_eyewall_v1_node_proto_depIdxs = []int32{
 	15, // 0: eyewall.v1.Candidate.role:type_name -> eyewall.v1.NodeRole
@@ -895,26 +907,27 @@ var file_eyewall_v1_node_proto_depIdxs = []int32{
 	18, // 5: eyewall.v1.ConnectRequest.report:type_name -> eyewall.v1.Report
 	19, // 6: eyewall.v1.ConnectResponse.bundle:type_name -> eyewall.v1.Bundle
 	17, // 7: eyewall.v1.ConnectResponse.time:type_name -> google.protobuf.Timestamp
-	8,  // 8: eyewall.v1.SignCertificatesRequest.requests:type_name -> eyewall.v1.CertificateRequest
-	20, // 9: eyewall.v1.CertificateRequest.description:type_name -> eyewall.v1.Certificate
-	14, // 10: eyewall.v1.SignCertificatesResponse.certificates:type_name -> eyewall.v1.SignCertificatesResponse.CertificatesEntry
-	1,  // 11: eyewall.v1.NodeService.Inspect:input_type -> eyewall.v1.InspectRequest
-	3,  // 12: eyewall.v1.NodeService.Enroll:input_type -> eyewall.v1.EnrollRequest
-	5,  // 13: eyewall.v1.NodeService.Connect:input_type -> eyewall.v1.ConnectRequest
-	7,  // 14: eyewall.v1.NodeService.SignCertificates:input_type -> eyewall.v1.SignCertificatesRequest
-	10, // 15: eyewall.v1.NodeService.RenewIdentity:input_type -> eyewall.v1.RenewIdentityRequest
-	12, // 16: eyewall.v1.NodeService.Leave:input_type -> eyewall.v1.LeaveRequest
-	2,  // 17: eyewall.v1.NodeService.Inspect:output_type -> eyewall.v1.InspectResponse
-	4,  // 18: eyewall.v1.NodeService.Enroll:output_type -> eyewall.v1.EnrollResponse
-	6,  // 19: eyewall.v1.NodeService.Connect:output_type -> eyewall.v1.ConnectResponse
-	9,  // 20: eyewall.v1.NodeService.SignCertificates:output_type -> eyewall.v1.SignCertificatesResponse
-	11, // 21: eyewall.v1.NodeService.RenewIdentity:output_type -> eyewall.v1.RenewIdentityResponse
-	13, // 22: eyewall.v1.NodeService.Leave:output_type -> eyewall.v1.LeaveResponse
-	17, // [17:23] is the sub-list for method output_type
-	11, // [11:17] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	20, // 8: eyewall.v1.ConnectResponse.report_delay:type_name -> google.protobuf.Duration
+	8,  // 9: eyewall.v1.SignCertificatesRequest.requests:type_name -> eyewall.v1.CertificateRequest
+	21, // 10: eyewall.v1.CertificateRequest.description:type_name -> eyewall.v1.Certificate
+	14, // 11: eyewall.v1.SignCertificatesResponse.certificates:type_name -> eyewall.v1.SignCertificatesResponse.CertificatesEntry
+	1,  // 12: eyewall.v1.NodeService.Inspect:input_type -> eyewall.v1.InspectRequest
+	3,  // 13: eyewall.v1.NodeService.Enroll:input_type -> eyewall.v1.EnrollRequest
+	5,  // 14: eyewall.v1.NodeService.Connect:input_type -> eyewall.v1.ConnectRequest
+	7,  // 15: eyewall.v1.NodeService.SignCertificates:input_type -> eyewall.v1.SignCertificatesRequest
+	10, // 16: eyewall.v1.NodeService.RenewIdentity:input_type -> eyewall.v1.RenewIdentityRequest
+	12, // 17: eyewall.v1.NodeService.Leave:input_type -> eyewall.v1.LeaveRequest
+	2,  // 18: eyewall.v1.NodeService.Inspect:output_type -> eyewall.v1.InspectResponse
+	4,  // 19: eyewall.v1.NodeService.Enroll:output_type -> eyewall.v1.EnrollResponse
+	6,  // 20: eyewall.v1.NodeService.Connect:output_type -> eyewall.v1.ConnectResponse
+	9,  // 21: eyewall.v1.NodeService.SignCertificates:output_type -> eyewall.v1.SignCertificatesResponse
+	11, // 22: eyewall.v1.NodeService.RenewIdentity:output_type -> eyewall.v1.RenewIdentityResponse
+	13, // 23: eyewall.v1.NodeService.Leave:output_type -> eyewall.v1.LeaveResponse
+	18, // [18:24] is the sub-list for method output_type
+	12, // [12:18] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_node_proto_init() }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -34,7 +35,7 @@ func pollAPI(ctx context.Context) error {
 
 // poll makes a new connection for each request. It prints "ok COUNT" now and then, and "failed" with each error.
 func poll(ctx context.Context, url string, config *tls.Config, tokenFile string) error {
-	client := &http.Client{Timeout: timeout, Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
+	client := &http.Client{Timeout: timeout, Transport: &http.Transport{DialContext: fromPortsInTurn(), TLSClientConfig: config, DisableKeepAlives: true}}
 	for succeeded := 0; ctx.Err() == nil; time.Sleep(pace) {
 		again, err := ask(ctx, client, url, tokenFile)
 		for try := 0; again && try < retries; try++ {
@@ -48,6 +49,16 @@ func poll(ctx context.Context, url string, config *tls.Config, tokenFile string)
 		}
 	}
 	return nil
+}
+
+// fromPortsInTurn returns a dialer that uses no source port twice within a quarter of an hour. When
+// both ends of a TLS connection close at once, conntrack can keep it for five minutes, and would send
+// a new one from the same port to the same backend, whether or not the Service still has that.
+func fromPortsInTurn() func(ctx context.Context, network, address string) (net.Conn, error) {
+	var dials atomic.Int32
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		return (&net.Dialer{LocalAddr: &net.TCPAddr{Port: 20000 + int(dials.Add(1))%10000}}).DialContext(ctx, network, address)
+	}
 }
 
 // ask says whether client-go would repeat the request: after a connection that broke, or when the server asks for it.

@@ -36,6 +36,7 @@ func run(ctx context.Context, names []string, asPath bool) error {
 		"coredns":            tools.CoreDNS,
 		"etcd":               tools.Etcd,
 		"golangci-lint":      tools.GolangciLint,
+		"kubeadm":            func(ctx context.Context) (string, error) { return tools.Kubeadm(ctx, tools.KubernetesVersion()) },
 		"kubernetes":         func(ctx context.Context) (string, error) { return tools.Kubernetes(ctx, tools.KubernetesVersion()) },
 		"probe":              tools.Probe,
 		"protoc-gen-go":      tools.ProtocGenGo,

@@ -33,6 +33,8 @@ type Options struct {
 	DualStack bool
 	// Version is that of Kubernetes, by default tools.KubernetesVersion. UpgradeTo, if set, is one whose images the hosts have too.
 	Version, UpgradeTo string
+	// Images are loaded on every host, besides the cluster's own.
+	Images []string
 }
 
 // A Cluster is a lab and the nodes in it. Its methods are safe for concurrent use.
@@ -80,7 +82,7 @@ func New(t testing.TB, options Options) *Cluster {
 	// A test may enable a component later, and then nothing could be pulled.
 	plain, err := lab.ClusterFile(options.Name, cmp.Or(options.UpgradeTo, version))
 	Check(t, err)
-	var images []string
+	images := slices.Clone(options.Images)
 	for _, f := range [][]byte{file, plain} {
 		references, err := lab.ImagesFor(t.Context(), bin, f)
 		Check(t, err)

@@ -71,7 +71,7 @@ func underLoad(rotate func(*testing.T, *cluster.Cluster, *load)) func(*testing.T
 		cluster.Check(t, err)
 		before, logs := containers(t, c), map[string]string{}
 		for _, pod := range []string{apiClient, serviceClient} {
-			logs[pod] = c.Kubectl(t, "logs", pod)
+			logs[pod] = logOf(t, c, pod)
 		}
 
 		var reads, retries int
@@ -131,10 +131,10 @@ func expectUndisturbed(t *testing.T, c *cluster.Cluster, before, logs map[string
 	}
 	for pod, earlier := range logs {
 		// Requests from after the end show that the pod still works with what it has.
-		atEnd := c.Kubectl(t, "logs", pod)
+		atEnd := logOf(t, c, pod)
 		var log string
 		cluster.Eventually(t, pod+" to make more requests", func() error {
-			if log = c.Kubectl(t, "logs", pod); strings.Count(log, "\n") < strings.Count(atEnd, "\n")+2 {
+			if log = logOf(t, c, pod); strings.Count(log, "\n") < strings.Count(atEnd, "\n")+2 {
 				return errors.New("it has not")
 			}
 			return nil
@@ -144,4 +144,13 @@ func expectUndisturbed(t *testing.T, c *cluster.Cluster, before, logs map[string
 			t.Errorf("%d requests of %s failed:\n%s", len(failures), pod, strings.Join(failures[:min(len(failures), 8)], "\n"))
 		}
 	}
+}
+
+// logOf tries again, since an apiserver drops its first call to a kubelet after its own certificate was renewed.
+func logOf(t *testing.T, c *cluster.Cluster, pod string) (log string) {
+	cluster.Within(t, cluster.MaxStall, "the log of "+pod, func() (err error) {
+		log, err = c.TryKubectl(t.Context(), "logs", pod)
+		return err
+	})
+	return log
 }

@@ -168,10 +168,9 @@ func loseLeaderInEachPhase(t *testing.T, c *cluster.Cluster, id string) {
 		}
 		return nil
 	})
-	// The last two can pass between two looks.
-	if t.Logf("the leader was killed in %q", phases); len(phases) < 5 {
-		t.Error("that is too few")
-	}
+	t.Logf("the leader was killed in %q", phases)
+	// The others restart nothing, and can pass between two looks.
+	cluster.Check(t, cluster.Contains(fmt.Sprint(phases), "trust the new key", "renew the kubelets' certificates", "overlap", "drop the old key"))
 }
 
 func rotateServiceAccountKey(t *testing.T, c *cluster.Cluster, _ *load) {

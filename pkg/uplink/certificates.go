@@ -1,4 +1,4 @@
-package nodelet
+package uplink
 
 import (
 	"context"
@@ -20,8 +20,8 @@ import (
 // signTimeout is far more than signing takes. It ends a call to a leader that has died.
 const signTimeout = 15 * time.Second
 
-// leafOf checks that a certificate and its key are a pair.
-func leafOf(issued *storage.IssuedCertificate) (*x509.Certificate, error) {
+// Leaf checks that a certificate and its key are a pair.
+func Leaf(issued *storage.IssuedCertificate) (*x509.Certificate, error) {
 	pair, err := tls.X509KeyPair(issued.GetPem(), issued.GetPem())
 	return pair.Leaf, err
 }
@@ -31,8 +31,34 @@ func current(issued *storage.IssuedCertificate, description *pb.Certificate, now
 	if !proto.Equal(issued.GetDescription(), description) {
 		return false
 	}
-	leaf, err := leafOf(issued)
-	return err == nil && !now.Before(leaf.NotBefore) && now.Before(pki.RenewalTime(leaf))
+	chain, err := pki.ParseCertificates(issued.GetPem())
+	return err == nil && !now.Before(chain[0].NotBefore) && now.Before(pki.RenewalTime(chain[0]))
+}
+
+// span is the time in which no certificate of a bundle needs replacing. It spares parsing them all at each check.
+type span struct {
+	bundle      *pb.Bundle
+	from, until time.Time
+}
+
+func spanOf(certificates map[string]*storage.IssuedCertificate) (s span) {
+	for _, issued := range certificates {
+		chain, err := pki.ParseCertificates(issued.GetPem())
+		if err != nil {
+			return span{}
+		}
+		if chain[0].NotBefore.After(s.from) {
+			s.from = chain[0].NotBefore
+		}
+		if renewal := pki.RenewalTime(chain[0]); s.until.IsZero() || renewal.Before(s.until) {
+			s.until = renewal
+		}
+	}
+	return s
+}
+
+func (s span) covers(held Held, now time.Time) bool {
+	return held.Bundle == s.bundle && now.After(s.from) && now.Before(s.until)
 }
 
 // certify returns every certificate that spec describes: those of held that are current, and new
@@ -67,7 +93,7 @@ func certify(ctx context.Context, client pb.NodeServiceClient, spec *pb.Spec, he
 	for _, asked := range request.GetRequests() {
 		path := asked.GetDescription().GetPath()
 		certificates[path] = &storage.IssuedCertificate{Description: asked.GetDescription(), Pem: slices.Concat(response.GetCertificates()[path], keys[path])}
-		if _, err := leafOf(certificates[path]); err != nil {
+		if _, err := Leaf(certificates[path]); err != nil {
 			return nil, 0, fmt.Errorf("the server's certificate for %s: %w", path, err)
 		}
 	}
@@ -75,12 +101,12 @@ func certify(ctx context.Context, client pb.NodeServiceClient, spec *pb.Spec, he
 }
 
 // noteMisdated reports the skew that shows in certificates which have been replaced.
-func (a *agent) noteMisdated(replaced map[string]*storage.IssuedCertificate, now time.Time) {
+func (l *Link) noteMisdated(replaced map[string]*storage.IssuedCertificate, now time.Time) {
 	for _, issued := range replaced {
-		if leaf, err := leafOf(issued); err == nil && now.Before(leaf.NotBefore) {
+		if leaf, err := Leaf(issued); err == nil && now.Before(leaf.NotBefore) {
 			skew := config.Duration(leaf.NotBefore.Add(pki.Backdate).Sub(now).Round(time.Minute))
-			a.log.Warn("replaced certificates that were not yet valid", "clockSkew", skew.String())
-			a.misdated.Set([]*pb.Repair{{
+			l.log.Warn("replaced certificates that were not yet valid", "clockSkew", skew.String())
+			l.Misdated.Set([]*pb.Repair{{
 				Time: timestamppb.Now(), Object: "certificates",
 				Detail: fmt.Sprintf("not yet valid, after a clock skew of about %s when they were issued; reissued", skew),
 			}})
@@ -90,25 +116,26 @@ func (a *agent) noteMisdated(replaced map[string]*storage.IssuedCertificate, now
 }
 
 // renewIdentity brings nodelet's own credentials to the CAs of a bundle. They reach the disk before that bundle does.
-func (a *agent) renewIdentity(ctx context.Context, trust *pb.EyewallTrust) error {
-	if trust == nil {
+func (l *Link) renewIdentity(ctx context.Context, trust *pb.EyewallTrust) error {
+	held := l.Wallet.Credentials()
+	if trust == nil || proto.Equal(trust, l.trusted) {
 		return nil
 	}
-	held := a.wallet.Credentials()
 	certificate := held.Certificate
-	if !a.wallet.IssuedBy(trust.GetSigner()) {
+	if !l.Wallet.IssuedBy(trust.GetSigner()) {
 		csr, err := pki.NewRequest([]byte(held.Key))
 		if err != nil {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(ctx, signTimeout)
 		defer cancel()
-		response, err := pb.NewNodeServiceClient(a.conn).RenewIdentity(ctx, &pb.RenewIdentityRequest{Csr: csr})
+		response, err := pb.NewNodeServiceClient(l.conn).RenewIdentity(ctx, &pb.RenewIdentityRequest{Csr: csr})
 		if err != nil {
 			return fmt.Errorf("renew nodelet's certificate: %w", err)
 		}
 		certificate = string(response.GetCertificate())
-		a.log.Info("renewed nodelet's own certificate")
+		l.log.Info("renewed nodelet's own certificate")
 	}
-	return a.wallet.Set(held.Renewed(string(trust.GetAccepted()), certificate, held.Key))
+	l.trusted = trust
+	return l.Wallet.Set(held.Renewed(string(trust.GetAccepted()), certificate, held.Key))
 }

@@ -1,0 +1,51 @@
+package nodelet
+
+import (
+	"context"
+	"time"
+
+	"github.com/eyewall-k8s/eyewall/pkg/host/kubelet"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
+)
+
+const (
+	// bootstrapPoll is added to a bring-up twice.
+	bootstrapPoll = 50 * time.Millisecond
+	// shortBackOff is how long a kubelet may have failed before starting anew is quicker than its next try.
+	shortBackOff = 1500 * time.Millisecond
+	// tokenLead lets the applier create the bootstrap token on an apiserver that has just turned ready.
+	tokenLead = 150 * time.Millisecond
+)
+
+// cutBackOffs restarts a host's first kubelet when what it has been waiting for arrives: an apiserver,
+// and then its certificate. By then it retries only every 5 to 30 seconds, and a start takes a third of one.
+func (m *machine) cutBackOffs(ctx context.Context) error {
+	var since time.Time
+	for served := false; kubelet.ClientCertificate() == nil; {
+		age, running := m.kubelet.Age()
+		if running && since.IsZero() {
+			since = time.Now()
+		}
+		if !served && m.proxy.Err() == nil {
+			if served = true; age > shortBackOff && watch.Sleep(ctx, tokenLead) {
+				m.restartIdleKubelet("an apiserver is ready")
+			}
+		}
+		pause := bootstrapPoll
+		if !since.IsZero() && time.Since(since) > eagerFor {
+			pause = idleCheck
+		}
+		if !watch.Sleep(ctx, pause) {
+			return nil
+		}
+	}
+	if age, _ := m.kubelet.Age(); !since.IsZero() && age > shortBackOff/2 {
+		m.restartIdleKubelet("it has its certificate")
+	}
+	return nil
+}
+
+func (m *machine) restartIdleKubelet(why string) {
+	m.log.Info("restarting the kubelet to end its back-off", "cause", why)
+	m.kubelet.Restart()
+}

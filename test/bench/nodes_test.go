@@ -1,0 +1,182 @@
+//go:build lab
+
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/enroll"
+	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/rpc"
+	"github.com/eyewall-k8s/eyewall/pkg/uplink"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+	"github.com/eyewall-k8s/eyewall/test/loopback"
+)
+
+// joinsAtOnce is how many hosts are in the middle of a join at any time.
+const joinsAtOnce = 64
+
+// What a node notes as having arrived.
+const (
+	firstBundle = "first bundle"
+	newToken    = "new token"
+	newLeader   = "new leader"
+	refusal     = "refusal"
+)
+
+// node enrols and streams as nodelet does. Only its host is faked: it applies a bundle in no time.
+type node struct {
+	crowd  *Crowd
+	link   *uplink.Link
+	stop   context.CancelFunc
+	held   uplink.Held
+	report watch.Value[*pb.Report]
+}
+
+func (n *node) Held() uplink.Held { return n.held }
+
+func (n *node) Report() (*pb.Report, <-chan struct{}) { return n.report.Watch() }
+
+func (*node) Disconnected() {}
+
+func (n *node) Hold(held uplink.Held) {
+	before := n.held
+	n.held = held
+	report := &pb.Report{
+		AppliedHash: bundle.Hash(held.Bundle.GetParts()), TokenId: held.Spec.GetKubelet().GetTokenId(), NodeletVersion: "simulated",
+		Components: []*pb.ComponentStatus{{Name: bundle.Kubelet, Healthy: true}},
+	}
+	for _, c := range held.Spec.GetCertificates() {
+		report.Certificates = append(report.Certificates, &pb.CertificateStatus{
+			Component: c.GetComponent(), Path: c.GetPath(), Socket: c.GetSocket(), Serial: report.GetAppliedHash()[:40], Issuer: "kubernetes-ca-simulated",
+		})
+	}
+	n.report.Set(report)
+	n.crowd.mu.Lock()
+	n.crowd.bundles++
+	n.crowd.mu.Unlock()
+	if before.Bundle == nil {
+		n.crowd.arrive(firstBundle, 0)
+	} else if before.Spec.GetKubelet().GetTokenId() != report.GetTokenId() {
+		n.crowd.arrive(newToken, proto.Size(&pb.Bundle{Parts: bundle.Thin(held.Bundle.GetParts(), bundle.PartHashes(before.Bundle))}))
+	}
+}
+
+// Enrolment asks for more nodes.
+type Enrolment struct {
+	Servers    []string
+	Token, Dir string
+	Count      int
+}
+
+// Enrol returns once they have joined. Each opens its stream as soon as it has.
+func (c *Crowd) Enrol(e Enrolment, _ *bool) error {
+	token, err := identity.ParseJoinToken(e.Token)
+	if err != nil {
+		return err
+	}
+	var joins errgroup.Group
+	joins.SetLimit(joinsAtOnce)
+	for range e.Count {
+		c.mu.Lock()
+		c.joined++
+		i := c.joined
+		c.mu.Unlock()
+		joins.Go(func() error {
+			return c.enrol(enroll.Request{
+				Servers: e.Servers, Token: token, Name: fmt.Sprint("node-", i), Addresses: []string{fmt.Sprintf("127.255.%d.%d", i/250, 1+i%250)},
+				CredentialsPath: filepath.Join(e.Dir, fmt.Sprint(i, ".yaml")), Waiting: func(error) {},
+			})
+		})
+	}
+	return joins.Wait()
+}
+
+func (c *Crowd) enrol(request enroll.Request) error {
+	ctx, stop := context.WithCancel(context.Background())
+	n := &node{crowd: c, stop: stop}
+	join, err := enroll.Begin(ctx, request)
+	if err != nil {
+		return err
+	}
+	if _, err := join.Finish(ctx); errors.Join(err, join.Close()) != nil {
+		return err
+	}
+	credentials, err := identity.ReadCredentials(request.CredentialsPath)
+	if err := errors.Join(err, os.Remove(request.CredentialsPath)); err != nil {
+		return err
+	}
+	if n.link, err = uplink.New(credentials, nil, n, slog.New(slog.DiscardHandler)); err != nil {
+		return err
+	}
+	go func() { _, _ = n.link.Run(ctx), n.link.Close() }()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.nodes = append(c.nodes, n)
+	return nil
+}
+
+// Leave has the oldest nodes leave the cluster.
+func (c *Crowd) Leave(count int, _ *bool) error {
+	c.mu.Lock()
+	leaving := c.nodes[:count]
+	c.nodes = c.nodes[count:]
+	clear(c.arrivals)
+	c.mu.Unlock()
+	for _, n := range leaving {
+		conn := rpc.NewConn(n.link.Wallet.Credentials().Servers, n.link.Wallet.ClientTLS(), loopback.Patience)
+		_, err := pb.NewNodeServiceClient(conn).Leave(context.Background(), &pb.LeaveRequest{})
+		if n.stop(); errors.Join(err, conn.Close()) != nil && !rpc.IsRemoved(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// ExpectNewLeader has each node note when it next opens a stream.
+func (c *Crowd) ExpectNewLeader(_ bool, _ *bool) error {
+	for _, n := range c.nodes {
+		before := n.link.State.Get().Heard()
+		go func() {
+			_, _ = n.link.State.Until(context.Background(), func(s uplink.State) bool { return s.Err == nil && s.Heard().After(before) })
+			c.arrive(newLeader, 0)
+		}()
+	}
+	return nil
+}
+
+// Bundles counts those that all nodes have taken.
+func (c *Crowd) Bundles(_ bool, count *int) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	*count = c.bundles
+	return nil
+}
+
+// Flood sends joins with a wrong token, each on a new connection, from Count goroutines, for as long as the Crowd lives.
+func (c *Crowd) Flood(e Enrolment, _ *bool) error {
+	token, err := identity.ParseJoinToken(e.Token)
+	token.Secret[0]++
+	for range e.Count {
+		go func() {
+			for {
+				conn := rpc.NewConn(e.Servers, token.ClientTLS(), time.Second)
+				_, _ = pb.NewNodeServiceClient(conn).Inspect(context.Background(), &pb.InspectRequest{Candidate: &pb.Candidate{Token: token.Reveal()}})
+				_ = conn.Close()
+				c.arrive(refusal, 0)
+			}
+		}()
+	}
+	return err
+}
