@@ -195,8 +195,8 @@ func TestAFailedDialTriesTheNext(t *testing.T) {
 
 func TestConnectionsEndWithTheirAPIServer(t *testing.T) {
 	for name, lose := range map[string]func(p running, a, b *apiserver){
-		// Closing the listener leaves the established connection open, as a vanished host does.
-		"unreachable": func(_ running, a, _ *apiserver) { a.Listener.Close() },
+		// No check is answered any more, and the client's connection, which was hijacked, stays open, as with a vanished host.
+		"unreachable": func(_ running, a, _ *apiserver) { a.Listener.Close(); a.CloseClientConnections() },
 		"removed":     func(p running, _, b *apiserver) { p.set(b) },
 	} {
 		t.Run(name, func(t *testing.T) {
