@@ -39,7 +39,7 @@ SUDO := sudo
 AS_ROOT = sudo env "EYEWALL_CACHE=$(shell $(TOOLS) cache)" "EYEWALL_LAB_DIR=$(EYEWALL_LAB_DIR)" "KUBE_VERSION=$(KUBE_VERSION)"
 endif
 
-.PHONY: help build generate lint test e2e e2e-changes e2e-rotation bench soak robustness fuzz demo demo-down lab-command
+.PHONY: help build dist generate baseline lint test e2e e2e-install e2e-changes e2e-rotation bench soak robustness fuzz demo demo-down lab-command
 
 help: ## Show this list
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | awk -F '\t' '{ printf "  make %-13s %s\n", $$1, $$2 }'
@@ -49,19 +49,28 @@ help: ## Show this list
 build: ## Build controlplane-d, nodelet and ctl into bin/
 	go build -ldflags '-X github.com/eyewall-k8s/eyewall/pkg/version.release=$(VERSION)' -o bin/ ./cmd/...
 
-generate: ## Regenerate the code in proto/
+dist: ## Build archives, .deb and .rpm packages and their checksums into dist/
+	@tools=$$($(TOOLS) -path nfpm); PATH=$$tools:$$PATH deploy/package/dist.sh '$(VERSION)' dist
+
+generate: ## Regenerate the code in proto/ and the pages in docs/reference/
 	@tools=$$($(TOOLS) -path buf protoc-gen-go protoc-gen-go-grpc); PATH=$$tools:$$PATH; \
-	buf generate
+	buf generate; \
+	buf build -o - | go run ./test/cmd/reference docs/reference
+
+baseline: ## Record the protos that later versions must stay compatible with; run it for a release
+	@$$($(TOOLS) buf) build --exclude-source-info -o proto/baseline.binpb
 
 lint: ## Run linters and check that generated code and go.mod files are current
 	@tools=$$($(TOOLS) -path buf protoc-gen-go protoc-gen-go-grpc); PATH=$$tools:$$PATH; \
-	echo 'buf lint, format and generate'; \
+	echo 'buf lint, breaking, format and generate'; \
 	buf lint; \
+	buf breaking --against proto/baseline.binpb; \
 	buf format --diff --exit-code || { echo "Protos are not formatted; run: $$(command -v buf) format -w" >&2; exit 1; }; \
 	fresh=$$(mktemp -d); trap 'rm -rf "$$fresh"' EXIT; \
 	cp -R buf.yaml buf.gen.yaml proto "$$fresh"; \
 	(cd "$$fresh" && find proto -name '*.pb.go' -delete && buf generate); \
-	diff -rq proto "$$fresh/proto" || { echo 'Generated code is stale; run: make generate' >&2; exit 1; }
+	buf build -o - | go run ./test/cmd/reference "$$fresh/reference"; \
+	diff -rq proto "$$fresh/proto" && diff -rq docs/reference "$$fresh/reference" || { echo 'Generated code is stale; run: make generate' >&2; exit 1; }
 	for module in $(MODULES); do GOWORK=off go -C $$module mod tidy -diff; done
 	GOWORK=off go build ./...
 	for module in $(MODULES); do go -C $$module vet -tags lab ./...; done
@@ -69,7 +78,7 @@ lint: ## Run linters and check that generated code and go.mod files are current
 	for module in $(MODULES); do echo "golangci-lint in $$module"; (cd $$module && "$$linter" run ./...); done
 
 test: ## Run the tests that need no root, with real etcd and kube-apiserver
-	@$(TOOLS) etcd kubernetes >/dev/null
+	@$(TOOLS) etcd kubernetes grpcurl >/dev/null
 	$(GO_TEST) $(RUN_FLAG) ./...
 	@# Each of these packages runs clusters of its own, which is enough for a small machine.
 	$(GO_TEST) $(RUN_FLAG) -p 1 -timeout 30m ./test/...
@@ -87,6 +96,13 @@ e2e-changes: build ## Run the long lab scenarios: bad changes, rollouts under lo
 e2e-rotation: build ## Run the long lab scenarios: every rotation under load, and expiry; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
 	$(LAB_TEST) ./test/e2e/rotation
+
+e2e-install: dist ## Bring up one lab cluster from the .deb and one from go install; uses sudo, dpkg and systemd-analyze
+	@$(TOOLS) $(LAB_TOOLS) >/dev/null
+	@installed=$$(mktemp -d); trap 'rm -rf "$$installed"' EXIT; \
+	git clone --quiet "file://$$PWD" "$$installed/source"; \
+	GOBIN="$$installed/bin" go -C "$$installed/source" install ./cmd/...; \
+	$(LAB_TEST) ./test/e2e/install -installed "$$installed/bin"
 
 bench: build ## Measure Eyewall beside kubeadm and etcd, which takes about 45 minutes; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) kubeadm >/dev/null
@@ -107,9 +123,8 @@ fuzz: ## Run every fuzz target for FUZZTIME
 		done; \
 	done <<<"$$packages"
 
-demo: build lab-command ## Start a cluster in the lab and show each step; uses sudo
-	@$(TOOLS) $(LAB_TOOLS) >/dev/null
-	@$(AS_ROOT) bin/lab demo
+demo: build lab-command ## Start a cluster in the lab and show each step; uses sudo if it can
+	@if $(AS_ROOT) bin/lab check; then $(TOOLS) $(LAB_TOOLS) >/dev/null && $(AS_ROOT) bin/lab demo; else exec bin/lab plain; fi
 
 demo-down: lab-command ## Remove that cluster
 	@$(AS_ROOT) bin/lab down

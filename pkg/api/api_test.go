@@ -7,9 +7,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -30,16 +32,24 @@ import (
 )
 
 // audience says whom a method is for, without looking at the role table.
-func audience(method protoreflect.MethodDescriptor) identity.Role {
-	switch {
-	case method.Name() == "Inspect" || method.Name() == "Enroll":
-		return identity.Anonymous
-	case method.Parent().Name() == "NodeService":
-		return identity.Node
-	case method.Parent().Name() == "PeerService":
-		return identity.Controller
+func audience(method protoreflect.MethodDescriptor) []identity.Role {
+	name := string(method.Name())
+	begins := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 	}
-	return identity.Admin
+	switch {
+	case name == "Inspect" || name == "Enroll":
+		return []identity.Role{identity.Anonymous}
+	case method.Parent().Name() == "NodeService":
+		return []identity.Role{identity.Node}
+	case method.Parent().Name() == "PeerService":
+		return []identity.Role{identity.Controller}
+	case begins("Backup", "Issue", "CreateAccess", "RevokeAccess"):
+		return []identity.Role{identity.Admin}
+	case begins("Get", "List", "Watch", "Check", "Plan", "RenewCredentials") && name != "GetLogs":
+		return []identity.Role{identity.Admin, identity.Operator, identity.Viewer}
+	}
+	return []identity.Role{identity.Admin, identity.Operator}
 }
 
 // callEmpty sends an empty request, which is the same on the wire for every method, unary or not.
@@ -60,6 +70,7 @@ func TestEachMethodAdmitsOnlyItsAudience(t *testing.T) {
 	for role, conn := range map[identity.Role]*rpc.Conn{
 		identity.Admin: c.as(layout.AdminFile), identity.Node: c.as(layout.EnrolmentFile),
 		identity.Controller: c.as("controller.yaml"), identity.Anonymous: c.anonymous(c.token()),
+		identity.Operator: c.issue("o", pb.AccessRole_ACCESS_ROLE_OPERATOR, time.Hour), identity.Viewer: c.issue("v", pb.AccessRole_ACCESS_ROLE_VIEWER, time.Hour),
 	} {
 		code, text := codes.PermissionDenied, "may not call"
 		if role == identity.Anonymous {
@@ -68,7 +79,7 @@ func TestEachMethodAdmitsOnlyItsAudience(t *testing.T) {
 		for name, method := range api.Methods() {
 			err := callEmpty(c.ctx, conn, name)
 			shutOut := status.Code(err) == code && strings.Contains(err.Error(), text)
-			if shutOut == (role == audience(method)) || status.Code(err) == codes.Internal || status.Code(err) == codes.Unimplemented {
+			if shutOut == slices.Contains(audience(method), role) || status.Code(err) == codes.Internal || status.Code(err) == codes.Unimplemented {
 				t.Errorf("%s as %s: %v", name, role, err)
 			}
 		}

@@ -2,16 +2,12 @@ package api
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/eyewall-k8s/eyewall/pkg/health"
-	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
-
-const maxPage = 500
 
 type clusterService struct {
 	pb.UnsafeClusterServiceServer
@@ -53,35 +49,4 @@ func (*clusterService) GetNode(ctx context.Context, request *pb.GetNodeRequest) 
 		return nil, err
 	}
 	return &pb.GetNodeResponse{Node: survey.Show(survey.Node(request.GetName()))}, nil
-}
-
-func (*clusterService) GetOperation(ctx context.Context, request *pb.GetOperationRequest) (*pb.GetOperationResponse, error) {
-	survey := callOf(ctx).term.Survey()
-	op := survey.State.Operation(request.GetId())
-	if op == nil {
-		return nil, refusal.NotFound.Errorf("there is no operation %d; `ctl status` shows those under way", request.GetId())
-	}
-	return &pb.GetOperationResponse{Operation: survey.Operation(op)}, nil
-}
-
-type pageRequest interface {
-	GetPageSize() uint32
-	GetPageToken() string
-}
-
-// page cuts one page from items, which are sorted by key. The token is the last key given out, so
-// an item that stays is listed once, whatever else comes and goes.
-func page[T any](items []T, request pageRequest, key func(T) string) (rest []T, next string) {
-	start := slices.IndexFunc(items, func(item T) bool { return key(item) > request.GetPageToken() })
-	if start < 0 {
-		return nil, ""
-	}
-	size := int(request.GetPageSize())
-	if size == 0 || size > maxPage {
-		size = maxPage
-	}
-	if items = items[start:]; len(items) <= size {
-		return items, ""
-	}
-	return items[:size], key(items[size-1])
 }

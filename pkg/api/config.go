@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/plan"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
@@ -22,13 +24,17 @@ import (
 // maxMistakes keeps an error within what a gRPC trailer may carry.
 const maxMistakes = 20
 
-func (c *clusterService) GetConfig(context.Context, *pb.GetConfigRequest) (*pb.GetConfigResponse, error) {
+func (c *clusterService) GetConfig(ctx context.Context, _ *pb.GetConfigRequest) (*pb.GetConfigResponse, error) {
 	s := c.Store.State()
 	cluster, err := c.Resolver.Newest(s)
 	if err != nil {
 		return nil, err
 	}
-	return &pb.GetConfigResponse{Revision: s.GetRevision(), File: string(cluster.JSON())}, nil
+	redact := callOf(ctx).caller.Role == identity.Viewer
+	if redact {
+		cluster, _ = cluster.Redacted()
+	}
+	return &pb.GetConfigResponse{Revision: s.GetRevision(), File: string(cluster.JSON()), Redacted: redact}, nil
 }
 
 func (c *clusterService) PlanChange(_ context.Context, request *pb.PlanChangeRequest) (*pb.PlanChangeResponse, error) {
@@ -114,6 +120,9 @@ func (c *clusterService) propose(s state.State, change *pb.Change) (*plan.Propos
 	if err != nil {
 		return nil, invalidConfig(err)
 	}
+	if bytes.Contains(next.JSON(), []byte(config.Hidden)) {
+		return nil, refusal.InvalidField("change", "the config has %q in place of a secret, as a viewer or a support bundle gets it; put the real value there", config.Hidden)
+	}
 	return plan.Make(s, c.Resolver, next, source)
 }
 
@@ -136,7 +145,7 @@ func (c *clusterService) pastConfig(s state.State, live *config.Cluster, number 
 func invalidConfig(err error) error {
 	mistakes, ok := errors.AsType[config.Errors](err)
 	if !ok {
-		return refusal.Invalid.Errorf("%v", err)
+		return refusal.InvalidField("change", "%v", err)
 	}
 	details := &errdetails.BadRequest{}
 	var lines []string

@@ -129,17 +129,17 @@ func describe(candidate *pb.Candidate, token *storage.JoinToken) (a *admission, 
 	}
 	a = &admission{enroll: &storage.EnrollNode{Node: node}}
 	if a.nodelet, err = pki.ParseRequest(candidate.GetCsr()); err != nil {
-		return nil, refusal.Invalid.Errorf("csr: %v", err)
+		return nil, refusal.InvalidField("candidate.csr", "csr: %v", err)
 	}
 	node.KeyHash = a.nodelet.KeyHash
 	if candidate.GetRole() != pb.NodeRole_NODE_ROLE_CONTROLLER {
 		return a, nil
 	}
 	if a.controller, err = pki.ParseRequest(candidate.GetControllerCsr()); err != nil {
-		return nil, refusal.Invalid.Errorf("controller_csr: %v", err)
+		return nil, refusal.InvalidField("candidate.controller_csr", "controller_csr: %v", err)
 	}
 	if candidate.GetPort() == 0 || candidate.GetPort() > math.MaxUint16 {
-		return nil, refusal.Invalid.Errorf("a controller's port must be from 1 to %d", math.MaxUint16)
+		return nil, refusal.InvalidField("candidate.port", "a controller's port must be from 1 to %d", math.MaxUint16)
 	}
 	node.Controller = &storage.Controller{Port: candidate.GetPort(), KeyHash: a.controller.KeyHash}
 	return a, nil

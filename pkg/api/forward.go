@@ -2,10 +2,13 @@ package api
 
 import (
 	"context"
+	"errors"
+	"io"
 	"strings"
 	"sync"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
@@ -50,16 +53,61 @@ func (g *gate) findLeader(ctx context.Context) (*leader.Term, *otherLeader, erro
 	}
 }
 
-// forward makes a call on the leader. It gives up as soon as there is another, because a leader
-// whose host died would take a keepalive's time to fail.
-func (g *gate) forward(ctx context.Context, c *call, to *otherLeader, request any) (any, error) {
-	name := strings.ReplaceAll(strings.TrimPrefix(c.method, "/"), "/", ".")
+func methodNamed(fullMethod string) (protoreflect.MethodDescriptor, error) {
+	name := strings.ReplaceAll(strings.TrimPrefix(fullMethod, "/"), "/", ".")
 	method, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(name))
 	if err != nil {
 		return nil, err
 	}
-	response := dynamicpb.NewMessage(method.(protoreflect.MethodDescriptor).Output())
+	return method.(protoreflect.MethodDescriptor), nil
+}
 
+// forward makes a unary call on the leader.
+func (g *gate) forward(ctx context.Context, c *call, to *otherLeader, request any) (any, error) {
+	method, err := methodNamed(c.method)
+	if err != nil {
+		return nil, err
+	}
+	response := dynamicpb.NewMessage(method.Output())
+	return response, to.speakFor(ctx, c, func(ctx context.Context) error {
+		return g.Peers.To(to.address).Invoke(ctx, c.method, request, response)
+	})
+}
+
+// forwardStream passes one request to the leader, and all its responses back.
+func (g *gate) forwardStream(c *call, to *otherLeader, caller grpc.ServerStream) error {
+	method, err := methodNamed(c.method)
+	if err != nil {
+		return err
+	}
+	request := dynamicpb.NewMessage(method.Input())
+	if err := caller.RecvMsg(request); err != nil {
+		return err
+	}
+	return to.speakFor(caller.Context(), c, func(ctx context.Context) error {
+		onward, err := g.Peers.To(to.address).NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, c.method)
+		if err != nil {
+			return err
+		}
+		// RecvMsg has the reason for a failure of either.
+		_, _ = onward.SendMsg(request), onward.CloseSend()
+		for {
+			response := dynamicpb.NewMessage(method.Output())
+			if err := onward.RecvMsg(response); errors.Is(err, io.EOF) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			if err := caller.SendMsg(response); err != nil {
+				return err
+			}
+		}
+	})
+}
+
+// speakFor runs a call to the leader in a caller's name. It gives up as soon as there is another
+// leader, because one whose host died would take a keepalive's time to fail.
+func (to *otherLeader) speakFor(ctx context.Context, c *call, run func(context.Context) error) error {
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
 	onward, cancel := context.WithCancel(metadata.AppendToOutgoingContext(ctx, callerHeader, c.caller.URI().String()))
@@ -71,13 +119,13 @@ func (g *gate) forward(ctx context.Context, c *call, to *otherLeader, request an
 		case <-onward.Done():
 		}
 	})
-	err = g.Peers.To(to.address).Invoke(onward, c.method, request, response)
+	err := run(onward)
 	if err != nil && onward.Err() != nil && ctx.Err() == nil {
-		return nil, refusal.Unavailable.Errorf("the leader changed during the call")
+		return refusal.Unavailable.Errorf("the leader changed during the call")
 	}
 	// The leader may mean this controller, and a node that took that for itself would stop for good.
 	if rpc.IsRemoved(err) {
-		return nil, rpc.Redirect(to.address)
+		return rpc.Redirect(to.address)
 	}
-	return response, err
+	return err
 }

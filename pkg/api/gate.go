@@ -112,6 +112,8 @@ func (g *gate) stream(server any, stream grpc.ServerStream, info *grpc.StreamSer
 	c, elsewhere, err := g.admit(stream.Context(), info.FullMethod, false)
 	switch {
 	case err != nil:
+	case elsewhere != nil && c.caller.Role.Operates():
+		err = g.forwardStream(c, elsewhere, stream)
 	case elsewhere != nil:
 		err = rpc.Redirect(elsewhere.address)
 	default:
@@ -188,6 +190,8 @@ func callerOf(ctx context.Context, peer identity.Identity) (caller identity.Iden
 	return caller, true, err
 }
 
+const newAccess = "get new ones with `ctl access create`, or as root on a controller with `controlplane-d admin-config`"
+
 // checkRecord is what makes removal immediate, although certificates last for years.
 func checkRecord(s state.State, who identity.Identity) error {
 	switch who.Role {
@@ -202,7 +206,13 @@ func checkRecord(s state.State, who identity.Identity) error {
 			return rpc.Removed("the node " + who.Name + " was removed from the cluster: " + removed.GetReason())
 		}
 	default:
-		if access := s.GetAccess()[who.Name]; access.GetId() == who.ID && access.GetRole() == string(who.Role) {
+		switch access := s.GetAccess()[who.Name]; {
+		case !s.Exists():
+		case access.GetId() != who.ID || access.GetRole() != string(who.Role):
+			return refusal.Unauthenticated.Errorf("the cluster has no record of %s, so these credentials were revoked, or issued after the backup that it was restored from; %s", who, newAccess)
+		case state.AccessExpired(access, time.Now()):
+			return refusal.Unauthenticated.Errorf("the credentials of %s expired at %s; %s", who, access.GetExpireTime().AsTime().Format(time.RFC3339), newAccess)
+		default:
 			return nil
 		}
 	}

@@ -2,11 +2,9 @@ package api
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -30,14 +28,16 @@ func (c *call) noteRefusal(ctx context.Context, err error) {
 	}
 }
 
-func (c *clusterService) GetAudit(context.Context, *pb.GetAuditRequest) (*pb.GetAuditResponse, error) {
-	return &pb.GetAuditResponse{Entries: c.Store.State().GetAudit()}, nil
+func (c *clusterService) GetAudit(_ context.Context, request *pb.GetAuditRequest) (*pb.GetAuditResponse, error) {
+	entries, next := page(c.Store.State().GetAudit(), request, func(entry *pb.AuditEntry) string { return numberKey(entry.GetSequence()) })
+	return &pb.GetAuditResponse{Entries: entries, NextPageToken: next}, nil
 }
 
-func (c *clusterService) GetHistory(context.Context, *pb.GetHistoryRequest) (*pb.GetHistoryResponse, error) {
+func (c *clusterService) GetHistory(_ context.Context, request *pb.GetHistoryRequest) (*pb.GetHistoryResponse, error) {
 	s := c.Store.State()
-	response := &pb.GetHistoryResponse{}
-	for _, number := range slices.Sorted(maps.Keys(s.GetRevisions())) {
+	numbers, next := page(slices.Sorted(maps.Keys(s.GetRevisions())), request, numberKey)
+	response := &pb.GetHistoryResponse{NextPageToken: next}
+	for _, number := range numbers {
 		stored := s.GetRevisions()[number]
 		revision := &pb.Revision{
 			Number: number, CreateTime: stored.GetCreateTime(), Actor: stored.GetActor(), Source: stored.GetSource(),
@@ -51,27 +51,4 @@ func (c *clusterService) GetHistory(context.Context, *pb.GetHistoryRequest) (*pb
 		response.Revisions = append(response.Revisions, revision)
 	}
 	return response, nil
-}
-
-func (*clusterService) ListOperations(ctx context.Context, _ *pb.ListOperationsRequest) (*pb.ListOperationsResponse, error) {
-	survey := callOf(ctx).term.Survey()
-	response := &pb.ListOperationsResponse{}
-	for _, op := range survey.State.GetOperations() {
-		response.Operations = append(response.Operations, survey.Operation(op))
-	}
-	return response, nil
-}
-
-func (c *clusterService) ControlOperation(ctx context.Context, request *pb.ControlOperationRequest) (*pb.ControlOperationResponse, error) {
-	call := callOf(ctx)
-	_, err := call.write(ctx, &storage.Command{
-		ReceiptKey: call.receiptKey(request.GetRequestId()),
-		Audit:      fmt.Sprintf("%s operation %d", strings.ToLower(strings.TrimPrefix(request.GetControl().String(), "CONTROL_")), request.GetId()),
-		Action:     &storage.Command_ControlOperation{ControlOperation: &storage.ControlOperation{Id: request.GetId(), Control: request.GetControl()}},
-	})
-	if err != nil {
-		return nil, err
-	}
-	response, err := c.GetOperation(ctx, &pb.GetOperationRequest{Id: request.GetId()})
-	return &pb.ControlOperationResponse{Operation: response.GetOperation()}, err
 }

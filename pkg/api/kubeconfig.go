@@ -42,21 +42,21 @@ func (c *clusterService) IssueKubernetesCredential(ctx context.Context, request 
 		leaf.CommonName, leaf.Organizations = render.AdminUser, []string{render.AdminGroup}
 	case pb.CredentialKind_CREDENTIAL_KIND_USER:
 		if request.GetUser() == "" || slices.Contains(request.GetGroups(), "") {
-			return nil, refusal.Invalid.Errorf("the user and each group need a name")
+			return nil, refusal.InvalidField("user", "the user and each group need a name")
 		}
 		leaf.CommonName, leaf.Organizations = request.GetUser(), request.GetGroups()
 	default:
-		return nil, refusal.Invalid.Errorf("say which credential: admin, kubelet or user")
+		return nil, refusal.InvalidField("kind", "say which credential: admin, kubelet or user")
 	}
 
 	if request.GetTtl() != nil {
 		if leaf.Lifetime = request.GetTtl().AsDuration(); leaf.Lifetime <= 0 {
-			return nil, refusal.Invalid.Errorf("the ttl must be more than zero")
+			return nil, refusal.InvalidField("ttl", "the ttl must be more than zero")
 		}
 	}
 	csr, err := pki.ParseRequest(request.GetCsr())
 	if err != nil {
-		return nil, refusal.Invalid.Errorf("csr: %v", err)
+		return nil, refusal.InvalidField("csr", "csr: %v", err)
 	}
 	ca, err := c.Resolver.Authority(s, state.KubernetesCA, desired.Newest(s, state.KubernetesCA))
 	if err != nil {

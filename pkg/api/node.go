@@ -80,7 +80,7 @@ func (n *nodeService) RenewIdentity(ctx context.Context, request *pb.RenewIdenti
 	}
 	csr, err := pki.ParseRequest(request.GetCsr())
 	if err != nil {
-		return nil, refusal.Invalid.Errorf("csr: %v", err)
+		return nil, refusal.InvalidField("csr", "csr: %v", err)
 	}
 	if !bytes.Equal(csr.KeyHash, node.GetKeyHash()) {
 		return nil, refusal.Denied.Errorf("that is not the key with which %s enrolled", node.GetName())

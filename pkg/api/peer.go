@@ -20,7 +20,7 @@ type peerService struct {
 
 func (p *peerService) Probe(_ context.Context, request *pb.ProbeRequest) (*pb.ProbeResponse, error) {
 	s := p.Store.State()
-	response := &pb.ProbeResponse{Serial: s.GetSerial(), Lineage: s.GetLineage(), Version: version.String(), Custody: p.Monitor.Custody.Get()}
+	response := &pb.ProbeResponse{Serial: s.GetSerial(), Lineage: s.GetLineage(), Version: version.String(), Format: state.Format, Custody: p.Monitor.Custody.Get()}
 	if request.GetHash() {
 		data, err := s.Marshal()
 		if err != nil {
@@ -36,7 +36,7 @@ func (p *peerService) Probe(_ context.Context, request *pb.ProbeRequest) (*pb.Pr
 func (p *peerService) SignAdmin(ctx context.Context, request *pb.SignAdminRequest) (*pb.SignAdminResponse, error) {
 	csr, err := pki.ParseRequest(request.GetCsr())
 	if err != nil {
-		return nil, refusal.Invalid.Errorf("csr: %v", err)
+		return nil, refusal.InvalidField("csr", "csr: %v", err)
 	}
 	s := p.Store.State()
 	p.Log.Info("issuing admin credentials", "caller", callOf(ctx).caller)

@@ -45,7 +45,7 @@ func keyName(secret pb.Secret) string {
 func (c *clusterService) Rotate(ctx context.Context, request *pb.RotateRequest) (*pb.RotateResponse, error) {
 	call, name := callOf(ctx), keyName(request.GetSecret())
 	if name == "" {
-		return nil, refusal.Invalid.Errorf("say which secret to rotate")
+		return nil, refusal.InvalidField("secret", "say which secret to rotate")
 	}
 	if (name == state.EyewallCA || name == state.SealingKey) && call.caller.Role != identity.Admin {
 		return nil, refusal.Denied.Errorf("only an admin may rotate %s", operation.KeyTitle(name))
@@ -55,7 +55,7 @@ func (c *clusterService) Rotate(ctx context.Context, request *pb.RotateRequest) 
 	if renew {
 		var err error
 		if csr, err = pki.ParseRequest(request.GetCsr()); err != nil {
-			return nil, refusal.Invalid.Errorf("csr: %v", err)
+			return nil, refusal.InvalidField("csr", "csr: %v", err)
 		}
 	}
 
@@ -111,7 +111,7 @@ func legacyTokens(ctx context.Context) []string {
 func (c *clusterService) RenewCredentials(ctx context.Context, request *pb.RenewCredentialsRequest) (*pb.RenewCredentialsResponse, error) {
 	csr, err := pki.ParseRequest(request.GetCsr())
 	if err != nil {
-		return nil, refusal.Invalid.Errorf("csr: %v", err)
+		return nil, refusal.InvalidField("csr", "csr: %v", err)
 	}
 	call := callOf(ctx)
 	if err := call.note(ctx, "renew its own credentials", ""); err != nil {

@@ -1,6 +1,11 @@
 package api
 
 import (
+	"slices"
+
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection/grpc_reflection_v1"
+
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -40,7 +45,7 @@ func rules() map[string]rule {
 		pb.ClusterService_ControlOperation_FullMethodName:          {roles: operators, audited: true},
 		pb.ClusterService_GetHistory_FullMethodName:                {roles: viewers},
 		pb.ClusterService_GetAudit_FullMethodName:                  {roles: viewers},
-		pb.ClusterService_GetConfig_FullMethodName:                 {roles: operators},
+		pb.ClusterService_GetConfig_FullMethodName:                 {roles: viewers},
 		pb.ClusterService_PlanChange_FullMethodName:                {roles: viewers},
 		pb.ClusterService_ApplyChange_FullMethodName:               {roles: operators, audited: true},
 		pb.ClusterService_Rotate_FullMethodName:                    {roles: operators, audited: true},
@@ -50,6 +55,11 @@ func rules() map[string]rule {
 		pb.ClusterService_ListJoinTokens_FullMethodName:            {roles: viewers},
 		pb.ClusterService_CreateJoinToken_FullMethodName:           {roles: operators, audited: true},
 		pb.ClusterService_RevokeJoinToken_FullMethodName:           {roles: operators, audited: true},
+		pb.ClusterService_WatchOperation_FullMethodName:            {roles: viewers},
+		pb.ClusterService_GetLogs_FullMethodName:                   {roles: operators},
+		pb.ClusterService_ListAccess_FullMethodName:                {roles: viewers},
+		pb.ClusterService_CreateAccess_FullMethodName:              {roles: admins, audited: true},
+		pb.ClusterService_RevokeAccess_FullMethodName:              {roles: admins, audited: true},
 		pb.ClusterService_IssueKubernetesCredential_FullMethodName: {roles: admins, audited: true},
 
 		pb.NodeService_Inspect_FullMethodName:          {roles: candidates},
@@ -57,11 +67,16 @@ func rules() map[string]rule {
 		pb.NodeService_Connect_FullMethodName:          {roles: nodes},
 		pb.NodeService_SignCertificates_FullMethodName: {roles: nodes},
 		pb.NodeService_RenewIdentity_FullMethodName:    {roles: nodes},
+		pb.NodeService_SendLogs_FullMethodName:         {roles: nodes},
 		pb.NodeService_Leave_FullMethodName:            {roles: nodes},
 
 		pb.PeerService_Probe_FullMethodName:            {roles: controllers, local: true, newcomers: true},
 		pb.PeerService_SignAdmin_FullMethodName:        {roles: controllers, local: true},
 		pb.PeerService_ShareSealingKeys_FullMethodName: {roles: controllers, local: true},
 		pb.PeerService_GetSealingKeys_FullMethodName:   {roles: controllers},
+
+		// A load balancer has no certificate.
+		grpc_health_v1.Health_Check_FullMethodName:                              {roles: slices.Concat(viewers, nodes, controllers, candidates), local: true, newcomers: true},
+		grpc_reflection_v1.ServerReflection_ServerReflectionInfo_FullMethodName: {roles: viewers, local: true},
 	}
 }

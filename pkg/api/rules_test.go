@@ -32,7 +32,7 @@ func TestEveryRPCHasARoleRule(t *testing.T) {
 		}
 	}
 	for method := range table {
-		if methods[method] == nil {
+		if _, err := methodNamed(method); err != nil {
 			t.Errorf("the rule of %s has no RPC", method)
 		}
 	}

@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection"
 
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/leader"
@@ -55,6 +57,8 @@ func Serve(ctx context.Context, port *rpc.Port, options Options) error {
 		pb.RegisterClusterServiceServer(server, cluster)
 		pb.RegisterNodeServiceServer(server, &nodeService{Options: options})
 		pb.RegisterPeerServiceServer(server, &peerService{Options: options})
+		grpc_health_v1.RegisterHealthServer(server, &healthService{Options: options})
+		reflection.RegisterV1(server)
 		group.Go(func() error {
 			if err := server.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
 				return err

@@ -108,6 +108,10 @@ func (n *nodeService) deliver(ctx context.Context, stream pb.NodeService_Connect
 			if err := stream.Send(&pb.ConnectResponse{Time: timestamppb.New(n.Now())}); err != nil {
 				return err
 			}
+		case request := <-session.LogRequests():
+			if err := stream.Send(&pb.ConnectResponse{LogRequest: request, Time: timestamppb.New(n.Now())}); err != nil {
+				return err
+			}
 		case <-session.Replaced():
 			return refusal.Conflict.Errorf("another nodelet has connected as %s; was this host's disk cloned?", node.GetName())
 		case <-call.term.Done():

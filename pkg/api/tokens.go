@@ -85,7 +85,7 @@ func (c *clusterService) describeToken(s state.State, caller identity.Identity, 
 		}
 		token.Pool, token.MaxUses, ttl = cmp.Or(request.GetPool(), config.ControllerPool), 1, controllerTokenTTL
 	default:
-		return nil, refusal.Invalid.Errorf("a join token needs a role: worker or controller")
+		return nil, refusal.InvalidField("role", "a join token needs a role: worker or controller")
 	}
 
 	cluster, err := c.Resolver.Newest(s)
@@ -93,11 +93,11 @@ func (c *clusterService) describeToken(s state.State, caller identity.Identity, 
 		return nil, err
 	}
 	if _, ok := cluster.Pool(token.GetPool()); !ok {
-		return nil, refusal.Invalid.Errorf("there is no pool %.80q; the cluster has %s; add it under nodePools first",
+		return nil, refusal.InvalidField("pool", "there is no pool %.80q; the cluster has %s; add it under nodePools first",
 			token.GetPool(), strings.Join(desired.PoolNames(cluster), ", "))
 	}
 	if (token.GetPool() == config.ControllerPool) != (token.GetRole() == pb.NodeRole_NODE_ROLE_CONTROLLER) {
-		return nil, refusal.Invalid.Errorf("the pool %q is for controllers, and they are in no other; leave the pool out", config.ControllerPool)
+		return nil, refusal.InvalidField("pool", "the pool %q is for controllers, and they are in no other; leave the pool out", config.ControllerPool)
 	}
 
 	if request.Uses != nil {
@@ -105,7 +105,7 @@ func (c *clusterService) describeToken(s state.State, caller identity.Identity, 
 	}
 	if request.GetTtl() != nil {
 		if ttl = request.GetTtl().AsDuration(); ttl <= 0 {
-			return nil, refusal.Invalid.Errorf("the ttl must be more than zero; for a token that does not expire, say never")
+			return nil, refusal.InvalidField("ttl", "the ttl must be more than zero; for a token that does not expire, say never")
 		}
 	}
 	if !request.GetNeverExpires() {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -57,7 +58,31 @@ func Group(use, short string, commands ...*cobra.Command) *cobra.Command {
 		},
 	}
 	group.AddCommand(commands...)
+	group.Example = Examples(commands...)
 	return group
+}
+
+// Examples returns the first example of each command.
+func Examples(commands ...*cobra.Command) string {
+	var lines []string
+	for _, cmd := range commands {
+		first, _, _ := strings.Cut(cmd.Example, "\n")
+		lines = append(lines, first)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// AddCompletion gives a program cobra's completion command, with examples.
+func AddCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		if cmd.Name() == "completion" {
+			for _, shell := range cmd.Commands() {
+				shell.Example = fmt.Sprintf("  %s completion %s > %[1]s.%[2]s", root.Name(), shell.Name())
+			}
+			cmd.Example = Examples(cmd.Commands()...)
+		}
+	}
 }
 
 // Args accepts exactly the arguments that the command's usage line names. It never repeats a stray

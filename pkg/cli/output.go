@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"unicode"
+	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -47,15 +50,7 @@ func (f *Format) Print(cmd *cobra.Command, value any, table func(w io.Writer)) e
 		table(cmd.OutOrStdout())
 		return nil
 	}
-	if m, ok := value.(proto.Message); ok {
-		value = message{m}
-	}
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	data := out.Bytes()
+	data, err := JSON(value)
 	if err == nil && *f == YAMLFormat {
 		data, err = yaml.JSONToYAML(data)
 	}
@@ -64,6 +59,28 @@ func (f *Format) Print(cmd *cobra.Command, value any, table func(w io.Writer)) e
 	}
 	_, err = cmd.OutOrStdout().Write(data)
 	return err
+}
+
+// JSON encodes a value, or a message. It escapes all that could steer a terminal, which JSON's own rules do not.
+func JSON(value any) ([]byte, error) {
+	if m, ok := value.(proto.Message); ok {
+		value = message{m}
+	}
+	var plain, escaped bytes.Buffer
+	encoder := json.NewEncoder(&plain)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	for _, r := range plain.String() {
+		if r == '\n' || unicode.IsGraphic(r) {
+			escaped.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&escaped, `\u%04x`, unit)
+		}
+	}
+	return escaped.Bytes(), err
 }
 
 // List makes messages a value that Print writes as an array.

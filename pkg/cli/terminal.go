@@ -28,6 +28,39 @@ func terminalWidth(stream any) int {
 // Interactive reports whether the command can ask a person.
 func Interactive(cmd *cobra.Command) bool { return terminalWidth(cmd.InOrStdin()) > 0 }
 
+// Colour is one of a terminal's.
+type Colour int
+
+// The colours.
+const (
+	Red    Colour = 31
+	Green  Colour = 32
+	Yellow Colour = 33
+)
+
+// Highlight prints text, with the first occurrence of a part in colour if w is a terminal and NO_COLOR is not set.
+func Highlight(w io.Writer, text, part string, colour Colour) {
+	before, after, found := strings.Cut(text, part)
+	if !found || terminalWidth(w) == 0 || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" {
+		Printf(w, "%s", text)
+		return
+	}
+	Printf(w, "%s", before)
+	_, _ = fmt.Fprintf(w, "\x1b[%dm", colour)
+	Printf(w, "%s", part)
+	_, _ = io.WriteString(w, "\x1b[0m")
+	Printf(w, "%s", after)
+}
+
+// ClearScreen clears w and returns true, if it is a terminal.
+func ClearScreen(w io.Writer) bool {
+	if terminalWidth(w) == 0 {
+		return false
+	}
+	_, _ = io.WriteString(w, "\x1b[H\x1b[2J")
+	return true
+}
+
 // Confirm asks a question, and fails unless the answer is yes.
 func Confirm(cmd *cobra.Command, question string) error {
 	if !Interactive(cmd) {

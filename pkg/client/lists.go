@@ -24,6 +24,38 @@ func (c *Client) JoinTokens(ctx context.Context) ([]*pb.JoinToken, error) {
 	})
 }
 
+// AllAccess returns the credentials that have been issued and not revoked.
+func (c *Client) AllAccess(ctx context.Context) ([]*pb.Access, error) {
+	return allPages(func(token string) ([]*pb.Access, string, error) {
+		page, err := c.ListAccess(ctx, &pb.ListAccessRequest{PageToken: token})
+		return page.GetAccess(), page.GetNextPageToken(), err
+	})
+}
+
+// Operations returns those that are kept, oldest first.
+func (c *Client) Operations(ctx context.Context) ([]*pb.Operation, error) {
+	return allPages(func(token string) ([]*pb.Operation, string, error) {
+		page, err := c.ListOperations(ctx, &pb.ListOperationsRequest{PageToken: token})
+		return page.GetOperations(), page.GetNextPageToken(), err
+	})
+}
+
+// History returns the revisions that are kept, oldest first.
+func (c *Client) History(ctx context.Context) ([]*pb.Revision, error) {
+	return allPages(func(token string) ([]*pb.Revision, string, error) {
+		page, err := c.GetHistory(ctx, &pb.GetHistoryRequest{PageToken: token})
+		return page.GetRevisions(), page.GetNextPageToken(), err
+	})
+}
+
+// Audit returns the entries that are kept, oldest first.
+func (c *Client) Audit(ctx context.Context) ([]*pb.AuditEntry, error) {
+	return allPages(func(token string) ([]*pb.AuditEntry, string, error) {
+		page, err := c.GetAudit(ctx, &pb.GetAuditRequest{PageToken: token})
+		return page.GetEntries(), page.GetNextPageToken(), err
+	})
+}
+
 func allPages[T any](list func(token string) ([]T, string, error)) ([]T, error) {
 	var all []T
 	for token := ""; ; {

@@ -21,10 +21,11 @@ type sessions struct {
 
 // Session is one node's stream.
 type Session struct {
-	all      *sessions
-	node, id string
-	replaced chan struct{}
-	wake     chan struct{}
+	all         *sessions
+	node, id    string
+	replaced    chan struct{}
+	wake        chan struct{}
+	logRequests chan *pb.LogRequest
 	// published is the hash of the bundle for which it was last woken. Only publish touches it.
 	published string
 	// seen is guarded by all.mu.
@@ -35,7 +36,7 @@ type Session struct {
 // wins, since the older is most likely that of a host that lost power.
 func (t *Term) Connect(node *storage.Node, report *pb.Report) *Session {
 	all := &t.sessions
-	session := &Session{all: all, node: node.GetName(), id: node.GetId(), replaced: make(chan struct{}), wake: make(chan struct{}, 1)}
+	session := &Session{all: all, node: node.GetName(), id: node.GetId(), replaced: make(chan struct{}), wake: make(chan struct{}, 1), logRequests: make(chan *pb.LogRequest)}
 	session.seen = health.Observation{Connected: true, Report: session.tidy(report)}
 
 	all.mu.Lock()
@@ -56,6 +57,9 @@ func (s *Session) Replaced() <-chan struct{} { return s.replaced }
 
 // Woken receives a value when the node's bundle may have changed, or the node was removed.
 func (s *Session) Woken() <-chan struct{} { return s.wake }
+
+// LogRequests receives those that should be sent to the node.
+func (s *Session) LogRequests() <-chan *pb.LogRequest { return s.logRequests }
 
 // Wake makes Woken receive.
 func (s *Session) Wake() {
@@ -108,10 +112,16 @@ func (s *sessions) observations() map[string]health.Observation {
 	return observations
 }
 
-func (s *sessions) connected(id string) bool {
+func (s *sessions) connected(id string) bool { return s.live(id) != nil }
+
+// live returns a node's session, or nil if it has ended.
+func (s *sessions) live(id string) *Session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.latest[id] != nil && s.latest[id].seen.Connected
+	if session := s.latest[id]; session != nil && session.seen.Connected {
+		return session
+	}
+	return nil
 }
 
 func (s *sessions) report(id string) *pb.Report {

@@ -55,6 +55,7 @@ type Term struct {
 	since    time.Time
 	done     chan struct{}
 	sessions sessions
+	logs     logRequests
 	urge     watch.Value[struct{}]
 	// crowd is how many nodes the last write woke.
 	crowd atomic.Int64

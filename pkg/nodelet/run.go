@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/eyewall-k8s/eyewall/pkg/host/files"
+	"github.com/eyewall-k8s/eyewall/pkg/host/logs"
 	"github.com/eyewall-k8s/eyewall/pkg/host/shutdown"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/kube"
@@ -47,6 +48,8 @@ type agent struct {
 	link    *uplink.Link
 	tree    *files.Tree
 	applier *kube.Applier
+	// These are for `ctl logs`.
+	ownLog, kubeletLog *logs.Recent
 	// machine is nil when nodelet writes files only.
 	machine *machine
 
@@ -80,7 +83,10 @@ func Run(ctx context.Context, options RunOptions) error {
 	}
 	defer lock.Close()
 
-	a := &agent{RunOptions: options, log: options.Log, self: self, applier: kube.NewApplier(options.Root, options.Log)}
+	ownLog, kubeletLog := &logs.Recent{}, &logs.Recent{}
+	options.Log = slog.New(slog.NewMultiHandler(options.Log.Handler(), slog.NewTextHandler(ownLog, nil)))
+	options.KubeletOutput = io.MultiWriter(kubeletLog, cmp.Or(options.KubeletOutput, io.Discard))
+	a := &agent{RunOptions: options, log: options.Log, self: self, applier: kube.NewApplier(options.Root, options.Log), ownLog: ownLog, kubeletLog: kubeletLog}
 	held, err := options.readCache(self.ID)
 	if errors.Is(err, errDamagedCache) {
 		a.log.Warn("the cached bundle is damaged; the host stays as it is until the leader sends it again")

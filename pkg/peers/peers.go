@@ -11,6 +11,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	"github.com/eyewall-k8s/eyewall/pkg/store"
+	"github.com/eyewall-k8s/eyewall/pkg/version"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -30,6 +31,7 @@ type Health struct {
 	// CaughtUp is true if it had all that this replica had when the probe was sent.
 	CaughtUp bool
 	Custody  *pb.Custody
+	Version  string
 }
 
 // Reachable reports whether it answers.
@@ -72,7 +74,7 @@ func (m *Monitor) Probe(ctx context.Context) (health map[string]Health, removed 
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	s, before := m.store.State(), m.health.Get()
-	health = map[string]Health{m.self: {Since: m.started, CaughtUp: true, Custody: m.Custody.Get()}}
+	health = map[string]Health{m.self: {Since: m.started, CaughtUp: true, Custody: m.Custody.Get(), Version: version.String()}}
 	var mu sync.Mutex
 	var probes sync.WaitGroup
 	for _, node := range s.Controllers() {
@@ -88,7 +90,7 @@ func (m *Monitor) Probe(ctx context.Context) (health map[string]Health, removed 
 			}
 			// One that has just joined has no state, and so no lineage.
 			if err == nil && (response.GetLineage() == "" || response.GetLineage() == s.GetLineage()) {
-				seen := Health{Since: before[node.GetId()].Since, CaughtUp: response.GetSerial() >= s.GetSerial(), Custody: response.GetCustody()}
+				seen := Health{Since: before[node.GetId()].Since, CaughtUp: response.GetSerial() >= s.GetSerial(), Custody: response.GetCustody(), Version: response.GetVersion()}
 				if !seen.Reachable() {
 					seen.Since = time.Now()
 				}
@@ -144,7 +146,7 @@ func (m *Monitor) Controllers() []*pb.Controller {
 		member, _ := m.Member(node)
 		controllers = append(controllers, &pb.Controller{
 			Name: node.GetName(), Address: state.ServerAddress(node), Applier: node.GetName() == s.GetApplier(),
-			Voter: member.Voter, Reachable: node.GetId() == m.self || m.Health(node).Reachable(),
+			Voter: member.Voter, Reachable: node.GetId() == m.self || m.Health(node).Reachable(), Version: m.Health(node).Version,
 		})
 	}
 	return controllers

@@ -40,7 +40,7 @@ func Rotate(s state.State, resolver *desired.Resolver, name string, options Rota
 		return nil, err
 	}
 	if options.Overlap.AsDuration() < 0 || options.Overlap != nil && (name == state.Leaves || name == state.SealingKey) {
-		return nil, refusal.Invalid.Errorf("an overlap cannot be negative, and the leaf certificates and the sealing key have none")
+		return nil, refusal.InvalidField("overlap", "an overlap cannot be negative, and the leaf certificates and the sealing key have none")
 	}
 	earlier := s.Rotating(name)
 	if earlier != nil && name != state.BootstrapToken {

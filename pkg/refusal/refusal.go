@@ -36,6 +36,8 @@ const (
 type Error struct {
 	Kind    Kind
 	Message string
+	// Field is the request's field at fault, if there is one.
+	Field string
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -43,6 +45,11 @@ func (e *Error) Error() string { return e.Message }
 // Errorf returns a refusal of this kind.
 func (k Kind) Errorf(format string, args ...any) error {
 	return &Error{Kind: k, Message: fmt.Sprintf(format, args...)}
+}
+
+// InvalidField returns an Invalid refusal that tells programs which field is at fault.
+func InvalidField(field, format string, args ...any) error {
+	return &Error{Kind: Invalid, Message: fmt.Sprintf(format, args...), Field: field}
 }
 
 // KindOf returns the kind of the refusal in err's chain.

@@ -27,6 +27,11 @@ func Status(err error) error {
 	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return status.FromContextError(err).Err()
 	}
+	if refused, ok := errors.AsType[*refusal.Error](err); ok && refused.Field != "" {
+		return Detailed(codes.InvalidArgument, err.Error(), &errdetails.BadRequest{
+			FieldViolations: []*errdetails.BadRequest_FieldViolation{{Field: refused.Field, Description: refused.Message}},
+		})
+	}
 	return status.Error(map[refusal.Kind]codes.Code{
 		refusal.None:            codes.Internal,
 		refusal.Invalid:         codes.InvalidArgument,

@@ -16,8 +16,12 @@ const keptAudit = 1000
 
 func (s State) record(time *timestamppb.Timestamp, actor, action, outcome string) {
 	kept := s.GetAudit()[max(0, len(s.GetAudit())-keptAudit+1):]
+	var last uint64
+	if len(kept) > 0 {
+		last = kept[len(kept)-1].GetSequence()
+	}
 	s.Audit = append(slices.Clip(kept), &pb.AuditEntry{
-		Time: time, Actor: actor, Action: fmt.Sprintf("%.300s", action), Outcome: fmt.Sprintf("%.300s", outcome),
+		Sequence: last + 1, Time: time, Actor: actor, Action: fmt.Sprintf("%.300s", action), Outcome: fmt.Sprintf("%.300s", outcome),
 	})
 }
 

@@ -93,6 +93,13 @@ func generators() map[protoreflect.Name]func(*rapid.T, state.State) *storage.Com
 				{Owner: &storage.Reseal_Secret_Blob{Blob: pick(t, "config", "a")}, Index: pick[uint32](t, 0, 1), Sealed: sealed},
 			}}}}
 		},
+		"create_access": func(t *rapid.T, _ state.State) *storage.Command {
+			access := &storage.Access{Id: anyToken(t), Name: anyName(t), ExpireTime: timestamppb.New(tc.Start().Add(time.Hour))}
+			return &storage.Command{Action: &storage.Command_CreateAccess{CreateAccess: access}}
+		},
+		"revoke_access": func(t *rapid.T, _ state.State) *storage.Command {
+			return &storage.Command{Action: &storage.Command_RevokeAccess{RevokeAccess: &storage.RevokeAccess{Name: anyName(t), NextId: pick(t, "", "next")}}}
+		},
 		"set_applier": func(t *rapid.T, _ state.State) *storage.Command { return setApplier(anyName(t)) },
 	}
 }

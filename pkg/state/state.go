@@ -16,7 +16,8 @@ import (
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
 
-// Format is the newest format of snapshots and commands that this release reads, and the one it writes.
+// Format is the newest format of snapshots and commands that this release reads. A new cluster gets it.
+// An older one goes on writing its own, so that controllers can be upgraded one at a time.
 const Format = 1
 
 // maxReceipts covers far more writes than can happen while one client retries.
@@ -112,6 +113,10 @@ func (s State) apply(c *storage.Command) (string, error) {
 		return s.reserveSealingKey(), nil
 	case *storage.Command_Reseal:
 		return "", s.reseal(action.Reseal)
+	case *storage.Command_CreateAccess:
+		return action.CreateAccess.GetId(), s.createAccess(c, action.CreateAccess)
+	case *storage.Command_RevokeAccess:
+		return "", s.revokeAccess(action.RevokeAccess)
 	case *storage.Command_Note:
 		return "", nil
 	case *storage.Command_NoteBackup:

@@ -123,7 +123,7 @@ func (s *Store) Watch() (state.State, <-chan struct{}) { return s.fsm.state.Watc
 // Apply stamps a command with the time, replicates it and returns its result. After an Unavailable
 // refusal the command may or may not have happened.
 func (s *Store) Apply(ctx context.Context, command *storage.Command) (string, error) {
-	command.Format, command.Time = state.Format, timestamppb.Now()
+	command.Format, command.Time = s.State().GetFormat(), timestamppb.Now()
 	data, err := proto.Marshal(command)
 	if err != nil {
 		return "", fmt.Errorf("encode a command: %w", err)

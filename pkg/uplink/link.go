@@ -22,13 +22,15 @@ type Held struct {
 	Certificates map[string]*storage.IssuedCertificate
 }
 
-// Host is what a Link serves. Only Run calls it.
+// Host is what a Link serves. Only Run calls it, and only ReadLog while another method runs.
 type Host interface {
 	// Held returns what the host has, which is empty before its first bundle.
 	Held() Held
 	Hold(Held)
 	// Report returns the latest, and a channel that closes when there is a newer one.
 	Report() (*pb.Report, <-chan struct{})
+	// ReadLog returns the last lines of a component.
+	ReadLog(*pb.LogRequest) ([]string, error)
 	// Disconnected is called each time that a stream ends, or cannot be opened.
 	Disconnected()
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -30,6 +31,8 @@ const (
 	maxReportDelay = 10 * time.Second
 	// renewalCheck is a small part of the shortest lifetime that a cluster file allows.
 	renewalCheck = 5 * time.Second
+	// logTimeout bounds how long a log can hold up the next bundle.
+	logTimeout = 5 * time.Second
 )
 
 // Run keeps a stream to the leader. It returns when ctx ends, or with the news that the node was removed.
@@ -96,6 +99,11 @@ func (l *Link) stream(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
+			// A log is most wanted when a bundle is stuck, so it does not wait behind one.
+			if request := response.GetLogRequest(); request != nil {
+				l.sendLog(ctx, request)
+				continue
+			}
 			select {
 			case responses <- response:
 			case <-ctx.Done():
@@ -147,6 +155,19 @@ func (l *Link) converse(ctx context.Context, stream pb.NodeService_ConnectClient
 		if err != nil {
 			return err
 		}
+	}
+}
+
+func (l *Link) sendLog(ctx context.Context, request *pb.LogRequest) {
+	ctx, cancel := context.WithTimeout(ctx, logTimeout)
+	defer cancel()
+	lines, err := l.host.ReadLog(request)
+	answer := &pb.SendLogsRequest{Id: request.GetId(), Lines: lines}
+	if err != nil {
+		answer.Error = strings.ToValidUTF8(err.Error(), "?")
+	}
+	if _, err := pb.NewNodeServiceClient(l.conn).SendLogs(ctx, answer); err != nil {
+		l.log.Warn("cannot send a log to the leader", "cause", err)
 	}
 }
 

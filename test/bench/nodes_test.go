@@ -50,6 +50,8 @@ func (n *node) Report() (*pb.Report, <-chan struct{}) { return n.report.Watch() 
 
 func (*node) Disconnected() {}
 
+func (*node) ReadLog(*pb.LogRequest) ([]string, error) { return nil, errors.ErrUnsupported }
+
 func (n *node) Hold(held uplink.Held) {
 	before := n.held
 	n.held = held

@@ -65,7 +65,18 @@ func goBuild(dir, env string, args ...string) error {
 	return nil
 }
 
+// BuildRelease builds the daemons into a directory, with more flags for go build.
+func BuildRelease(dir string, flags ...string) error {
+	return goBuild(dir, "CGO_ENABLED=0", append(flags, "./cmd/controlplane-d", "./cmd/nodelet")...)
+}
+
+// UsePrograms is Main for a program that has them built already.
+func UsePrograms(dir string) { binDir = dir }
+
 func (c *Cluster) program(name string) string {
+	if c.Release != "" && name != "ctl" {
+		return filepath.Join(c.Release, name)
+	}
 	if race && !c.Uninstrumented && name != "ctl" {
 		return filepath.Join(BinDir(), raceDir, name)
 	}

@@ -8,6 +8,7 @@
 package loopback
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -16,13 +17,24 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"testing"
 
 	"github.com/eyewall-k8s/eyewall/test/tools"
 )
 
 // shownLines is how much of each log a failed test prints.
 const shownLines = 30
+
+// T is what the package needs of a test. The demo has one of its own.
+type T interface {
+	Helper()
+	Context() context.Context
+	TempDir() string
+	Cleanup(func())
+	Logf(format string, args ...any)
+	Errorf(format string, args ...any)
+	Fatalf(format string, args ...any)
+	Failed() bool
+}
 
 // Cluster is a set of hosts. It is safe for concurrent use.
 type Cluster struct {
@@ -32,6 +44,9 @@ type Cluster struct {
 	Credentials string
 	// Uninstrumented runs the daemons without the race detector, for work that it slows tenfold.
 	Uninstrumented bool
+
+	// Release, if set, is a directory whose daemons are started from now on, in place of this checkout's.
+	Release string
 
 	prefix string
 
@@ -43,7 +58,7 @@ type Cluster struct {
 }
 
 // New returns a cluster with no hosts, which is removed when the test ends.
-func New(t testing.TB) *Cluster {
+func New(t T) *Cluster {
 	t.Helper()
 	dir := t.TempDir()
 	c := &Cluster{Dir: dir, Credentials: filepath.Join(dir, "admin.yaml"), prefix: reserve(t)}
@@ -55,7 +70,7 @@ func New(t testing.TB) *Cluster {
 }
 
 // reserve holds a socket in a /24 for as long as the test runs, which keeps other clusters out of it.
-func reserve(t testing.TB) (prefix string) {
+func reserve(t T) (prefix string) {
 	t.Helper()
 	var err error
 	for range 100 {
@@ -80,7 +95,7 @@ func ClusterFile(more string) string {
 }
 
 // File writes a file beneath the cluster's directory, and returns its path.
-func (c *Cluster) File(t testing.TB, name, content string) string {
+func (c *Cluster) File(t T, name, content string) string {
 	t.Helper()
 	path := filepath.Join(c.Dir, name)
 	check(t, os.MkdirAll(filepath.Dir(path), 0o700))
@@ -89,7 +104,7 @@ func (c *Cluster) File(t testing.TB, name, content string) string {
 }
 
 // Found creates the cluster on a new host, starts both its daemons and waits for its files.
-func (c *Cluster) Found(t testing.TB, name, clusterFile string) *Host {
+func (c *Cluster) Found(t T, name, clusterFile string) *Host {
 	t.Helper()
 	h := c.Host(t, name)
 	h.Init(t, clusterFile).OK(t)
@@ -104,7 +119,7 @@ func (c *Cluster) Found(t testing.TB, name, clusterFile string) *Host {
 
 // Worker enrols a new host with a new token, and starts its nodelet. tokenFlags go to
 // `ctl join-token create`.
-func (c *Cluster) Worker(t testing.TB, name string, tokenFlags ...string) *Host {
+func (c *Cluster) Worker(t T, name string, tokenFlags ...string) *Host {
 	t.Helper()
 	h := c.Host(t, name)
 	c.mu.Lock()
@@ -126,7 +141,7 @@ func (c *Cluster) environment() []string {
 	}
 }
 
-func (c *Cluster) close(t testing.TB) {
+func (c *Cluster) close(t T) {
 	c.mu.Lock()
 	kubelets := slices.Clone(c.kubelets)
 	c.mu.Unlock()
@@ -165,9 +180,9 @@ func tail(log string) string {
 	return strings.Join(lines[max(0, len(lines)-shownLines):], "")
 }
 
-func check(t testing.TB, err error) {
+func check(t T, err error) {
 	t.Helper()
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v", err)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"runtime"
 	"strings"
 	"syscall"
-	"testing"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
@@ -56,19 +55,19 @@ func (c *Cluster) Run(command Command) Result {
 func (c *Cluster) Ctl(args ...string) Result { return c.Run(Command{Program: "ctl", Args: args}) }
 
 // Token returns a new join token. flags go to `ctl join-token create`.
-func (c *Cluster) Token(t testing.TB, role string, flags ...string) string {
+func (c *Cluster) Token(t T, role string, flags ...string) string {
 	t.Helper()
 	return strings.TrimSpace(c.Ctl(append([]string{"join-token", "create", "--role", role}, flags...)...).OK(t).Stdout)
 }
 
 // Status returns what `ctl status` reports, once a controller answers.
-func (c *Cluster) Status(t testing.TB) *pb.Status {
+func (c *Cluster) Status(t T) *pb.Status {
 	t.Helper()
 	return c.AwaitStatus(t, "a controller answers", func(*pb.Status) bool { return true })
 }
 
 // AwaitStatus returns the first status that is wanted.
-func (c *Cluster) AwaitStatus(t testing.TB, what string, wanted func(*pb.Status) bool) *pb.Status {
+func (c *Cluster) AwaitStatus(t T, what string, wanted func(*pb.Status) bool) *pb.Status {
 	t.Helper()
 	status := &pb.Status{}
 	Eventually(t, what, func() error {
@@ -86,7 +85,7 @@ func (c *Cluster) AwaitStatus(t testing.TB, what string, wanted func(*pb.Status)
 
 // Converge waits until at least so many nodes have their desired state. Unlike `ctl wait`, it does
 // not need Kubernetes to run.
-func (c *Cluster) Converge(t testing.TB, nodes int) *pb.Status {
+func (c *Cluster) Converge(t T, nodes int) *pb.Status {
 	t.Helper()
 	return c.AwaitStatus(t, fmt.Sprintf("%d nodes have converged", nodes), func(s *pb.Status) bool {
 		return s.GetConverged() && int(s.GetNodes().GetConverged()) >= nodes
@@ -107,14 +106,14 @@ func (r Result) Err() error {
 }
 
 // OK ends the test unless the command succeeded.
-func (r Result) OK(t testing.TB) Result {
+func (r Result) OK(t T) Result {
 	t.Helper()
 	check(t, r.Err())
 	return r
 }
 
 // Fails ends the test unless the command exited with 1, and expects each phrase on stderr.
-func (r Result) Fails(t testing.TB, phrases ...string) Result {
+func (r Result) Fails(t T, phrases ...string) Result {
 	t.Helper()
 	if r.Status != 1 {
 		t.Fatalf("want exit status 1: %s", r)
@@ -123,18 +122,18 @@ func (r Result) Fails(t testing.TB, phrases ...string) Result {
 }
 
 // Says expects each phrase on stderr.
-func (r Result) Says(t testing.TB, phrases ...string) Result {
+func (r Result) Says(t T, phrases ...string) Result {
 	t.Helper()
 	return r.expect(t, "stderr", r.Stderr, phrases)
 }
 
 // Prints expects each phrase on stdout.
-func (r Result) Prints(t testing.TB, phrases ...string) Result {
+func (r Result) Prints(t T, phrases ...string) Result {
 	t.Helper()
 	return r.expect(t, "stdout", r.Stdout, phrases)
 }
 
-func (r Result) expect(t testing.TB, stream, text string, phrases []string) Result {
+func (r Result) expect(t T, stream, text string, phrases []string) Result {
 	t.Helper()
 	for _, phrase := range phrases {
 		if !strings.Contains(text, phrase) {
@@ -145,7 +144,7 @@ func (r Result) expect(t testing.TB, stream, text string, phrases []string) Resu
 }
 
 // Decode reads the output of a successful command that was given `-o json`.
-func (r Result) Decode(t testing.TB, into proto.Message) {
+func (r Result) Decode(t T, into proto.Message) {
 	t.Helper()
 	if err := protojson.Unmarshal([]byte(r.OK(t).Stdout), into); err != nil {
 		t.Fatalf("%v: %s", err, r)

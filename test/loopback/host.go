@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"testing"
 
 	"github.com/eyewall-k8s/eyewall/pkg/layout"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
@@ -27,7 +26,7 @@ type Host struct {
 }
 
 // Host returns a new host with an empty root and the next address.
-func (c *Cluster) Host(t testing.TB, name string) *Host {
+func (c *Cluster) Host(t T, name string) *Host {
 	t.Helper()
 	c.mu.Lock()
 	c.hosts++
@@ -68,7 +67,7 @@ func (h *Host) RunNodelet(args ...string) Result { return h.cluster.Run(h.Nodele
 
 // Init runs `controlplane-d init` on the text of a cluster file. The first host that succeeds
 // provides the cluster's Credentials.
-func (h *Host) Init(t testing.TB, clusterFile string, flags ...string) Result {
+func (h *Host) Init(t T, clusterFile string, flags ...string) Result {
 	t.Helper()
 	c := h.cluster
 	file := c.File(t, filepath.Join("files", h.label, "cluster.yaml"), clusterFile)
@@ -95,14 +94,14 @@ func (h *Host) Join(server, token string, flags ...string) Result {
 }
 
 // StartControlPlane starts `controlplane-d run`.
-func (h *Host) StartControlPlane(t testing.TB, flags ...string) *Process {
+func (h *Host) StartControlPlane(t T, flags ...string) *Process {
 	t.Helper()
 	h.ControlPlane = h.cluster.Start(t, h.label+"-controlplane-d", h.ControlPlaneCommand(append([]string{"run"}, flags...)...))
 	return h.ControlPlane
 }
 
 // StartNodelet starts `nodelet run`.
-func (h *Host) StartNodelet(t testing.TB, flags ...string) *Process {
+func (h *Host) StartNodelet(t T, flags ...string) *Process {
 	t.Helper()
 	h.Nodelet = h.cluster.Start(t, h.label+"-nodelet", h.NodeletCommand(append([]string{"run"}, flags...)...))
 	return h.Nodelet

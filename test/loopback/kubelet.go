@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"sync"
 	"syscall"
-	"testing"
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
@@ -40,7 +39,7 @@ type Kubelet struct {
 }
 
 // StartKubelet follows the named pods of the control plane, or all four if none is named.
-func (h *Host) StartKubelet(t testing.TB, pods ...string) *Kubelet {
+func (h *Host) StartKubelet(t T, pods ...string) *Kubelet {
 	t.Helper()
 	if len(pods) == 0 {
 		pods = []string{bundle.Etcd, bundle.APIServer, bundle.ControllerManager, bundle.Scheduler}
@@ -95,7 +94,7 @@ func (k *Kubelet) Starts(pod string) int {
 }
 
 // AwaitCurrent waits until a pod has been started from the manifest that is on the host now.
-func (k *Kubelet) AwaitCurrent(t testing.TB, pod string) {
+func (k *Kubelet) AwaitCurrent(t T, pod string) {
 	t.Helper()
 	Eventually(t, pod+" runs from its newest manifest", func() error {
 		manifest, err := os.ReadFile(k.host.Path(bundle.ManifestPath(pod)))

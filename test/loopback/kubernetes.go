@@ -3,14 +3,13 @@ package loopback
 import (
 	"net/http"
 	"net/url"
-	"testing"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
 
 // Kubeconfig returns a client's settings from `ctl kubeconfig`, whose arguments say which one.
-func (c *Cluster) Kubeconfig(t testing.TB, args ...string) *rest.Config {
+func (c *Cluster) Kubeconfig(t T, args ...string) *rest.Config {
 	t.Helper()
 	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(c.Ctl(append([]string{"kubeconfig"}, args...)...).OK(t).Stdout))
 	check(t, err)

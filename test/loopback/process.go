@@ -10,7 +10,6 @@ import (
 	"runtime"
 	"strings"
 	"syscall"
-	"testing"
 	"time"
 )
 
@@ -24,7 +23,7 @@ type Process struct {
 }
 
 // Start runs a command in the background until the test ends. name labels its log.
-func (c *Cluster) Start(t testing.TB, name string, command Command) *Process {
+func (c *Cluster) Start(t T, name string, command Command) *Process {
 	t.Helper()
 	process, err := c.spawn(name, c.program(command.Program), command.Args, append(c.environment(), command.Env...))
 	check(t, err)
@@ -32,7 +31,7 @@ func (c *Cluster) Start(t testing.TB, name string, command Command) *Process {
 }
 
 // StartProgram is Start for a program that is not one of Eyewall's.
-func (c *Cluster) StartProgram(t testing.TB, name, path string, args ...string) *Process {
+func (c *Cluster) StartProgram(t T, name, path string, args ...string) *Process {
 	t.Helper()
 	process, err := c.spawn(name, path, args, c.environment())
 	check(t, err)
@@ -80,7 +79,7 @@ func (c *Cluster) spawn(name, program string, args, env []string) (*Process, err
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // Signal sends a signal, such as SIGSTOP or SIGCONT.
-func (p *Process) Signal(t testing.TB, signal os.Signal) {
+func (p *Process) Signal(t T, signal os.Signal) {
 	t.Helper()
 	check(t, p.cmd.Process.Signal(signal))
 }
@@ -92,7 +91,7 @@ func (p *Process) Kill() {
 }
 
 // Stop sends SIGTERM, and expects a clean exit.
-func (p *Process) Stop(t testing.TB) {
+func (p *Process) Stop(t T) {
 	t.Helper()
 	p.Signal(t, syscall.SIGTERM)
 	if status := p.Wait(t); status != 0 {
@@ -101,7 +100,7 @@ func (p *Process) Stop(t testing.TB) {
 }
 
 // Wait returns the exit status once the process has ended, or -1 if a signal ended it.
-func (p *Process) Wait(t testing.TB) int {
+func (p *Process) Wait(t T) int {
 	t.Helper()
 	select {
 	case <-p.done:
@@ -128,7 +127,7 @@ func (p *Process) Log() string {
 }
 
 // AwaitLog waits until the process has printed a phrase.
-func (p *Process) AwaitLog(t testing.TB, phrase string) {
+func (p *Process) AwaitLog(t T, phrase string) {
 	t.Helper()
 	Eventually(t, fmt.Sprintf("%s prints %q", filepath.Base(p.cmd.Path), phrase), func() error {
 		running := p.Running()

@@ -1,7 +1,6 @@
 package loopback
 
 import (
-	"testing"
 	"time"
 )
 
@@ -16,7 +15,7 @@ const (
 )
 
 // Eventually waits until look returns nil. After Patience it fails the test with look's last error.
-func Eventually(t testing.TB, what string, look func() error) {
+func Eventually(t T, what string, look func() error) {
 	t.Helper()
 	deadline := time.Now().Add(Patience)
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {

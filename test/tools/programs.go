@@ -11,6 +11,8 @@ import (
 const (
 	bufVersion             = "1.66.0"
 	golangciLintVersion    = "2.12.2"
+	grpcurlVersion         = "1.9.3"
+	nfpmVersion            = "2.48.0"
 	protocGenGoVersion     = "1.36.12"
 	protocGenGoGRPCVersion = "1.6.0"
 )
@@ -68,6 +70,16 @@ func Buf(ctx context.Context) (string, error) {
 // GolangciLint returns the path of golangci-lint.
 func GolangciLint(ctx context.Context) (string, error) {
 	return packaged(ctx, "github.com/golangci/golangci-lint/v2/cmd/golangci-lint", golangciLintVersion)
+}
+
+// Grpcurl returns the path of grpcurl.
+func Grpcurl(ctx context.Context) (string, error) {
+	return packaged(ctx, "github.com/fullstorydev/grpcurl/cmd/grpcurl", grpcurlVersion)
+}
+
+// Nfpm returns the path of the program that makes .deb and .rpm files.
+func Nfpm(ctx context.Context) (string, error) {
+	return installed(ctx, "github.com/goreleaser/nfpm/v2/cmd/nfpm", nfpmVersion)
 }
 
 // ProtocGenGo returns the path of the protobuf code generator.

@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
+	"github.com/eyewall-k8s/eyewall/pkg/config"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -19,6 +21,9 @@ func (a *app) configGet() *cobra.Command {
 			live, err := liveConfig(ctx, c)
 			if err != nil {
 				return err
+			}
+			if bytes.Contains(live.JSON(), []byte(config.Hidden)) {
+				cli.Warn(cmd, []string{"a viewer gets the config without its secrets, so this file cannot be applied"})
 			}
 			return a.printCluster(cmd, live)
 		}),
@@ -75,6 +80,7 @@ func (a *app) componentList() *cobra.Command {
 func (a *app) componentEnable() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "enable NAME", Short: "Install a component, or take back one that was kept", Args: cli.Args(1), Example: "  ctl component enable coredns",
+		ValidArgsFunction: a.complete(componentNames),
 	}
 	return a.changing(cmd, func(args []string) *pb.Change {
 		return &pb.Change{Kind: &pb.Change_Toggle{Toggle: &pb.Toggle{Component: args[0], Enable: true}}}
@@ -84,7 +90,7 @@ func (a *app) componentEnable() *cobra.Command {
 func (a *app) componentDisable() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "disable NAME", Short: "Remove exactly what Eyewall installed for a component", Args: cli.Args(1),
-		Example: "  ctl component disable kube-proxy\n  ctl component disable coredns --keep",
+		Example: "  ctl component disable kube-proxy\n  ctl component disable coredns --keep", ValidArgsFunction: a.complete(componentNames),
 	}
 	keep := cmd.Flags().Bool("keep", false, "hand its objects over: they stay, and are never touched again")
 	return a.changing(cmd, func(args []string) *pb.Change {

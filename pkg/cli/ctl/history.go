@@ -22,11 +22,11 @@ func (a *app) history() *cobra.Command {
 	return &cobra.Command{
 		Use: "history", Short: "List the config's revisions, and how each rollout ended", Args: cli.Args(0), Example: "  ctl history",
 		RunE: a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
-			response, err := c.GetHistory(ctx, &pb.GetHistoryRequest{})
+			revisions, err := c.History(ctx)
 			if err != nil {
 				return err
 			}
-			return a.format.Print(cmd, cli.List(response.GetRevisions()), func(w io.Writer) { printHistory(w, response.GetRevisions()) })
+			return a.format.Print(cmd, cli.List(revisions), func(w io.Writer) { printHistory(w, revisions) })
 		}),
 	}
 }
@@ -84,13 +84,13 @@ func (a *app) audit() *cobra.Command {
 	return &cobra.Command{
 		Use: "audit", Short: "List who did what, and with what outcome", Args: cli.Args(0), Example: "  ctl audit\n  ctl audit -o json",
 		RunE: a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
-			response, err := c.GetAudit(ctx, &pb.GetAuditRequest{})
+			entries, err := c.Audit(ctx)
 			if err != nil {
 				return err
 			}
-			return a.format.Print(cmd, cli.List(response.GetEntries()), func(w io.Writer) {
+			return a.format.Print(cmd, cli.List(entries), func(w io.Writer) {
 				rows := [][]string{{"WHEN", "WHO", "WHAT", "OUTCOME"}}
-				for _, e := range response.GetEntries() {
+				for _, e := range entries {
 					rows = append(rows, []string{e.GetTime().AsTime().Format(time.RFC3339), e.GetActor(), e.GetAction(), e.GetOutcome()})
 				}
 				cli.Table(w, rows...)

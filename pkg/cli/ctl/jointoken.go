@@ -28,6 +28,7 @@ func (a *app) tokenCreate() *cobra.Command {
 	ttl := cmd.Flags().String("ttl", "", "how long it lasts, or never (default 24h for workers, 1h for controllers)")
 	uses := cmd.Flags().Uint32("uses", 0, "how many hosts it enrols, 0 for any number (default any for workers, 1 for controllers)")
 	cli.Require(cmd, "role")
+	completeFlag(cmd, "role", "worker", "controller")
 	cmd.RunE = a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
 		request := &pb.CreateJoinTokenRequest{Pool: *pool, Role: pb.NodeRole(pb.NodeRole_value["NODE_ROLE_"+strings.ToUpper(*role)])}
 		if request.GetRole() == pb.NodeRole_NODE_ROLE_UNSPECIFIED {

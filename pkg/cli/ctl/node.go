@@ -52,6 +52,7 @@ func nodeState(n *pb.Node) string {
 func (a *app) nodeDescribe() *cobra.Command {
 	return &cobra.Command{
 		Use: "describe NAME", Short: "Show one node and the health of what it runs", Args: cli.Args(1), Example: "  ctl node describe w1",
+		ValidArgsFunction: a.complete(nodeNames),
 		RunE: a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
 			response, err := c.GetNode(ctx, &pb.GetNodeRequest{Name: args[0]})
 			if err != nil {

@@ -21,13 +21,13 @@ func (a *app) operationList() *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List the latest operations", Args: cli.Args(0), Example: "  ctl operation list",
 		RunE: a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
-			response, err := c.ListOperations(ctx, &pb.ListOperationsRequest{})
+			operations, err := c.Operations(ctx)
 			if err != nil {
 				return err
 			}
-			return a.format.Print(cmd, cli.List(response.GetOperations()), func(w io.Writer) {
+			return a.format.Print(cmd, cli.List(operations), func(w io.Writer) {
 				rows := [][]string{{"ID", "BEGUN", "WHAT", "STATE", "PHASE", "MESSAGE"}}
-				for _, op := range response.GetOperations() {
+				for _, op := range operations {
 					rows = append(rows, []string{
 						strconv.Itoa(int(op.GetId())), cli.Ago(op.GetCreateTime().AsTime()), op.GetSummary(), cli.Word(op.GetState()), op.GetPhase(),
 						cmp.Or(op.GetWaitingFor(), op.GetFailure().GetMessage()),
@@ -49,9 +49,9 @@ func pickOperation(ctx context.Context, c *client.Client, args []string) (*pb.Op
 		response, err := c.GetOperation(ctx, &pb.GetOperationRequest{Id: id})
 		return response.GetOperation(), err
 	}
-	response, err := c.ListOperations(ctx, &pb.ListOperationsRequest{})
+	operations, err := c.Operations(ctx)
 	var picked *pb.Operation
-	for _, picked = range response.GetOperations() {
+	for _, picked = range operations {
 		if picked.GetEndTime() == nil {
 			break
 		}

@@ -22,6 +22,7 @@ import (
 func (a *app) nodeRemove() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "remove NAME", Short: "Remove a worker or a controller, live or dead", Args: cli.Args(1), Example: "  ctl node remove c2\n  ctl node remove w7 --compromised",
+		ValidArgsFunction: a.complete(nodeNames),
 	}
 	yes := cli.YesFlag(cmd)
 	compromised := cmd.Flags().Bool("compromised", false, "also replace the bootstrap token at once")
@@ -69,7 +70,7 @@ func (a *app) nodeOKToStop() *cobra.Command {
 		Use: "ok-to-stop NAME", Short: "Exit with 0 if rebooting a host now is safe for the cluster", Args: cli.Args(1),
 		Long: `Exit with 0 if rebooting a host now is safe for the cluster: raft and etcd keep their quorum, another
 apiserver is healthy, and no change is being rolled out. It does not look at workloads; drain the Node for those.`,
-		Example: "  ctl node ok-to-stop c2 && ssh c2 reboot",
+		Example: "  ctl node ok-to-stop c2 && ssh c2 reboot", ValidArgsFunction: a.complete(nodeNames),
 		RunE: a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
 			response, err := c.CheckStop(ctx, &pb.CheckStopRequest{Name: args[0]})
 			if err != nil {

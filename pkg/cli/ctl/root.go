@@ -4,6 +4,8 @@ package ctl
 import (
 	"context"
 	"io"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -28,7 +30,7 @@ type app struct {
 func Command() *cobra.Command {
 	a := &app{}
 	root := &cobra.Command{
-		Use:   "ctl",
+		Use:   programName(),
 		Short: "Operate an Eyewall cluster",
 		Example: `  ctl config init > cluster.yaml
   ctl status
@@ -39,7 +41,8 @@ func Command() *cobra.Command {
 	root.PersistentFlags().StringVar(&a.servers, "server", "", "controllers as HOST:PORT, comma-separated, in place of those in the credentials")
 	a.format.AddTo(root)
 	root.AddCommand(
-		a.status(), a.wait(), a.plan(), a.apply(), a.images(), a.render(), a.backup(), a.history(), a.rollback(), a.audit(),
+		a.status(), a.wait(), a.plan(), a.apply(), a.images(), a.render(), a.backup(), a.history(), a.rollback(), a.audit(), a.logs(), a.supportBundle(),
+		cli.Group("access", "Manage credentials for people and automation", a.accessCreate(), a.accessList(), a.accessRevoke()),
 		cli.Group("operation", "Follow and steer changes that take time",
 			a.operationList(), a.operationWatch(), a.operationPause(), a.operationResume(), a.operationAbort()), a.version(),
 		cli.Group("config", "Write, check and change the cluster file", a.configInit(), a.configValidate(), a.configImport(), a.configGet(), a.configSet()),
@@ -50,7 +53,16 @@ func Command() *cobra.Command {
 		cli.Group("secrets", "Prepare an unattended boot", a.secretsGenerate()),
 		cli.Group("kubeconfig", "Print a kubeconfig: say which", a.kubeconfigAdmin(), a.kubeconfigKubelet(), a.kubeconfigUser()),
 	)
+	cli.AddCompletion(root)
 	return root
+}
+
+// programName lets help and completion follow the second name that packages give ctl.
+func programName() string {
+	if name := filepath.Base(os.Args[0]); name == "eyewallctl" {
+		return name
+	}
+	return "ctl"
 }
 
 // action is a command's work on a cluster.

@@ -11,45 +11,98 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
 const (
-	// shownProblems keeps the status on one screen.
-	shownProblems = 8
 	// freshWait covers an election.
-	freshWait = 3 * time.Second
+	freshWait     = 3 * time.Second
+	watchInterval = time.Second
 )
 
 func (a *app) status() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use: "status", Short: "Show the cluster at a glance", Args: cli.Args(0),
-		Example: "  ctl status\n  ctl status -o json",
-		RunE: a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
-			// One controller may be cut off while the others have a leader, so a stale answer is the last resort.
-			fresh, cancel := context.WithTimeout(ctx, freshWait)
-			defer cancel()
-			response, err := c.GetStatus(fresh, &pb.GetStatusRequest{})
-			if code := status.Code(err); code == codes.Unavailable || code == codes.DeadlineExceeded {
-				last, cancel := context.WithTimeout(ctx, freshWait)
-				defer cancel()
-				response, err = c.GetStatus(last, &pb.GetStatusRequest{AllowStale: true})
+		Example: "  ctl status\n  ctl status --watch\n  ctl status -o json",
+	}
+	watching := cmd.Flags().BoolP("watch", "w", false, "show it again at each change, until Ctrl-C")
+	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
+		if *watching {
+			return a.watchStatus(ctx, cmd, c)
+		}
+		s, err := readStatus(ctx, c)
+		if err != nil {
+			return err
+		}
+		return a.format.Print(cmd, s, func(w io.Writer) { printStatus(w, s) })
+	})
+	return cmd
+}
+
+// readStatus takes a stale answer only as the last resort: one controller may be cut off while the others have a leader.
+func readStatus(ctx context.Context, c *client.Client) (*pb.Status, error) {
+	fresh, cancel := context.WithTimeout(ctx, freshWait)
+	defer cancel()
+	response, err := c.GetStatus(fresh, &pb.GetStatusRequest{})
+	if unanswered(err) {
+		last, cancel := context.WithTimeout(ctx, freshWait)
+		defer cancel()
+		response, err = c.GetStatus(last, &pb.GetStatusRequest{AllowStale: true})
+	}
+	return response.GetStatus(), err
+}
+
+func unanswered(err error) bool {
+	return status.Code(err) == codes.Unavailable || status.Code(err) == codes.DeadlineExceeded
+}
+
+// watchStatus outlasts controllers that do not answer, since that is when people watch.
+func (a *app) watchStatus(ctx context.Context, cmd *cobra.Command, c *client.Client) error {
+	var shown *pb.Status
+	for again := true; again; again = watch.Sleep(ctx, watchInterval) {
+		s, err := readStatus(ctx, c)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case unanswered(err):
+			cli.Warn(cmd, []string{err.Error()})
+		case err != nil:
+			return err
+		case !proto.Equal(s, shown):
+			if a.format == cli.YAMLFormat {
+				cli.Printf(cmd.OutOrStdout(), "---\n")
 			}
+			err := a.format.Print(cmd, s, func(w io.Writer) {
+				if !cli.ClearScreen(w) && shown != nil {
+					cli.Printf(w, "\n")
+				}
+				printStatus(w, s)
+			})
 			if err != nil {
 				return err
 			}
-			return a.format.Print(cmd, response.GetStatus(), func(w io.Writer) { printStatus(w, response.GetStatus()) })
-		}),
+		}
+		shown = s
 	}
+	return nil
 }
 
 func printStatus(w io.Writer, s *pb.Status) {
+	state, colour := verdict(s)
 	var controllers, components []string
 	for _, c := range s.GetControllers() {
-		controllers = append(controllers, describeController(c, s.GetLeader()))
+		text := describeController(c, s.GetLeader())
+		if slices.ContainsFunc(s.GetControllers(), func(other *pb.Controller) bool {
+			return other.GetVersion() != "" && other.GetVersion() != c.GetVersion()
+		}) && c.GetVersion() != "" {
+			text += " at " + c.GetVersion()
+		}
+		controllers = append(controllers, text)
 	}
 	for _, c := range s.GetComponents() {
 		components = append(components, c.GetName()+" "+c.GetState())
@@ -57,7 +110,7 @@ func printStatus(w io.Writer, s *pb.Status) {
 	nodes := s.GetNodes()
 	rows := [][]string{
 		{"Cluster:", fmt.Sprintf("%s, Kubernetes %s, revision %d", s.GetName(), s.GetKubernetesVersion(), s.GetRevision())},
-		{"State:", verdict(s)},
+		{"State:", state},
 		{"Controllers:", strings.Join(controllers, ", ")},
 		{"Nodes:", fmt.Sprintf("%d enrolled, %d connected, %d healthy, %d Ready", nodes.GetEnrolled(), nodes.GetConnected(), nodes.GetConverged(), nodes.GetReady())},
 		{"Components:", strings.Join(components, ", ")},
@@ -72,30 +125,47 @@ func printStatus(w io.Writer, s *pb.Status) {
 	for _, op := range s.GetOperations() {
 		rows = append(rows, []string{"Operation:", fmt.Sprintf("%d, %s: %s, phase %s", op.GetId(), op.GetSummary(), cli.Word(op.GetState()), op.GetPhase())})
 	}
-	cli.Table(w, rows...)
+	var table strings.Builder
+	cli.Table(&table, rows...)
+	cli.Highlight(w, table.String(), " "+state+"\n", colour)
 
 	problems := s.GetProblems()
 	if len(problems) > 0 {
 		cli.Printf(w, "\nProblems:\n%s", listProblems(problems))
 	}
 	cli.PrintRepairs(w, s.GetRepairs())
-	if i := slices.IndexFunc(problems, func(p *pb.Problem) bool { return p.GetNode() != "" }); i >= 0 && !s.GetStale() {
-		cli.Printf(w, "\nNext: ctl node describe %s\n", problems[i].GetNode())
+	if next := nextCommand(s); next != "" {
+		cli.Printf(w, "\nNext: %s\n", next)
 	}
 }
 
-func verdict(s *pb.Status) string {
+func nextCommand(s *pb.Status) string {
+	i := slices.IndexFunc(s.GetProblems(), func(p *pb.Problem) bool { return p.GetNode() != "" })
 	switch {
 	case s.GetStale():
-		return "STALE: no quorum, so this is only what one controller last knew"
-	case s.GetReady():
-		return "ready"
-	case !s.GetApi():
-		return "Kubernetes does not answer"
-	case s.GetConverged():
-		return "converged, not ready"
+		return "start the missing controllers; if most are gone for good, see `controlplane-d recover --help`"
+	case i >= 0:
+		return "ctl node describe " + s.GetProblems()[i].GetNode()
+	case len(s.GetOperations()) > 0:
+		return "ctl operation watch"
+	case !s.GetReady():
+		return "ctl wait"
 	}
-	return "not converged"
+	return ""
+}
+
+func verdict(s *pb.Status) (string, cli.Colour) {
+	switch {
+	case s.GetStale():
+		return "STALE: no quorum, so this is only what one controller last knew", cli.Red
+	case s.GetReady():
+		return "ready", cli.Green
+	case !s.GetApi():
+		return "Kubernetes does not answer", cli.Red
+	case s.GetConverged():
+		return "converged, not ready", cli.Yellow
+	}
+	return "not converged", cli.Yellow
 }
 
 func describeController(c *pb.Controller, leader string) string {
@@ -108,26 +178,4 @@ func describeController(c *pb.Controller, leader string) string {
 		return c.GetName() + " (not yet a voter)"
 	}
 	return c.GetName()
-}
-
-func describeProblem(p *pb.Problem) string {
-	if p.GetNode() == "" {
-		return p.GetComponent() + ": " + p.GetMessage()
-	}
-	return p.GetComponent() + " on " + p.GetNode() + ": " + p.GetMessage()
-}
-
-// listProblems quotes the log of the first problem only, which is the likeliest cause.
-func listProblems(problems []*pb.Problem) string {
-	var text strings.Builder
-	for i, problem := range problems[:min(len(problems), shownProblems)] {
-		text.WriteString("  " + describeProblem(problem) + "\n")
-		if i == 0 {
-			text.WriteString(cli.Quote(problem.GetLog()))
-		}
-	}
-	if len(problems) > shownProblems {
-		text.WriteString("  and more; see `ctl node list`\n")
-	}
-	return text.String()
 }

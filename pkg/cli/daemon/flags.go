@@ -32,6 +32,13 @@ func program(name, short string) *cobra.Command {
 	return root
 }
 
+// finish adds what follows from a program's commands.
+func finish(root *cobra.Command) *cobra.Command {
+	root.Example = cli.Examples(root.Commands()...)
+	cli.AddCompletion(root)
+	return root
+}
+
 func logger(cmd *cobra.Command) *slog.Logger {
 	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 }

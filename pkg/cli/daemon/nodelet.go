@@ -29,7 +29,7 @@ func Nodelet() *cobra.Command {
 		return err
 	}
 	root.AddCommand(nodeletJoin(host), nodeletRun(host), nodeletLeave(host), nodeletStatus(host), nodeletPreflight(host), nodeletReset(host))
-	return root
+	return finish(root)
 }
 
 func nodeletJoin(host *nodelet.Host) *cobra.Command {

@@ -444,6 +444,122 @@ func (x *GetNodeResponse) GetNode() *Node {
 	return nil
 }
 
+type GetLogsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// nodelet, kubelet, kube-proxy, coredns, or the name of a static pod such as kube-apiserver.
+	Component string `protobuf:"bytes,2,opt,name=component,proto3" json:"component,omitempty"`
+	// Absent means 200. At most the last 256 KiB are returned.
+	Lines uint32 `protobuf:"varint,3,opt,name=lines,proto3" json:"lines,omitempty"`
+	// Of a pod, the container before the latest.
+	Previous      bool `protobuf:"varint,4,opt,name=previous,proto3" json:"previous,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetLogsRequest) Reset() {
+	*x = GetLogsRequest{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLogsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLogsRequest) ProtoMessage() {}
+
+func (x *GetLogsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLogsRequest.ProtoReflect.Descriptor instead.
+func (*GetLogsRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *GetLogsRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *GetLogsRequest) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *GetLogsRequest) GetLines() uint32 {
+	if x != nil {
+		return x.Lines
+	}
+	return 0
+}
+
+func (x *GetLogsRequest) GetPrevious() bool {
+	if x != nil {
+		return x.Previous
+	}
+	return false
+}
+
+type GetLogsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first.
+	Lines         []string `protobuf:"bytes,1,rep,name=lines,proto3" json:"lines,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetLogsResponse) Reset() {
+	*x = GetLogsResponse{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLogsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLogsResponse) ProtoMessage() {}
+
+func (x *GetLogsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLogsResponse.ProtoReflect.Descriptor instead.
+func (*GetLogsResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *GetLogsResponse) GetLines() []string {
+	if x != nil {
+		return x.Lines
+	}
+	return nil
+}
+
 type RemoveNodeRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	RequestId string                 `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -458,7 +574,7 @@ type RemoveNodeRequest struct {
 
 func (x *RemoveNodeRequest) Reset() {
 	*x = RemoveNodeRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[8]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -470,7 +586,7 @@ func (x *RemoveNodeRequest) String() string {
 func (*RemoveNodeRequest) ProtoMessage() {}
 
 func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[8]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -483,7 +599,7 @@ func (x *RemoveNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeRequest.ProtoReflect.Descriptor instead.
 func (*RemoveNodeRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{8}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RemoveNodeRequest) GetRequestId() string {
@@ -526,7 +642,7 @@ type RemoveNodeResponse struct {
 
 func (x *RemoveNodeResponse) Reset() {
 	*x = RemoveNodeResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[9]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -538,7 +654,7 @@ func (x *RemoveNodeResponse) String() string {
 func (*RemoveNodeResponse) ProtoMessage() {}
 
 func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[9]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -551,7 +667,7 @@ func (x *RemoveNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNodeResponse.ProtoReflect.Descriptor instead.
 func (*RemoveNodeResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{9}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RemoveNodeResponse) GetNotes() []string {
@@ -577,7 +693,7 @@ type CheckStopRequest struct {
 
 func (x *CheckStopRequest) Reset() {
 	*x = CheckStopRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[10]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -589,7 +705,7 @@ func (x *CheckStopRequest) String() string {
 func (*CheckStopRequest) ProtoMessage() {}
 
 func (x *CheckStopRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[10]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -602,7 +718,7 @@ func (x *CheckStopRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckStopRequest.ProtoReflect.Descriptor instead.
 func (*CheckStopRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{10}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CheckStopRequest) GetName() string {
@@ -623,7 +739,7 @@ type CheckStopResponse struct {
 
 func (x *CheckStopResponse) Reset() {
 	*x = CheckStopResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[11]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -635,7 +751,7 @@ func (x *CheckStopResponse) String() string {
 func (*CheckStopResponse) ProtoMessage() {}
 
 func (x *CheckStopResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[11]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -648,7 +764,7 @@ func (x *CheckStopResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckStopResponse.ProtoReflect.Descriptor instead.
 func (*CheckStopResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{11}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CheckStopResponse) GetOk() bool {
@@ -673,7 +789,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[12]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -685,7 +801,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[12]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -698,7 +814,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{12}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 type BackupResponse struct {
@@ -713,7 +829,7 @@ type BackupResponse struct {
 
 func (x *BackupResponse) Reset() {
 	*x = BackupResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[13]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -725,7 +841,7 @@ func (x *BackupResponse) String() string {
 func (*BackupResponse) ProtoMessage() {}
 
 func (x *BackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[13]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -738,7 +854,7 @@ func (x *BackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
 func (*BackupResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{13}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *BackupResponse) GetData() []byte {
@@ -764,7 +880,7 @@ type GetOperationRequest struct {
 
 func (x *GetOperationRequest) Reset() {
 	*x = GetOperationRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[14]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -776,7 +892,7 @@ func (x *GetOperationRequest) String() string {
 func (*GetOperationRequest) ProtoMessage() {}
 
 func (x *GetOperationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[14]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -789,7 +905,7 @@ func (x *GetOperationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOperationRequest.ProtoReflect.Descriptor instead.
 func (*GetOperationRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{14}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetOperationRequest) GetId() uint32 {
@@ -808,7 +924,7 @@ type GetOperationResponse struct {
 
 func (x *GetOperationResponse) Reset() {
 	*x = GetOperationResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[15]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -820,7 +936,7 @@ func (x *GetOperationResponse) String() string {
 func (*GetOperationResponse) ProtoMessage() {}
 
 func (x *GetOperationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[15]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -833,7 +949,7 @@ func (x *GetOperationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOperationResponse.ProtoReflect.Descriptor instead.
 func (*GetOperationResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{15}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetOperationResponse) GetOperation() *Operation {
@@ -843,15 +959,107 @@ func (x *GetOperationResponse) GetOperation() *Operation {
 	return nil
 }
 
-type ListOperationsRequest struct {
+type WatchOperationRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchOperationRequest) Reset() {
+	*x = WatchOperationRequest{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchOperationRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchOperationRequest) ProtoMessage() {}
+
+func (x *WatchOperationRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchOperationRequest.ProtoReflect.Descriptor instead.
+func (*WatchOperationRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *WatchOperationRequest) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+type WatchOperationResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Operation     *Operation             `protobuf:"bytes,1,opt,name=operation,proto3" json:"operation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchOperationResponse) Reset() {
+	*x = WatchOperationResponse{}
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchOperationResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchOperationResponse) ProtoMessage() {}
+
+func (x *WatchOperationResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchOperationResponse.ProtoReflect.Descriptor instead.
+func (*WatchOperationResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *WatchOperationResponse) GetOperation() *Operation {
+	if x != nil {
+		return x.Operation
+	}
+	return nil
+}
+
+type ListOperationsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent means 500, which is also the most.
+	PageSize uint32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The last response's next_page_token. Absent for the first page.
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListOperationsRequest) Reset() {
 	*x = ListOperationsRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[16]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -863,7 +1071,7 @@ func (x *ListOperationsRequest) String() string {
 func (*ListOperationsRequest) ProtoMessage() {}
 
 func (x *ListOperationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[16]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -876,20 +1084,36 @@ func (x *ListOperationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOperationsRequest.ProtoReflect.Descriptor instead.
 func (*ListOperationsRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{16}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ListOperationsRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListOperationsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
 }
 
 type ListOperationsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Oldest first.
-	Operations    []*Operation `protobuf:"bytes,1,rep,name=operations,proto3" json:"operations,omitempty"`
+	Operations []*Operation `protobuf:"bytes,1,rep,name=operations,proto3" json:"operations,omitempty"`
+	// Absent on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListOperationsResponse) Reset() {
 	*x = ListOperationsResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[17]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -901,7 +1125,7 @@ func (x *ListOperationsResponse) String() string {
 func (*ListOperationsResponse) ProtoMessage() {}
 
 func (x *ListOperationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[17]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -914,7 +1138,7 @@ func (x *ListOperationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOperationsResponse.ProtoReflect.Descriptor instead.
 func (*ListOperationsResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{17}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListOperationsResponse) GetOperations() []*Operation {
@@ -922,6 +1146,13 @@ func (x *ListOperationsResponse) GetOperations() []*Operation {
 		return x.Operations
 	}
 	return nil
+}
+
+func (x *ListOperationsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
 }
 
 type ControlOperationRequest struct {
@@ -935,7 +1166,7 @@ type ControlOperationRequest struct {
 
 func (x *ControlOperationRequest) Reset() {
 	*x = ControlOperationRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[18]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -947,7 +1178,7 @@ func (x *ControlOperationRequest) String() string {
 func (*ControlOperationRequest) ProtoMessage() {}
 
 func (x *ControlOperationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[18]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -960,7 +1191,7 @@ func (x *ControlOperationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlOperationRequest.ProtoReflect.Descriptor instead.
 func (*ControlOperationRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{18}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ControlOperationRequest) GetRequestId() string {
@@ -993,7 +1224,7 @@ type ControlOperationResponse struct {
 
 func (x *ControlOperationResponse) Reset() {
 	*x = ControlOperationResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[19]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1236,7 @@ func (x *ControlOperationResponse) String() string {
 func (*ControlOperationResponse) ProtoMessage() {}
 
 func (x *ControlOperationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[19]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1249,7 @@ func (x *ControlOperationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlOperationResponse.ProtoReflect.Descriptor instead.
 func (*ControlOperationResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{19}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ControlOperationResponse) GetOperation() *Operation {
@@ -1029,14 +1260,18 @@ func (x *ControlOperationResponse) GetOperation() *Operation {
 }
 
 type GetHistoryRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent means 500, which is also the most.
+	PageSize uint32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The last response's next_page_token. Absent for the first page.
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetHistoryRequest) Reset() {
 	*x = GetHistoryRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[20]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1048,7 +1283,7 @@ func (x *GetHistoryRequest) String() string {
 func (*GetHistoryRequest) ProtoMessage() {}
 
 func (x *GetHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[20]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1061,20 +1296,36 @@ func (x *GetHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHistoryRequest.ProtoReflect.Descriptor instead.
 func (*GetHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{20}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *GetHistoryRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *GetHistoryRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
 }
 
 type GetHistoryResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Oldest first.
-	Revisions     []*Revision `protobuf:"bytes,1,rep,name=revisions,proto3" json:"revisions,omitempty"`
+	Revisions []*Revision `protobuf:"bytes,1,rep,name=revisions,proto3" json:"revisions,omitempty"`
+	// Absent on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetHistoryResponse) Reset() {
 	*x = GetHistoryResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[21]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1086,7 +1337,7 @@ func (x *GetHistoryResponse) String() string {
 func (*GetHistoryResponse) ProtoMessage() {}
 
 func (x *GetHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[21]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1099,7 +1350,7 @@ func (x *GetHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHistoryResponse.ProtoReflect.Descriptor instead.
 func (*GetHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{21}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GetHistoryResponse) GetRevisions() []*Revision {
@@ -1109,15 +1360,26 @@ func (x *GetHistoryResponse) GetRevisions() []*Revision {
 	return nil
 }
 
+func (x *GetHistoryResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 type GetAuditRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent means 500, which is also the most.
+	PageSize uint32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The last response's next_page_token. Absent for the first page.
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetAuditRequest) Reset() {
 	*x = GetAuditRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[22]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1129,7 +1391,7 @@ func (x *GetAuditRequest) String() string {
 func (*GetAuditRequest) ProtoMessage() {}
 
 func (x *GetAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[22]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1142,20 +1404,36 @@ func (x *GetAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAuditRequest.ProtoReflect.Descriptor instead.
 func (*GetAuditRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{22}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *GetAuditRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *GetAuditRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
 }
 
 type GetAuditResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Oldest first.
-	Entries       []*AuditEntry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	Entries []*AuditEntry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	// Absent on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetAuditResponse) Reset() {
 	*x = GetAuditResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[23]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1167,7 +1445,7 @@ func (x *GetAuditResponse) String() string {
 func (*GetAuditResponse) ProtoMessage() {}
 
 func (x *GetAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[23]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1180,7 +1458,7 @@ func (x *GetAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAuditResponse.ProtoReflect.Descriptor instead.
 func (*GetAuditResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{23}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetAuditResponse) GetEntries() []*AuditEntry {
@@ -1188,6 +1466,13 @@ func (x *GetAuditResponse) GetEntries() []*AuditEntry {
 		return x.Entries
 	}
 	return nil
+}
+
+func (x *GetAuditResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
 }
 
 type GetConfigRequest struct {
@@ -1198,7 +1483,7 @@ type GetConfigRequest struct {
 
 func (x *GetConfigRequest) Reset() {
 	*x = GetConfigRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[24]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1210,7 +1495,7 @@ func (x *GetConfigRequest) String() string {
 func (*GetConfigRequest) ProtoMessage() {}
 
 func (x *GetConfigRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[24]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1223,21 +1508,23 @@ func (x *GetConfigRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConfigRequest.ProtoReflect.Descriptor instead.
 func (*GetConfigRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{24}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{28}
 }
 
 type GetConfigResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Revision uint32                 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
 	// A cluster file in JSON, with every default filled in.
-	File          string `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	File string `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	// What may be secret is hidden, so the file cannot be applied.
+	Redacted      bool `protobuf:"varint,3,opt,name=redacted,proto3" json:"redacted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetConfigResponse) Reset() {
 	*x = GetConfigResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[25]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1536,7 @@ func (x *GetConfigResponse) String() string {
 func (*GetConfigResponse) ProtoMessage() {}
 
 func (x *GetConfigResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[25]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1262,7 +1549,7 @@ func (x *GetConfigResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConfigResponse.ProtoReflect.Descriptor instead.
 func (*GetConfigResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{25}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GetConfigResponse) GetRevision() uint32 {
@@ -1279,6 +1566,13 @@ func (x *GetConfigResponse) GetFile() string {
 	return ""
 }
 
+func (x *GetConfigResponse) GetRedacted() bool {
+	if x != nil {
+		return x.Redacted
+	}
+	return false
+}
+
 type PlanChangeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Change        *Change                `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
@@ -1288,7 +1582,7 @@ type PlanChangeRequest struct {
 
 func (x *PlanChangeRequest) Reset() {
 	*x = PlanChangeRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[26]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1300,7 +1594,7 @@ func (x *PlanChangeRequest) String() string {
 func (*PlanChangeRequest) ProtoMessage() {}
 
 func (x *PlanChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[26]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1313,7 +1607,7 @@ func (x *PlanChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanChangeRequest.ProtoReflect.Descriptor instead.
 func (*PlanChangeRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{26}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *PlanChangeRequest) GetChange() *Change {
@@ -1332,7 +1626,7 @@ type PlanChangeResponse struct {
 
 func (x *PlanChangeResponse) Reset() {
 	*x = PlanChangeResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[27]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1344,7 +1638,7 @@ func (x *PlanChangeResponse) String() string {
 func (*PlanChangeResponse) ProtoMessage() {}
 
 func (x *PlanChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[27]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1357,7 +1651,7 @@ func (x *PlanChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanChangeResponse.ProtoReflect.Descriptor instead.
 func (*PlanChangeResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{27}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *PlanChangeResponse) GetPlan() *Plan {
@@ -1381,7 +1675,7 @@ type ApplyChangeRequest struct {
 
 func (x *ApplyChangeRequest) Reset() {
 	*x = ApplyChangeRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[28]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1393,7 +1687,7 @@ func (x *ApplyChangeRequest) String() string {
 func (*ApplyChangeRequest) ProtoMessage() {}
 
 func (x *ApplyChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[28]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1406,7 +1700,7 @@ func (x *ApplyChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyChangeRequest.ProtoReflect.Descriptor instead.
 func (*ApplyChangeRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{28}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ApplyChangeRequest) GetRequestId() string {
@@ -1449,7 +1743,7 @@ type ApplyChangeResponse struct {
 
 func (x *ApplyChangeResponse) Reset() {
 	*x = ApplyChangeResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[29]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1461,7 +1755,7 @@ func (x *ApplyChangeResponse) String() string {
 func (*ApplyChangeResponse) ProtoMessage() {}
 
 func (x *ApplyChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[29]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1474,7 +1768,7 @@ func (x *ApplyChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyChangeResponse.ProtoReflect.Descriptor instead.
 func (*ApplyChangeResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{29}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ApplyChangeResponse) GetOperation() *Operation {
@@ -1511,7 +1805,7 @@ type JoinToken struct {
 
 func (x *JoinToken) Reset() {
 	*x = JoinToken{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[30]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1523,7 +1817,7 @@ func (x *JoinToken) String() string {
 func (*JoinToken) ProtoMessage() {}
 
 func (x *JoinToken) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[30]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1536,7 +1830,7 @@ func (x *JoinToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinToken.ProtoReflect.Descriptor instead.
 func (*JoinToken) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{30}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *JoinToken) GetId() string {
@@ -1616,7 +1910,7 @@ type CreateJoinTokenRequest struct {
 
 func (x *CreateJoinTokenRequest) Reset() {
 	*x = CreateJoinTokenRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[31]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1628,7 +1922,7 @@ func (x *CreateJoinTokenRequest) String() string {
 func (*CreateJoinTokenRequest) ProtoMessage() {}
 
 func (x *CreateJoinTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[31]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1641,7 +1935,7 @@ func (x *CreateJoinTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateJoinTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateJoinTokenRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{31}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *CreateJoinTokenRequest) GetRequestId() string {
@@ -1726,7 +2020,7 @@ type CreateJoinTokenResponse struct {
 
 func (x *CreateJoinTokenResponse) Reset() {
 	*x = CreateJoinTokenResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[32]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1738,7 +2032,7 @@ func (x *CreateJoinTokenResponse) String() string {
 func (*CreateJoinTokenResponse) ProtoMessage() {}
 
 func (x *CreateJoinTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[32]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1751,7 +2045,7 @@ func (x *CreateJoinTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateJoinTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateJoinTokenResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{32}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *CreateJoinTokenResponse) GetToken() string {
@@ -1787,7 +2081,7 @@ type ListJoinTokensRequest struct {
 
 func (x *ListJoinTokensRequest) Reset() {
 	*x = ListJoinTokensRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[33]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1799,7 +2093,7 @@ func (x *ListJoinTokensRequest) String() string {
 func (*ListJoinTokensRequest) ProtoMessage() {}
 
 func (x *ListJoinTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[33]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1812,7 +2106,7 @@ func (x *ListJoinTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJoinTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListJoinTokensRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{33}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListJoinTokensRequest) GetPageSize() uint32 {
@@ -1841,7 +2135,7 @@ type ListJoinTokensResponse struct {
 
 func (x *ListJoinTokensResponse) Reset() {
 	*x = ListJoinTokensResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[34]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1853,7 +2147,7 @@ func (x *ListJoinTokensResponse) String() string {
 func (*ListJoinTokensResponse) ProtoMessage() {}
 
 func (x *ListJoinTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[34]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1866,7 +2160,7 @@ func (x *ListJoinTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJoinTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListJoinTokensResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{34}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ListJoinTokensResponse) GetJoinTokens() []*JoinToken {
@@ -1892,7 +2186,7 @@ type RevokeJoinTokenRequest struct {
 
 func (x *RevokeJoinTokenRequest) Reset() {
 	*x = RevokeJoinTokenRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[35]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1904,7 +2198,7 @@ func (x *RevokeJoinTokenRequest) String() string {
 func (*RevokeJoinTokenRequest) ProtoMessage() {}
 
 func (x *RevokeJoinTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[35]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1917,7 +2211,7 @@ func (x *RevokeJoinTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeJoinTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeJoinTokenRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{35}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *RevokeJoinTokenRequest) GetId() string {
@@ -1937,7 +2231,7 @@ type RevokeJoinTokenResponse struct {
 
 func (x *RevokeJoinTokenResponse) Reset() {
 	*x = RevokeJoinTokenResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[36]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1949,7 +2243,7 @@ func (x *RevokeJoinTokenResponse) String() string {
 func (*RevokeJoinTokenResponse) ProtoMessage() {}
 
 func (x *RevokeJoinTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[36]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1962,7 +2256,7 @@ func (x *RevokeJoinTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeJoinTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeJoinTokenResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{36}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *RevokeJoinTokenResponse) GetNodes() []string {
@@ -1987,7 +2281,7 @@ type IssueKubernetesCredentialRequest struct {
 
 func (x *IssueKubernetesCredentialRequest) Reset() {
 	*x = IssueKubernetesCredentialRequest{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[37]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1999,7 +2293,7 @@ func (x *IssueKubernetesCredentialRequest) String() string {
 func (*IssueKubernetesCredentialRequest) ProtoMessage() {}
 
 func (x *IssueKubernetesCredentialRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[37]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2012,7 +2306,7 @@ func (x *IssueKubernetesCredentialRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssueKubernetesCredentialRequest.ProtoReflect.Descriptor instead.
 func (*IssueKubernetesCredentialRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{37}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *IssueKubernetesCredentialRequest) GetKind() CredentialKind {
@@ -2068,7 +2362,7 @@ type IssueKubernetesCredentialResponse struct {
 
 func (x *IssueKubernetesCredentialResponse) Reset() {
 	*x = IssueKubernetesCredentialResponse{}
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[38]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2080,7 +2374,7 @@ func (x *IssueKubernetesCredentialResponse) String() string {
 func (*IssueKubernetesCredentialResponse) ProtoMessage() {}
 
 func (x *IssueKubernetesCredentialResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_cluster_proto_msgTypes[38]
+	mi := &file_eyewall_v1_cluster_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2093,7 +2387,7 @@ func (x *IssueKubernetesCredentialResponse) ProtoReflect() protoreflect.Message 
 
 // Deprecated: Use IssueKubernetesCredentialResponse.ProtoReflect.Descriptor instead.
 func (*IssueKubernetesCredentialResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{38}
+	return file_eyewall_v1_cluster_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *IssueKubernetesCredentialResponse) GetCluster() string {
@@ -2143,7 +2437,7 @@ var File_eyewall_v1_cluster_proto protoreflect.FileDescriptor
 const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"\x18eyewall/v1/cluster.proto\x12\n" +
-	"eyewall.v1\x1a\x17eyewall/v1/change.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x19eyewall/v1/rotation.proto\x1a\x17eyewall/v1/status.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x13\n" +
+	"eyewall.v1\x1a\x17eyewall/v1/access.proto\x1a\x17eyewall/v1/change.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x19eyewall/v1/rotation.proto\x1a\x17eyewall/v1/status.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x13\n" +
 	"\x11GetVersionRequest\".\n" +
 	"\x12GetVersionResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\"3\n" +
@@ -2162,7 +2456,14 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\x0eGetNodeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"7\n" +
 	"\x0fGetNodeResponse\x12$\n" +
-	"\x04node\x18\x01 \x01(\v2\x10.eyewall.v1.NodeR\x04node\"\x8d\x01\n" +
+	"\x04node\x18\x01 \x01(\v2\x10.eyewall.v1.NodeR\x04node\"t\n" +
+	"\x0eGetLogsRequest\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1c\n" +
+	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x14\n" +
+	"\x05lines\x18\x03 \x01(\rR\x05lines\x12\x1a\n" +
+	"\bprevious\x18\x04 \x01(\bR\bprevious\",\n" +
+	"\x0fGetLogsResponse\x12\x19\n" +
+	"\x05lines\x18\x01 \x03(\tB\x03\x80\x01\x01R\x05lines\"\x8d\x01\n" +
 	"\x11RemoveNodeRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
@@ -2184,29 +2485,46 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\x13GetOperationRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\"K\n" +
 	"\x14GetOperationResponse\x123\n" +
-	"\toperation\x18\x01 \x01(\v2\x15.eyewall.v1.OperationR\toperation\"\x17\n" +
-	"\x15ListOperationsRequest\"O\n" +
+	"\toperation\x18\x01 \x01(\v2\x15.eyewall.v1.OperationR\toperation\"'\n" +
+	"\x15WatchOperationRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\rR\x02id\"M\n" +
+	"\x16WatchOperationResponse\x123\n" +
+	"\toperation\x18\x01 \x01(\v2\x15.eyewall.v1.OperationR\toperation\"S\n" +
+	"\x15ListOperationsRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"w\n" +
 	"\x16ListOperationsResponse\x125\n" +
 	"\n" +
 	"operations\x18\x01 \x03(\v2\x15.eyewall.v1.OperationR\n" +
-	"operations\"w\n" +
+	"operations\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"w\n" +
 	"\x17ControlOperationRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x12-\n" +
 	"\acontrol\x18\x03 \x01(\x0e2\x13.eyewall.v1.ControlR\acontrol\"O\n" +
 	"\x18ControlOperationResponse\x123\n" +
-	"\toperation\x18\x01 \x01(\v2\x15.eyewall.v1.OperationR\toperation\"\x13\n" +
-	"\x11GetHistoryRequest\"H\n" +
+	"\toperation\x18\x01 \x01(\v2\x15.eyewall.v1.OperationR\toperation\"O\n" +
+	"\x11GetHistoryRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"p\n" +
 	"\x12GetHistoryResponse\x122\n" +
-	"\trevisions\x18\x01 \x03(\v2\x14.eyewall.v1.RevisionR\trevisions\"\x11\n" +
-	"\x0fGetAuditRequest\"D\n" +
+	"\trevisions\x18\x01 \x03(\v2\x14.eyewall.v1.RevisionR\trevisions\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"M\n" +
+	"\x0fGetAuditRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"l\n" +
 	"\x10GetAuditResponse\x120\n" +
-	"\aentries\x18\x01 \x03(\v2\x16.eyewall.v1.AuditEntryR\aentries\"\x12\n" +
-	"\x10GetConfigRequest\"H\n" +
+	"\aentries\x18\x01 \x03(\v2\x16.eyewall.v1.AuditEntryR\aentries\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x12\n" +
+	"\x10GetConfigRequest\"d\n" +
 	"\x11GetConfigResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\rR\brevision\x12\x17\n" +
-	"\x04file\x18\x02 \x01(\tB\x03\x80\x01\x01R\x04file\"?\n" +
+	"\x04file\x18\x02 \x01(\tB\x03\x80\x01\x01R\x04file\x12\x1a\n" +
+	"\bredacted\x18\x03 \x01(\bR\bredacted\"?\n" +
 	"\x11PlanChangeRequest\x12*\n" +
 	"\x06change\x18\x01 \x01(\v2\x12.eyewall.v1.ChangeR\x06change\":\n" +
 	"\x12PlanChangeResponse\x12$\n" +
@@ -2276,17 +2594,19 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\x1bCREDENTIAL_KIND_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15CREDENTIAL_KIND_ADMIN\x10\x01\x12\x1b\n" +
 	"\x17CREDENTIAL_KIND_KUBELET\x10\x02\x12\x18\n" +
-	"\x14CREDENTIAL_KIND_USER\x10\x032\x87\x0f\n" +
+	"\x14CREDENTIAL_KIND_USER\x10\x032\x99\x12\n" +
 	"\x0eClusterService\x12K\n" +
 	"\n" +
 	"GetVersion\x12\x1d.eyewall.v1.GetVersionRequest\x1a\x1e.eyewall.v1.GetVersionResponse\x12H\n" +
 	"\tGetStatus\x12\x1c.eyewall.v1.GetStatusRequest\x1a\x1d.eyewall.v1.GetStatusResponse\x12H\n" +
 	"\tListNodes\x12\x1c.eyewall.v1.ListNodesRequest\x1a\x1d.eyewall.v1.ListNodesResponse\x12B\n" +
-	"\aGetNode\x12\x1a.eyewall.v1.GetNodeRequest\x1a\x1b.eyewall.v1.GetNodeResponse\x12K\n" +
+	"\aGetNode\x12\x1a.eyewall.v1.GetNodeRequest\x1a\x1b.eyewall.v1.GetNodeResponse\x12B\n" +
+	"\aGetLogs\x12\x1a.eyewall.v1.GetLogsRequest\x1a\x1b.eyewall.v1.GetLogsResponse\x12K\n" +
 	"\n" +
 	"RemoveNode\x12\x1d.eyewall.v1.RemoveNodeRequest\x1a\x1e.eyewall.v1.RemoveNodeResponse\x12H\n" +
 	"\tCheckStop\x12\x1c.eyewall.v1.CheckStopRequest\x1a\x1d.eyewall.v1.CheckStopResponse\x12Q\n" +
-	"\fGetOperation\x12\x1f.eyewall.v1.GetOperationRequest\x1a .eyewall.v1.GetOperationResponse\x12W\n" +
+	"\fGetOperation\x12\x1f.eyewall.v1.GetOperationRequest\x1a .eyewall.v1.GetOperationResponse\x12Y\n" +
+	"\x0eWatchOperation\x12!.eyewall.v1.WatchOperationRequest\x1a\".eyewall.v1.WatchOperationResponse0\x01\x12W\n" +
 	"\x0eListOperations\x12!.eyewall.v1.ListOperationsRequest\x1a\".eyewall.v1.ListOperationsResponse\x12]\n" +
 	"\x10ControlOperation\x12#.eyewall.v1.ControlOperationRequest\x1a$.eyewall.v1.ControlOperationResponse\x12K\n" +
 	"\n" +
@@ -2302,7 +2622,11 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\x10RenewCredentials\x12#.eyewall.v1.RenewCredentialsRequest\x1a$.eyewall.v1.RenewCredentialsResponse\x12Z\n" +
 	"\x0fCreateJoinToken\x12\".eyewall.v1.CreateJoinTokenRequest\x1a#.eyewall.v1.CreateJoinTokenResponse\x12W\n" +
 	"\x0eListJoinTokens\x12!.eyewall.v1.ListJoinTokensRequest\x1a\".eyewall.v1.ListJoinTokensResponse\x12Z\n" +
-	"\x0fRevokeJoinToken\x12\".eyewall.v1.RevokeJoinTokenRequest\x1a#.eyewall.v1.RevokeJoinTokenResponse\x12x\n" +
+	"\x0fRevokeJoinToken\x12\".eyewall.v1.RevokeJoinTokenRequest\x1a#.eyewall.v1.RevokeJoinTokenResponse\x12Q\n" +
+	"\fCreateAccess\x12\x1f.eyewall.v1.CreateAccessRequest\x1a .eyewall.v1.CreateAccessResponse\x12K\n" +
+	"\n" +
+	"ListAccess\x12\x1d.eyewall.v1.ListAccessRequest\x1a\x1e.eyewall.v1.ListAccessResponse\x12Q\n" +
+	"\fRevokeAccess\x12\x1f.eyewall.v1.RevokeAccessRequest\x1a .eyewall.v1.RevokeAccessResponse\x12x\n" +
 	"\x19IssueKubernetesCredential\x12,.eyewall.v1.IssueKubernetesCredentialRequest\x1a-.eyewall.v1.IssueKubernetesCredentialResponse\x12A\n" +
 	"\x06Backup\x12\x19.eyewall.v1.BackupRequest\x1a\x1a.eyewall.v1.BackupResponse0\x01B;Z9github.com/eyewall-k8s/eyewall/proto/eyewall/v1;eyewallv1b\x06proto3"
 
@@ -2319,7 +2643,7 @@ func file_eyewall_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_eyewall_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_eyewall_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_eyewall_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_eyewall_v1_cluster_proto_goTypes = []any{
 	(CredentialKind)(0),                       // 0: eyewall.v1.CredentialKind
 	(*GetVersionRequest)(nil),                 // 1: eyewall.v1.GetVersionRequest
@@ -2330,132 +2654,153 @@ var file_eyewall_v1_cluster_proto_goTypes = []any{
 	(*ListNodesResponse)(nil),                 // 6: eyewall.v1.ListNodesResponse
 	(*GetNodeRequest)(nil),                    // 7: eyewall.v1.GetNodeRequest
 	(*GetNodeResponse)(nil),                   // 8: eyewall.v1.GetNodeResponse
-	(*RemoveNodeRequest)(nil),                 // 9: eyewall.v1.RemoveNodeRequest
-	(*RemoveNodeResponse)(nil),                // 10: eyewall.v1.RemoveNodeResponse
-	(*CheckStopRequest)(nil),                  // 11: eyewall.v1.CheckStopRequest
-	(*CheckStopResponse)(nil),                 // 12: eyewall.v1.CheckStopResponse
-	(*BackupRequest)(nil),                     // 13: eyewall.v1.BackupRequest
-	(*BackupResponse)(nil),                    // 14: eyewall.v1.BackupResponse
-	(*GetOperationRequest)(nil),               // 15: eyewall.v1.GetOperationRequest
-	(*GetOperationResponse)(nil),              // 16: eyewall.v1.GetOperationResponse
-	(*ListOperationsRequest)(nil),             // 17: eyewall.v1.ListOperationsRequest
-	(*ListOperationsResponse)(nil),            // 18: eyewall.v1.ListOperationsResponse
-	(*ControlOperationRequest)(nil),           // 19: eyewall.v1.ControlOperationRequest
-	(*ControlOperationResponse)(nil),          // 20: eyewall.v1.ControlOperationResponse
-	(*GetHistoryRequest)(nil),                 // 21: eyewall.v1.GetHistoryRequest
-	(*GetHistoryResponse)(nil),                // 22: eyewall.v1.GetHistoryResponse
-	(*GetAuditRequest)(nil),                   // 23: eyewall.v1.GetAuditRequest
-	(*GetAuditResponse)(nil),                  // 24: eyewall.v1.GetAuditResponse
-	(*GetConfigRequest)(nil),                  // 25: eyewall.v1.GetConfigRequest
-	(*GetConfigResponse)(nil),                 // 26: eyewall.v1.GetConfigResponse
-	(*PlanChangeRequest)(nil),                 // 27: eyewall.v1.PlanChangeRequest
-	(*PlanChangeResponse)(nil),                // 28: eyewall.v1.PlanChangeResponse
-	(*ApplyChangeRequest)(nil),                // 29: eyewall.v1.ApplyChangeRequest
-	(*ApplyChangeResponse)(nil),               // 30: eyewall.v1.ApplyChangeResponse
-	(*JoinToken)(nil),                         // 31: eyewall.v1.JoinToken
-	(*CreateJoinTokenRequest)(nil),            // 32: eyewall.v1.CreateJoinTokenRequest
-	(*CreateJoinTokenResponse)(nil),           // 33: eyewall.v1.CreateJoinTokenResponse
-	(*ListJoinTokensRequest)(nil),             // 34: eyewall.v1.ListJoinTokensRequest
-	(*ListJoinTokensResponse)(nil),            // 35: eyewall.v1.ListJoinTokensResponse
-	(*RevokeJoinTokenRequest)(nil),            // 36: eyewall.v1.RevokeJoinTokenRequest
-	(*RevokeJoinTokenResponse)(nil),           // 37: eyewall.v1.RevokeJoinTokenResponse
-	(*IssueKubernetesCredentialRequest)(nil),  // 38: eyewall.v1.IssueKubernetesCredentialRequest
-	(*IssueKubernetesCredentialResponse)(nil), // 39: eyewall.v1.IssueKubernetesCredentialResponse
-	(*Status)(nil),                            // 40: eyewall.v1.Status
-	(*Node)(nil),                              // 41: eyewall.v1.Node
-	(*Operation)(nil),                         // 42: eyewall.v1.Operation
-	(Control)(0),                              // 43: eyewall.v1.Control
-	(*Revision)(nil),                          // 44: eyewall.v1.Revision
-	(*AuditEntry)(nil),                        // 45: eyewall.v1.AuditEntry
-	(*Change)(nil),                            // 46: eyewall.v1.Change
-	(*Plan)(nil),                              // 47: eyewall.v1.Plan
-	(NodeRole)(0),                             // 48: eyewall.v1.NodeRole
-	(*timestamppb.Timestamp)(nil),             // 49: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),               // 50: google.protobuf.Duration
-	(*RotateRequest)(nil),                     // 51: eyewall.v1.RotateRequest
-	(*ListBootstrapTokensRequest)(nil),        // 52: eyewall.v1.ListBootstrapTokensRequest
-	(*ListCertificatesRequest)(nil),           // 53: eyewall.v1.ListCertificatesRequest
-	(*RenewCredentialsRequest)(nil),           // 54: eyewall.v1.RenewCredentialsRequest
-	(*RotateResponse)(nil),                    // 55: eyewall.v1.RotateResponse
-	(*ListBootstrapTokensResponse)(nil),       // 56: eyewall.v1.ListBootstrapTokensResponse
-	(*ListCertificatesResponse)(nil),          // 57: eyewall.v1.ListCertificatesResponse
-	(*RenewCredentialsResponse)(nil),          // 58: eyewall.v1.RenewCredentialsResponse
+	(*GetLogsRequest)(nil),                    // 9: eyewall.v1.GetLogsRequest
+	(*GetLogsResponse)(nil),                   // 10: eyewall.v1.GetLogsResponse
+	(*RemoveNodeRequest)(nil),                 // 11: eyewall.v1.RemoveNodeRequest
+	(*RemoveNodeResponse)(nil),                // 12: eyewall.v1.RemoveNodeResponse
+	(*CheckStopRequest)(nil),                  // 13: eyewall.v1.CheckStopRequest
+	(*CheckStopResponse)(nil),                 // 14: eyewall.v1.CheckStopResponse
+	(*BackupRequest)(nil),                     // 15: eyewall.v1.BackupRequest
+	(*BackupResponse)(nil),                    // 16: eyewall.v1.BackupResponse
+	(*GetOperationRequest)(nil),               // 17: eyewall.v1.GetOperationRequest
+	(*GetOperationResponse)(nil),              // 18: eyewall.v1.GetOperationResponse
+	(*WatchOperationRequest)(nil),             // 19: eyewall.v1.WatchOperationRequest
+	(*WatchOperationResponse)(nil),            // 20: eyewall.v1.WatchOperationResponse
+	(*ListOperationsRequest)(nil),             // 21: eyewall.v1.ListOperationsRequest
+	(*ListOperationsResponse)(nil),            // 22: eyewall.v1.ListOperationsResponse
+	(*ControlOperationRequest)(nil),           // 23: eyewall.v1.ControlOperationRequest
+	(*ControlOperationResponse)(nil),          // 24: eyewall.v1.ControlOperationResponse
+	(*GetHistoryRequest)(nil),                 // 25: eyewall.v1.GetHistoryRequest
+	(*GetHistoryResponse)(nil),                // 26: eyewall.v1.GetHistoryResponse
+	(*GetAuditRequest)(nil),                   // 27: eyewall.v1.GetAuditRequest
+	(*GetAuditResponse)(nil),                  // 28: eyewall.v1.GetAuditResponse
+	(*GetConfigRequest)(nil),                  // 29: eyewall.v1.GetConfigRequest
+	(*GetConfigResponse)(nil),                 // 30: eyewall.v1.GetConfigResponse
+	(*PlanChangeRequest)(nil),                 // 31: eyewall.v1.PlanChangeRequest
+	(*PlanChangeResponse)(nil),                // 32: eyewall.v1.PlanChangeResponse
+	(*ApplyChangeRequest)(nil),                // 33: eyewall.v1.ApplyChangeRequest
+	(*ApplyChangeResponse)(nil),               // 34: eyewall.v1.ApplyChangeResponse
+	(*JoinToken)(nil),                         // 35: eyewall.v1.JoinToken
+	(*CreateJoinTokenRequest)(nil),            // 36: eyewall.v1.CreateJoinTokenRequest
+	(*CreateJoinTokenResponse)(nil),           // 37: eyewall.v1.CreateJoinTokenResponse
+	(*ListJoinTokensRequest)(nil),             // 38: eyewall.v1.ListJoinTokensRequest
+	(*ListJoinTokensResponse)(nil),            // 39: eyewall.v1.ListJoinTokensResponse
+	(*RevokeJoinTokenRequest)(nil),            // 40: eyewall.v1.RevokeJoinTokenRequest
+	(*RevokeJoinTokenResponse)(nil),           // 41: eyewall.v1.RevokeJoinTokenResponse
+	(*IssueKubernetesCredentialRequest)(nil),  // 42: eyewall.v1.IssueKubernetesCredentialRequest
+	(*IssueKubernetesCredentialResponse)(nil), // 43: eyewall.v1.IssueKubernetesCredentialResponse
+	(*Status)(nil),                            // 44: eyewall.v1.Status
+	(*Node)(nil),                              // 45: eyewall.v1.Node
+	(*Operation)(nil),                         // 46: eyewall.v1.Operation
+	(Control)(0),                              // 47: eyewall.v1.Control
+	(*Revision)(nil),                          // 48: eyewall.v1.Revision
+	(*AuditEntry)(nil),                        // 49: eyewall.v1.AuditEntry
+	(*Change)(nil),                            // 50: eyewall.v1.Change
+	(*Plan)(nil),                              // 51: eyewall.v1.Plan
+	(NodeRole)(0),                             // 52: eyewall.v1.NodeRole
+	(*timestamppb.Timestamp)(nil),             // 53: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),               // 54: google.protobuf.Duration
+	(*RotateRequest)(nil),                     // 55: eyewall.v1.RotateRequest
+	(*ListBootstrapTokensRequest)(nil),        // 56: eyewall.v1.ListBootstrapTokensRequest
+	(*ListCertificatesRequest)(nil),           // 57: eyewall.v1.ListCertificatesRequest
+	(*RenewCredentialsRequest)(nil),           // 58: eyewall.v1.RenewCredentialsRequest
+	(*CreateAccessRequest)(nil),               // 59: eyewall.v1.CreateAccessRequest
+	(*ListAccessRequest)(nil),                 // 60: eyewall.v1.ListAccessRequest
+	(*RevokeAccessRequest)(nil),               // 61: eyewall.v1.RevokeAccessRequest
+	(*RotateResponse)(nil),                    // 62: eyewall.v1.RotateResponse
+	(*ListBootstrapTokensResponse)(nil),       // 63: eyewall.v1.ListBootstrapTokensResponse
+	(*ListCertificatesResponse)(nil),          // 64: eyewall.v1.ListCertificatesResponse
+	(*RenewCredentialsResponse)(nil),          // 65: eyewall.v1.RenewCredentialsResponse
+	(*CreateAccessResponse)(nil),              // 66: eyewall.v1.CreateAccessResponse
+	(*ListAccessResponse)(nil),                // 67: eyewall.v1.ListAccessResponse
+	(*RevokeAccessResponse)(nil),              // 68: eyewall.v1.RevokeAccessResponse
 }
 var file_eyewall_v1_cluster_proto_depIdxs = []int32{
-	40, // 0: eyewall.v1.GetStatusResponse.status:type_name -> eyewall.v1.Status
-	41, // 1: eyewall.v1.ListNodesResponse.nodes:type_name -> eyewall.v1.Node
-	41, // 2: eyewall.v1.GetNodeResponse.node:type_name -> eyewall.v1.Node
-	42, // 3: eyewall.v1.RemoveNodeResponse.operation:type_name -> eyewall.v1.Operation
-	42, // 4: eyewall.v1.GetOperationResponse.operation:type_name -> eyewall.v1.Operation
-	42, // 5: eyewall.v1.ListOperationsResponse.operations:type_name -> eyewall.v1.Operation
-	43, // 6: eyewall.v1.ControlOperationRequest.control:type_name -> eyewall.v1.Control
-	42, // 7: eyewall.v1.ControlOperationResponse.operation:type_name -> eyewall.v1.Operation
-	44, // 8: eyewall.v1.GetHistoryResponse.revisions:type_name -> eyewall.v1.Revision
-	45, // 9: eyewall.v1.GetAuditResponse.entries:type_name -> eyewall.v1.AuditEntry
-	46, // 10: eyewall.v1.PlanChangeRequest.change:type_name -> eyewall.v1.Change
-	47, // 11: eyewall.v1.PlanChangeResponse.plan:type_name -> eyewall.v1.Plan
-	46, // 12: eyewall.v1.ApplyChangeRequest.change:type_name -> eyewall.v1.Change
-	42, // 13: eyewall.v1.ApplyChangeResponse.operation:type_name -> eyewall.v1.Operation
-	48, // 14: eyewall.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
-	49, // 15: eyewall.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
-	49, // 16: eyewall.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
-	48, // 17: eyewall.v1.CreateJoinTokenRequest.role:type_name -> eyewall.v1.NodeRole
-	50, // 18: eyewall.v1.CreateJoinTokenRequest.ttl:type_name -> google.protobuf.Duration
-	31, // 19: eyewall.v1.CreateJoinTokenResponse.join_token:type_name -> eyewall.v1.JoinToken
-	31, // 20: eyewall.v1.ListJoinTokensResponse.join_tokens:type_name -> eyewall.v1.JoinToken
-	0,  // 21: eyewall.v1.IssueKubernetesCredentialRequest.kind:type_name -> eyewall.v1.CredentialKind
-	50, // 22: eyewall.v1.IssueKubernetesCredentialRequest.ttl:type_name -> google.protobuf.Duration
-	1,  // 23: eyewall.v1.ClusterService.GetVersion:input_type -> eyewall.v1.GetVersionRequest
-	3,  // 24: eyewall.v1.ClusterService.GetStatus:input_type -> eyewall.v1.GetStatusRequest
-	5,  // 25: eyewall.v1.ClusterService.ListNodes:input_type -> eyewall.v1.ListNodesRequest
-	7,  // 26: eyewall.v1.ClusterService.GetNode:input_type -> eyewall.v1.GetNodeRequest
-	9,  // 27: eyewall.v1.ClusterService.RemoveNode:input_type -> eyewall.v1.RemoveNodeRequest
-	11, // 28: eyewall.v1.ClusterService.CheckStop:input_type -> eyewall.v1.CheckStopRequest
-	15, // 29: eyewall.v1.ClusterService.GetOperation:input_type -> eyewall.v1.GetOperationRequest
-	17, // 30: eyewall.v1.ClusterService.ListOperations:input_type -> eyewall.v1.ListOperationsRequest
-	19, // 31: eyewall.v1.ClusterService.ControlOperation:input_type -> eyewall.v1.ControlOperationRequest
-	21, // 32: eyewall.v1.ClusterService.GetHistory:input_type -> eyewall.v1.GetHistoryRequest
-	23, // 33: eyewall.v1.ClusterService.GetAudit:input_type -> eyewall.v1.GetAuditRequest
-	25, // 34: eyewall.v1.ClusterService.GetConfig:input_type -> eyewall.v1.GetConfigRequest
-	27, // 35: eyewall.v1.ClusterService.PlanChange:input_type -> eyewall.v1.PlanChangeRequest
-	29, // 36: eyewall.v1.ClusterService.ApplyChange:input_type -> eyewall.v1.ApplyChangeRequest
-	51, // 37: eyewall.v1.ClusterService.Rotate:input_type -> eyewall.v1.RotateRequest
-	52, // 38: eyewall.v1.ClusterService.ListBootstrapTokens:input_type -> eyewall.v1.ListBootstrapTokensRequest
-	53, // 39: eyewall.v1.ClusterService.ListCertificates:input_type -> eyewall.v1.ListCertificatesRequest
-	54, // 40: eyewall.v1.ClusterService.RenewCredentials:input_type -> eyewall.v1.RenewCredentialsRequest
-	32, // 41: eyewall.v1.ClusterService.CreateJoinToken:input_type -> eyewall.v1.CreateJoinTokenRequest
-	34, // 42: eyewall.v1.ClusterService.ListJoinTokens:input_type -> eyewall.v1.ListJoinTokensRequest
-	36, // 43: eyewall.v1.ClusterService.RevokeJoinToken:input_type -> eyewall.v1.RevokeJoinTokenRequest
-	38, // 44: eyewall.v1.ClusterService.IssueKubernetesCredential:input_type -> eyewall.v1.IssueKubernetesCredentialRequest
-	13, // 45: eyewall.v1.ClusterService.Backup:input_type -> eyewall.v1.BackupRequest
-	2,  // 46: eyewall.v1.ClusterService.GetVersion:output_type -> eyewall.v1.GetVersionResponse
-	4,  // 47: eyewall.v1.ClusterService.GetStatus:output_type -> eyewall.v1.GetStatusResponse
-	6,  // 48: eyewall.v1.ClusterService.ListNodes:output_type -> eyewall.v1.ListNodesResponse
-	8,  // 49: eyewall.v1.ClusterService.GetNode:output_type -> eyewall.v1.GetNodeResponse
-	10, // 50: eyewall.v1.ClusterService.RemoveNode:output_type -> eyewall.v1.RemoveNodeResponse
-	12, // 51: eyewall.v1.ClusterService.CheckStop:output_type -> eyewall.v1.CheckStopResponse
-	16, // 52: eyewall.v1.ClusterService.GetOperation:output_type -> eyewall.v1.GetOperationResponse
-	18, // 53: eyewall.v1.ClusterService.ListOperations:output_type -> eyewall.v1.ListOperationsResponse
-	20, // 54: eyewall.v1.ClusterService.ControlOperation:output_type -> eyewall.v1.ControlOperationResponse
-	22, // 55: eyewall.v1.ClusterService.GetHistory:output_type -> eyewall.v1.GetHistoryResponse
-	24, // 56: eyewall.v1.ClusterService.GetAudit:output_type -> eyewall.v1.GetAuditResponse
-	26, // 57: eyewall.v1.ClusterService.GetConfig:output_type -> eyewall.v1.GetConfigResponse
-	28, // 58: eyewall.v1.ClusterService.PlanChange:output_type -> eyewall.v1.PlanChangeResponse
-	30, // 59: eyewall.v1.ClusterService.ApplyChange:output_type -> eyewall.v1.ApplyChangeResponse
-	55, // 60: eyewall.v1.ClusterService.Rotate:output_type -> eyewall.v1.RotateResponse
-	56, // 61: eyewall.v1.ClusterService.ListBootstrapTokens:output_type -> eyewall.v1.ListBootstrapTokensResponse
-	57, // 62: eyewall.v1.ClusterService.ListCertificates:output_type -> eyewall.v1.ListCertificatesResponse
-	58, // 63: eyewall.v1.ClusterService.RenewCredentials:output_type -> eyewall.v1.RenewCredentialsResponse
-	33, // 64: eyewall.v1.ClusterService.CreateJoinToken:output_type -> eyewall.v1.CreateJoinTokenResponse
-	35, // 65: eyewall.v1.ClusterService.ListJoinTokens:output_type -> eyewall.v1.ListJoinTokensResponse
-	37, // 66: eyewall.v1.ClusterService.RevokeJoinToken:output_type -> eyewall.v1.RevokeJoinTokenResponse
-	39, // 67: eyewall.v1.ClusterService.IssueKubernetesCredential:output_type -> eyewall.v1.IssueKubernetesCredentialResponse
-	14, // 68: eyewall.v1.ClusterService.Backup:output_type -> eyewall.v1.BackupResponse
-	46, // [46:69] is the sub-list for method output_type
-	23, // [23:46] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	44, // 0: eyewall.v1.GetStatusResponse.status:type_name -> eyewall.v1.Status
+	45, // 1: eyewall.v1.ListNodesResponse.nodes:type_name -> eyewall.v1.Node
+	45, // 2: eyewall.v1.GetNodeResponse.node:type_name -> eyewall.v1.Node
+	46, // 3: eyewall.v1.RemoveNodeResponse.operation:type_name -> eyewall.v1.Operation
+	46, // 4: eyewall.v1.GetOperationResponse.operation:type_name -> eyewall.v1.Operation
+	46, // 5: eyewall.v1.WatchOperationResponse.operation:type_name -> eyewall.v1.Operation
+	46, // 6: eyewall.v1.ListOperationsResponse.operations:type_name -> eyewall.v1.Operation
+	47, // 7: eyewall.v1.ControlOperationRequest.control:type_name -> eyewall.v1.Control
+	46, // 8: eyewall.v1.ControlOperationResponse.operation:type_name -> eyewall.v1.Operation
+	48, // 9: eyewall.v1.GetHistoryResponse.revisions:type_name -> eyewall.v1.Revision
+	49, // 10: eyewall.v1.GetAuditResponse.entries:type_name -> eyewall.v1.AuditEntry
+	50, // 11: eyewall.v1.PlanChangeRequest.change:type_name -> eyewall.v1.Change
+	51, // 12: eyewall.v1.PlanChangeResponse.plan:type_name -> eyewall.v1.Plan
+	50, // 13: eyewall.v1.ApplyChangeRequest.change:type_name -> eyewall.v1.Change
+	46, // 14: eyewall.v1.ApplyChangeResponse.operation:type_name -> eyewall.v1.Operation
+	52, // 15: eyewall.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
+	53, // 16: eyewall.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
+	53, // 17: eyewall.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
+	52, // 18: eyewall.v1.CreateJoinTokenRequest.role:type_name -> eyewall.v1.NodeRole
+	54, // 19: eyewall.v1.CreateJoinTokenRequest.ttl:type_name -> google.protobuf.Duration
+	35, // 20: eyewall.v1.CreateJoinTokenResponse.join_token:type_name -> eyewall.v1.JoinToken
+	35, // 21: eyewall.v1.ListJoinTokensResponse.join_tokens:type_name -> eyewall.v1.JoinToken
+	0,  // 22: eyewall.v1.IssueKubernetesCredentialRequest.kind:type_name -> eyewall.v1.CredentialKind
+	54, // 23: eyewall.v1.IssueKubernetesCredentialRequest.ttl:type_name -> google.protobuf.Duration
+	1,  // 24: eyewall.v1.ClusterService.GetVersion:input_type -> eyewall.v1.GetVersionRequest
+	3,  // 25: eyewall.v1.ClusterService.GetStatus:input_type -> eyewall.v1.GetStatusRequest
+	5,  // 26: eyewall.v1.ClusterService.ListNodes:input_type -> eyewall.v1.ListNodesRequest
+	7,  // 27: eyewall.v1.ClusterService.GetNode:input_type -> eyewall.v1.GetNodeRequest
+	9,  // 28: eyewall.v1.ClusterService.GetLogs:input_type -> eyewall.v1.GetLogsRequest
+	11, // 29: eyewall.v1.ClusterService.RemoveNode:input_type -> eyewall.v1.RemoveNodeRequest
+	13, // 30: eyewall.v1.ClusterService.CheckStop:input_type -> eyewall.v1.CheckStopRequest
+	17, // 31: eyewall.v1.ClusterService.GetOperation:input_type -> eyewall.v1.GetOperationRequest
+	19, // 32: eyewall.v1.ClusterService.WatchOperation:input_type -> eyewall.v1.WatchOperationRequest
+	21, // 33: eyewall.v1.ClusterService.ListOperations:input_type -> eyewall.v1.ListOperationsRequest
+	23, // 34: eyewall.v1.ClusterService.ControlOperation:input_type -> eyewall.v1.ControlOperationRequest
+	25, // 35: eyewall.v1.ClusterService.GetHistory:input_type -> eyewall.v1.GetHistoryRequest
+	27, // 36: eyewall.v1.ClusterService.GetAudit:input_type -> eyewall.v1.GetAuditRequest
+	29, // 37: eyewall.v1.ClusterService.GetConfig:input_type -> eyewall.v1.GetConfigRequest
+	31, // 38: eyewall.v1.ClusterService.PlanChange:input_type -> eyewall.v1.PlanChangeRequest
+	33, // 39: eyewall.v1.ClusterService.ApplyChange:input_type -> eyewall.v1.ApplyChangeRequest
+	55, // 40: eyewall.v1.ClusterService.Rotate:input_type -> eyewall.v1.RotateRequest
+	56, // 41: eyewall.v1.ClusterService.ListBootstrapTokens:input_type -> eyewall.v1.ListBootstrapTokensRequest
+	57, // 42: eyewall.v1.ClusterService.ListCertificates:input_type -> eyewall.v1.ListCertificatesRequest
+	58, // 43: eyewall.v1.ClusterService.RenewCredentials:input_type -> eyewall.v1.RenewCredentialsRequest
+	36, // 44: eyewall.v1.ClusterService.CreateJoinToken:input_type -> eyewall.v1.CreateJoinTokenRequest
+	38, // 45: eyewall.v1.ClusterService.ListJoinTokens:input_type -> eyewall.v1.ListJoinTokensRequest
+	40, // 46: eyewall.v1.ClusterService.RevokeJoinToken:input_type -> eyewall.v1.RevokeJoinTokenRequest
+	59, // 47: eyewall.v1.ClusterService.CreateAccess:input_type -> eyewall.v1.CreateAccessRequest
+	60, // 48: eyewall.v1.ClusterService.ListAccess:input_type -> eyewall.v1.ListAccessRequest
+	61, // 49: eyewall.v1.ClusterService.RevokeAccess:input_type -> eyewall.v1.RevokeAccessRequest
+	42, // 50: eyewall.v1.ClusterService.IssueKubernetesCredential:input_type -> eyewall.v1.IssueKubernetesCredentialRequest
+	15, // 51: eyewall.v1.ClusterService.Backup:input_type -> eyewall.v1.BackupRequest
+	2,  // 52: eyewall.v1.ClusterService.GetVersion:output_type -> eyewall.v1.GetVersionResponse
+	4,  // 53: eyewall.v1.ClusterService.GetStatus:output_type -> eyewall.v1.GetStatusResponse
+	6,  // 54: eyewall.v1.ClusterService.ListNodes:output_type -> eyewall.v1.ListNodesResponse
+	8,  // 55: eyewall.v1.ClusterService.GetNode:output_type -> eyewall.v1.GetNodeResponse
+	10, // 56: eyewall.v1.ClusterService.GetLogs:output_type -> eyewall.v1.GetLogsResponse
+	12, // 57: eyewall.v1.ClusterService.RemoveNode:output_type -> eyewall.v1.RemoveNodeResponse
+	14, // 58: eyewall.v1.ClusterService.CheckStop:output_type -> eyewall.v1.CheckStopResponse
+	18, // 59: eyewall.v1.ClusterService.GetOperation:output_type -> eyewall.v1.GetOperationResponse
+	20, // 60: eyewall.v1.ClusterService.WatchOperation:output_type -> eyewall.v1.WatchOperationResponse
+	22, // 61: eyewall.v1.ClusterService.ListOperations:output_type -> eyewall.v1.ListOperationsResponse
+	24, // 62: eyewall.v1.ClusterService.ControlOperation:output_type -> eyewall.v1.ControlOperationResponse
+	26, // 63: eyewall.v1.ClusterService.GetHistory:output_type -> eyewall.v1.GetHistoryResponse
+	28, // 64: eyewall.v1.ClusterService.GetAudit:output_type -> eyewall.v1.GetAuditResponse
+	30, // 65: eyewall.v1.ClusterService.GetConfig:output_type -> eyewall.v1.GetConfigResponse
+	32, // 66: eyewall.v1.ClusterService.PlanChange:output_type -> eyewall.v1.PlanChangeResponse
+	34, // 67: eyewall.v1.ClusterService.ApplyChange:output_type -> eyewall.v1.ApplyChangeResponse
+	62, // 68: eyewall.v1.ClusterService.Rotate:output_type -> eyewall.v1.RotateResponse
+	63, // 69: eyewall.v1.ClusterService.ListBootstrapTokens:output_type -> eyewall.v1.ListBootstrapTokensResponse
+	64, // 70: eyewall.v1.ClusterService.ListCertificates:output_type -> eyewall.v1.ListCertificatesResponse
+	65, // 71: eyewall.v1.ClusterService.RenewCredentials:output_type -> eyewall.v1.RenewCredentialsResponse
+	37, // 72: eyewall.v1.ClusterService.CreateJoinToken:output_type -> eyewall.v1.CreateJoinTokenResponse
+	39, // 73: eyewall.v1.ClusterService.ListJoinTokens:output_type -> eyewall.v1.ListJoinTokensResponse
+	41, // 74: eyewall.v1.ClusterService.RevokeJoinToken:output_type -> eyewall.v1.RevokeJoinTokenResponse
+	66, // 75: eyewall.v1.ClusterService.CreateAccess:output_type -> eyewall.v1.CreateAccessResponse
+	67, // 76: eyewall.v1.ClusterService.ListAccess:output_type -> eyewall.v1.ListAccessResponse
+	68, // 77: eyewall.v1.ClusterService.RevokeAccess:output_type -> eyewall.v1.RevokeAccessResponse
+	43, // 78: eyewall.v1.ClusterService.IssueKubernetesCredential:output_type -> eyewall.v1.IssueKubernetesCredentialResponse
+	16, // 79: eyewall.v1.ClusterService.Backup:output_type -> eyewall.v1.BackupResponse
+	52, // [52:80] is the sub-list for method output_type
+	24, // [24:52] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_cluster_proto_init() }
@@ -2463,12 +2808,13 @@ func file_eyewall_v1_cluster_proto_init() {
 	if File_eyewall_v1_cluster_proto != nil {
 		return
 	}
+	file_eyewall_v1_access_proto_init()
 	file_eyewall_v1_change_proto_init()
 	file_eyewall_v1_operation_proto_init()
 	file_eyewall_v1_roles_proto_init()
 	file_eyewall_v1_rotation_proto_init()
 	file_eyewall_v1_status_proto_init()
-	file_eyewall_v1_cluster_proto_msgTypes[31].OneofWrappers = []any{
+	file_eyewall_v1_cluster_proto_msgTypes[35].OneofWrappers = []any{
 		(*CreateJoinTokenRequest_Ttl)(nil),
 		(*CreateJoinTokenRequest_NeverExpires)(nil),
 	}
@@ -2478,7 +2824,7 @@ func file_eyewall_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_cluster_proto_rawDesc), len(file_eyewall_v1_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   39,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

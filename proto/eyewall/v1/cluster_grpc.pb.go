@@ -23,9 +23,11 @@ const (
 	ClusterService_GetStatus_FullMethodName                 = "/eyewall.v1.ClusterService/GetStatus"
 	ClusterService_ListNodes_FullMethodName                 = "/eyewall.v1.ClusterService/ListNodes"
 	ClusterService_GetNode_FullMethodName                   = "/eyewall.v1.ClusterService/GetNode"
+	ClusterService_GetLogs_FullMethodName                   = "/eyewall.v1.ClusterService/GetLogs"
 	ClusterService_RemoveNode_FullMethodName                = "/eyewall.v1.ClusterService/RemoveNode"
 	ClusterService_CheckStop_FullMethodName                 = "/eyewall.v1.ClusterService/CheckStop"
 	ClusterService_GetOperation_FullMethodName              = "/eyewall.v1.ClusterService/GetOperation"
+	ClusterService_WatchOperation_FullMethodName            = "/eyewall.v1.ClusterService/WatchOperation"
 	ClusterService_ListOperations_FullMethodName            = "/eyewall.v1.ClusterService/ListOperations"
 	ClusterService_ControlOperation_FullMethodName          = "/eyewall.v1.ClusterService/ControlOperation"
 	ClusterService_GetHistory_FullMethodName                = "/eyewall.v1.ClusterService/GetHistory"
@@ -40,6 +42,9 @@ const (
 	ClusterService_CreateJoinToken_FullMethodName           = "/eyewall.v1.ClusterService/CreateJoinToken"
 	ClusterService_ListJoinTokens_FullMethodName            = "/eyewall.v1.ClusterService/ListJoinTokens"
 	ClusterService_RevokeJoinToken_FullMethodName           = "/eyewall.v1.ClusterService/RevokeJoinToken"
+	ClusterService_CreateAccess_FullMethodName              = "/eyewall.v1.ClusterService/CreateAccess"
+	ClusterService_ListAccess_FullMethodName                = "/eyewall.v1.ClusterService/ListAccess"
+	ClusterService_RevokeAccess_FullMethodName              = "/eyewall.v1.ClusterService/RevokeAccess"
 	ClusterService_IssueKubernetesCredential_FullMethodName = "/eyewall.v1.ClusterService/IssueKubernetesCredential"
 	ClusterService_Backup_FullMethodName                    = "/eyewall.v1.ClusterService/Backup"
 )
@@ -54,23 +59,33 @@ const (
 type ClusterServiceClient interface {
 	// GetVersion returns the release of the controller that is asked.
 	GetVersion(ctx context.Context, in *GetVersionRequest, opts ...grpc.CallOption) (*GetVersionResponse, error)
+	// GetStatus returns the cluster at a glance.
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error)
+	// ListNodes returns the workers and controllers.
 	ListNodes(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (*ListNodesResponse, error)
+	// GetNode returns one node, with the health of what it runs.
 	GetNode(ctx context.Context, in *GetNodeRequest, opts ...grpc.CallOption) (*GetNodeResponse, error)
+	// GetLogs returns the last lines of a component on a node. It needs the node's stream, and no apiserver.
+	GetLogs(ctx context.Context, in *GetLogsRequest, opts ...grpc.CallOption) (*GetLogsResponse, error)
 	// RemoveNode removes a worker or a controller, live or dead, and returns once it is out. It refuses
 	// if raft or etcd would lose quorum.
 	RemoveNode(ctx context.Context, in *RemoveNodeRequest, opts ...grpc.CallOption) (*RemoveNodeResponse, error)
 	// CheckStop says whether a host may be stopped now.
 	CheckStop(ctx context.Context, in *CheckStopRequest, opts ...grpc.CallOption) (*CheckStopResponse, error)
+	// GetOperation returns one operation.
 	GetOperation(ctx context.Context, in *GetOperationRequest, opts ...grpc.CallOption) (*GetOperationResponse, error)
+	// WatchOperation sends an operation at once and after each change, until it has ended. A change of
+	// leader ends the stream with UNAVAILABLE; open it again.
+	WatchOperation(ctx context.Context, in *WatchOperationRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchOperationResponse], error)
 	// ListOperations returns the last 100.
 	ListOperations(ctx context.Context, in *ListOperationsRequest, opts ...grpc.CallOption) (*ListOperationsResponse, error)
+	// ControlOperation pauses, resumes or aborts an operation.
 	ControlOperation(ctx context.Context, in *ControlOperationRequest, opts ...grpc.CallOption) (*ControlOperationResponse, error)
 	// GetHistory returns the last 50 revisions.
 	GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (*GetHistoryResponse, error)
 	// GetAudit returns the last 1,000 entries.
 	GetAudit(ctx context.Context, in *GetAuditRequest, opts ...grpc.CallOption) (*GetAuditResponse, error)
-	// GetConfig returns the newest config, with its files and manifests.
+	// GetConfig returns the newest config, with its files and manifests. A viewer gets it without its secrets.
 	GetConfig(ctx context.Context, in *GetConfigRequest, opts ...grpc.CallOption) (*GetConfigResponse, error)
 	// PlanChange says what a change would do, and does none of it.
 	PlanChange(ctx context.Context, in *PlanChangeRequest, opts ...grpc.CallOption) (*PlanChangeResponse, error)
@@ -79,18 +94,28 @@ type ClusterServiceClient interface {
 	// Rotate starts the operation that replaces a secret. It does not wait for that. While an earlier
 	// rotation of the secret has not ended, it amends and returns that one; only the bootstrap token's is replaced.
 	Rotate(ctx context.Context, in *RotateRequest, opts ...grpc.CallOption) (*RotateResponse, error)
+	// ListBootstrapTokens returns the IDs and ages of the bootstrap tokens, and the nodes that lag.
 	ListBootstrapTokens(ctx context.Context, in *ListBootstrapTokensRequest, opts ...grpc.CallOption) (*ListBootstrapTokensResponse, error)
 	// ListCertificates returns the authorities, and the leaves that hosts use.
 	ListCertificates(ctx context.Context, in *ListCertificatesRequest, opts ...grpc.CallOption) (*ListCertificatesResponse, error)
 	// RenewCredentials gives the caller a certificate from the newest generation of Eyewall's CA.
 	RenewCredentials(ctx context.Context, in *RenewCredentialsRequest, opts ...grpc.CallOption) (*RenewCredentialsResponse, error)
+	// CreateJoinToken makes a token that enrols hosts. Only an admin may make one for controllers.
 	CreateJoinToken(ctx context.Context, in *CreateJoinTokenRequest, opts ...grpc.CallOption) (*CreateJoinTokenResponse, error)
+	// ListJoinTokens returns the join tokens, without their secrets.
 	ListJoinTokens(ctx context.Context, in *ListJoinTokensRequest, opts ...grpc.CallOption) (*ListJoinTokensResponse, error)
+	// RevokeJoinToken ends a join token. The nodes that it enrolled stay.
 	RevokeJoinToken(ctx context.Context, in *RevokeJoinTokenRequest, opts ...grpc.CallOption) (*RevokeJoinTokenResponse, error)
+	// CreateAccess issues credentials for this API. The name may be that of expired ones.
+	CreateAccess(ctx context.Context, in *CreateAccessRequest, opts ...grpc.CallOption) (*CreateAccessResponse, error)
+	// ListAccess returns the credentials that have been issued and not revoked.
+	ListAccess(ctx context.Context, in *ListAccessRequest, opts ...grpc.CallOption) (*ListAccessResponse, error)
+	// RevokeAccess ends credentials at once. After "admin" is revoked, root on a controller can get new ones.
+	RevokeAccess(ctx context.Context, in *RevokeAccessRequest, opts ...grpc.CallOption) (*RevokeAccessResponse, error)
 	// IssueKubernetesCredential returns what a kubeconfig needs, but for the caller's own private key.
 	IssueKubernetesCredential(ctx context.Context, in *IssueKubernetesCredentialRequest, opts ...grpc.CallOption) (*IssueKubernetesCredentialResponse, error)
 	// Backup streams a tar archive of the state, the sealing keys and an etcd snapshot. It is not
-	// encrypted: the caller must do that. Only the leader serves it; the others redirect.
+	// encrypted: the caller must do that.
 	Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error)
 }
 
@@ -142,6 +167,16 @@ func (c *clusterServiceClient) GetNode(ctx context.Context, in *GetNodeRequest, 
 	return out, nil
 }
 
+func (c *clusterServiceClient) GetLogs(ctx context.Context, in *GetLogsRequest, opts ...grpc.CallOption) (*GetLogsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetLogsResponse)
+	err := c.cc.Invoke(ctx, ClusterService_GetLogs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterServiceClient) RemoveNode(ctx context.Context, in *RemoveNodeRequest, opts ...grpc.CallOption) (*RemoveNodeResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RemoveNodeResponse)
@@ -171,6 +206,25 @@ func (c *clusterServiceClient) GetOperation(ctx context.Context, in *GetOperatio
 	}
 	return out, nil
 }
+
+func (c *clusterServiceClient) WatchOperation(ctx context.Context, in *WatchOperationRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchOperationResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[0], ClusterService_WatchOperation_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchOperationRequest, WatchOperationResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ClusterService_WatchOperationClient = grpc.ServerStreamingClient[WatchOperationResponse]
 
 func (c *clusterServiceClient) ListOperations(ctx context.Context, in *ListOperationsRequest, opts ...grpc.CallOption) (*ListOperationsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -312,6 +366,36 @@ func (c *clusterServiceClient) RevokeJoinToken(ctx context.Context, in *RevokeJo
 	return out, nil
 }
 
+func (c *clusterServiceClient) CreateAccess(ctx context.Context, in *CreateAccessRequest, opts ...grpc.CallOption) (*CreateAccessResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreateAccessResponse)
+	err := c.cc.Invoke(ctx, ClusterService_CreateAccess_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) ListAccess(ctx context.Context, in *ListAccessRequest, opts ...grpc.CallOption) (*ListAccessResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListAccessResponse)
+	err := c.cc.Invoke(ctx, ClusterService_ListAccess_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) RevokeAccess(ctx context.Context, in *RevokeAccessRequest, opts ...grpc.CallOption) (*RevokeAccessResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RevokeAccessResponse)
+	err := c.cc.Invoke(ctx, ClusterService_RevokeAccess_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterServiceClient) IssueKubernetesCredential(ctx context.Context, in *IssueKubernetesCredentialRequest, opts ...grpc.CallOption) (*IssueKubernetesCredentialResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(IssueKubernetesCredentialResponse)
@@ -324,7 +408,7 @@ func (c *clusterServiceClient) IssueKubernetesCredential(ctx context.Context, in
 
 func (c *clusterServiceClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[0], ClusterService_Backup_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &ClusterService_ServiceDesc.Streams[1], ClusterService_Backup_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -351,23 +435,33 @@ type ClusterService_BackupClient = grpc.ServerStreamingClient[BackupResponse]
 type ClusterServiceServer interface {
 	// GetVersion returns the release of the controller that is asked.
 	GetVersion(context.Context, *GetVersionRequest) (*GetVersionResponse, error)
+	// GetStatus returns the cluster at a glance.
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
+	// ListNodes returns the workers and controllers.
 	ListNodes(context.Context, *ListNodesRequest) (*ListNodesResponse, error)
+	// GetNode returns one node, with the health of what it runs.
 	GetNode(context.Context, *GetNodeRequest) (*GetNodeResponse, error)
+	// GetLogs returns the last lines of a component on a node. It needs the node's stream, and no apiserver.
+	GetLogs(context.Context, *GetLogsRequest) (*GetLogsResponse, error)
 	// RemoveNode removes a worker or a controller, live or dead, and returns once it is out. It refuses
 	// if raft or etcd would lose quorum.
 	RemoveNode(context.Context, *RemoveNodeRequest) (*RemoveNodeResponse, error)
 	// CheckStop says whether a host may be stopped now.
 	CheckStop(context.Context, *CheckStopRequest) (*CheckStopResponse, error)
+	// GetOperation returns one operation.
 	GetOperation(context.Context, *GetOperationRequest) (*GetOperationResponse, error)
+	// WatchOperation sends an operation at once and after each change, until it has ended. A change of
+	// leader ends the stream with UNAVAILABLE; open it again.
+	WatchOperation(*WatchOperationRequest, grpc.ServerStreamingServer[WatchOperationResponse]) error
 	// ListOperations returns the last 100.
 	ListOperations(context.Context, *ListOperationsRequest) (*ListOperationsResponse, error)
+	// ControlOperation pauses, resumes or aborts an operation.
 	ControlOperation(context.Context, *ControlOperationRequest) (*ControlOperationResponse, error)
 	// GetHistory returns the last 50 revisions.
 	GetHistory(context.Context, *GetHistoryRequest) (*GetHistoryResponse, error)
 	// GetAudit returns the last 1,000 entries.
 	GetAudit(context.Context, *GetAuditRequest) (*GetAuditResponse, error)
-	// GetConfig returns the newest config, with its files and manifests.
+	// GetConfig returns the newest config, with its files and manifests. A viewer gets it without its secrets.
 	GetConfig(context.Context, *GetConfigRequest) (*GetConfigResponse, error)
 	// PlanChange says what a change would do, and does none of it.
 	PlanChange(context.Context, *PlanChangeRequest) (*PlanChangeResponse, error)
@@ -376,18 +470,28 @@ type ClusterServiceServer interface {
 	// Rotate starts the operation that replaces a secret. It does not wait for that. While an earlier
 	// rotation of the secret has not ended, it amends and returns that one; only the bootstrap token's is replaced.
 	Rotate(context.Context, *RotateRequest) (*RotateResponse, error)
+	// ListBootstrapTokens returns the IDs and ages of the bootstrap tokens, and the nodes that lag.
 	ListBootstrapTokens(context.Context, *ListBootstrapTokensRequest) (*ListBootstrapTokensResponse, error)
 	// ListCertificates returns the authorities, and the leaves that hosts use.
 	ListCertificates(context.Context, *ListCertificatesRequest) (*ListCertificatesResponse, error)
 	// RenewCredentials gives the caller a certificate from the newest generation of Eyewall's CA.
 	RenewCredentials(context.Context, *RenewCredentialsRequest) (*RenewCredentialsResponse, error)
+	// CreateJoinToken makes a token that enrols hosts. Only an admin may make one for controllers.
 	CreateJoinToken(context.Context, *CreateJoinTokenRequest) (*CreateJoinTokenResponse, error)
+	// ListJoinTokens returns the join tokens, without their secrets.
 	ListJoinTokens(context.Context, *ListJoinTokensRequest) (*ListJoinTokensResponse, error)
+	// RevokeJoinToken ends a join token. The nodes that it enrolled stay.
 	RevokeJoinToken(context.Context, *RevokeJoinTokenRequest) (*RevokeJoinTokenResponse, error)
+	// CreateAccess issues credentials for this API. The name may be that of expired ones.
+	CreateAccess(context.Context, *CreateAccessRequest) (*CreateAccessResponse, error)
+	// ListAccess returns the credentials that have been issued and not revoked.
+	ListAccess(context.Context, *ListAccessRequest) (*ListAccessResponse, error)
+	// RevokeAccess ends credentials at once. After "admin" is revoked, root on a controller can get new ones.
+	RevokeAccess(context.Context, *RevokeAccessRequest) (*RevokeAccessResponse, error)
 	// IssueKubernetesCredential returns what a kubeconfig needs, but for the caller's own private key.
 	IssueKubernetesCredential(context.Context, *IssueKubernetesCredentialRequest) (*IssueKubernetesCredentialResponse, error)
 	// Backup streams a tar archive of the state, the sealing keys and an etcd snapshot. It is not
-	// encrypted: the caller must do that. Only the leader serves it; the others redirect.
+	// encrypted: the caller must do that.
 	Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error
 	mustEmbedUnimplementedClusterServiceServer()
 }
@@ -411,6 +515,9 @@ func (UnimplementedClusterServiceServer) ListNodes(context.Context, *ListNodesRe
 func (UnimplementedClusterServiceServer) GetNode(context.Context, *GetNodeRequest) (*GetNodeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetNode not implemented")
 }
+func (UnimplementedClusterServiceServer) GetLogs(context.Context, *GetLogsRequest) (*GetLogsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetLogs not implemented")
+}
 func (UnimplementedClusterServiceServer) RemoveNode(context.Context, *RemoveNodeRequest) (*RemoveNodeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RemoveNode not implemented")
 }
@@ -419,6 +526,9 @@ func (UnimplementedClusterServiceServer) CheckStop(context.Context, *CheckStopRe
 }
 func (UnimplementedClusterServiceServer) GetOperation(context.Context, *GetOperationRequest) (*GetOperationResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetOperation not implemented")
+}
+func (UnimplementedClusterServiceServer) WatchOperation(*WatchOperationRequest, grpc.ServerStreamingServer[WatchOperationResponse]) error {
+	return status.Error(codes.Unimplemented, "method WatchOperation not implemented")
 }
 func (UnimplementedClusterServiceServer) ListOperations(context.Context, *ListOperationsRequest) (*ListOperationsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListOperations not implemented")
@@ -461,6 +571,15 @@ func (UnimplementedClusterServiceServer) ListJoinTokens(context.Context, *ListJo
 }
 func (UnimplementedClusterServiceServer) RevokeJoinToken(context.Context, *RevokeJoinTokenRequest) (*RevokeJoinTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RevokeJoinToken not implemented")
+}
+func (UnimplementedClusterServiceServer) CreateAccess(context.Context, *CreateAccessRequest) (*CreateAccessResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateAccess not implemented")
+}
+func (UnimplementedClusterServiceServer) ListAccess(context.Context, *ListAccessRequest) (*ListAccessResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListAccess not implemented")
+}
+func (UnimplementedClusterServiceServer) RevokeAccess(context.Context, *RevokeAccessRequest) (*RevokeAccessResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RevokeAccess not implemented")
 }
 func (UnimplementedClusterServiceServer) IssueKubernetesCredential(context.Context, *IssueKubernetesCredentialRequest) (*IssueKubernetesCredentialResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method IssueKubernetesCredential not implemented")
@@ -561,6 +680,24 @@ func _ClusterService_GetNode_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_GetLogs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetLogsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).GetLogs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_GetLogs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).GetLogs(ctx, req.(*GetLogsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ClusterService_RemoveNode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RemoveNodeRequest)
 	if err := dec(in); err != nil {
@@ -614,6 +751,17 @@ func _ClusterService_GetOperation_Handler(srv interface{}, ctx context.Context, 
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _ClusterService_WatchOperation_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchOperationRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ClusterServiceServer).WatchOperation(m, &grpc.GenericServerStream[WatchOperationRequest, WatchOperationResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ClusterService_WatchOperationServer = grpc.ServerStreamingServer[WatchOperationResponse]
 
 func _ClusterService_ListOperations_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListOperationsRequest)
@@ -867,6 +1015,60 @@ func _ClusterService_RevokeJoinToken_Handler(srv interface{}, ctx context.Contex
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_CreateAccess_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateAccessRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).CreateAccess(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_CreateAccess_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).CreateAccess(ctx, req.(*CreateAccessRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_ListAccess_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListAccessRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).ListAccess(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_ListAccess_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).ListAccess(ctx, req.(*ListAccessRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_RevokeAccess_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevokeAccessRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).RevokeAccess(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_RevokeAccess_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).RevokeAccess(ctx, req.(*RevokeAccessRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ClusterService_IssueKubernetesCredential_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(IssueKubernetesCredentialRequest)
 	if err := dec(in); err != nil {
@@ -918,6 +1120,10 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetNode",
 			Handler:    _ClusterService_GetNode_Handler,
+		},
+		{
+			MethodName: "GetLogs",
+			Handler:    _ClusterService_GetLogs_Handler,
 		},
 		{
 			MethodName: "RemoveNode",
@@ -988,11 +1194,28 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _ClusterService_RevokeJoinToken_Handler,
 		},
 		{
+			MethodName: "CreateAccess",
+			Handler:    _ClusterService_CreateAccess_Handler,
+		},
+		{
+			MethodName: "ListAccess",
+			Handler:    _ClusterService_ListAccess_Handler,
+		},
+		{
+			MethodName: "RevokeAccess",
+			Handler:    _ClusterService_RevokeAccess_Handler,
+		},
+		{
 			MethodName: "IssueKubernetesCredential",
 			Handler:    _ClusterService_IssueKubernetesCredential_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "WatchOperation",
+			Handler:       _ClusterService_WatchOperation_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "Backup",
 			Handler:       _ClusterService_Backup_Handler,

@@ -436,7 +436,9 @@ type ConnectResponse struct {
 	// The server's clock.
 	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	// How long the node should wait before it next writes to the stream. Absent means not at all.
-	ReportDelay   *durationpb.Duration `protobuf:"bytes,3,opt,name=report_delay,json=reportDelay,proto3" json:"report_delay,omitempty"`
+	ReportDelay *durationpb.Duration `protobuf:"bytes,3,opt,name=report_delay,json=reportDelay,proto3" json:"report_delay,omitempty"`
+	// Absent unless an operator wants a log. The response then has no bundle.
+	LogRequest    *LogRequest `protobuf:"bytes,4,opt,name=log_request,json=logRequest,proto3" json:"log_request,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -492,6 +494,180 @@ func (x *ConnectResponse) GetReportDelay() *durationpb.Duration {
 	return nil
 }
 
+func (x *ConnectResponse) GetLogRequest() *LogRequest {
+	if x != nil {
+		return x.LogRequest
+	}
+	return nil
+}
+
+// LogRequest passes an operator's GetLogs on to a node.
+type LogRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Component     string                 `protobuf:"bytes,2,opt,name=component,proto3" json:"component,omitempty"`
+	Lines         uint32                 `protobuf:"varint,3,opt,name=lines,proto3" json:"lines,omitempty"`
+	Previous      bool                   `protobuf:"varint,4,opt,name=previous,proto3" json:"previous,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogRequest) Reset() {
+	*x = LogRequest{}
+	mi := &file_eyewall_v1_node_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogRequest) ProtoMessage() {}
+
+func (x *LogRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_node_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogRequest.ProtoReflect.Descriptor instead.
+func (*LogRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *LogRequest) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *LogRequest) GetComponent() string {
+	if x != nil {
+		return x.Component
+	}
+	return ""
+}
+
+func (x *LogRequest) GetLines() uint32 {
+	if x != nil {
+		return x.Lines
+	}
+	return 0
+}
+
+func (x *LogRequest) GetPrevious() bool {
+	if x != nil {
+		return x.Previous
+	}
+	return false
+}
+
+type SendLogsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That of the LogRequest.
+	Id    uint64   `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Lines []string `protobuf:"bytes,2,rep,name=lines,proto3" json:"lines,omitempty"`
+	// Why there is no log. Absent when there is one.
+	Error         string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SendLogsRequest) Reset() {
+	*x = SendLogsRequest{}
+	mi := &file_eyewall_v1_node_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SendLogsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SendLogsRequest) ProtoMessage() {}
+
+func (x *SendLogsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_node_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SendLogsRequest.ProtoReflect.Descriptor instead.
+func (*SendLogsRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *SendLogsRequest) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *SendLogsRequest) GetLines() []string {
+	if x != nil {
+		return x.Lines
+	}
+	return nil
+}
+
+func (x *SendLogsRequest) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+type SendLogsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SendLogsResponse) Reset() {
+	*x = SendLogsResponse{}
+	mi := &file_eyewall_v1_node_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SendLogsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SendLogsResponse) ProtoMessage() {}
+
+func (x *SendLogsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_node_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SendLogsResponse.ProtoReflect.Descriptor instead.
+func (*SendLogsResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{9}
+}
+
 type SignCertificatesRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Requests      []*CertificateRequest  `protobuf:"bytes,1,rep,name=requests,proto3" json:"requests,omitempty"`
@@ -501,7 +677,7 @@ type SignCertificatesRequest struct {
 
 func (x *SignCertificatesRequest) Reset() {
 	*x = SignCertificatesRequest{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[7]
+	mi := &file_eyewall_v1_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -513,7 +689,7 @@ func (x *SignCertificatesRequest) String() string {
 func (*SignCertificatesRequest) ProtoMessage() {}
 
 func (x *SignCertificatesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[7]
+	mi := &file_eyewall_v1_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -526,7 +702,7 @@ func (x *SignCertificatesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignCertificatesRequest.ProtoReflect.Descriptor instead.
 func (*SignCertificatesRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{7}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SignCertificatesRequest) GetRequests() []*CertificateRequest {
@@ -549,7 +725,7 @@ type CertificateRequest struct {
 
 func (x *CertificateRequest) Reset() {
 	*x = CertificateRequest{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[8]
+	mi := &file_eyewall_v1_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -561,7 +737,7 @@ func (x *CertificateRequest) String() string {
 func (*CertificateRequest) ProtoMessage() {}
 
 func (x *CertificateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[8]
+	mi := &file_eyewall_v1_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -574,7 +750,7 @@ func (x *CertificateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CertificateRequest.ProtoReflect.Descriptor instead.
 func (*CertificateRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{8}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CertificateRequest) GetDescription() *Certificate {
@@ -601,7 +777,7 @@ type SignCertificatesResponse struct {
 
 func (x *SignCertificatesResponse) Reset() {
 	*x = SignCertificatesResponse{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[9]
+	mi := &file_eyewall_v1_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -613,7 +789,7 @@ func (x *SignCertificatesResponse) String() string {
 func (*SignCertificatesResponse) ProtoMessage() {}
 
 func (x *SignCertificatesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[9]
+	mi := &file_eyewall_v1_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -626,7 +802,7 @@ func (x *SignCertificatesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignCertificatesResponse.ProtoReflect.Descriptor instead.
 func (*SignCertificatesResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{9}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SignCertificatesResponse) GetCertificates() map[string][]byte {
@@ -646,7 +822,7 @@ type RenewIdentityRequest struct {
 
 func (x *RenewIdentityRequest) Reset() {
 	*x = RenewIdentityRequest{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[10]
+	mi := &file_eyewall_v1_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -658,7 +834,7 @@ func (x *RenewIdentityRequest) String() string {
 func (*RenewIdentityRequest) ProtoMessage() {}
 
 func (x *RenewIdentityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[10]
+	mi := &file_eyewall_v1_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -671,7 +847,7 @@ func (x *RenewIdentityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewIdentityRequest.ProtoReflect.Descriptor instead.
 func (*RenewIdentityRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{10}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RenewIdentityRequest) GetCsr() []byte {
@@ -691,7 +867,7 @@ type RenewIdentityResponse struct {
 
 func (x *RenewIdentityResponse) Reset() {
 	*x = RenewIdentityResponse{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[11]
+	mi := &file_eyewall_v1_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -703,7 +879,7 @@ func (x *RenewIdentityResponse) String() string {
 func (*RenewIdentityResponse) ProtoMessage() {}
 
 func (x *RenewIdentityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[11]
+	mi := &file_eyewall_v1_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -716,7 +892,7 @@ func (x *RenewIdentityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewIdentityResponse.ProtoReflect.Descriptor instead.
 func (*RenewIdentityResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{11}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RenewIdentityResponse) GetCertificate() []byte {
@@ -734,7 +910,7 @@ type LeaveRequest struct {
 
 func (x *LeaveRequest) Reset() {
 	*x = LeaveRequest{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[12]
+	mi := &file_eyewall_v1_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -746,7 +922,7 @@ func (x *LeaveRequest) String() string {
 func (*LeaveRequest) ProtoMessage() {}
 
 func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[12]
+	mi := &file_eyewall_v1_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -759,7 +935,7 @@ func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveRequest.ProtoReflect.Descriptor instead.
 func (*LeaveRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{12}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{15}
 }
 
 type LeaveResponse struct {
@@ -770,7 +946,7 @@ type LeaveResponse struct {
 
 func (x *LeaveResponse) Reset() {
 	*x = LeaveResponse{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[13]
+	mi := &file_eyewall_v1_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -782,7 +958,7 @@ func (x *LeaveResponse) String() string {
 func (*LeaveResponse) ProtoMessage() {}
 
 func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[13]
+	mi := &file_eyewall_v1_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -795,7 +971,7 @@ func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveResponse.ProtoReflect.Descriptor instead.
 func (*LeaveResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{13}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{16}
 }
 
 var File_eyewall_v1_node_proto protoreflect.FileDescriptor
@@ -832,11 +1008,24 @@ const file_eyewall_v1_node_proto_rawDesc = "" +
 	"held_parts\x18\x01 \x03(\tR\theldParts\x12*\n" +
 	"\x06report\x18\x02 \x01(\v2\x12.eyewall.v1.ReportR\x06report\x12\x1a\n" +
 	"\breceived\x18\x03 \x01(\x04R\breceived\x12\x14\n" +
-	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"\xab\x01\n" +
+	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"\xe4\x01\n" +
 	"\x0fConnectResponse\x12*\n" +
 	"\x06bundle\x18\x01 \x01(\v2\x12.eyewall.v1.BundleR\x06bundle\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12<\n" +
-	"\freport_delay\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\vreportDelay\"U\n" +
+	"\freport_delay\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\vreportDelay\x127\n" +
+	"\vlog_request\x18\x04 \x01(\v2\x16.eyewall.v1.LogRequestR\n" +
+	"logRequest\"l\n" +
+	"\n" +
+	"LogRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1c\n" +
+	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x14\n" +
+	"\x05lines\x18\x03 \x01(\rR\x05lines\x12\x1a\n" +
+	"\bprevious\x18\x04 \x01(\bR\bprevious\"R\n" +
+	"\x0fSendLogsRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x19\n" +
+	"\x05lines\x18\x02 \x03(\tB\x03\x80\x01\x01R\x05lines\x12\x14\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"\x12\n" +
+	"\x10SendLogsResponse\"U\n" +
 	"\x17SignCertificatesRequest\x12:\n" +
 	"\brequests\x18\x01 \x03(\v2\x1e.eyewall.v1.CertificateRequestR\brequests\"a\n" +
 	"\x12CertificateRequest\x129\n" +
@@ -852,13 +1041,14 @@ const file_eyewall_v1_node_proto_rawDesc = "" +
 	"\x15RenewIdentityResponse\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\fR\vcertificate\"\x0e\n" +
 	"\fLeaveRequest\"\x0f\n" +
-	"\rLeaveResponse2\xcd\x03\n" +
+	"\rLeaveResponse2\x94\x04\n" +
 	"\vNodeService\x12B\n" +
 	"\aInspect\x12\x1a.eyewall.v1.InspectRequest\x1a\x1b.eyewall.v1.InspectResponse\x12?\n" +
 	"\x06Enroll\x12\x19.eyewall.v1.EnrollRequest\x1a\x1a.eyewall.v1.EnrollResponse\x12F\n" +
 	"\aConnect\x12\x1a.eyewall.v1.ConnectRequest\x1a\x1b.eyewall.v1.ConnectResponse(\x010\x01\x12]\n" +
 	"\x10SignCertificates\x12#.eyewall.v1.SignCertificatesRequest\x1a$.eyewall.v1.SignCertificatesResponse\x12T\n" +
-	"\rRenewIdentity\x12 .eyewall.v1.RenewIdentityRequest\x1a!.eyewall.v1.RenewIdentityResponse\x12<\n" +
+	"\rRenewIdentity\x12 .eyewall.v1.RenewIdentityRequest\x1a!.eyewall.v1.RenewIdentityResponse\x12E\n" +
+	"\bSendLogs\x12\x1b.eyewall.v1.SendLogsRequest\x1a\x1c.eyewall.v1.SendLogsResponse\x12<\n" +
 	"\x05Leave\x12\x18.eyewall.v1.LeaveRequest\x1a\x19.eyewall.v1.LeaveResponseB;Z9github.com/eyewall-k8s/eyewall/proto/eyewall/v1;eyewallv1b\x06proto3"
 
 var (
@@ -873,7 +1063,7 @@ func file_eyewall_v1_node_proto_rawDescGZIP() []byte {
 	return file_eyewall_v1_node_proto_rawDescData
 }
 
-var file_eyewall_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_eyewall_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_eyewall_v1_node_proto_goTypes = []any{
 	(*Candidate)(nil),                // 0: eyewall.v1.Candidate
 	(*InspectRequest)(nil),           // 1: eyewall.v1.InspectRequest
@@ -882,52 +1072,58 @@ var file_eyewall_v1_node_proto_goTypes = []any{
 	(*EnrollResponse)(nil),           // 4: eyewall.v1.EnrollResponse
 	(*ConnectRequest)(nil),           // 5: eyewall.v1.ConnectRequest
 	(*ConnectResponse)(nil),          // 6: eyewall.v1.ConnectResponse
-	(*SignCertificatesRequest)(nil),  // 7: eyewall.v1.SignCertificatesRequest
-	(*CertificateRequest)(nil),       // 8: eyewall.v1.CertificateRequest
-	(*SignCertificatesResponse)(nil), // 9: eyewall.v1.SignCertificatesResponse
-	(*RenewIdentityRequest)(nil),     // 10: eyewall.v1.RenewIdentityRequest
-	(*RenewIdentityResponse)(nil),    // 11: eyewall.v1.RenewIdentityResponse
-	(*LeaveRequest)(nil),             // 12: eyewall.v1.LeaveRequest
-	(*LeaveResponse)(nil),            // 13: eyewall.v1.LeaveResponse
-	nil,                              // 14: eyewall.v1.SignCertificatesResponse.CertificatesEntry
-	(NodeRole)(0),                    // 15: eyewall.v1.NodeRole
-	(*Requirements)(nil),             // 16: eyewall.v1.Requirements
-	(*timestamppb.Timestamp)(nil),    // 17: google.protobuf.Timestamp
-	(*Report)(nil),                   // 18: eyewall.v1.Report
-	(*Bundle)(nil),                   // 19: eyewall.v1.Bundle
-	(*durationpb.Duration)(nil),      // 20: google.protobuf.Duration
-	(*Certificate)(nil),              // 21: eyewall.v1.Certificate
+	(*LogRequest)(nil),               // 7: eyewall.v1.LogRequest
+	(*SendLogsRequest)(nil),          // 8: eyewall.v1.SendLogsRequest
+	(*SendLogsResponse)(nil),         // 9: eyewall.v1.SendLogsResponse
+	(*SignCertificatesRequest)(nil),  // 10: eyewall.v1.SignCertificatesRequest
+	(*CertificateRequest)(nil),       // 11: eyewall.v1.CertificateRequest
+	(*SignCertificatesResponse)(nil), // 12: eyewall.v1.SignCertificatesResponse
+	(*RenewIdentityRequest)(nil),     // 13: eyewall.v1.RenewIdentityRequest
+	(*RenewIdentityResponse)(nil),    // 14: eyewall.v1.RenewIdentityResponse
+	(*LeaveRequest)(nil),             // 15: eyewall.v1.LeaveRequest
+	(*LeaveResponse)(nil),            // 16: eyewall.v1.LeaveResponse
+	nil,                              // 17: eyewall.v1.SignCertificatesResponse.CertificatesEntry
+	(NodeRole)(0),                    // 18: eyewall.v1.NodeRole
+	(*Requirements)(nil),             // 19: eyewall.v1.Requirements
+	(*timestamppb.Timestamp)(nil),    // 20: google.protobuf.Timestamp
+	(*Report)(nil),                   // 21: eyewall.v1.Report
+	(*Bundle)(nil),                   // 22: eyewall.v1.Bundle
+	(*durationpb.Duration)(nil),      // 23: google.protobuf.Duration
+	(*Certificate)(nil),              // 24: eyewall.v1.Certificate
 }
 var file_eyewall_v1_node_proto_depIdxs = []int32{
-	15, // 0: eyewall.v1.Candidate.role:type_name -> eyewall.v1.NodeRole
+	18, // 0: eyewall.v1.Candidate.role:type_name -> eyewall.v1.NodeRole
 	0,  // 1: eyewall.v1.InspectRequest.candidate:type_name -> eyewall.v1.Candidate
-	16, // 2: eyewall.v1.InspectResponse.requirements:type_name -> eyewall.v1.Requirements
-	17, // 3: eyewall.v1.InspectResponse.time:type_name -> google.protobuf.Timestamp
+	19, // 2: eyewall.v1.InspectResponse.requirements:type_name -> eyewall.v1.Requirements
+	20, // 3: eyewall.v1.InspectResponse.time:type_name -> google.protobuf.Timestamp
 	0,  // 4: eyewall.v1.EnrollRequest.candidate:type_name -> eyewall.v1.Candidate
-	18, // 5: eyewall.v1.ConnectRequest.report:type_name -> eyewall.v1.Report
-	19, // 6: eyewall.v1.ConnectResponse.bundle:type_name -> eyewall.v1.Bundle
-	17, // 7: eyewall.v1.ConnectResponse.time:type_name -> google.protobuf.Timestamp
-	20, // 8: eyewall.v1.ConnectResponse.report_delay:type_name -> google.protobuf.Duration
-	8,  // 9: eyewall.v1.SignCertificatesRequest.requests:type_name -> eyewall.v1.CertificateRequest
-	21, // 10: eyewall.v1.CertificateRequest.description:type_name -> eyewall.v1.Certificate
-	14, // 11: eyewall.v1.SignCertificatesResponse.certificates:type_name -> eyewall.v1.SignCertificatesResponse.CertificatesEntry
-	1,  // 12: eyewall.v1.NodeService.Inspect:input_type -> eyewall.v1.InspectRequest
-	3,  // 13: eyewall.v1.NodeService.Enroll:input_type -> eyewall.v1.EnrollRequest
-	5,  // 14: eyewall.v1.NodeService.Connect:input_type -> eyewall.v1.ConnectRequest
-	7,  // 15: eyewall.v1.NodeService.SignCertificates:input_type -> eyewall.v1.SignCertificatesRequest
-	10, // 16: eyewall.v1.NodeService.RenewIdentity:input_type -> eyewall.v1.RenewIdentityRequest
-	12, // 17: eyewall.v1.NodeService.Leave:input_type -> eyewall.v1.LeaveRequest
-	2,  // 18: eyewall.v1.NodeService.Inspect:output_type -> eyewall.v1.InspectResponse
-	4,  // 19: eyewall.v1.NodeService.Enroll:output_type -> eyewall.v1.EnrollResponse
-	6,  // 20: eyewall.v1.NodeService.Connect:output_type -> eyewall.v1.ConnectResponse
-	9,  // 21: eyewall.v1.NodeService.SignCertificates:output_type -> eyewall.v1.SignCertificatesResponse
-	11, // 22: eyewall.v1.NodeService.RenewIdentity:output_type -> eyewall.v1.RenewIdentityResponse
-	13, // 23: eyewall.v1.NodeService.Leave:output_type -> eyewall.v1.LeaveResponse
-	18, // [18:24] is the sub-list for method output_type
-	12, // [12:18] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	21, // 5: eyewall.v1.ConnectRequest.report:type_name -> eyewall.v1.Report
+	22, // 6: eyewall.v1.ConnectResponse.bundle:type_name -> eyewall.v1.Bundle
+	20, // 7: eyewall.v1.ConnectResponse.time:type_name -> google.protobuf.Timestamp
+	23, // 8: eyewall.v1.ConnectResponse.report_delay:type_name -> google.protobuf.Duration
+	7,  // 9: eyewall.v1.ConnectResponse.log_request:type_name -> eyewall.v1.LogRequest
+	11, // 10: eyewall.v1.SignCertificatesRequest.requests:type_name -> eyewall.v1.CertificateRequest
+	24, // 11: eyewall.v1.CertificateRequest.description:type_name -> eyewall.v1.Certificate
+	17, // 12: eyewall.v1.SignCertificatesResponse.certificates:type_name -> eyewall.v1.SignCertificatesResponse.CertificatesEntry
+	1,  // 13: eyewall.v1.NodeService.Inspect:input_type -> eyewall.v1.InspectRequest
+	3,  // 14: eyewall.v1.NodeService.Enroll:input_type -> eyewall.v1.EnrollRequest
+	5,  // 15: eyewall.v1.NodeService.Connect:input_type -> eyewall.v1.ConnectRequest
+	10, // 16: eyewall.v1.NodeService.SignCertificates:input_type -> eyewall.v1.SignCertificatesRequest
+	13, // 17: eyewall.v1.NodeService.RenewIdentity:input_type -> eyewall.v1.RenewIdentityRequest
+	8,  // 18: eyewall.v1.NodeService.SendLogs:input_type -> eyewall.v1.SendLogsRequest
+	15, // 19: eyewall.v1.NodeService.Leave:input_type -> eyewall.v1.LeaveRequest
+	2,  // 20: eyewall.v1.NodeService.Inspect:output_type -> eyewall.v1.InspectResponse
+	4,  // 21: eyewall.v1.NodeService.Enroll:output_type -> eyewall.v1.EnrollResponse
+	6,  // 22: eyewall.v1.NodeService.Connect:output_type -> eyewall.v1.ConnectResponse
+	12, // 23: eyewall.v1.NodeService.SignCertificates:output_type -> eyewall.v1.SignCertificatesResponse
+	14, // 24: eyewall.v1.NodeService.RenewIdentity:output_type -> eyewall.v1.RenewIdentityResponse
+	9,  // 25: eyewall.v1.NodeService.SendLogs:output_type -> eyewall.v1.SendLogsResponse
+	16, // 26: eyewall.v1.NodeService.Leave:output_type -> eyewall.v1.LeaveResponse
+	20, // [20:27] is the sub-list for method output_type
+	13, // [13:20] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_node_proto_init() }
@@ -944,7 +1140,7 @@ func file_eyewall_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_node_proto_rawDesc), len(file_eyewall_v1_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

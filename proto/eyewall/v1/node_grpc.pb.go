@@ -24,6 +24,7 @@ const (
 	NodeService_Connect_FullMethodName          = "/eyewall.v1.NodeService/Connect"
 	NodeService_SignCertificates_FullMethodName = "/eyewall.v1.NodeService/SignCertificates"
 	NodeService_RenewIdentity_FullMethodName    = "/eyewall.v1.NodeService/RenewIdentity"
+	NodeService_SendLogs_FullMethodName         = "/eyewall.v1.NodeService/SendLogs"
 	NodeService_Leave_FullMethodName            = "/eyewall.v1.NodeService/Leave"
 )
 
@@ -43,6 +44,8 @@ type NodeServiceClient interface {
 	SignCertificates(ctx context.Context, in *SignCertificatesRequest, opts ...grpc.CallOption) (*SignCertificatesResponse, error)
 	// RenewIdentity signs the caller's own key again, with the CA that its bundle names.
 	RenewIdentity(ctx context.Context, in *RenewIdentityRequest, opts ...grpc.CallOption) (*RenewIdentityResponse, error)
+	// SendLogs answers a LogRequest.
+	SendLogs(ctx context.Context, in *SendLogsRequest, opts ...grpc.CallOption) (*SendLogsResponse, error)
 	// Leave removes the calling worker from the cluster.
 	Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.CallOption) (*LeaveResponse, error)
 }
@@ -108,6 +111,16 @@ func (c *nodeServiceClient) RenewIdentity(ctx context.Context, in *RenewIdentity
 	return out, nil
 }
 
+func (c *nodeServiceClient) SendLogs(ctx context.Context, in *SendLogsRequest, opts ...grpc.CallOption) (*SendLogsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SendLogsResponse)
+	err := c.cc.Invoke(ctx, NodeService_SendLogs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *nodeServiceClient) Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.CallOption) (*LeaveResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(LeaveResponse)
@@ -134,6 +147,8 @@ type NodeServiceServer interface {
 	SignCertificates(context.Context, *SignCertificatesRequest) (*SignCertificatesResponse, error)
 	// RenewIdentity signs the caller's own key again, with the CA that its bundle names.
 	RenewIdentity(context.Context, *RenewIdentityRequest) (*RenewIdentityResponse, error)
+	// SendLogs answers a LogRequest.
+	SendLogs(context.Context, *SendLogsRequest) (*SendLogsResponse, error)
 	// Leave removes the calling worker from the cluster.
 	Leave(context.Context, *LeaveRequest) (*LeaveResponse, error)
 	mustEmbedUnimplementedNodeServiceServer()
@@ -160,6 +175,9 @@ func (UnimplementedNodeServiceServer) SignCertificates(context.Context, *SignCer
 }
 func (UnimplementedNodeServiceServer) RenewIdentity(context.Context, *RenewIdentityRequest) (*RenewIdentityResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RenewIdentity not implemented")
+}
+func (UnimplementedNodeServiceServer) SendLogs(context.Context, *SendLogsRequest) (*SendLogsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SendLogs not implemented")
 }
 func (UnimplementedNodeServiceServer) Leave(context.Context, *LeaveRequest) (*LeaveResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Leave not implemented")
@@ -264,6 +282,24 @@ func _NodeService_RenewIdentity_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _NodeService_SendLogs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SendLogsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).SendLogs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_SendLogs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).SendLogs(ctx, req.(*SendLogsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _NodeService_Leave_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(LeaveRequest)
 	if err := dec(in); err != nil {
@@ -304,6 +340,10 @@ var NodeService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RenewIdentity",
 			Handler:    _NodeService_RenewIdentity_Handler,
+		},
+		{
+			MethodName: "SendLogs",
+			Handler:    _NodeService_SendLogs_Handler,
 		},
 		{
 			MethodName: "Leave",

@@ -452,7 +452,9 @@ type AuditEntry struct {
 	Actor  string                 `protobuf:"bytes,2,opt,name=actor,proto3" json:"actor,omitempty"`
 	Action string                 `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
 	// "done", "accepted", how an operation ended, or why the request was refused.
-	Outcome       string `protobuf:"bytes,4,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	Outcome string `protobuf:"bytes,4,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// Counts the entries from 1, so a reader can tell whether it missed any.
+	Sequence      uint64 `protobuf:"varint,5,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -515,6 +517,13 @@ func (x *AuditEntry) GetOutcome() string {
 	return ""
 }
 
+func (x *AuditEntry) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
 var File_eyewall_v1_operation_proto protoreflect.FileDescriptor
 
 const file_eyewall_v1_operation_proto_rawDesc = "" +
@@ -549,13 +558,14 @@ const file_eyewall_v1_operation_proto_rawDesc = "" +
 	"\rchanged_paths\x18\x05 \x03(\tR\fchangedPaths\x120\n" +
 	"\x05state\x18\x06 \x01(\x0e2\x1a.eyewall.v1.OperationStateR\x05state\x12-\n" +
 	"\afailure\x18\a \x01(\v2\x13.eyewall.v1.FailureR\afailure\x12\x18\n" +
-	"\acurrent\x18\b \x01(\bR\acurrent\"\x84\x01\n" +
+	"\acurrent\x18\b \x01(\bR\acurrent\"\xa0\x01\n" +
 	"\n" +
 	"AuditEntry\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\x12\x16\n" +
 	"\x06action\x18\x03 \x01(\tR\x06action\x12\x18\n" +
-	"\aoutcome\x18\x04 \x01(\tR\aoutcome*\xba\x02\n" +
+	"\aoutcome\x18\x04 \x01(\tR\aoutcome\x12\x1a\n" +
+	"\bsequence\x18\x05 \x01(\x04R\bsequence*\xba\x02\n" +
 	"\x0eOperationState\x12\x1f\n" +
 	"\x1bOPERATION_STATE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16OPERATION_STATE_QUEUED\x10\x01\x12\x1b\n" +

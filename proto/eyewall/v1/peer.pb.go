@@ -74,8 +74,10 @@ type ProbeResponse struct {
 	// The SHA-256 of the state at that serial. Absent unless it was asked for.
 	Hash []byte `protobuf:"bytes,3,opt,name=hash,proto3" json:"hash,omitempty"`
 	// The lineage of that state.
-	Lineage       string   `protobuf:"bytes,4,opt,name=lineage,proto3" json:"lineage,omitempty"`
-	Custody       *Custody `protobuf:"bytes,5,opt,name=custody,proto3" json:"custody,omitempty"`
+	Lineage string   `protobuf:"bytes,4,opt,name=lineage,proto3" json:"lineage,omitempty"`
+	Custody *Custody `protobuf:"bytes,5,opt,name=custody,proto3" json:"custody,omitempty"`
+	// The newest format of the state that the release reads. The cluster's may rise only to the lowest of these.
+	Format        uint32 `protobuf:"varint,6,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -143,6 +145,13 @@ func (x *ProbeResponse) GetCustody() *Custody {
 		return x.Custody
 	}
 	return nil
+}
+
+func (x *ProbeResponse) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
 }
 
 // Custody is how far a controlplane-d has followed the rotations of its own keys.
@@ -495,13 +504,14 @@ const file_eyewall_v1_peer_proto_rawDesc = "" +
 	"\x15eyewall/v1/peer.proto\x12\n" +
 	"eyewall.v1\"\"\n" +
 	"\fProbeRequest\x12\x12\n" +
-	"\x04hash\x18\x01 \x01(\bR\x04hash\"\x9e\x01\n" +
+	"\x04hash\x18\x01 \x01(\bR\x04hash\"\xb6\x01\n" +
 	"\rProbeResponse\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
 	"\x04hash\x18\x03 \x01(\fR\x04hash\x12\x18\n" +
 	"\alineage\x18\x04 \x01(\tR\alineage\x12-\n" +
-	"\acustody\x18\x05 \x01(\v2\x13.eyewall.v1.CustodyR\acustody\"\\\n" +
+	"\acustody\x18\x05 \x01(\v2\x13.eyewall.v1.CustodyR\acustody\x12\x16\n" +
+	"\x06format\x18\x06 \x01(\rR\x06format\"\\\n" +
 	"\aCustody\x12\x16\n" +
 	"\x06issuer\x18\x01 \x01(\rR\x06issuer\x12!\n" +
 	"\fsealing_keys\x18\x02 \x03(\rR\vsealingKeys\x12\x16\n" +

@@ -334,7 +334,9 @@ type Controller struct {
 	Voter     bool   `protobuf:"varint,3,opt,name=voter,proto3" json:"voter,omitempty"`
 	Reachable bool   `protobuf:"varint,4,opt,name=reachable,proto3" json:"reachable,omitempty"`
 	// Its nodelet applies the addons.
-	Applier       bool `protobuf:"varint,5,opt,name=applier,proto3" json:"applier,omitempty"`
+	Applier bool `protobuf:"varint,5,opt,name=applier,proto3" json:"applier,omitempty"`
+	// Its release. Absent while it does not answer.
+	Version       string `protobuf:"bytes,6,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -402,6 +404,13 @@ func (x *Controller) GetApplier() bool {
 		return x.Applier
 	}
 	return false
+}
+
+func (x *Controller) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
 }
 
 // NodeCounts sums up the nodes, controllers included.
@@ -777,14 +786,15 @@ const file_eyewall_v1_status_proto_rawDesc = "" +
 	"\arepairs\x18\r \x03(\v2\x12.eyewall.v1.RepairR\arepairs\x12\x14\n" +
 	"\x05stale\x18\x0e \x01(\bR\x05stale\x12;\n" +
 	"\vbackup_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"backupTime\"\x88\x01\n" +
+	"backupTime\"\xa2\x01\n" +
 	"\n" +
 	"Controller\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
 	"\x05voter\x18\x03 \x01(\bR\x05voter\x12\x1c\n" +
 	"\treachable\x18\x04 \x01(\bR\treachable\x12\x18\n" +
-	"\aapplier\x18\x05 \x01(\bR\aapplier\"z\n" +
+	"\aapplier\x18\x05 \x01(\bR\aapplier\x12\x18\n" +
+	"\aversion\x18\x06 \x01(\tR\aversion\"z\n" +
 	"\n" +
 	"NodeCounts\x12\x1a\n" +
 	"\benrolled\x18\x01 \x01(\rR\benrolled\x12\x1c\n" +

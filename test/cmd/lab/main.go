@@ -1,4 +1,4 @@
-// Command lab starts, enters and removes the demo cluster. It needs root.
+// Command lab starts, enters and removes the demo cluster. All but plain need root.
 package main
 
 import (
@@ -17,6 +17,8 @@ const usage = `usage:
   lab demo [-name LAB] [-bin DIR]   start a cluster of one controller and two workers
   lab exec [-name LAB] HOST CMD...  run a command on one of its hosts
   lab down [-name LAB]              remove it
+  lab check                         fail unless this user can make a lab
+  lab plain [-bin DIR]              with no root, run a control plane as plain processes
   lab prepare                       install the packages that labs need`
 
 func main() {
@@ -45,6 +47,10 @@ func run(ctx context.Context, args []string) (status int, err error) {
 		return 0, demo(ctx, *name, *binDir)
 	case args[0] == "down" && len(operands) == 0:
 		return 0, lab.Remove(*name)
+	case args[0] == "check" && len(operands) == 0:
+		return 0, checkNamespaces(ctx)
+	case args[0] == "plain" && len(operands) == 0:
+		return 0, plainDemo(ctx, *binDir)
 	case args[0] == "prepare" && len(operands) == 0:
 		return 0, lab.Prepare(ctx)
 	case args[0] == "exec" && len(operands) >= 2:

@@ -38,6 +38,8 @@ func run(ctx context.Context, names []string, asPath bool) error {
 		"golangci-lint":      tools.GolangciLint,
 		"kubeadm":            func(ctx context.Context) (string, error) { return tools.Kubeadm(ctx, tools.KubernetesVersion()) },
 		"kubernetes":         func(ctx context.Context) (string, error) { return tools.Kubernetes(ctx, tools.KubernetesVersion()) },
+		"grpcurl":            tools.Grpcurl,
+		"nfpm":               tools.Nfpm,
 		"probe":              tools.Probe,
 		"protoc-gen-go":      tools.ProtocGenGo,
 		"protoc-gen-go-grpc": tools.ProtocGenGoGRPC,

@@ -35,6 +35,8 @@ type Options struct {
 	Version, UpgradeTo string
 	// Images are loaded on every host, besides the cluster's own.
 	Images []string
+	// BinDir holds the three programs, by default the checkout's bin.
+	BinDir string
 }
 
 // A Cluster is a lab and the nodes in it. Its methods are safe for concurrent use.
@@ -76,7 +78,7 @@ func New(t testing.TB, options Options) *Cluster {
 	t.Helper()
 	checkout, err := tools.Checkout()
 	Check(t, err)
-	bin, version := filepath.Join(checkout, "bin"), cmp.Or(options.Version, tools.KubernetesVersion())
+	bin, version := cmp.Or(options.BinDir, filepath.Join(checkout, "bin")), cmp.Or(options.Version, tools.KubernetesVersion())
 	file, err := lab.ClusterFile(options.Name, version, options.Config...)
 	Check(t, err)
 	// A test may enable a component later, and then nothing could be pulled.

@@ -118,7 +118,11 @@ func underLoad(rotate func(*testing.T, *cluster.Cluster, *load)) func(*testing.T
 			}
 		}
 		expectUndisturbed(t, c, before, logs)
-		cluster.Check(t, c.Kube.CoreV1().Secrets(metav1.NamespaceDefault).DeleteCollection(t.Context(), metav1.DeleteOptions{}, selected))
+		// One call for them all would outlast the client's timeout.
+		selected.Limit = 100
+		for range slices.Chunk(stored.Items, int(selected.Limit)) {
+			cluster.Check(t, c.Kube.CoreV1().Secrets(metav1.NamespaceDefault).DeleteCollection(t.Context(), metav1.DeleteOptions{}, selected))
+		}
 	}
 }
 

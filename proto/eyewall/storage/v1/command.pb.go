@@ -57,6 +57,8 @@ type Command struct {
 	//	*Command_RetireTokens
 	//	*Command_ReserveSealingKey
 	//	*Command_Reseal
+	//	*Command_CreateAccess
+	//	*Command_RevokeAccess
 	Action        isCommand_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -294,6 +296,24 @@ func (x *Command) GetReseal() *Reseal {
 	return nil
 }
 
+func (x *Command) GetCreateAccess() *Access {
+	if x != nil {
+		if x, ok := x.Action.(*Command_CreateAccess); ok {
+			return x.CreateAccess
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRevokeAccess() *RevokeAccess {
+	if x != nil {
+		if x, ok := x.Action.(*Command_RevokeAccess); ok {
+			return x.RevokeAccess
+		}
+	}
+	return nil
+}
+
 type isCommand_Action interface {
 	isCommand_Action()
 }
@@ -366,6 +386,14 @@ type Command_Reseal struct {
 	Reseal *Reseal `protobuf:"bytes,26,opt,name=reseal,proto3,oneof"`
 }
 
+type Command_CreateAccess struct {
+	CreateAccess *Access `protobuf:"bytes,27,opt,name=create_access,json=createAccess,proto3,oneof"`
+}
+
+type Command_RevokeAccess struct {
+	RevokeAccess *RevokeAccess `protobuf:"bytes,28,opt,name=revoke_access,json=revokeAccess,proto3,oneof"`
+}
+
 func (*Command_PutChunk) isCommand_Action() {}
 
 func (*Command_AddRevision) isCommand_Action() {}
@@ -399,6 +427,10 @@ func (*Command_RetireTokens) isCommand_Action() {}
 func (*Command_ReserveSealingKey) isCommand_Action() {}
 
 func (*Command_Reseal) isCommand_Action() {}
+
+func (*Command_CreateAccess) isCommand_Action() {}
+
+func (*Command_RevokeAccess) isCommand_Action() {}
 
 // PutChunk adds a chunk to a blob. Chunk 0 starts an incomplete blob afresh.
 type PutChunk struct {
@@ -753,6 +785,60 @@ func (x *RevokeJoinToken) GetId() string {
 	return ""
 }
 
+// RevokeAccess ends an operator's credentials.
+type RevokeAccess struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The ID that the record goes on with, if it is to stay.
+	NextId        string `protobuf:"bytes,2,opt,name=next_id,json=nextId,proto3" json:"next_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeAccess) Reset() {
+	*x = RevokeAccess{}
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeAccess) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeAccess) ProtoMessage() {}
+
+func (x *RevokeAccess) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeAccess.ProtoReflect.Descriptor instead.
+func (*RevokeAccess) Descriptor() ([]byte, []int) {
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RevokeAccess) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RevokeAccess) GetNextId() string {
+	if x != nil {
+		return x.NextId
+	}
+	return ""
+}
+
 // EnrollNode adds a node and counts a use of its join token.
 type EnrollNode struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -770,7 +856,7 @@ type EnrollNode struct {
 
 func (x *EnrollNode) Reset() {
 	*x = EnrollNode{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[5]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -782,7 +868,7 @@ func (x *EnrollNode) String() string {
 func (*EnrollNode) ProtoMessage() {}
 
 func (x *EnrollNode) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[5]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -795,7 +881,7 @@ func (x *EnrollNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnrollNode.ProtoReflect.Descriptor instead.
 func (*EnrollNode) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{5}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *EnrollNode) GetNode() *Node {
@@ -844,7 +930,7 @@ type RemoveNode struct {
 
 func (x *RemoveNode) Reset() {
 	*x = RemoveNode{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[6]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +942,7 @@ func (x *RemoveNode) String() string {
 func (*RemoveNode) ProtoMessage() {}
 
 func (x *RemoveNode) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[6]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +955,7 @@ func (x *RemoveNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNode.ProtoReflect.Descriptor instead.
 func (*RemoveNode) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{6}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RemoveNode) GetName() string {
@@ -928,7 +1014,7 @@ type UpdateController struct {
 
 func (x *UpdateController) Reset() {
 	*x = UpdateController{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[7]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -940,7 +1026,7 @@ func (x *UpdateController) String() string {
 func (*UpdateController) ProtoMessage() {}
 
 func (x *UpdateController) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[7]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -953,7 +1039,7 @@ func (x *UpdateController) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateController.ProtoReflect.Descriptor instead.
 func (*UpdateController) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{7}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *UpdateController) GetName() string {
@@ -994,7 +1080,7 @@ type SetApplier struct {
 
 func (x *SetApplier) Reset() {
 	*x = SetApplier{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[8]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1006,7 +1092,7 @@ func (x *SetApplier) String() string {
 func (*SetApplier) ProtoMessage() {}
 
 func (x *SetApplier) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[8]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1019,7 +1105,7 @@ func (x *SetApplier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetApplier.ProtoReflect.Descriptor instead.
 func (*SetApplier) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{8}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SetApplier) GetName() string {
@@ -1040,7 +1126,7 @@ type NoteBackup struct {
 
 func (x *NoteBackup) Reset() {
 	*x = NoteBackup{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[9]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1052,7 +1138,7 @@ func (x *NoteBackup) String() string {
 func (*NoteBackup) ProtoMessage() {}
 
 func (x *NoteBackup) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[9]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1065,7 +1151,7 @@ func (x *NoteBackup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteBackup.ProtoReflect.Descriptor instead.
 func (*NoteBackup) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{9}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NoteBackup) GetScheduled() bool {
@@ -1086,7 +1172,7 @@ type ControlOperation struct {
 
 func (x *ControlOperation) Reset() {
 	*x = ControlOperation{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[10]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +1184,7 @@ func (x *ControlOperation) String() string {
 func (*ControlOperation) ProtoMessage() {}
 
 func (x *ControlOperation) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[10]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +1197,7 @@ func (x *ControlOperation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlOperation.ProtoReflect.Descriptor instead.
 func (*ControlOperation) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{10}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ControlOperation) GetId() uint32 {
@@ -1139,7 +1225,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[11]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1151,7 +1237,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[11]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1164,7 +1250,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{11}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Note) GetOutcome() string {
@@ -1186,7 +1272,7 @@ type StartOperation struct {
 
 func (x *StartOperation) Reset() {
 	*x = StartOperation{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1198,7 +1284,7 @@ func (x *StartOperation) String() string {
 func (*StartOperation) ProtoMessage() {}
 
 func (x *StartOperation) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1211,7 +1297,7 @@ func (x *StartOperation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartOperation.ProtoReflect.Descriptor instead.
 func (*StartOperation) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{12}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *StartOperation) GetOperation() *Operation {
@@ -1241,7 +1327,7 @@ type AmendRotation struct {
 
 func (x *AmendRotation) Reset() {
 	*x = AmendRotation{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[13]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1253,7 +1339,7 @@ func (x *AmendRotation) String() string {
 func (*AmendRotation) ProtoMessage() {}
 
 func (x *AmendRotation) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[13]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1266,7 +1352,7 @@ func (x *AmendRotation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AmendRotation.ProtoReflect.Descriptor instead.
 func (*AmendRotation) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{13}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *AmendRotation) GetId() uint32 {
@@ -1299,7 +1385,7 @@ type RetireTokens struct {
 
 func (x *RetireTokens) Reset() {
 	*x = RetireTokens{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[14]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1311,7 +1397,7 @@ func (x *RetireTokens) String() string {
 func (*RetireTokens) ProtoMessage() {}
 
 func (x *RetireTokens) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[14]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1324,7 +1410,7 @@ func (x *RetireTokens) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetireTokens.ProtoReflect.Descriptor instead.
 func (*RetireTokens) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{14}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{15}
 }
 
 // ReserveSealingKey gives the leader that proposes it a generation of the sealing key to make. No
@@ -1337,7 +1423,7 @@ type ReserveSealingKey struct {
 
 func (x *ReserveSealingKey) Reset() {
 	*x = ReserveSealingKey{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[15]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1349,7 +1435,7 @@ func (x *ReserveSealingKey) String() string {
 func (*ReserveSealingKey) ProtoMessage() {}
 
 func (x *ReserveSealingKey) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[15]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1362,7 +1448,7 @@ func (x *ReserveSealingKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReserveSealingKey.ProtoReflect.Descriptor instead.
 func (*ReserveSealingKey) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{15}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{16}
 }
 
 // Reseal makes a generation of the sealing key the one in use, and replaces secrets with their copies under it.
@@ -1376,7 +1462,7 @@ type Reseal struct {
 
 func (x *Reseal) Reset() {
 	*x = Reseal{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[16]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1388,7 +1474,7 @@ func (x *Reseal) String() string {
 func (*Reseal) ProtoMessage() {}
 
 func (x *Reseal) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[16]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1401,7 +1487,7 @@ func (x *Reseal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reseal.ProtoReflect.Descriptor instead.
 func (*Reseal) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{16}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Reseal) GetGeneration() uint32 {
@@ -1427,7 +1513,7 @@ type StepOperation_Start struct {
 
 func (x *StepOperation_Start) Reset() {
 	*x = StepOperation_Start{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[17]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1439,7 +1525,7 @@ func (x *StepOperation_Start) String() string {
 func (*StepOperation_Start) ProtoMessage() {}
 
 func (x *StepOperation_Start) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[17]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1464,7 +1550,7 @@ type StepOperation_GiveWay struct {
 
 func (x *StepOperation_GiveWay) Reset() {
 	*x = StepOperation_GiveWay{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[18]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1476,7 +1562,7 @@ func (x *StepOperation_GiveWay) String() string {
 func (*StepOperation_GiveWay) ProtoMessage() {}
 
 func (x *StepOperation_GiveWay) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[18]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1505,7 +1591,7 @@ type StepOperation_Move struct {
 
 func (x *StepOperation_Move) Reset() {
 	*x = StepOperation_Move{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[19]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1517,7 +1603,7 @@ func (x *StepOperation_Move) String() string {
 func (*StepOperation_Move) ProtoMessage() {}
 
 func (x *StepOperation_Move) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[19]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1565,7 +1651,7 @@ type StepOperation_EndPhase struct {
 
 func (x *StepOperation_EndPhase) Reset() {
 	*x = StepOperation_EndPhase{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[20]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1577,7 +1663,7 @@ func (x *StepOperation_EndPhase) String() string {
 func (*StepOperation_EndPhase) ProtoMessage() {}
 
 func (x *StepOperation_EndPhase) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[20]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1617,7 +1703,7 @@ type Reseal_Secret struct {
 
 func (x *Reseal_Secret) Reset() {
 	*x = Reseal_Secret{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[21]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1629,7 +1715,7 @@ func (x *Reseal_Secret) String() string {
 func (*Reseal_Secret) ProtoMessage() {}
 
 func (x *Reseal_Secret) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[21]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1642,7 +1728,7 @@ func (x *Reseal_Secret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reseal_Secret.ProtoReflect.Descriptor instead.
 func (*Reseal_Secret) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{16, 0}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{17, 0}
 }
 
 func (x *Reseal_Secret) GetOwner() isReseal_Secret_Owner {
@@ -1704,7 +1790,7 @@ var File_eyewall_storage_v1_command_proto protoreflect.FileDescriptor
 
 const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\n" +
-	" eyewall/storage/v1/command.proto\x12\x12eyewall.storage.v1\x1a\x1eeyewall/storage/v1/state.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x86\v\n" +
+	" eyewall/storage/v1/command.proto\x12\x12eyewall.storage.v1\x1a\x1eeyewall/storage/v1/state.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x92\f\n" +
 	"\aCommand\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
@@ -1734,7 +1820,9 @@ const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\x0eamend_rotation\x18\x17 \x01(\v2!.eyewall.storage.v1.AmendRotationH\x00R\ramendRotation\x12G\n" +
 	"\rretire_tokens\x18\x18 \x01(\v2 .eyewall.storage.v1.RetireTokensH\x00R\fretireTokens\x12W\n" +
 	"\x13reserve_sealing_key\x18\x19 \x01(\v2%.eyewall.storage.v1.ReserveSealingKeyH\x00R\x11reserveSealingKey\x124\n" +
-	"\x06reseal\x18\x1a \x01(\v2\x1a.eyewall.storage.v1.ResealH\x00R\x06resealB\b\n" +
+	"\x06reseal\x18\x1a \x01(\v2\x1a.eyewall.storage.v1.ResealH\x00R\x06reseal\x12A\n" +
+	"\rcreate_access\x18\x1b \x01(\v2\x1a.eyewall.storage.v1.AccessH\x00R\fcreateAccess\x12G\n" +
+	"\rrevoke_access\x18\x1c \x01(\v2 .eyewall.storage.v1.RevokeAccessH\x00R\frevokeAccessB\b\n" +
 	"\x06action\"\x87\x01\n" +
 	"\bPutChunk\x12\x12\n" +
 	"\x04blob\x18\x01 \x01(\tR\x04blob\x12\x14\n" +
@@ -1766,7 +1854,10 @@ const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\arefused\x18\x01 \x01(\v2\x13.eyewall.v1.FailureR\arefusedB\x06\n" +
 	"\x04step\"!\n" +
 	"\x0fRevokeJoinToken\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\x8f\x01\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\";\n" +
+	"\fRevokeAccess\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x17\n" +
+	"\anext_id\x18\x02 \x01(\tR\x06nextId\"\x8f\x01\n" +
 	"\n" +
 	"EnrollNode\x12,\n" +
 	"\x04node\x18\x01 \x01(\v2\x18.eyewall.storage.v1.NodeR\x04node\x12\x1a\n" +
@@ -1832,85 +1923,89 @@ func file_eyewall_storage_v1_command_proto_rawDescGZIP() []byte {
 	return file_eyewall_storage_v1_command_proto_rawDescData
 }
 
-var file_eyewall_storage_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_eyewall_storage_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_eyewall_storage_v1_command_proto_goTypes = []any{
 	(*Command)(nil),                // 0: eyewall.storage.v1.Command
 	(*PutChunk)(nil),               // 1: eyewall.storage.v1.PutChunk
 	(*AddRevision)(nil),            // 2: eyewall.storage.v1.AddRevision
 	(*StepOperation)(nil),          // 3: eyewall.storage.v1.StepOperation
 	(*RevokeJoinToken)(nil),        // 4: eyewall.storage.v1.RevokeJoinToken
-	(*EnrollNode)(nil),             // 5: eyewall.storage.v1.EnrollNode
-	(*RemoveNode)(nil),             // 6: eyewall.storage.v1.RemoveNode
-	(*UpdateController)(nil),       // 7: eyewall.storage.v1.UpdateController
-	(*SetApplier)(nil),             // 8: eyewall.storage.v1.SetApplier
-	(*NoteBackup)(nil),             // 9: eyewall.storage.v1.NoteBackup
-	(*ControlOperation)(nil),       // 10: eyewall.storage.v1.ControlOperation
-	(*Note)(nil),                   // 11: eyewall.storage.v1.Note
-	(*StartOperation)(nil),         // 12: eyewall.storage.v1.StartOperation
-	(*AmendRotation)(nil),          // 13: eyewall.storage.v1.AmendRotation
-	(*RetireTokens)(nil),           // 14: eyewall.storage.v1.RetireTokens
-	(*ReserveSealingKey)(nil),      // 15: eyewall.storage.v1.ReserveSealingKey
-	(*Reseal)(nil),                 // 16: eyewall.storage.v1.Reseal
-	(*StepOperation_Start)(nil),    // 17: eyewall.storage.v1.StepOperation.Start
-	(*StepOperation_GiveWay)(nil),  // 18: eyewall.storage.v1.StepOperation.GiveWay
-	(*StepOperation_Move)(nil),     // 19: eyewall.storage.v1.StepOperation.Move
-	(*StepOperation_EndPhase)(nil), // 20: eyewall.storage.v1.StepOperation.EndPhase
-	(*Reseal_Secret)(nil),          // 21: eyewall.storage.v1.Reseal.Secret
-	(*timestamppb.Timestamp)(nil),  // 22: google.protobuf.Timestamp
-	(*JoinToken)(nil),              // 23: eyewall.storage.v1.JoinToken
-	(*Sealed)(nil),                 // 24: eyewall.storage.v1.Sealed
-	(*Revision)(nil),               // 25: eyewall.storage.v1.Revision
-	(*Operation)(nil),              // 26: eyewall.storage.v1.Operation
-	(*v1.Failure)(nil),             // 27: eyewall.v1.Failure
-	(*Node)(nil),                   // 28: eyewall.storage.v1.Node
-	(*Controller)(nil),             // 29: eyewall.storage.v1.Controller
-	(v1.Control)(0),                // 30: eyewall.v1.Control
-	(*Key)(nil),                    // 31: eyewall.storage.v1.Key
-	(*durationpb.Duration)(nil),    // 32: google.protobuf.Duration
+	(*RevokeAccess)(nil),           // 5: eyewall.storage.v1.RevokeAccess
+	(*EnrollNode)(nil),             // 6: eyewall.storage.v1.EnrollNode
+	(*RemoveNode)(nil),             // 7: eyewall.storage.v1.RemoveNode
+	(*UpdateController)(nil),       // 8: eyewall.storage.v1.UpdateController
+	(*SetApplier)(nil),             // 9: eyewall.storage.v1.SetApplier
+	(*NoteBackup)(nil),             // 10: eyewall.storage.v1.NoteBackup
+	(*ControlOperation)(nil),       // 11: eyewall.storage.v1.ControlOperation
+	(*Note)(nil),                   // 12: eyewall.storage.v1.Note
+	(*StartOperation)(nil),         // 13: eyewall.storage.v1.StartOperation
+	(*AmendRotation)(nil),          // 14: eyewall.storage.v1.AmendRotation
+	(*RetireTokens)(nil),           // 15: eyewall.storage.v1.RetireTokens
+	(*ReserveSealingKey)(nil),      // 16: eyewall.storage.v1.ReserveSealingKey
+	(*Reseal)(nil),                 // 17: eyewall.storage.v1.Reseal
+	(*StepOperation_Start)(nil),    // 18: eyewall.storage.v1.StepOperation.Start
+	(*StepOperation_GiveWay)(nil),  // 19: eyewall.storage.v1.StepOperation.GiveWay
+	(*StepOperation_Move)(nil),     // 20: eyewall.storage.v1.StepOperation.Move
+	(*StepOperation_EndPhase)(nil), // 21: eyewall.storage.v1.StepOperation.EndPhase
+	(*Reseal_Secret)(nil),          // 22: eyewall.storage.v1.Reseal.Secret
+	(*timestamppb.Timestamp)(nil),  // 23: google.protobuf.Timestamp
+	(*JoinToken)(nil),              // 24: eyewall.storage.v1.JoinToken
+	(*Access)(nil),                 // 25: eyewall.storage.v1.Access
+	(*Sealed)(nil),                 // 26: eyewall.storage.v1.Sealed
+	(*Revision)(nil),               // 27: eyewall.storage.v1.Revision
+	(*Operation)(nil),              // 28: eyewall.storage.v1.Operation
+	(*v1.Failure)(nil),             // 29: eyewall.v1.Failure
+	(*Node)(nil),                   // 30: eyewall.storage.v1.Node
+	(*Controller)(nil),             // 31: eyewall.storage.v1.Controller
+	(v1.Control)(0),                // 32: eyewall.v1.Control
+	(*Key)(nil),                    // 33: eyewall.storage.v1.Key
+	(*durationpb.Duration)(nil),    // 34: google.protobuf.Duration
 }
 var file_eyewall_storage_v1_command_proto_depIdxs = []int32{
-	22, // 0: eyewall.storage.v1.Command.time:type_name -> google.protobuf.Timestamp
+	23, // 0: eyewall.storage.v1.Command.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: eyewall.storage.v1.Command.put_chunk:type_name -> eyewall.storage.v1.PutChunk
 	2,  // 2: eyewall.storage.v1.Command.add_revision:type_name -> eyewall.storage.v1.AddRevision
 	3,  // 3: eyewall.storage.v1.Command.step_operation:type_name -> eyewall.storage.v1.StepOperation
-	23, // 4: eyewall.storage.v1.Command.create_join_token:type_name -> eyewall.storage.v1.JoinToken
+	24, // 4: eyewall.storage.v1.Command.create_join_token:type_name -> eyewall.storage.v1.JoinToken
 	4,  // 5: eyewall.storage.v1.Command.revoke_join_token:type_name -> eyewall.storage.v1.RevokeJoinToken
-	5,  // 6: eyewall.storage.v1.Command.enroll_node:type_name -> eyewall.storage.v1.EnrollNode
-	6,  // 7: eyewall.storage.v1.Command.remove_node:type_name -> eyewall.storage.v1.RemoveNode
-	7,  // 8: eyewall.storage.v1.Command.update_controller:type_name -> eyewall.storage.v1.UpdateController
-	8,  // 9: eyewall.storage.v1.Command.set_applier:type_name -> eyewall.storage.v1.SetApplier
-	9,  // 10: eyewall.storage.v1.Command.note_backup:type_name -> eyewall.storage.v1.NoteBackup
-	10, // 11: eyewall.storage.v1.Command.control_operation:type_name -> eyewall.storage.v1.ControlOperation
-	11, // 12: eyewall.storage.v1.Command.note:type_name -> eyewall.storage.v1.Note
-	12, // 13: eyewall.storage.v1.Command.start_operation:type_name -> eyewall.storage.v1.StartOperation
-	13, // 14: eyewall.storage.v1.Command.amend_rotation:type_name -> eyewall.storage.v1.AmendRotation
-	14, // 15: eyewall.storage.v1.Command.retire_tokens:type_name -> eyewall.storage.v1.RetireTokens
-	15, // 16: eyewall.storage.v1.Command.reserve_sealing_key:type_name -> eyewall.storage.v1.ReserveSealingKey
-	16, // 17: eyewall.storage.v1.Command.reseal:type_name -> eyewall.storage.v1.Reseal
-	24, // 18: eyewall.storage.v1.PutChunk.chunk:type_name -> eyewall.storage.v1.Sealed
-	25, // 19: eyewall.storage.v1.AddRevision.revision:type_name -> eyewall.storage.v1.Revision
-	26, // 20: eyewall.storage.v1.AddRevision.operation:type_name -> eyewall.storage.v1.Operation
-	17, // 21: eyewall.storage.v1.StepOperation.start:type_name -> eyewall.storage.v1.StepOperation.Start
-	19, // 22: eyewall.storage.v1.StepOperation.move:type_name -> eyewall.storage.v1.StepOperation.Move
-	20, // 23: eyewall.storage.v1.StepOperation.end_phase:type_name -> eyewall.storage.v1.StepOperation.EndPhase
-	27, // 24: eyewall.storage.v1.StepOperation.revert:type_name -> eyewall.v1.Failure
-	27, // 25: eyewall.storage.v1.StepOperation.pause:type_name -> eyewall.v1.Failure
-	18, // 26: eyewall.storage.v1.StepOperation.give_way:type_name -> eyewall.storage.v1.StepOperation.GiveWay
-	28, // 27: eyewall.storage.v1.EnrollNode.node:type_name -> eyewall.storage.v1.Node
-	29, // 28: eyewall.storage.v1.UpdateController.controller:type_name -> eyewall.storage.v1.Controller
-	29, // 29: eyewall.storage.v1.UpdateController.expected:type_name -> eyewall.storage.v1.Controller
-	30, // 30: eyewall.storage.v1.ControlOperation.control:type_name -> eyewall.v1.Control
-	26, // 31: eyewall.storage.v1.StartOperation.operation:type_name -> eyewall.storage.v1.Operation
-	31, // 32: eyewall.storage.v1.StartOperation.key:type_name -> eyewall.storage.v1.Key
-	32, // 33: eyewall.storage.v1.AmendRotation.overlap:type_name -> google.protobuf.Duration
-	21, // 34: eyewall.storage.v1.Reseal.secrets:type_name -> eyewall.storage.v1.Reseal.Secret
-	27, // 35: eyewall.storage.v1.StepOperation.EndPhase.refused:type_name -> eyewall.v1.Failure
-	24, // 36: eyewall.storage.v1.Reseal.Secret.sealed:type_name -> eyewall.storage.v1.Sealed
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	6,  // 6: eyewall.storage.v1.Command.enroll_node:type_name -> eyewall.storage.v1.EnrollNode
+	7,  // 7: eyewall.storage.v1.Command.remove_node:type_name -> eyewall.storage.v1.RemoveNode
+	8,  // 8: eyewall.storage.v1.Command.update_controller:type_name -> eyewall.storage.v1.UpdateController
+	9,  // 9: eyewall.storage.v1.Command.set_applier:type_name -> eyewall.storage.v1.SetApplier
+	10, // 10: eyewall.storage.v1.Command.note_backup:type_name -> eyewall.storage.v1.NoteBackup
+	11, // 11: eyewall.storage.v1.Command.control_operation:type_name -> eyewall.storage.v1.ControlOperation
+	12, // 12: eyewall.storage.v1.Command.note:type_name -> eyewall.storage.v1.Note
+	13, // 13: eyewall.storage.v1.Command.start_operation:type_name -> eyewall.storage.v1.StartOperation
+	14, // 14: eyewall.storage.v1.Command.amend_rotation:type_name -> eyewall.storage.v1.AmendRotation
+	15, // 15: eyewall.storage.v1.Command.retire_tokens:type_name -> eyewall.storage.v1.RetireTokens
+	16, // 16: eyewall.storage.v1.Command.reserve_sealing_key:type_name -> eyewall.storage.v1.ReserveSealingKey
+	17, // 17: eyewall.storage.v1.Command.reseal:type_name -> eyewall.storage.v1.Reseal
+	25, // 18: eyewall.storage.v1.Command.create_access:type_name -> eyewall.storage.v1.Access
+	5,  // 19: eyewall.storage.v1.Command.revoke_access:type_name -> eyewall.storage.v1.RevokeAccess
+	26, // 20: eyewall.storage.v1.PutChunk.chunk:type_name -> eyewall.storage.v1.Sealed
+	27, // 21: eyewall.storage.v1.AddRevision.revision:type_name -> eyewall.storage.v1.Revision
+	28, // 22: eyewall.storage.v1.AddRevision.operation:type_name -> eyewall.storage.v1.Operation
+	18, // 23: eyewall.storage.v1.StepOperation.start:type_name -> eyewall.storage.v1.StepOperation.Start
+	20, // 24: eyewall.storage.v1.StepOperation.move:type_name -> eyewall.storage.v1.StepOperation.Move
+	21, // 25: eyewall.storage.v1.StepOperation.end_phase:type_name -> eyewall.storage.v1.StepOperation.EndPhase
+	29, // 26: eyewall.storage.v1.StepOperation.revert:type_name -> eyewall.v1.Failure
+	29, // 27: eyewall.storage.v1.StepOperation.pause:type_name -> eyewall.v1.Failure
+	19, // 28: eyewall.storage.v1.StepOperation.give_way:type_name -> eyewall.storage.v1.StepOperation.GiveWay
+	30, // 29: eyewall.storage.v1.EnrollNode.node:type_name -> eyewall.storage.v1.Node
+	31, // 30: eyewall.storage.v1.UpdateController.controller:type_name -> eyewall.storage.v1.Controller
+	31, // 31: eyewall.storage.v1.UpdateController.expected:type_name -> eyewall.storage.v1.Controller
+	32, // 32: eyewall.storage.v1.ControlOperation.control:type_name -> eyewall.v1.Control
+	28, // 33: eyewall.storage.v1.StartOperation.operation:type_name -> eyewall.storage.v1.Operation
+	33, // 34: eyewall.storage.v1.StartOperation.key:type_name -> eyewall.storage.v1.Key
+	34, // 35: eyewall.storage.v1.AmendRotation.overlap:type_name -> google.protobuf.Duration
+	22, // 36: eyewall.storage.v1.Reseal.secrets:type_name -> eyewall.storage.v1.Reseal.Secret
+	29, // 37: eyewall.storage.v1.StepOperation.EndPhase.refused:type_name -> eyewall.v1.Failure
+	26, // 38: eyewall.storage.v1.Reseal.Secret.sealed:type_name -> eyewall.storage.v1.Sealed
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_storage_v1_command_proto_init() }
@@ -1937,6 +2032,8 @@ func file_eyewall_storage_v1_command_proto_init() {
 		(*Command_RetireTokens)(nil),
 		(*Command_ReserveSealingKey)(nil),
 		(*Command_Reseal)(nil),
+		(*Command_CreateAccess)(nil),
+		(*Command_RevokeAccess)(nil),
 	}
 	file_eyewall_storage_v1_command_proto_msgTypes[3].OneofWrappers = []any{
 		(*StepOperation_Start_)(nil),
@@ -1946,7 +2043,7 @@ func file_eyewall_storage_v1_command_proto_init() {
 		(*StepOperation_Pause)(nil),
 		(*StepOperation_GiveWay_)(nil),
 	}
-	file_eyewall_storage_v1_command_proto_msgTypes[21].OneofWrappers = []any{
+	file_eyewall_storage_v1_command_proto_msgTypes[22].OneofWrappers = []any{
 		(*Reseal_Secret_Key)(nil),
 		(*Reseal_Secret_Blob)(nil),
 	}
@@ -1956,7 +2053,7 @@ func file_eyewall_storage_v1_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_storage_v1_command_proto_rawDesc), len(file_eyewall_storage_v1_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

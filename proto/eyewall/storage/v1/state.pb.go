@@ -179,7 +179,7 @@ func (Gate) EnumDescriptor() ([]byte, []int) {
 // State is all that raft replicates, and the body of a snapshot.
 type State struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A release refuses a format newer than its own.
+	// The format that the cluster writes, whichever release leads. A release refuses one newer than its own.
 	Format      uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	ClusterName string                 `protobuf:"bytes,2,opt,name=cluster_name,json=clusterName,proto3" json:"cluster_name,omitempty"`
 	CreateTime  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
@@ -2006,7 +2006,11 @@ type Access struct {
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// admin, operator or viewer.
-	Role          string `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
+	Role string `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
+	// The rest is absent for the credentials that a cluster starts with.
+	Creator       string                 `protobuf:"bytes,4,opt,name=creator,proto3" json:"creator,omitempty"`
+	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2060,6 +2064,27 @@ func (x *Access) GetRole() string {
 		return x.Role
 	}
 	return ""
+}
+
+func (x *Access) GetCreator() string {
+	if x != nil {
+		return x.Creator
+	}
+	return ""
+}
+
+func (x *Access) GetCreateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreateTime
+	}
+	return nil
+}
+
+func (x *Access) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
 }
 
 // Receipt remembers a write, so that its retry happens once.
@@ -2339,11 +2364,16 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\vrevoke_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"revokeTime\x12#\n" +
 	"\rca_generation\x18\n" +
-	" \x01(\rR\fcaGeneration\"@\n" +
+	" \x01(\rR\fcaGeneration\"\xd4\x01\n" +
 	"\x06Access\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
-	"\x04role\x18\x03 \x01(\tR\x04role\"3\n" +
+	"\x04role\x18\x03 \x01(\tR\x04role\x12\x18\n" +
+	"\acreator\x18\x04 \x01(\tR\acreator\x12;\n" +
+	"\vcreate_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"createTime\x12;\n" +
+	"\vexpire_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\"3\n" +
 	"\aReceipt\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x16\n" +
 	"\x06result\x18\x02 \x01(\tR\x06result*D\n" +
@@ -2473,20 +2503,22 @@ var file_eyewall_storage_v1_state_proto_depIdxs = []int32{
 	32, // 46: eyewall.storage.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
 	32, // 47: eyewall.storage.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
 	32, // 48: eyewall.storage.v1.JoinToken.revoke_time:type_name -> google.protobuf.Timestamp
-	4,  // 49: eyewall.storage.v1.State.RevisionsEntry.value:type_name -> eyewall.storage.v1.Revision
-	5,  // 50: eyewall.storage.v1.State.BlobsEntry.value:type_name -> eyewall.storage.v1.Blob
-	6,  // 51: eyewall.storage.v1.State.KeyringsEntry.value:type_name -> eyewall.storage.v1.Keyring
-	14, // 52: eyewall.storage.v1.State.NodesEntry.value:type_name -> eyewall.storage.v1.Node
-	18, // 53: eyewall.storage.v1.State.RemovedNodesEntry.value:type_name -> eyewall.storage.v1.RemovedNode
-	19, // 54: eyewall.storage.v1.State.JoinTokensEntry.value:type_name -> eyewall.storage.v1.JoinToken
-	20, // 55: eyewall.storage.v1.State.AccessEntry.value:type_name -> eyewall.storage.v1.Access
-	7,  // 56: eyewall.storage.v1.Keyring.GenerationsEntry.value:type_name -> eyewall.storage.v1.Key
-	10, // 57: eyewall.storage.v1.Target.KeysEntry.value:type_name -> eyewall.storage.v1.Trust
-	58, // [58:58] is the sub-list for method output_type
-	58, // [58:58] is the sub-list for method input_type
-	58, // [58:58] is the sub-list for extension type_name
-	58, // [58:58] is the sub-list for extension extendee
-	0,  // [0:58] is the sub-list for field type_name
+	32, // 49: eyewall.storage.v1.Access.create_time:type_name -> google.protobuf.Timestamp
+	32, // 50: eyewall.storage.v1.Access.expire_time:type_name -> google.protobuf.Timestamp
+	4,  // 51: eyewall.storage.v1.State.RevisionsEntry.value:type_name -> eyewall.storage.v1.Revision
+	5,  // 52: eyewall.storage.v1.State.BlobsEntry.value:type_name -> eyewall.storage.v1.Blob
+	6,  // 53: eyewall.storage.v1.State.KeyringsEntry.value:type_name -> eyewall.storage.v1.Keyring
+	14, // 54: eyewall.storage.v1.State.NodesEntry.value:type_name -> eyewall.storage.v1.Node
+	18, // 55: eyewall.storage.v1.State.RemovedNodesEntry.value:type_name -> eyewall.storage.v1.RemovedNode
+	19, // 56: eyewall.storage.v1.State.JoinTokensEntry.value:type_name -> eyewall.storage.v1.JoinToken
+	20, // 57: eyewall.storage.v1.State.AccessEntry.value:type_name -> eyewall.storage.v1.Access
+	7,  // 58: eyewall.storage.v1.Keyring.GenerationsEntry.value:type_name -> eyewall.storage.v1.Key
+	10, // 59: eyewall.storage.v1.Target.KeysEntry.value:type_name -> eyewall.storage.v1.Trust
+	60, // [60:60] is the sub-list for method output_type
+	60, // [60:60] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_storage_v1_state_proto_init() }

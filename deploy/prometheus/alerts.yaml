@@ -1,0 +1,81 @@
+groups:
+  - name: eyewall
+    rules:
+      - alert: EyewallDaemonDown
+        expr: up{job=~"eyewall.*"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer scrapes. See its journal."
+      - alert: EyewallNoLeader
+        expr: max(eyewall_raft_has_leader) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Eyewall has no quorum, so nothing is changed or renewed. Start the missing controllers.
+      - alert: EyewallControllerUnreachable
+        expr: min by (peer) (eyewall_raft_peer_reachable) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A controller cannot reach {{ $labels.peer }}. Run ctl status."
+      - alert: EyewallLeaderFlapping
+        expr: max(delta(eyewall_raft_term[15m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: Raft holds one election after another. Check the controllers' disks and network.
+      - alert: EyewallKubernetesDown
+        expr: eyewall_kubernetes_up == 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: No apiserver answers. Run ctl status, then ctl logs NODE kube-apiserver.
+      - alert: EyewallNotConverged
+        expr: max(eyewall_converged) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The cluster has not matched its config for half an hour. Run ctl status.
+      - alert: EyewallNodesAbsent
+        expr: eyewall_node_streams / eyewall_nodes_enrolled < 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a tenth of the nodes have no stream to the leader. Run ctl node list.
+      - alert: EyewallOperationPaused
+        expr: eyewall_operations{state="paused"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: An operation waits for a person. Run ctl operation list.
+      - alert: EyewallComponentUnhealthy
+        expr: eyewall_component_healthy == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.component }} is unhealthy on {{ $labels.instance }}. Run ctl node describe."
+      - alert: EyewallDriftRecurs
+        expr: increase(eyewall_drift_repairs_total[30m]) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: "Something keeps changing what Eyewall owns on {{ $labels.instance }}. ctl status names the objects."
+      # With the default lifetime, renewal comes months before this.
+      - alert: EyewallCertificateExpiring
+        expr: eyewall_certificate_expiry_timestamp_seconds{component!="kubelet"} - time() < 7 * 86400
+        for: 1h
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.path }} on {{ $labels.instance }} has not been renewed. Run ctl cert list."
+      # An authority is rotated unattended with 90 days left.
+      - alert: EyewallAuthorityExpiring
+        expr: eyewall_authority_expiry_timestamp_seconds - time() < 30 * 86400
+        for: 1h
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.authority }} CA has not been replaced. Run ctl operation list."
+      - alert: EyewallBackupOld
+        expr: time() - eyewall_last_backup_timestamp_seconds > 2 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: There has been no backup for two days. Run ctl backup, and check the schedule.

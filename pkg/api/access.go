@@ -1,0 +1,106 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/pki"
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+const accessTTL = 90 * 24 * time.Hour
+
+// accessName admits an email address, and nothing that a certificate's URI would have to escape.
+var accessName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
+
+func accessRoles() map[pb.AccessRole]identity.Role {
+	return map[pb.AccessRole]identity.Role{
+		pb.AccessRole_ACCESS_ROLE_VIEWER: identity.Viewer, pb.AccessRole_ACCESS_ROLE_OPERATOR: identity.Operator, pb.AccessRole_ACCESS_ROLE_ADMIN: identity.Admin,
+	}
+}
+
+func (c *clusterService) CreateAccess(ctx context.Context, request *pb.CreateAccessRequest) (*pb.CreateAccessResponse, error) {
+	call, name, role, ttl := callOf(ctx), request.GetName(), accessRoles()[request.GetRole()], accessTTL
+	if request.GetTtl() != nil {
+		ttl = request.GetTtl().AsDuration()
+	}
+	csr, err := pki.ParseRequest(request.GetCsr())
+	switch {
+	case !accessName.MatchString(name):
+		return nil, refusal.InvalidField("name", `a name has up to 64 letters, digits and ".-_@", and begins with a letter or a digit`)
+	case role == "":
+		return nil, refusal.InvalidField("role", "credentials need a role: viewer, operator or admin")
+	case ttl <= 0:
+		return nil, refusal.InvalidField("ttl", "the ttl must be more than zero")
+	case err != nil:
+		return nil, refusal.InvalidField("csr", "csr: %v", err)
+	}
+	now := time.Now()
+	id, err := call.write(ctx, &storage.Command{
+		ReceiptKey: call.receiptKey(request.GetRequestId()),
+		Audit:      fmt.Sprintf("issue the credentials %s/%s", role, name),
+		Action: &storage.Command_CreateAccess{CreateAccess: &storage.Access{
+			Id: identity.NewID(), Name: name, Role: string(role), Creator: call.caller.String(),
+			CreateTime: timestamppb.New(now), ExpireTime: timestamppb.New(now.Add(ttl)),
+		}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	s := c.Store.State()
+	record := s.GetAccess()[name]
+	if record.GetId() != id {
+		return nil, refusal.Conflict.Errorf("the credentials that this request made have been revoked since; make a new request")
+	}
+	issued, err := c.renew(identity.Identity{Role: identity.Role(record.GetRole()), Name: name, ID: id}, csr)
+	return &pb.CreateAccessResponse{
+		Access: showAccess(record), Cluster: s.GetClusterName(), Certificate: issued.GetCertificate(), Ca: issued.GetCa(), Servers: s.Servers(),
+	}, err
+}
+
+func (c *clusterService) ListAccess(_ context.Context, request *pb.ListAccessRequest) (*pb.ListAccessResponse, error) {
+	all := c.Store.State().GetAccess()
+	names, next := page(slices.Sorted(maps.Keys(all)), request, func(name string) string { return name })
+	response := &pb.ListAccessResponse{NextPageToken: next}
+	for _, name := range names {
+		response.Access = append(response.Access, showAccess(all[name]))
+	}
+	return response, nil
+}
+
+func (c *clusterService) RevokeAccess(ctx context.Context, request *pb.RevokeAccessRequest) (*pb.RevokeAccessResponse, error) {
+	call, revoke := callOf(ctx), &storage.RevokeAccess{Name: request.GetName()}
+	if !accessName.MatchString(revoke.GetName()) {
+		return nil, refusal.InvalidField("name", "no credentials can have that name; `ctl access list` shows them")
+	}
+	// The first credentials keep a record, so that a cluster never locks out root on its controllers.
+	if revoke.GetName() == desired.AdminName {
+		revoke.NextId = identity.NewID()
+	}
+	_, err := call.write(ctx, &storage.Command{
+		ReceiptKey: call.receiptKey(request.GetRequestId()),
+		Audit:      "revoke the credentials " + revoke.GetName(),
+		Action:     &storage.Command_RevokeAccess{RevokeAccess: revoke},
+	})
+	return &pb.RevokeAccessResponse{}, err
+}
+
+func showAccess(record *storage.Access) *pb.Access {
+	shown := &pb.Access{Name: record.GetName(), Creator: record.GetCreator(), CreateTime: record.GetCreateTime(), ExpireTime: record.GetExpireTime()}
+	for value, role := range accessRoles() {
+		if string(role) == record.GetRole() {
+			shown.Role = value
+		}
+	}
+	return shown
+}

@@ -1,0 +1,111 @@
+package integration
+
+import (
+	"errors"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/layout"
+	"github.com/eyewall-k8s/eyewall/test/loopback"
+)
+
+var newFixture = flag.String("new-fixture", "", "write what this version stores to this .tar.gz, for later versions to open")
+
+// The stored state names its controller's address. No Cluster reserves a range that begins with 127.0.
+const (
+	fixtureController = "127.0.88.1"
+	fixtureWorker     = "127.0.88.2"
+	fixturePassphrase = "a throwaway passphrase\n"
+)
+
+func fixtureHosts(t *testing.T, c *loopback.Cluster) (c1, w1 *loopback.Host) {
+	c1, w1 = c.Host(t, "c1"), c.Host(t, "w1")
+	c1.Address, w1.Address = fixtureController, fixtureWorker
+	return c1, w1
+}
+
+// writeFixture stores a cluster whose keys guard nothing.
+func writeFixture(t *testing.T, path string) {
+	c := loopback.New(t)
+	c1, w1 := fixtureHosts(t, c)
+	c1.Init(t, loopback.ClusterFile(secretConfig)).OK(t)
+	c1.StartControlPlane(t)
+	c1.StartNodelet(t)
+	c1.StartKubelet(t, bundle.Etcd)
+	w1.Join(c1.Server(), c.Token(t, "worker")).OK(t)
+	w1.StartNodelet(t)
+	c.Converge(t, 2)
+	c.Ctl("config", "set", "kubelet.config.maxPods=42", "--yes").OK(t)
+	c.File(t, "viewer.yaml", c.Ctl("access", "create", "kept", "--role", "viewer", "--ttl", "3650d").OK(t).Stdout)
+	loopback.Eventually(t, "a backup has etcd's snapshot", func() error {
+		_ = os.Remove(filepath.Join(c.Dir, "backup.age"))
+		if r := c.Ctl("backup", "backup.age", "--passphrase-file", c.File(t, "passphrase", fixturePassphrase)); r.Status != 0 || strings.Contains(r.Stderr, "warning") {
+			return errors.New(r.String())
+		}
+		return nil
+	})
+	for _, daemon := range []*loopback.Process{w1.Nodelet, c1.Nodelet, c1.ControlPlane} {
+		daemon.Stop(t)
+	}
+	runTar(t, "-C", c.Dir, "--owner=0", "--group=0", "--numeric-owner", "-czf", path,
+		"admin.yaml", "viewer.yaml", "backup.age", "hosts/1-c1/var/lib/eyewall", "hosts/2-w1/var/lib/eyewall")
+}
+
+func runTar(t *testing.T, args ...string) {
+	t.Helper()
+	if output, err := exec.CommandContext(t.Context(), "tar", args...).CombinedOutput(); err != nil {
+		t.Fatalf("tar: %v\n%s", err, output)
+	}
+}
+
+func TestWhatEachFormatStoredOpensWhole(t *testing.T) {
+	t.Parallel()
+	if *newFixture != "" {
+		t.Run("write", func(t *testing.T) { writeFixture(t, *newFixture) })
+	}
+	fixtures, err := filepath.Glob("testdata/format-*.tar.gz")
+	if err != nil || len(fixtures) == 0 {
+		t.Fatalf("there are no fixtures: %v", err)
+	}
+	for _, fixture := range fixtures {
+		t.Run(filepath.Base(fixture), func(t *testing.T) {
+			c := loopback.New(t)
+			c1, w1 := fixtureHosts(t, c)
+			runTar(t, "-C", c.Dir, "--no-same-owner", "-xzf", fixture)
+			expectWhole := func(server string) {
+				t.Helper()
+				loopback.Eventually(t, "the controller answers", func() error { return c.Ctl("history", "--server", server).Err() })
+				c.Ctl("config", "get", "--server", server).OK(t).Prints(t, "maxPods: 42", "hush-in-a-file", "hush-in-an-addon")
+				c.Ctl("node", "list", "--config", "viewer.yaml", "--server", server).OK(t).Prints(t, "w1", fixtureWorker)
+				c.Ctl("audit", "--server", server).OK(t).Prints(t, "viewer/kept")
+			}
+
+			w1.StartNodelet(t)
+			loopback.Eventually(t, "the worker has written its files from its cache alone", func() error {
+				text, err := os.ReadFile(w1.Path(bundle.KubeletConfig))
+				if err == nil && !strings.Contains(string(text), "maxPods: 42") {
+					err = errors.New(string(text))
+				}
+				return err
+			})
+			c1.StartControlPlane(t)
+			c1.StartNodelet(t)
+			c.Converge(t, 2)
+			expectWhole(c1.Server())
+			c1.ControlPlane.Kill()
+
+			restored := c.Host(t, "c2")
+			restored.RunControlPlane("restore", "backup.age", "--passphrase-file", c.File(t, "passphrase", fixturePassphrase), "--name", "c2", "--address", restored.Address).OK(t)
+			if _, err := os.Stat(filepath.Join(restored.DataDir(), layout.AdminFile)); err != nil {
+				t.Error(err)
+			}
+			restored.StartControlPlane(t)
+			expectWhole(restored.Server())
+		})
+	}
+}
