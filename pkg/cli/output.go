@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"unicode"
 	"unicode/utf16"
 
 	"github.com/spf13/cobra"
@@ -52,7 +51,11 @@ func (f *Format) Print(cmd *cobra.Command, value any, table func(w io.Writer)) e
 	}
 	data, err := JSON(value)
 	if err == nil && *f == YAMLFormat {
-		data, err = yaml.JSONToYAML(data)
+		var converted []byte
+		// YAML's encoder leaves some invisible characters as they are. JSON is YAML too, and has them escaped.
+		if converted, err = yaml.JSONToYAML(data); !bytes.ContainsFunc(converted, steers) {
+			data = converted
+		}
 	}
 	if err != nil {
 		return err
@@ -72,7 +75,7 @@ func JSON(value any) ([]byte, error) {
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(value)
 	for _, r := range plain.String() {
-		if r == '\n' || unicode.IsGraphic(r) {
+		if !steers(r) {
 			escaped.WriteRune(r)
 			continue
 		}

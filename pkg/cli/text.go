@@ -16,12 +16,14 @@ import (
 // Printf prints text that may come from users or nodes, without anything that would steer a terminal.
 func Printf(w io.Writer, format string, args ...any) {
 	_, _ = io.WriteString(w, strings.Map(func(r rune) rune {
-		if r == '\n' || r == '\t' || unicode.IsGraphic(r) {
+		if !steers(r) {
 			return r
 		}
 		return unicode.ReplacementChar
 	}, fmt.Sprintf(format, args...)))
 }
+
+func steers(r rune) bool { return r != '\n' && r != '\t' && !unicode.IsGraphic(r) }
 
 // Table prints aligned columns. An empty cell shows as a dash.
 func Table(w io.Writer, rows ...[]string) {

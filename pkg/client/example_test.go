@@ -13,7 +13,7 @@ import (
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-// test/integration runs these examples against a cluster, from a module of their own.
+// test/failover runs these examples against a cluster, from a module of their own.
 
 func open() *client.Client {
 	c, err := client.Open(os.Getenv("EYEWALL_CONFIG"))

@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"github.com/eyewall-k8s/eyewall/pkg/api"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/api"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/layout"

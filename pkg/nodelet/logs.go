@@ -13,23 +13,22 @@ import (
 )
 
 // ReadLog picks from the components that the host has, so no name in a request becomes a path.
-func (a *agent) ReadLog(request *pb.LogRequest) ([]string, error) {
-	pod := func(namespace, pattern string) func() ([]string, error) {
-		return func() ([]string, error) { return logs.Pod(a.Root, namespace, pattern, request.GetPrevious()) }
-	}
-	sources := map[string]func() ([]string, error){
-		"nodelet":      func() ([]string, error) { return a.ownLog.Lines(), nil },
-		bundle.Kubelet: func() ([]string, error) { return a.kubeletLog.Lines(), nil },
-		"kube-proxy":   pod("kube-system", "kube-proxy-*"),
-		"coredns":      pod("kube-system", "coredns-*"),
-	}
+func (a *agent) ReadLog(request *pb.LogRequest) (lines []string, err error) {
+	name := request.GetComponent()
+	recent := map[string]*logs.Recent{"nodelet": a.ownLog, bundle.Kubelet: a.kubeletLog}
+	type pod struct{ namespace, pattern string }
+	pods := map[string]pod{"kube-proxy": {"kube-system", "kube-proxy-*"}, "coredns": {"kube-system", "coredns-*"}}
 	for _, p := range a.holding.Get().spec.GetStaticPods() {
-		sources[p.GetName()] = pod(cmp.Or(p.GetNamespace(), "default"), p.GetPodName()+"-"+a.self.Name)
+		pods[p.GetName()] = pod{cmp.Or(p.GetNamespace(), "default"), p.GetPodName() + "-" + a.self.Name}
 	}
-	read := sources[request.GetComponent()]
-	if read == nil {
-		return nil, fmt.Errorf("there is no component %.80q; choose from %s", request.GetComponent(), strings.Join(slices.Sorted(maps.Keys(sources)), ", "))
+	if kept := recent[name]; kept != nil {
+		lines = kept.Lines()
+	} else if p, ok := pods[name]; ok {
+		lines, err = logs.Pod(a.Root, p.namespace, p.pattern, request.GetPrevious())
+	} else {
+		known := slices.AppendSeq(slices.Collect(maps.Keys(recent)), maps.Keys(pods))
+		slices.Sort(known)
+		err = fmt.Errorf("there is no component %.80q; choose from %s", name, strings.Join(known, ", "))
 	}
-	lines, err := read()
 	return lines[max(0, len(lines)-int(request.GetLines())):], err
 }

@@ -234,7 +234,8 @@ func TestEveryLiveCertificateIsTrustedThroughoutARotation(t *testing.T) {
 
 // settle lets a rotation go as far as it can, and returns what it then waits for.
 func (w *keyWorld) settle() string {
-	for w.progress(); w.step(); w.progress() {
+	for w.progress(); w.step(); {
+		w.progress()
 	}
 	if op := w.state.Operation(1); op.GetEndTime() == nil {
 		return state.CurrentPhase(op).GetName() + ": " + w.decide(op).Waiting

@@ -129,7 +129,7 @@ func ServerOptions() []grpc.ServerOption {
 		grpc.Creds(shaken{credentials.NewTLS(nil)}),
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
 		// Buffers that each connection kept would be most of a large cluster's memory.
-		grpc.ReadBufferSize(0), grpc.SharedWriteBuffer(true),
+		grpc.ReadBufferSize(0),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: serverPing, Timeout: pingTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: clientPing / 2, PermitWithoutStream: true}),

@@ -69,7 +69,7 @@ func newServer(address string, config *tls.Config, dial Dialer) (*server, error)
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: clientPing, Timeout: pingTimeout}),
 		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
 		// TLS has a read buffer of its own.
-		grpc.WithReadBufferSize(0), grpc.WithSharedWriteBuffer(true),
+		grpc.WithReadBufferSize(0),
 		// A node needs only the leader. Let go of the others.
 		grpc.WithIdleTimeout(time.Minute),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage)),

@@ -28,12 +28,12 @@ func finish(s state.State) state.State {
 	}
 }
 
-func rotated(s state.State, name string, overlap time.Duration) state.State {
-	return finish(tc.Apply(s, tc.Rotate(s, name, overlap)))
+func rotated(s state.State, overlap time.Duration) state.State {
+	return finish(tc.Apply(s, tc.Rotate(s, state.BootstrapToken, overlap)))
 }
 
 func TestEachReplacedTokenEndsAtTheEarliestTimeAskedFor(t *testing.T) {
-	s := rotated(rotated(tc.Bare(1, 0), state.BootstrapToken, time.Hour), state.BootstrapToken, 2*time.Hour)
+	s := rotated(rotated(tc.Bare(1, 0), time.Hour), 2*time.Hour)
 	for after, want := range map[time.Duration][]uint32{time.Minute: {}, time.Hour: {1}, 2 * time.Hour: {1, 2}} {
 		if got := s.EndedTokens(tc.Start().Add(after)); !slices.Equal(got, want) {
 			t.Errorf("after %s, %v have ended; want %v", after, got, want)
@@ -44,7 +44,7 @@ func TestEachReplacedTokenEndsAtTheEarliestTimeAskedFor(t *testing.T) {
 	if got := tc.Apply(s, retire); !slices.Equal(got.Generations(state.BootstrapToken), []uint32{2, 3}) || !slices.Equal(got.Trust(state.BootstrapToken).GetAccepted(), []uint32{2, 3}) {
 		t.Errorf("the target is %v", got.Trust(state.BootstrapToken))
 	}
-	if got := rotated(s, state.BootstrapToken, 0).Generations(state.BootstrapToken); !slices.Equal(got, []uint32{4}) {
+	if got := rotated(s, 0).Generations(state.BootstrapToken); !slices.Equal(got, []uint32{4}) {
 		t.Errorf("after a leak, %v are left", got)
 	}
 }
@@ -56,7 +56,7 @@ func TestTheTokenOfACompromisedControllerLeaksOnlyOnceItIsOut(t *testing.T) {
 	if s.GetTokenLeaked() {
 		t.Error("a token made now would reach the controller that is leaving")
 	}
-	if s = tc.Apply(s, end); !rotated(s, state.BootstrapToken, time.Hour).GetTokenLeaked() || rotated(s, state.BootstrapToken, 0).GetTokenLeaked() {
+	if s = tc.Apply(s, end); !rotated(s, time.Hour).GetTokenLeaked() || rotated(s, 0).GetTokenLeaked() {
 		t.Error("only a rotation with no overlap should mend a leak")
 	}
 }

@@ -63,6 +63,17 @@ func runTar(t *testing.T, args ...string) {
 	}
 }
 
+func staticPods(t *testing.T, h *loopback.Host) (all string) {
+	for _, pod := range []string{bundle.Etcd, bundle.APIServer, bundle.ControllerManager, bundle.Scheduler} {
+		loopback.Eventually(t, h.Name+" has the manifest of "+pod, func() error {
+			manifest, err := os.ReadFile(h.Path(bundle.ManifestPath(pod)))
+			all += string(manifest)
+			return err
+		})
+	}
+	return all
+}
+
 func TestWhatEachFormatStoredOpensWhole(t *testing.T) {
 	t.Parallel()
 	if *newFixture != "" {
@@ -93,9 +104,17 @@ func TestWhatEachFormatStoredOpensWhole(t *testing.T) {
 				}
 				return err
 			})
-			c1.StartControlPlane(t)
+			// etcd's data is not in the fixture, and a controller that has lost it is not healthy.
+			if err := os.MkdirAll(filepath.Join(c1.Path(bundle.EtcdLogDir), "stand-in"), 0o700); err != nil {
+				t.Fatal(err)
+			}
 			c1.StartNodelet(t)
+			stored := staticPods(t, c1)
+			c1.StartControlPlane(t)
 			c.Converge(t, 2)
+			if staticPods(t, c1) != stored {
+				t.Error("this version renders the stored cluster's static pods anew, so upgrading to it would restart every controller's at once")
+			}
 			expectWhole(c1.Server())
 			c1.ControlPlane.Kill()
 

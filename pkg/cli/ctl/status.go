@@ -68,7 +68,7 @@ func (a *app) watchStatus(ctx context.Context, cmd *cobra.Command, c *client.Cli
 		s, err := readStatus(ctx, c)
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			continue // Ctrl-C is how a watch ends.
 		case unanswered(err):
 			cli.Warn(cmd, []string{err.Error()})
 		case err != nil:
