@@ -30,7 +30,7 @@ func (c *Cluster) Redacted() (redacted *Cluster, hidden []string) {
 	return redacted, hidden
 }
 
-// walkStrings replaces every string that can be reached from v, so a field that is added later is covered.
+// walkStrings replaces every string in the fields and lists of v, so a field that is added later is covered.
 func walkStrings(v reflect.Value, replace func(string) string) {
 	switch v.Kind() {
 	case reflect.String:
@@ -49,22 +49,6 @@ func walkStrings(v reflect.Value, replace func(string) string) {
 		for i := range v.Len() {
 			walkStrings(v.Index(i), replace)
 		}
-	case reflect.Map:
-		for key, value := range v.Seq2() {
-			v.SetMapIndex(key, replaced(value, replace))
-		}
-	case reflect.Interface:
-		if !v.IsNil() {
-			v.Set(replaced(v.Elem(), replace))
-		}
 	default:
 	}
-}
-
-// replaced is walkStrings for a value that cannot be set in place.
-func replaced(v reflect.Value, replace func(string) string) reflect.Value {
-	settable := reflect.New(v.Type()).Elem()
-	settable.Set(v)
-	walkStrings(settable, replace)
-	return settable
 }
