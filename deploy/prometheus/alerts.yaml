@@ -59,7 +59,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Something keeps changing what Eyewall owns on {{ $labels.instance }}. ctl status names the objects."
-      # With the default lifetime, renewal comes months before this.
+      # With the default lifetime, renewal comes months before this. A kubelet's own certificate may be meant to be short.
       - alert: EyewallCertificateExpiring
         expr: eyewall_certificate_expiry_timestamp_seconds{component!="kubelet"} - time() < 7 * 86400
         for: 1h

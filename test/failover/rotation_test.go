@@ -31,10 +31,13 @@ func (c *cluster) operation(t *testing.T, id uint32) *pb.Operation {
 	return response.GetOperation()
 }
 
-func (c *cluster) awaitOperation(t *testing.T, id uint32, phase, waitingFor string) {
+// rotationID is that of the first operation after the bring-up.
+const rotationID = 2
+
+func (c *cluster) awaitRotation(t *testing.T, phase, waitingFor string) {
 	t.Helper()
-	loopback.Eventually(t, fmt.Sprintf("operation %d waits for %q in %q", id, waitingFor, phase), func() error {
-		if op := c.operation(t, id); op.GetPhase() != phase || !strings.Contains(op.GetWaitingFor(), waitingFor) {
+	loopback.Eventually(t, fmt.Sprintf("operation %d waits for %q in %q", rotationID, waitingFor, phase), func() error {
+		if op := c.operation(t, rotationID); op.GetPhase() != phase || !strings.Contains(op.GetWaitingFor(), waitingFor) {
 			return fmt.Errorf("it is %v", op)
 		}
 		return nil
@@ -50,7 +53,6 @@ func TestARotationOutlivesCtlAndItsLeaders(t *testing.T) {
 	all := c.three(t)
 	w1, away := c.worker(t, "w1", all[0].Server()), c.worker(t, "w2", all[0].Server())
 	c.Converge(t, 5)
-	const id = 2
 	old := read(t, w1.Path(render.CAFile))
 	// While w1 is frozen, it holds the rotation in a phase.
 	w1.Nodelet.Signal(t, syscall.SIGSTOP)
@@ -70,7 +72,7 @@ func TestARotationOutlivesCtlAndItsLeaders(t *testing.T) {
 		c.loseLeader(t, all)
 		w1.Nodelet.Signal(t, syscall.SIGCONT)
 		c.AwaitStatus(t, "every node has found the new leader", func(s *pb.Status) bool { return s.GetNodes().GetConverged() == 5 })
-		c.awaitOperation(t, id, phase, "ctl operation resume")
+		c.awaitRotation(t, phase, "ctl operation resume")
 		if phase != "renew the kubelets' certificates" {
 			w1.Nodelet.Signal(t, syscall.SIGSTOP)
 		} else {
@@ -79,19 +81,19 @@ func TestARotationOutlivesCtlAndItsLeaders(t *testing.T) {
 		c.Ctl("operation", "resume").OK(t)
 	}
 
-	c.awaitOperation(t, id, "overlap", "absent nodes: w2;")
+	c.awaitRotation(t, "overlap", "absent nodes: w2;")
 	c.loseLeader(t, all)
 	c.awaitProblem(t, "rotate the kubernetes CA", "absent nodes: w2;")
 	c.setMaxPods(t, w1, 50)
 	away.StartNodelet(t)
 	loopback.Eventually(t, "the rotation leaves its overlap", func() error {
-		if op := c.operation(t, id); op.GetPhase() == "overlap" {
+		if op := c.operation(t, rotationID); op.GetPhase() == "overlap" {
 			return errors.New(op.GetWaitingFor())
 		}
 		return nil
 	})
 	c.loseLeader(t, all)
-	c.Ctl("operation", "watch", fmt.Sprint(id)).OK(t)
+	c.Ctl("operation", "watch", fmt.Sprint(rotationID)).OK(t)
 	for _, h := range []*loopback.Host{all[0].Host, all[1].Host, all[2].Host, w1, away} {
 		if got := read(t, h.Path(render.CAFile)); got != fresh {
 			t.Errorf("%s trusts\n%s\nand the first leader made\n%s", h.Name, got, fresh)
@@ -125,8 +127,7 @@ func TestTheEyewallCAIsRotated(t *testing.T) {
 	away.powerOff()
 	lost.Nodelet.Kill()
 	c.Ctl("rotate", "ca", "eyewall", "--yes", "--no-wait").OK(t).Says(t, "pin the old CA", strings.Split(oldToken, ".")[1])
-	const id = 2
-	c.awaitOperation(t, id, "overlap", "absent nodes: "+away.Name+", w2;")
+	c.awaitRotation(t, "overlap", "absent nodes: "+away.Name+", w2;")
 	_, err = open.GetStatus(t.Context(), &pb.GetStatusRequest{})
 	check(t, err)
 	c.Ctl("--config", colleague, "status").OK(t)
@@ -134,7 +135,7 @@ func TestTheEyewallCAIsRotated(t *testing.T) {
 	// It trusts only the old CA, and the others present certificates of the new.
 	c.boot(t, away.Host)
 	away.ControlPlane.AwaitLog(t, "renewed this controller's credentials")
-	c.awaitOperation(t, id, "overlap", "absent nodes: w2;")
+	c.awaitRotation(t, "overlap", "absent nodes: w2;")
 	c.Ctl("rotate", "ca", "eyewall", "--force", "--yes").OK(t).Says(t, "under way already", "locked out")
 
 	c.Ctl("--config", unused, "status").Fails(t, "another CA", "admin-config")

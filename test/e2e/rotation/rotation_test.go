@@ -158,16 +158,17 @@ func loseLeaderInEachPhase(t *testing.T, c *cluster.Cluster, id string) {
 		if err != nil || status.GetStale() {
 			return cmp.Or(err, errors.New("there is no leader"))
 		}
-		for _, op := range status.GetOperations() {
-			if !slices.Contains(phases, op.GetPhase()) {
-				phases = append(phases, op.GetPhase())
-				leader := c.Node(t, status.GetLeader())
-				leader.Kill(t, cluster.ControlPlane)
-				leader.Start(t, cluster.ControlPlane)
-			}
-			return errors.New(op.GetWaitingFor())
+		if len(status.GetOperations()) == 0 {
+			return nil
 		}
-		return nil
+		op := status.GetOperations()[0]
+		if !slices.Contains(phases, op.GetPhase()) {
+			phases = append(phases, op.GetPhase())
+			leader := c.Node(t, status.GetLeader())
+			leader.Kill(t, cluster.ControlPlane)
+			leader.Start(t, cluster.ControlPlane)
+		}
+		return errors.New(op.GetWaitingFor())
 	})
 	t.Logf("the leader was killed in %q", phases)
 	// The others restart nothing, and can pass between two looks.
