@@ -35,7 +35,9 @@ func (c *cluster) found(t *testing.T, more string) *controller {
 	t.Helper()
 	h := c.Host(t, "c1")
 	h.Init(t, loopback.ClusterFile(more)).OK(t)
-	return c.boot(t, h)
+	booted := c.boot(t, h)
+	c.Status(t)
+	return booted
 }
 
 // enrol joins a new host as a controller, and starts nothing.

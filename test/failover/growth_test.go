@@ -88,6 +88,8 @@ func manifests(t *testing.T, h *controller) map[string]string {
 	t.Helper()
 	all := map[string]string{}
 	for _, pod := range []string{bundle.Etcd, bundle.APIServer, bundle.ControllerManager, bundle.Scheduler} {
+		// With no apiserver, the cluster counts as converged before a new controller has all its pods.
+		awaitText(t, h.Path(bundle.ManifestPath(pod)), "kind: Pod")
 		all[pod] = read(t, h.Path(bundle.ManifestPath(pod)))
 	}
 	return all
