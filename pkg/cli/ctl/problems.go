@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -22,40 +24,45 @@ func describeProblem(p *pb.Problem) string {
 	return p.GetComponent() + " on " + p.GetNode() + ": " + p.GetMessage()
 }
 
-// listProblems takes them causes first. It quotes the log of the first only, says once what ails several
-// nodes, and leaves out Nodes and addons that are not ready while a host is unhealthy or Kubernetes is down.
+// listProblems quotes the log of the first problem only, which is the likeliest cause.
 func listProblems(problems []*pb.Problem) string {
-	caused := slices.ContainsFunc(problems, func(p *pb.Problem) bool {
-		return p.GetBlocks() == pb.Condition_CONDITION_API || p.GetBlocks() == pb.Condition_CONDITION_CONVERGED && p.GetNode() != ""
-	})
-	type ailment struct{ component, message string }
-	var order []ailment
-	nodes, symptoms := map[ailment][]string{}, 0
-	for _, p := range problems {
-		if caused && p.GetBlocks() == pb.Condition_CONDITION_READY {
-			symptoms++
-			continue
-		}
-		key := ailment{p.GetComponent(), p.GetMessage()}
-		if nodes[key] == nil {
-			order = append(order, key)
-		}
-		nodes[key] = append(nodes[key], p.GetNode())
-	}
-
 	var text strings.Builder
-	for i, key := range order[:min(len(order), shownProblems)] {
-		merged := &pb.Problem{Component: key.component, Node: strings.Join(cut(nodes[key], shownAiling), ", "), Message: key.message}
-		text.WriteString("  " + strings.Join(strings.Fields(describeProblem(merged)), " ") + "\n")
+	for i, problem := range problems[:min(len(problems), shownProblems)] {
+		text.WriteString("  " + strings.Join(strings.Fields(describeProblem(problem)), " ") + "\n")
 		if i == 0 {
-			text.WriteString(cli.Quote(problems[0].GetLog()))
+			text.WriteString(cli.Quote(problem.GetLog()))
 		}
 	}
-	if len(order) > shownProblems {
+	if len(problems) > shownProblems {
 		text.WriteString("  and more; see `ctl node list`\n")
 	}
-	if symptoms > 0 {
-		fmt.Fprintf(&text, "  and %d that may follow from these; `ctl status -o yaml` has all\n", symptoms)
-	}
 	return text.String()
+}
+
+// sumUpProblems says once what ails several nodes. While a host is unhealthy or Kubernetes is down, it
+// only counts the Nodes and addons that are not ready.
+func sumUpProblems(problems []*pb.Problem) string {
+	causes := problems
+	if slices.ContainsFunc(problems, func(p *pb.Problem) bool {
+		return p.GetBlocks() == pb.Condition_CONDITION_API || p.GetBlocks() == pb.Condition_CONDITION_CONVERGED && p.GetNode() != ""
+	}) {
+		causes = slices.DeleteFunc(slices.Clone(problems), func(p *pb.Problem) bool { return p.GetBlocks() == pb.Condition_CONDITION_READY })
+	}
+	var merged []*pb.Problem
+	nodes := map[[2]string][]string{}
+	ailment := func(p *pb.Problem) [2]string { return [2]string{p.GetComponent(), p.GetMessage()} }
+	for _, p := range causes {
+		if nodes[ailment(p)] == nil {
+			merged = append(merged, proto.CloneOf(p))
+		}
+		nodes[ailment(p)] = append(nodes[ailment(p)], p.GetNode())
+	}
+	for _, p := range merged {
+		p.Node = strings.Join(cut(nodes[ailment(p)], shownAiling), ", ")
+	}
+	text := listProblems(merged)
+	if symptoms := len(problems) - len(causes); symptoms > 0 {
+		text += fmt.Sprintf("  and %d that may follow from these; `ctl status -o yaml` has all\n", symptoms)
+	}
+	return text
 }

@@ -17,10 +17,10 @@ func TestProblemsAreSaidOnceAndSymptomsCounted(t *testing.T) {
     | disk full
   kubelet on w0, w1, w2, and 2 more: it cannot register
   and 1 that may follow from these; ` + "`ctl status -o yaml` has all\n"
-	if got := listProblems(append(problems, symptom)); got != want {
+	if got := sumUpProblems(append(problems, symptom)); got != want {
 		t.Errorf("got\n%s", got)
 	}
-	if got := listProblems([]*pb.Problem{symptom}); got != "  coredns: no replica is available\n" {
+	if got := sumUpProblems([]*pb.Problem{symptom}); got != "  coredns: no replica is available\n" {
 		t.Errorf("with no cause, got\n%s", got)
 	}
 }

@@ -131,7 +131,7 @@ func printStatus(w io.Writer, s *pb.Status) {
 
 	problems := s.GetProblems()
 	if len(problems) > 0 {
-		cli.Printf(w, "\nProblems:\n%s", listProblems(problems))
+		cli.Printf(w, "\nProblems:\n%s", sumUpProblems(problems))
 	}
 	cli.PrintRepairs(w, s.GetRepairs())
 	if next := nextCommand(s); next != "" {
