@@ -143,7 +143,7 @@ func BenchmarkIdleWorker(b *testing.B) {
 	all, c := figures{}, cluster.Start(b, cluster.Options{Name: "bench"}, 3, 1)
 	processes, err := procfs.AllProcs()
 	check(b, err)
-	network, err := os.Readlink(filepath.Join(filepath.Dir(c.Node(b, "w1").Path("/")), "ns/net"))
+	network, err := os.Readlink(filepath.Join(filepath.Dir(filepath.Clean(c.Node(b, "w1").Path("/"))), "ns/net"))
 	check(b, err)
 	i := slices.IndexFunc(processes, func(p procfs.Proc) bool {
 		name, _ := p.Comm()
