@@ -20,6 +20,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -71,6 +72,7 @@ func (g *gate) unary(ctx context.Context, request any, info *grpc.UnaryServerInf
 	join, joining := request.(interface{ GetCandidate() *pb.Candidate })
 	if joining = joining && peer.Role == identity.Anonymous; joining {
 		if err := g.limits.screenJoin(addressOf(ctx), g.Store.State(), join.GetCandidate()); err != nil {
+			watch.Sleep(ctx, refusalPause)
 			return nil, rpc.Status(err)
 		}
 	}

@@ -24,6 +24,9 @@ const (
 	// An address may fail failedJoinBurst joins at once, and one more each failedJoinPause.
 	failedJoinBurst = 20
 	failedJoinPause = time.Second
+	// refusalPause comes before each refusal past that, so a client that retries in a loop cannot spend
+	// the controller's time on handshakes. A person does not notice it.
+	refusalPause = 200 * time.Millisecond
 	// maxFailingAddresses bounds the memory that strangers can take.
 	maxFailingAddresses = 10000
 )
