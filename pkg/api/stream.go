@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/health"
 	"github.com/eyewall-k8s/eyewall/pkg/leader"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
@@ -41,7 +42,7 @@ func (n *nodeService) Connect(stream pb.NodeService_ConnectServer) error {
 	session := call.term.Connect(node, hello.GetReport())
 	defer session.Close()
 	clockSet := call.term.ClockSet()
-	if err := stream.Send(&pb.ConnectResponse{Time: timestamppb.New(n.Now())}); err != nil {
+	if err := stream.Send(&pb.ConnectResponse{Time: timestamppb.New(n.Now()), ReconnectDelay: durationpb.New(health.ReconnectDelay(n.Store.State(), node))}); err != nil {
 		return err
 	}
 

@@ -86,7 +86,7 @@ func Stale(s state.State, resolver *desired.Resolver, controllers []*pb.Controll
 	return &pb.Status{
 		Name: c.Name, KubernetesVersion: c.KubernetesVersion, Revision: s.GetRevision(), Stale: true, BackupTime: s.GetBackupTime(),
 		Controllers: controllers, Nodes: &pb.NodeCounts{Enrolled: uint32(len(s.GetNodes()))},
-		Components: Take(s, resolver, nil, s.GetCreateTime().AsTime(), s.GetCreateTime().AsTime()).Components(c),
+		Components: Take(s, resolver, Unheard, s.GetCreateTime().AsTime(), s.GetCreateTime().AsTime()).Components(c),
 		Problems:   append([]*pb.Problem{cause}, raftProblems(controllers)...),
 	}, nil
 }

@@ -16,7 +16,7 @@ import (
 func TestTheStatusWarnsOfAnAuthorityNearItsEnd(t *testing.T) {
 	resolver, s := tc.Found(tc.Config(""), 0)
 	for age, want := range map[time.Duration]int{pki.AuthorityLifetime / 2: 0, pki.AuthorityLifetime - 200*24*time.Hour: 4} {
-		status := testca.Must(health.Take(s, resolver, nil, tc.Start(), tc.Start().Add(age)).Status("c1", nil))
+		status := testca.Must(health.Take(s, resolver, health.Unheard, tc.Start(), tc.Start().Add(age)).Status("c1", nil))
 		warnings := slices.DeleteFunc(status.GetProblems(), func(p *pb.Problem) bool {
 			return !strings.Contains(p.GetMessage(), "expires on 2039-12-30; run `ctl rotate ca")
 		})

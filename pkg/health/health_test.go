@@ -20,6 +20,8 @@ import (
 // heard holds observations by node ID.
 type heard map[string]health.Observation
 
+func (h heard) of(id string) health.Observation { return h[id] }
+
 func (h heard) report(name string) *pb.Report { return h["id-"+name].Report }
 
 func (h heard) applier() *pb.ApplierStatus { return h.report("c1").GetApplier() }
@@ -39,7 +41,7 @@ func allWell(r *desired.Resolver, s state.State) heard {
 func broughtUp(t *testing.T, more string) (*desired.Resolver, state.State) {
 	r, s := tc.Found(tc.Config(more), 1)
 	for len(s.Unfinished()) > 0 {
-		decision := health.Take(s, r, allWell(r, s), tc.Start(), tc.Start()).Decide(s.Operation(1))
+		decision := health.Take(s, r, allWell(r, s).of, tc.Start(), tc.Start()).Decide(s.Operation(1))
 		if decision.Step == nil {
 			t.Fatalf("bring-up of a healthy cluster waits: %s", decision.Waiting)
 		}
@@ -73,7 +75,7 @@ func TestStatusGivesTheConditionAndNamesTheCauseFirst(t *testing.T) {
 	} {
 		h := allWell(r, s)
 		c.arrange(h)
-		status := testca.Must(health.Take(s, r, h, tc.Start(), tc.Start().Add(time.Hour)).Status("c1", nil))
+		status := testca.Must(health.Take(s, r, h.of, tc.Start(), tc.Start().Add(time.Hour)).Status("c1", nil))
 		for condition, met := range map[string]bool{"api": status.GetApi(), "converged": status.GetConverged(), "ready": status.GetReady()} {
 			if met != strings.Contains(c.condition, condition) {
 				t.Errorf("%s: %s is %v", name, condition, met)
@@ -93,7 +95,7 @@ func TestANewLeaderWaitsBeforeCallingANodeAbsent(t *testing.T) {
 	r, s := broughtUp(t, "")
 	since := tc.Start().Add(time.Hour)
 	for led, want := range map[time.Duration]operation.Presence{time.Second: operation.Unknown, time.Minute: operation.Absent} {
-		if got := health.Take(s, r, nil, since, since.Add(led)).Node("w1").Presence; got != want {
+		if got := health.Take(s, r, health.Unheard, since, since.Add(led)).Node("w1").Presence; got != want {
 			t.Errorf("after %s the presence is %d, want %d", led, got, want)
 		}
 	}
@@ -110,7 +112,7 @@ func TestANodeIsSilentOnlyIfItsStreamAndItsLeaseAre(t *testing.T) {
 		if !c.lease {
 			h.applier().SilentLeases = map[string]*timestamppb.Timestamp{"w1": timestamppb.New(tc.Start().Add(20 * time.Minute))}
 		}
-		survey := health.Take(s, r, h, tc.Start(), tc.Start().Add(time.Hour))
+		survey := health.Take(s, r, h.of, tc.Start(), tc.Start().Add(time.Hour))
 		if got := fmt.Sprint(survey.SilentFor(survey.Node("w1"), testca.Must(r.Newest(s)))); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}

@@ -15,10 +15,6 @@ import (
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-// reconnectGrace is how long nodes have to find a new leader before they count as absent. It covers
-// a client's keepalive noticing that the old leader's host is dead.
-const reconnectGrace = 20 * time.Second
-
 // Observation is what a leader has heard from one node.
 type Observation struct {
 	Connected bool
@@ -66,18 +62,21 @@ type Node struct {
 	Problem *pb.Problem
 }
 
-// Take surveys the nodes of s. observations are by node ID.
-func Take(s state.State, resolver *desired.Resolver, observations map[string]Observation, since, now time.Time) *Survey {
+// Unheard is what a leader knows of a node that has never connected to it.
+func Unheard(string) Observation { return Observation{} }
+
+// Take surveys the nodes of s. observed takes a node ID.
+func Take(s state.State, resolver *desired.Resolver, observed func(id string) Observation, since, now time.Time) *Survey {
 	survey := &Survey{State: s, Resolver: resolver, Now: now, Since: since, Nodes: make([]Node, 0, len(s.GetNodes()))}
 	for _, record := range s.SortedNodes() {
-		survey.Nodes = append(survey.Nodes, survey.judge(record, observations[record.GetId()]))
+		survey.Nodes = append(survey.Nodes, survey.judge(record, observed(record.GetId())))
 	}
 	return survey
 }
 
 // At returns the same survey at a later time, or nil if time alone may have changed its verdicts.
 func (s *Survey) At(now time.Time) *Survey {
-	if s.Now.Sub(s.Since) < reconnectGrace && now.Sub(s.Since) >= reconnectGrace {
+	if s.reconnecting(s.Now) && !s.reconnecting(now) {
 		return nil
 	}
 	later := *s
@@ -92,7 +91,7 @@ func (s *Survey) judge(record *storage.Node, seen Observation) Node {
 		return node
 	}
 	if !seen.Connected {
-		if seen.Report == nil && record.GetJoinTime().AsTime().Before(s.Since) && s.Now.Sub(s.Since) < reconnectGrace {
+		if seen.Report == nil && record.GetJoinTime().AsTime().Before(s.Since) && s.reconnecting(s.Now) {
 			node.Presence = operation.Unknown
 		}
 		return blame("nodelet", "not connected; check that `nodelet run` is running on it")

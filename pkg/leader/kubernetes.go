@@ -41,7 +41,7 @@ func apiServerURL(node *storage.Node) string {
 
 // neverRan reports whether the hosts only write files, and nothing has run from those.
 func (t *Term) neverRan(s state.State) bool {
-	report := t.sessions.report(s.GetNodes()[s.GetApplier()].GetId())
+	report := t.sessions.observation(s.GetNodes()[s.GetApplier()].GetId()).Report
 	return !s.EtcdHasRun() && report.GetFilesOnly() && report.GetApplier().GetApiError() != ""
 }
 

@@ -15,7 +15,7 @@ import (
 // publish wakes the sessions whose bundles a write has changed. Were each to look for itself, every
 // join would wake every node.
 func (t *Term) publish(ctx context.Context) {
-	for {
+	for nodes := 0; ; {
 		t.sessions.mu.Lock()
 		// Read after the sessions are fixed, the state knows each of their nodes, or has removed it.
 		s, changed := t.Store.Watch()
@@ -39,12 +39,15 @@ func (t *Term) publish(ctx context.Context) {
 		for _, session := range due {
 			session.Wake()
 		}
-		if !watch.Sleep(ctx, rest) {
+		// Only joins and removals come in bursts.
+		if len(s.GetNodes()) != nodes && !watch.Sleep(ctx, rest) {
 			return
 		}
+		nodes = len(s.GetNodes())
 		select {
 		case <-changed:
 		case <-ctx.Done():
+			return
 		}
 	}
 }

@@ -16,7 +16,7 @@ func TestAnAuthorityIsRotatedUnattendedBeforeItExpires(t *testing.T) {
 	resolver, s := tc.Found(tc.Config("bootstrapToken: {rotateEvery: 87600h}"), 0)
 	term := NewTerm(Options{Resolver: resolver, Log: slog.New(slog.DiscardHandler)})
 	due := func(daysLeft time.Duration) *storage.Command {
-		return term.startDueRotation(health.Take(s, resolver, nil, tc.Start(), tc.Start().Add(pki.AuthorityLifetime-daysLeft*24*time.Hour)))
+		return term.startDueRotation(health.Take(s, resolver, health.Unheard, tc.Start(), tc.Start().Add(pki.AuthorityLifetime-daysLeft*24*time.Hour)))
 	}
 	if command := due(100); command != nil {
 		t.Fatalf("too early: %s", command.GetAudit())

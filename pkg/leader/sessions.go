@@ -102,14 +102,14 @@ func (s *Session) tidy(report *pb.Report) *pb.Report {
 	return report
 }
 
-func (s *sessions) observations() map[string]health.Observation {
+// observation returns what was last heard from a node, by ID.
+func (s *sessions) observation(id string) health.Observation {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	observations := make(map[string]health.Observation, len(s.latest))
-	for id, session := range s.latest {
-		observations[id] = session.seen
+	if session := s.latest[id]; session != nil {
+		return session.seen
 	}
-	return observations
+	return health.Observation{}
 }
 
 func (s *sessions) connected(id string) bool { return s.live(id) != nil }
@@ -120,15 +120,6 @@ func (s *sessions) live(id string) *Session {
 	defer s.mu.Unlock()
 	if session := s.latest[id]; session != nil && session.seen.Connected {
 		return session
-	}
-	return nil
-}
-
-func (s *sessions) report(id string) *pb.Report {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if session := s.latest[id]; session != nil {
-		return session.seen.Report
 	}
 	return nil
 }

@@ -89,7 +89,7 @@ func (t *Term) Survey() *health.Survey {
 	defer t.surveyMu.Unlock()
 	s, reports, now := t.Store.State(), t.sessions.changed.Get(), time.Now()
 	if t.survey == nil || t.survey.State != s || t.surveyed != reports || t.survey.At(now) == nil {
-		t.survey, t.surveyed = health.Take(s, t.Resolver, t.sessions.observations(), t.since, now), reports
+		t.survey, t.surveyed = health.Take(s, t.Resolver, t.sessions.observation, t.since, now), reports
 	}
 	survey := t.survey.At(now)
 	survey.Chores, survey.Custody, survey.Down = t.chores.results(), t.Monitor.Custodies(), t.down.Get()

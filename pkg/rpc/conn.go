@@ -14,6 +14,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
@@ -67,6 +68,17 @@ func (c *Conn) Close() error {
 	return errors.Join(errs...)
 }
 
+// Warm connects to each server that has no connection, so that moving to it later takes no handshake.
+func (c *Conn) Warm(ctx context.Context) {
+	for _, address := range c.order() {
+		if s, err := c.borrow(address); err == nil {
+			_ = s.ready(ctx, connectTimeout)
+			c.giveBack(s)
+		}
+	}
+	c.dropFailed()
+}
+
 // Invoke makes a unary call.
 func (c *Conn) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
 	return c.Try(ctx, func(conn grpc.ClientConnInterface) error {
@@ -113,6 +125,7 @@ func (c *Conn) Try(ctx context.Context, call func(grpc.ClientConnInterface) erro
 			}
 			if _, down := errors.AsType[unreachable](err); !down && status.Code(err) != codes.Unavailable {
 				c.prefer(address)
+				c.dropFailed()
 				return Readable(err)
 			}
 			failures[address] = Readable(err)
@@ -127,17 +140,19 @@ func (c *Conn) Try(ctx context.Context, call func(grpc.ClientConnInterface) erro
 }
 
 func (c *Conn) attempt(ctx context.Context, address string, call func(grpc.ClientConnInterface) error) error {
-	s, err := c.server(address)
+	s, err := c.borrow(address)
 	if err != nil {
 		return err
 	}
-	if err := s.ready(ctx); err != nil {
+	defer c.giveBack(s)
+	if err := s.ready(ctx, headStart); err != nil {
 		return err
 	}
 	return call(s.conn)
 }
 
-func (c *Conn) server(address string) (*server, error) {
+// borrow returns a server's connection, which is not dropped until it is given back.
+func (c *Conn) borrow(address string) (*server, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
@@ -150,7 +165,27 @@ func (c *Conn) server(address string) (*server, error) {
 		}
 		c.servers[address] = s
 	}
+	c.servers[address].borrowers++
 	return c.servers[address], nil
+}
+
+func (c *Conn) giveBack(s *server) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s.borrowers--
+}
+
+// dropFailed stops gRPC from redialling the servers that are down. A fleet that did would cost
+// itself much, and fall all at once on a controller that came back.
+func (c *Conn) dropFailed() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for address, s := range c.servers {
+		if s.borrowers == 0 && s.conn.GetState() == connectivity.TransientFailure {
+			_ = s.conn.Close()
+			delete(c.servers, address)
+		}
+	}
 }
 
 func (c *Conn) order() []string {

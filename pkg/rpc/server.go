@@ -27,6 +27,8 @@ const (
 	window = 1 << 20
 	// headStart is how long one server may take to connect before the next is tried beside it.
 	headStart = 250 * time.Millisecond
+	// connectTimeout is how long the client tries, and is as long as the server waits for its handshake.
+	connectTimeout = handshakeTimeout
 	// clientPing is how long a client lets a connection be silent before it asks. The server waits
 	// longer, so that a healthy connection carries one side's pings only, and it is cheaper to answer than to ask.
 	clientPing = 10 * time.Second
@@ -41,6 +43,8 @@ type server struct {
 	conn    *grpc.ClientConn
 	// failure is why the last dial or handshake failed. gRPC would only give its text.
 	failure atomic.Pointer[error]
+	// borrowers is guarded by the Conn's mutex.
+	borrowers int
 }
 
 // Dialer opens a TCP connection to HOST:PORT.
@@ -64,14 +68,14 @@ func newServer(address string, config *tls.Config, dial Dialer) (*server, error)
 		grpc.WithConnectParams(grpc.ConnectParams{
 			// gRPC's default reaches two minutes, which a node would spend without its leader.
 			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.4, Jitter: 0.3, MaxDelay: 2 * time.Second},
-			MinConnectTimeout: 10 * time.Second,
+			MinConnectTimeout: connectTimeout,
 		}),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: clientPing, Timeout: pingTimeout}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: clientPing, Timeout: pingTimeout, PermitWithoutStream: true}),
 		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
 		// TLS has a read buffer of its own.
 		grpc.WithReadBufferSize(0),
-		// A node needs only the leader. Let go of the others.
-		grpc.WithIdleTimeout(time.Minute),
+		// A connection that Warm made is kept, although it carries no call.
+		grpc.WithIdleTimeout(0),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage)),
 	)
 	if err != nil {
@@ -80,9 +84,9 @@ func newServer(address string, config *tls.Config, dial Dialer) (*server, error)
 	return s, nil
 }
 
-// ready waits a moment for the connection. It goes on being made after ready has given up.
-func (s *server) ready(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, headStart)
+// ready waits for the connection. It goes on being made after ready has given up.
+func (s *server) ready(ctx context.Context, wait time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	s.conn.Connect()
 	for {

@@ -136,6 +136,8 @@ func (l *Link) renewIdentity(ctx context.Context, trust *pb.EyewallTrust) error 
 		certificate = string(response.GetCertificate())
 		l.log.Info("renewed nodelet's own certificate")
 	}
-	l.trusted = trust
+	if l.trusted = trust; certificate == held.Certificate && string(trust.GetAccepted()) == held.CA {
+		return nil
+	}
 	return l.Wallet.Set(held.Renewed(string(trust.GetAccepted()), certificate, held.Key))
 }

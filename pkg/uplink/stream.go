@@ -27,8 +27,11 @@ const (
 	// is found quickly and a fleet does not arrive in step.
 	minRedial = 100 * time.Millisecond
 	maxRedial = 2 * time.Second
-	// maxReportDelay bounds what a leader can ask for.
-	maxReportDelay = 10 * time.Second
+	// standbyPause is about how often a node connects to the controllers that do not lead, so that the
+	// next leader needs no handshakes. It is long enough to spread a large fleet's.
+	standbyPause = 40 * time.Second
+	// maxDelay bounds the waits that a leader can ask for.
+	maxDelay = 20 * time.Second
 	// renewalCheck is a small part of the shortest lifetime that a cluster file allows.
 	renewalCheck = 5 * time.Second
 	// logTimeout bounds how long a log can hold up the next bundle.
@@ -40,7 +43,8 @@ func (l *Link) Run(ctx context.Context) error {
 	pause := minRedial
 	for {
 		began := time.Now()
-		err := rpc.Readable(l.stream(ctx))
+		turn, err := l.stream(ctx)
+		err = rpc.Readable(err)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -56,21 +60,21 @@ func (l *Link) Run(ctx context.Context) error {
 		if time.Since(began) > maxRedial {
 			pause = minRedial
 		}
-		if !watch.Sleep(ctx, pause/2+rand.N(pause/2)) {
+		if !watch.Sleep(ctx, turn+pause/2+rand.N(pause/2)) {
 			return nil
 		}
 		pause = min(2*pause, maxRedial)
 	}
 }
 
-// stream runs one stream to its end.
-func (l *Link) stream(ctx context.Context) error {
+// stream runs one stream to its end. turn is the wait that its leader asked for before the next.
+func (l *Link) stream(ctx context.Context) (turn time.Duration, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var stream pb.NodeService_ConnectClient
 	var accepted *pb.ConnectResponse
 	var hello *pb.ConnectRequest
-	err := l.conn.Try(ctx, func(conn grpc.ClientConnInterface) (err error) {
+	err = l.conn.Try(ctx, func(conn grpc.ClientConnInterface) (err error) {
 		if stream, err = pb.NewNodeServiceClient(conn).Connect(ctx); err != nil {
 			return err
 		}
@@ -85,7 +89,7 @@ func (l *Link) stream(ctx context.Context) error {
 		return err
 	})
 	if err != nil {
-		return err
+		return 0, err
 	}
 	l.log.Info("connected to the leader")
 	l.State.Set(hear(accepted))
@@ -110,8 +114,14 @@ func (l *Link) stream(ctx context.Context) error {
 			}
 		}
 	})
+	group.Go(func() error {
+		for watch.Sleep(ctx, standbyPause/2+rand.N(standbyPause)) {
+			l.conn.Warm(ctx)
+		}
+		return nil
+	})
 	group.Go(func() error { return l.converse(ctx, stream, hello.GetReport(), responses) })
-	return group.Wait()
+	return min(accepted.GetReconnectDelay().AsDuration(), maxDelay), group.Wait()
 }
 
 // converse takes bundles, renews certificates, and tells the leader of each change.
@@ -140,7 +150,7 @@ func (l *Link) converse(ctx context.Context, stream pb.NodeService_ConnectClient
 				renewal.Reset(0)
 				continue
 			}
-			received, quiet = received+1, time.After(min(response.GetReportDelay().AsDuration(), maxReportDelay))
+			received, quiet = received+1, time.After(min(response.GetReportDelay().AsDuration(), maxDelay))
 			err = l.accept(ctx, response.GetBundle())
 		case <-renewal.C:
 			held := l.host.Held()

@@ -22,10 +22,12 @@ const crowdVariable = "EYEWALL_BENCH_CROWD"
 // A Crowd is the process that holds thousands of clients: nodes, or etcd's watchers. The benchmark
 // calls its methods over its standard input and output.
 type Crowd struct {
-	mu      sync.Mutex
-	nodes   []*node
-	joined  int
-	bundles int
+	mu     sync.Mutex
+	nodes  []*node
+	joined int
+	// enrolled are the credentials of the nodes that have not started.
+	enrolled []string
+	bundles  int
 	// arrivals holds, by what arrived, when each client got it.
 	arrivals map[string][]time.Time
 	// size is that of the last thing to arrive.

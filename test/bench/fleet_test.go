@@ -63,11 +63,16 @@ func startFleet(tb testing.TB, controllers int) *fleet {
 	return f
 }
 
-// enrol returns once the new nodes have their bundles and certificates.
+// enrol returns once the new nodes have their credentials, as `nodelet join` does.
 func (f *fleet) enrol(tb testing.TB, count int) {
 	f.enrolment.Count = count
 	call[bool](tb, f.crowd, "Enrol", f.enrolment)
-	call[Arrivals](tb, f.crowd, "Await", Awaited{firstBundle, count})
+}
+
+// grow returns once the new nodes have their bundles and certificates too.
+func (f *fleet) grow(tb testing.TB, count int) {
+	f.enrol(tb, count)
+	call[bool](tb, f.crowd, "Start", true)
 }
 
 func (f *fleet) leader(tb testing.TB) *loopback.Host {
@@ -116,9 +121,11 @@ func measureFleet(tb testing.TB, all figures, count int) int {
 	start := time.Now()
 	f.enrol(tb, count)
 	all.add("enrol-s", time.Since(start).Seconds())
+	call[bool](tb, f.crowd, "Start", true)
+	all.add("enrol-and-start-s", time.Since(start).Seconds())
 	f.Converge(tb, count+1)
 	_, used := usage(tb, pid)
-	all.add("enrol-cpu-ms/node", milliseconds(used-busy)/float64(count))
+	all.add("enrol-and-start-cpu-ms/node", milliseconds(used-busy)/float64(count))
 
 	d := deliveries(tb, f.crowd, count, func() {
 		_, err := f.admin.Rotate(tb.Context(), &pb.RotateRequest{Secret: pb.Secret_SECRET_BOOTSTRAP_TOKEN})
@@ -161,17 +168,19 @@ func BenchmarkFailover(b *testing.B) {
 	for _, count := range []int{500, 5000} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			all, f := figures{}, startFleet(b, 3)
-			f.enrol(b, count)
+			f.grow(b, count)
 			for range *rounds {
 				f.Converge(b, count+3)
-				// Nodes let go of a controller that they have not used for a minute, and so would have to connect anew.
+				// By then each node has connected to every controller, as in a fleet at rest.
 				time.Sleep(time.Minute + 5*time.Second)
 				leader, bundles := f.leader(b), call[int](b, f.crowd, "Bundles", true)
+				term := scrape(b, leader, "eyewall_raft_term")
 				call[bool](b, f.crowd, "ExpectNewLeader", true)
 				start := time.Now()
 				leader.ControlPlane.Kill()
 				all.add("back-s", call[Arrivals](b, f.crowd, "Await", Awaited{newLeader, count}).since(start, 100).Seconds())
-				leader.StartControlPlane(b)
+				all.add("elections", scrape(b, f.leader(b), "eyewall_raft_term")-term)
+				leader.StartControlPlane(b, "--metrics-address", metricsAddress(leader))
 				f.Converge(b, count+3)
 				all.add("bundles-resent", float64(call[int](b, f.crowd, "Bundles", true)-bundles))
 			}
@@ -186,8 +195,7 @@ func BenchmarkFlood(b *testing.B) {
 	measure := func(prefix string) {
 		for range 5 * *rounds {
 			start := time.Now()
-			f.enrolment.Count = 1
-			call[bool](b, f.crowd, "Enrol", f.enrolment)
+			f.grow(b, 1)
 			all.add(prefix+"join-ms", milliseconds(time.Since(start)))
 			start = time.Now()
 			f.Ctl("status").OK(b)

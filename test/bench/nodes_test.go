@@ -24,24 +24,25 @@ import (
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
-// joinsAtOnce is how many hosts are in the middle of a join at any time.
+// joinsAtOnce is how many hosts are in the middle of a join, or of their first start, at any time.
 const joinsAtOnce = 64
 
 // What a node notes as having arrived.
 const (
-	firstBundle = "first bundle"
-	newToken    = "new token"
-	newLeader   = "new leader"
-	refusal     = "refusal"
+	newToken  = "new token"
+	newLeader = "new leader"
+	refusal   = "refusal"
 )
 
 // node enrols and streams as nodelet does. Only its host is faked: it applies a bundle in no time.
 type node struct {
-	crowd  *Crowd
-	link   *uplink.Link
-	stop   context.CancelFunc
-	held   uplink.Held
-	report watch.Value[*pb.Report]
+	crowd *Crowd
+	link  *uplink.Link
+	stop  context.CancelFunc
+	held  uplink.Held
+	// started closes with its first bundle.
+	started chan struct{}
+	report  watch.Value[*pb.Report]
 }
 
 func (n *node) Held() uplink.Held { return n.held }
@@ -69,7 +70,7 @@ func (n *node) Hold(held uplink.Held) {
 	n.crowd.bundles++
 	n.crowd.mu.Unlock()
 	if before.Bundle == nil {
-		n.crowd.arrive(firstBundle, 0)
+		close(n.started)
 	} else if before.Spec.GetKubelet().GetTokenId() != report.GetTokenId() {
 		n.crowd.arrive(newToken, proto.Size(&pb.Bundle{Parts: bundle.Thin(held.Bundle.GetParts(), bundle.PartHashes(before.Bundle))}))
 	}
@@ -82,7 +83,7 @@ type Enrolment struct {
 	Count      int
 }
 
-// Enrol returns once they have joined. Each opens its stream as soon as it has.
+// Enrol returns once they have joined.
 func (c *Crowd) Enrol(e Enrolment, _ *bool) error {
 	token, err := identity.ParseJoinToken(e.Token)
 	if err != nil {
@@ -106,23 +107,45 @@ func (c *Crowd) Enrol(e Enrolment, _ *bool) error {
 }
 
 func (c *Crowd) enrol(request enroll.Request) error {
-	ctx, stop := context.WithCancel(context.Background())
-	n := &node{crowd: c, stop: stop}
-	join, err := enroll.Begin(ctx, request)
+	join, err := enroll.Begin(context.Background(), request)
 	if err != nil {
 		return err
 	}
-	if _, err := join.Finish(ctx); errors.Join(err, join.Close()) != nil {
+	_, err = join.Finish(context.Background())
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.enrolled = append(c.enrolled, request.CredentialsPath)
+	return errors.Join(err, join.Close())
+}
+
+// Start opens the streams of the nodes that have none, and returns once each has its bundle and certificates.
+func (c *Crowd) Start(_ bool, _ *bool) error {
+	var starts errgroup.Group
+	starts.SetLimit(joinsAtOnce)
+	for _, path := range c.enrolled {
+		starts.Go(func() error { return c.start(path) })
+	}
+	c.enrolled = nil
+	return starts.Wait()
+}
+
+func (c *Crowd) start(path string) error {
+	credentials, err := identity.ReadCredentials(path)
+	if err := errors.Join(err, os.Remove(path)); err != nil {
 		return err
 	}
-	credentials, err := identity.ReadCredentials(request.CredentialsPath)
-	if err := errors.Join(err, os.Remove(request.CredentialsPath)); err != nil {
-		return err
-	}
+	n := &node{crowd: c, started: make(chan struct{})}
 	if n.link, err = uplink.New(credentials, nil, n, slog.New(slog.DiscardHandler)); err != nil {
 		return err
 	}
+	ctx, stop := context.WithCancel(context.Background())
+	n.stop = stop
 	go func() { _, _ = n.link.Run(ctx), n.link.Close() }()
+	select {
+	case <-n.started:
+	case <-time.After(loopback.Patience):
+		return fmt.Errorf("the node of %s got no bundle", path)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.nodes = append(c.nodes, n)

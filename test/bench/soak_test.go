@@ -20,7 +20,7 @@ const (
 // needed over a quarter more memory, goroutines or disk than the second.
 func BenchmarkSoak(b *testing.B) {
 	f := startFleet(b, 3)
-	f.enrol(b, soakNodes)
+	f.grow(b, soakNodes)
 	rotations := [][]string{
 		{"token", "rotate", "--overlap", "5s"}, {"rotate", "certs"}, {"rotate", "ca", "eyewall", "--keep-old", "2s"}, {"rotate", "sealing-key"},
 		{"rotate", "ca", "kubernetes"}, {"rotate", "service-account-key", "--overlap", "0"}, {"rotate", "encryption-key"}, {"rotate", "ca", "etcd"},
@@ -30,7 +30,7 @@ func BenchmarkSoak(b *testing.B) {
 		next, quarter := time.After(soakTurn), 4*time.Since(start) / *soakTime
 		call[bool](b, f.crowd, "Leave", soakChurn)
 		f.enrolment.Token = f.Token(b, "worker")
-		f.enrol(b, soakChurn)
+		f.grow(b, soakChurn)
 		f.Ctl(append(rotations[turns%len(rotations)], "--yes")...).OK(b)
 		f.Converge(b, soakNodes+3)
 		leader := f.leader(b)

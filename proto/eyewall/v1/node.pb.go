@@ -438,9 +438,12 @@ type ConnectResponse struct {
 	// How long the node should wait before it next writes to the stream. Absent means not at all.
 	ReportDelay *durationpb.Duration `protobuf:"bytes,3,opt,name=report_delay,json=reportDelay,proto3" json:"report_delay,omitempty"`
 	// Absent unless an operator wants a log. The response then has no bundle.
-	LogRequest    *LogRequest `protobuf:"bytes,4,opt,name=log_request,json=logRequest,proto3" json:"log_request,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	LogRequest *LogRequest `protobuf:"bytes,4,opt,name=log_request,json=logRequest,proto3" json:"log_request,omitempty"`
+	// In the first response: how long the node should wait, once this stream has ended, before it opens
+	// the next. A fleet then comes to a new leader in turn. Absent means not at all.
+	ReconnectDelay *durationpb.Duration `protobuf:"bytes,5,opt,name=reconnect_delay,json=reconnectDelay,proto3" json:"reconnect_delay,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ConnectResponse) Reset() {
@@ -497,6 +500,13 @@ func (x *ConnectResponse) GetReportDelay() *durationpb.Duration {
 func (x *ConnectResponse) GetLogRequest() *LogRequest {
 	if x != nil {
 		return x.LogRequest
+	}
+	return nil
+}
+
+func (x *ConnectResponse) GetReconnectDelay() *durationpb.Duration {
+	if x != nil {
+		return x.ReconnectDelay
 	}
 	return nil
 }
@@ -1008,13 +1018,14 @@ const file_eyewall_v1_node_proto_rawDesc = "" +
 	"held_parts\x18\x01 \x03(\tR\theldParts\x12*\n" +
 	"\x06report\x18\x02 \x01(\v2\x12.eyewall.v1.ReportR\x06report\x12\x1a\n" +
 	"\breceived\x18\x03 \x01(\x04R\breceived\x12\x14\n" +
-	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"\xe4\x01\n" +
+	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"\xa8\x02\n" +
 	"\x0fConnectResponse\x12*\n" +
 	"\x06bundle\x18\x01 \x01(\v2\x12.eyewall.v1.BundleR\x06bundle\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12<\n" +
 	"\freport_delay\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\vreportDelay\x127\n" +
 	"\vlog_request\x18\x04 \x01(\v2\x16.eyewall.v1.LogRequestR\n" +
-	"logRequest\"l\n" +
+	"logRequest\x12B\n" +
+	"\x0freconnect_delay\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x0ereconnectDelay\"l\n" +
 	"\n" +
 	"LogRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1c\n" +
@@ -1102,28 +1113,29 @@ var file_eyewall_v1_node_proto_depIdxs = []int32{
 	20, // 7: eyewall.v1.ConnectResponse.time:type_name -> google.protobuf.Timestamp
 	23, // 8: eyewall.v1.ConnectResponse.report_delay:type_name -> google.protobuf.Duration
 	7,  // 9: eyewall.v1.ConnectResponse.log_request:type_name -> eyewall.v1.LogRequest
-	11, // 10: eyewall.v1.SignCertificatesRequest.requests:type_name -> eyewall.v1.CertificateRequest
-	24, // 11: eyewall.v1.CertificateRequest.description:type_name -> eyewall.v1.Certificate
-	17, // 12: eyewall.v1.SignCertificatesResponse.certificates:type_name -> eyewall.v1.SignCertificatesResponse.CertificatesEntry
-	1,  // 13: eyewall.v1.NodeService.Inspect:input_type -> eyewall.v1.InspectRequest
-	3,  // 14: eyewall.v1.NodeService.Enroll:input_type -> eyewall.v1.EnrollRequest
-	5,  // 15: eyewall.v1.NodeService.Connect:input_type -> eyewall.v1.ConnectRequest
-	10, // 16: eyewall.v1.NodeService.SignCertificates:input_type -> eyewall.v1.SignCertificatesRequest
-	13, // 17: eyewall.v1.NodeService.RenewIdentity:input_type -> eyewall.v1.RenewIdentityRequest
-	8,  // 18: eyewall.v1.NodeService.SendLogs:input_type -> eyewall.v1.SendLogsRequest
-	15, // 19: eyewall.v1.NodeService.Leave:input_type -> eyewall.v1.LeaveRequest
-	2,  // 20: eyewall.v1.NodeService.Inspect:output_type -> eyewall.v1.InspectResponse
-	4,  // 21: eyewall.v1.NodeService.Enroll:output_type -> eyewall.v1.EnrollResponse
-	6,  // 22: eyewall.v1.NodeService.Connect:output_type -> eyewall.v1.ConnectResponse
-	12, // 23: eyewall.v1.NodeService.SignCertificates:output_type -> eyewall.v1.SignCertificatesResponse
-	14, // 24: eyewall.v1.NodeService.RenewIdentity:output_type -> eyewall.v1.RenewIdentityResponse
-	9,  // 25: eyewall.v1.NodeService.SendLogs:output_type -> eyewall.v1.SendLogsResponse
-	16, // 26: eyewall.v1.NodeService.Leave:output_type -> eyewall.v1.LeaveResponse
-	20, // [20:27] is the sub-list for method output_type
-	13, // [13:20] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	23, // 10: eyewall.v1.ConnectResponse.reconnect_delay:type_name -> google.protobuf.Duration
+	11, // 11: eyewall.v1.SignCertificatesRequest.requests:type_name -> eyewall.v1.CertificateRequest
+	24, // 12: eyewall.v1.CertificateRequest.description:type_name -> eyewall.v1.Certificate
+	17, // 13: eyewall.v1.SignCertificatesResponse.certificates:type_name -> eyewall.v1.SignCertificatesResponse.CertificatesEntry
+	1,  // 14: eyewall.v1.NodeService.Inspect:input_type -> eyewall.v1.InspectRequest
+	3,  // 15: eyewall.v1.NodeService.Enroll:input_type -> eyewall.v1.EnrollRequest
+	5,  // 16: eyewall.v1.NodeService.Connect:input_type -> eyewall.v1.ConnectRequest
+	10, // 17: eyewall.v1.NodeService.SignCertificates:input_type -> eyewall.v1.SignCertificatesRequest
+	13, // 18: eyewall.v1.NodeService.RenewIdentity:input_type -> eyewall.v1.RenewIdentityRequest
+	8,  // 19: eyewall.v1.NodeService.SendLogs:input_type -> eyewall.v1.SendLogsRequest
+	15, // 20: eyewall.v1.NodeService.Leave:input_type -> eyewall.v1.LeaveRequest
+	2,  // 21: eyewall.v1.NodeService.Inspect:output_type -> eyewall.v1.InspectResponse
+	4,  // 22: eyewall.v1.NodeService.Enroll:output_type -> eyewall.v1.EnrollResponse
+	6,  // 23: eyewall.v1.NodeService.Connect:output_type -> eyewall.v1.ConnectResponse
+	12, // 24: eyewall.v1.NodeService.SignCertificates:output_type -> eyewall.v1.SignCertificatesResponse
+	14, // 25: eyewall.v1.NodeService.RenewIdentity:output_type -> eyewall.v1.RenewIdentityResponse
+	9,  // 26: eyewall.v1.NodeService.SendLogs:output_type -> eyewall.v1.SendLogsResponse
+	16, // 27: eyewall.v1.NodeService.Leave:output_type -> eyewall.v1.LeaveResponse
+	21, // [21:28] is the sub-list for method output_type
+	14, // [14:21] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_node_proto_init() }
