@@ -6,6 +6,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/host/kubelet"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
 const (
@@ -15,7 +16,20 @@ const (
 	shortBackOff = 1500 * time.Millisecond
 	// tokenLead lets the applier create the bootstrap token on an apiserver that has just turned ready.
 	tokenLead = 150 * time.Millisecond
+	// apiserverWait covers a first controller that has its images. After it the kubelet starts anyway, and says what is wrong.
+	apiserverWait = 15 * time.Second
 )
+
+// runKubelet keeps a new host's kubelet from starting while it would have nothing to do but retry.
+func (m *machine) runKubelet(ctx context.Context) error {
+	for waited := time.Duration(0); waited < apiserverWait && kubelet.ClientCertificate() == nil; waited += bootstrapPoll {
+		spec, err := m.started.Until(ctx, func(spec *pb.Spec) bool { return spec != nil })
+		if err != nil || len(spec.GetStaticPods()) > 0 || spec.GetProxy() == nil || m.proxy.Err() == nil || !watch.Sleep(ctx, bootstrapPoll) {
+			break
+		}
+	}
+	return m.kubelet.Run(ctx)
+}
 
 // cutBackOffs restarts a host's first kubelet when what it has been waiting for arrives: an apiserver,
 // and then its certificate. By then it retries only every 5 to 30 seconds, and a start takes a third of one.

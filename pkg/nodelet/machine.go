@@ -31,6 +31,8 @@ type machine struct {
 	kubelet   *kubelet.Supervisor
 	proxy     *proxy.Proxy
 	runtime   watch.Value[*cri.Runtime]
+	// started is the last bundle whose kubelet was asked for.
+	started watch.Value[*pb.Spec]
 	// proxyListener is nil while the bundle has no proxy.
 	proxyListener watch.Value[net.Listener]
 
@@ -131,6 +133,7 @@ func (m *machine) start(ctx context.Context, spec *pb.Spec, facts hostFacts, now
 	}
 	bootstrapErr := m.mendBootstrap(ctx, wanted, hash, now)
 	m.kubelet.Set(&kubelet.Process{Path: m.binary, Args: wanted.GetArgs(), Hash: hash, Server: wanted.GetServer()})
+	m.started.Set(spec)
 	return hash, cmp.Or(proxyErr, bootstrapErr)
 }
 

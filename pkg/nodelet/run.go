@@ -120,7 +120,7 @@ func (a *agent) run(stop context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	loops := []func(context.Context) error{a.link.Run, a.prepare, a.reconcile, a.observe, a.serveStatus, a.serveMetrics, a.applier.Run}
 	if a.machine != nil {
-		loops = append(loops, a.machine.kubelet.Run, a.machine.runProxy, a.machine.cutBackOffs)
+		loops = append(loops, a.machine.runKubelet, a.machine.runProxy, a.machine.cutBackOffs)
 	}
 	for _, loop := range loops {
 		group.Go(func() error { return loop(ctx) })
