@@ -14,6 +14,9 @@ write_files:
 runcmd:
   - |
     set -e
+    mkdir -p /etc/containerd /opt/cni/bin && ln -sf /usr/lib/cni/* /opt/cni/bin/
+    containerd config default | sed 's/SystemdCgroup = false/SystemdCgroup = true/' > /etc/containerd/config.toml
+    systemctl restart containerd
     curl -fsSL --retry 10 -o /tmp/eyewall.deb DEB_URL
     echo 'DEB_SHA256  /tmp/eyewall.deb' | sha256sum -c
     dpkg --force-confold -i /tmp/eyewall.deb

@@ -19,7 +19,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/addons"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/inventory"
-	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/loop"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -38,8 +38,8 @@ const maxRepairs = 16
 type Applier struct {
 	root    string
 	log     *slog.Logger
-	wake    loop.Signal
-	changed loop.Signal
+	wake    watch.Signal
+	changed watch.Signal
 
 	mu sync.Mutex
 	// tenure is nil while this node is not the applier.
@@ -55,7 +55,7 @@ type Applier struct {
 
 // NewApplier returns an idle Applier. The files that an Endpoint names lie beneath root.
 func NewApplier(root string, log *slog.Logger) *Applier {
-	return &Applier{root: root, log: log, wake: loop.NewSignal(), changed: loop.NewSignal(), stop: func() {}}
+	return &Applier{root: root, log: log, wake: watch.NewSignal(), changed: watch.NewSignal(), stop: func() {}}
 }
 
 // Run does the work given to Set until ctx ends, and then returns nil. It retries every failure and shows it in Status.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
-	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/loop"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 )
 
 const (
@@ -59,14 +60,14 @@ func Drain(ctx context.Context, root, nodeName string, progress func(string)) er
 				Param("fieldSelector", fields.OneTermEqualSelector("spec.nodeName", nodeName).String()).Do(ctx).Into(&pods)
 		})
 		if err == nil {
-			if left = d.evictAll(ctx, pods.Items); len(left) == 0 {
+			if left = d.evictAll(ctx, d.fromBefore(pods.Items)); len(left) == 0 {
 				return nil
 			}
 			d.say("waiting for " + someOf(left))
 		} else if ctx.Err() == nil || len(left) == 0 {
 			return fmt.Errorf("list the pods of Node %s: %w", nodeName, err)
 		}
-		if !loop.Wait(ctx, drainPoll, nil) {
+		if !watch.Sleep(ctx, drainPoll) {
 			return fmt.Errorf("drain Node %s: still waiting for %s: %w", nodeName, someOf(left), context.Cause(ctx))
 		}
 	}
@@ -90,6 +91,8 @@ type drain struct {
 	client   *conn.Client
 	progress func(string)
 	said     map[string]bool
+	// found holds the pods that the first list had.
+	found map[types.UID]bool
 	// obstacles says why each pod's last eviction was refused.
 	obstacles map[types.UID]string
 }
@@ -99,6 +102,17 @@ func (d *drain) say(line string) {
 		d.said[line] = true
 		d.progress(line)
 	}
+}
+
+// fromBefore leaves out pods that have come since the cordon. They tolerate it, and would only come again.
+func (d *drain) fromBefore(pods []corev1.Pod) []corev1.Pod {
+	if d.found == nil {
+		d.found = map[types.UID]bool{}
+		for i := range pods {
+			d.found[pods[i].UID] = true
+		}
+	}
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !d.found[pod.UID] })
 }
 
 // evictAll asks once for each pod that must go, and describes those that are still there.
@@ -175,7 +189,7 @@ func persist(ctx context.Context, request func() error) error {
 		if err == nil || answered || time.Now().After(deadline) {
 			return err
 		}
-		if !loop.Wait(ctx, drainPoll, nil) {
+		if !watch.Sleep(ctx, drainPoll) {
 			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
 		}
 	}

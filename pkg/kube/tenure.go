@@ -10,8 +10,8 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/addons"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/inventory"
-	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/loop"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/nodes"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -56,7 +56,7 @@ func (t *tenure) run(ctx context.Context) {
 		} else {
 			t.setAPIError(err)
 		}
-		if !loop.Wait(ctx, connectPoll, nil) {
+		if !watch.Sleep(ctx, connectPoll) {
 			return
 		}
 	}
@@ -76,7 +76,7 @@ func (t *tenure) serve(ctx context.Context, client *conn.Client) {
 			t.write(workCtx, client)
 		}
 	})
-	for loop.Wait(ctx, readyPoll, nil) {
+	for watch.Sleep(ctx, readyPoll) {
 		if !t.probe(ctx, client) {
 			break
 		}

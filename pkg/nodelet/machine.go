@@ -9,10 +9,8 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"strconv"
 	"time"
 
-	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/host/cri"
 	"github.com/eyewall-k8s/eyewall/pkg/host/kubelet"
@@ -82,16 +80,16 @@ func (m *machine) inspect(ctx context.Context, spec *pb.Spec) (facts hostFacts, 
 		if err != nil {
 			return facts, err
 		}
-		m.driver = runtime.CgroupDriver(ctx)
 		m.runtime.Set(runtime)
 		m.logPreflight(ctx, spec)
 	}
 	facts.Host = kubelet.Inspect(m.host.Root)
 	facts.RuntimeEndpoint = m.runtime.Get().Endpoint()
 	// The kubelet and the runtime must agree, so the runtime's word beats a guess from the init system.
-	if m.driver != "" {
-		facts.CgroupDriver = m.driver
+	if m.driver == "" {
+		m.driver = m.runtime.Get().CgroupDriver(ctx)
 	}
+	facts.CgroupDriver = cmp.Or(m.driver, facts.CgroupDriver)
 	if spec.GetNetwork() != nil && len(m.addresses) > 0 {
 		facts.mtu, err = routed.MTU(m.addresses[0])
 	}
@@ -135,41 +133,4 @@ func (m *machine) start(ctx context.Context, spec *pb.Spec, facts hostFacts, now
 	m.kubelet.Set(&kubelet.Process{Path: m.binary, Args: wanted.GetArgs(), Hash: hash, Server: wanted.GetServer()})
 	m.started.Set(spec)
 	return hash, cmp.Or(proxyErr, bootstrapErr)
-}
-
-func (m *machine) setProxy(ctx context.Context, wanted *pb.Proxy) error {
-	m.proxy.Set(wanted.GetApiservers())
-	if wanted == nil {
-		m.proxyListener.Set(nil)
-	} else if m.proxyListener.Get() == nil {
-		listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(bundle.ProxyPort)))
-		if err != nil {
-			return fmt.Errorf("start the local apiserver proxy: %w; stop what holds that port", err)
-		}
-		m.proxyListener.Set(listener)
-	}
-	return nil
-}
-
-// runProxy serves each listener that setProxy opens, for as long as it is wanted.
-func (m *machine) runProxy(ctx context.Context) error {
-	for {
-		listener, err := m.proxyListener.Until(ctx, func(l net.Listener) bool { return l != nil })
-		if err != nil {
-			return err
-		}
-		serving, stop := context.WithCancel(ctx)
-		stopped := make(chan error, 1)
-		go func() {
-			defer stop()
-			stopped <- m.proxy.Run(serving, listener)
-		}()
-		_, _ = m.proxyListener.Until(serving, func(l net.Listener) bool { return l != listener })
-		stop()
-		err = <-stopped
-		_ = listener.Close()
-		if err != nil || ctx.Err() != nil {
-			return err
-		}
-	}
 }

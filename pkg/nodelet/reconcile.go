@@ -72,9 +72,11 @@ func (a *agent) reconcile(ctx context.Context) error {
 // apply goes as far as it can: a missing runtime or a bad route does not stop files being repaired.
 func (a *agent) apply(ctx context.Context, held *holding, before outcome) outcome {
 	after := before
-	facts, factsErr := hostFacts{Host: kubelet.Inspect(a.Root), mtu: defaultMTU}, error(nil)
+	facts, factsErr := hostFacts{mtu: defaultMTU}, error(nil)
 	if a.machine != nil {
 		facts, factsErr = a.machine.inspect(ctx, held.spec)
+	} else {
+		facts.Host = kubelet.Inspect(a.Root)
 	}
 	if after.err = a.plantEtcdSeed(held.spec); after.err != nil {
 		return after
@@ -117,7 +119,7 @@ func (a *agent) noteRepair(o *outcome, object, detail string) {
 	a.log.Warn("repaired drift", "object", object, "detail", detail)
 	o.repairCount++
 	kept := o.repairs[max(0, len(o.repairs)-keptRepairs+1):]
-	o.repairs = append(slices.Clip(kept), &pb.Repair{Time: timestamppb.Now(), Object: object, Detail: detail})
+	o.repairs = append(slices.Clip(kept), &pb.Repair{Time: timestamppb.Now(), Object: validText(object), Detail: validText(detail)})
 }
 
 // want lists the files in the order in which they are written: nodelet's own, so that a reboot finds

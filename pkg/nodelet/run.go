@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -149,10 +150,13 @@ func (a *agent) run(stop context.Context) error {
 	return errors.Join(leaveErr, err)
 }
 
-// message returns the text of the first error, or "".
-func message(errs ...error) string {
-	if err := cmp.Or(errs...); err != nil {
-		return err.Error()
+// message returns the text of an error as a report may carry it, or "" for nil.
+func message(err error) string {
+	if err == nil {
+		return ""
 	}
-	return ""
+	return validText(err.Error())
 }
+
+// validText keeps a file's name from making the whole report impossible to encode.
+func validText(text string) string { return strings.ToValidUTF8(text, "?") }

@@ -39,6 +39,7 @@ func TestDrainEvictsAllButDaemonAndMirrorPods(t *testing.T) {
 		pod("elsewhere", "$NS-other", ""),
 	}
 	plain, guarded := pod("plain", "$NS", ""), pod("guarded", "$NS", "labels: {app: db}")
+	latecomer := pod("tolerant", "$NS", "")
 	budget := `{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {namespace: $NS, name: db}, spec: {minAvailable: 1, selector: {matchLabels: {app: db}}}}`
 	c.create(append(spared, node("$NS"), plain, guarded, budget)...)
 	c.patch(guarded, `{status: {phase: Running, conditions: [{type: Ready, status: "True"}]}}`, "status")
@@ -71,8 +72,10 @@ func TestDrainEvictsAllButDaemonAndMirrorPods(t *testing.T) {
 		}
 		if line == c.expand("waiting for pod $NS/plain") {
 			c.delete(plain)
+			c.create(latecomer)
 		}
 	}))
+	spared = append(spared, latecomer)
 	c.wantExists(false, plain, guarded)
 	c.wantExists(true, spared...)
 	for _, manifest := range spared {

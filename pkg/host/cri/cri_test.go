@@ -2,6 +2,7 @@ package cri
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -27,10 +28,15 @@ type staged struct {
 	containers []*api.ContainerStatus
 	noImage    bool
 	removed    chan string
+	config     string
 }
 
 func (*staged) Version(context.Context, *api.VersionRequest) (*api.VersionResponse, error) {
 	return &api.VersionResponse{RuntimeName: "staged", RuntimeVersion: "v1"}, nil
+}
+
+func (s *staged) Status(context.Context, *api.StatusRequest) (*api.StatusResponse, error) {
+	return &api.StatusResponse{Info: map[string]string{"config": s.config}}, nil
 }
 
 func (s *staged) ListPodSandbox(_ context.Context, r *api.ListPodSandboxRequest) (*api.ListPodSandboxResponse, error) {
@@ -148,6 +154,15 @@ func TestDialFindsARuntimeOrNamesTheFix(t *testing.T) {
 	}
 	if driver := r.CgroupDriver(t.Context()); driver != "" {
 		t.Errorf("a runtime that does not say gave the driver %q", driver)
+	}
+}
+
+func TestContainerd1TellsItsCgroupDriverInItsConfig(t *testing.T) {
+	const config = `{"containerd": {"defaultRuntimeName": "runc", "runtimes": {"other": {}, "runc": {"options": %s}}}}`
+	for text, want := range map[string]string{fmt.Sprintf(config, "null"): "cgroupfs", fmt.Sprintf(config, `{"SystemdCgroup": true}`): "systemd", "{}": ""} {
+		if got := dial(t, &staged{config: text}).CgroupDriver(t.Context()); got != want {
+			t.Errorf("%s gives %q, want %q", text, got, want)
+		}
 	}
 }
 

@@ -113,28 +113,44 @@ func (r *Runtime) Version(ctx context.Context) (string, error) {
 	return v.GetRuntimeName() + " " + v.GetRuntimeVersion(), nil
 }
 
-// CgroupDriver returns systemd or cgroupfs, or nothing if the runtime does not say, as containerd 1.7 does not.
+// CgroupDriver returns systemd or cgroupfs, or nothing if the runtime does not say.
 func (r *Runtime) CgroupDriver(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	config, err := r.pods.RuntimeConfig(ctx, &runtimeapi.RuntimeConfigRequest{})
-	if err != nil || config.GetLinux() == nil {
-		return ""
+	if config, err := r.pods.RuntimeConfig(ctx, &runtimeapi.RuntimeConfigRequest{}); err == nil && config.GetLinux() != nil {
+		return strings.ToLower(config.GetLinux().GetCgroupDriver().String())
 	}
-	return strings.ToLower(config.GetLinux().GetCgroupDriver().String())
+	// containerd 1 lacks that call, and uses cgroupfs unless told otherwise, even under systemd.
+	var config struct {
+		Containerd struct {
+			DefaultRuntimeName string
+			Runtimes           map[string]struct{ Options struct{ SystemdCgroup bool } }
+		}
+	}
+	read := r.info(ctx, "config", &config)
+	switch runtime, known := config.Containerd.Runtimes[config.Containerd.DefaultRuntimeName]; {
+	case !read || !known:
+		return ""
+	case runtime.Options.SystemdCgroup:
+		return "systemd"
+	}
+	return "cgroupfs"
 }
 
 // PluginDirs returns the host paths in which the runtime looks for CNI plugins, or none if it does
 // not say. Only containerd does.
 func (r *Runtime) PluginDirs(ctx context.Context) []string {
+	var config struct{ PluginDirs []string }
+	r.info(ctx, "cniconfig", &config)
+	return config.PluginDirs
+}
+
+// info decodes one of the documents in the runtime's verbose status, and reports whether it could.
+func (r *Runtime) info(ctx context.Context, name string, into any) bool {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	var config struct{ PluginDirs []string }
 	st, err := r.pods.Status(ctx, &runtimeapi.StatusRequest{Verbose: true})
-	if err != nil || json.Unmarshal([]byte(st.GetInfo()["cniconfig"]), &config) != nil {
-		return nil
-	}
-	return config.PluginDirs
+	return err == nil && json.Unmarshal([]byte(st.GetInfo()[name]), into) == nil
 }
 
 func (r *Runtime) explain(action string, err error) error {

@@ -81,7 +81,7 @@ func (t *Tree) Sync(want Want) (Result, error) {
 	err = p.run()
 	if missing > 0 && t.watcher.watch(want) < missing {
 		// The directories that this pass made were not watched while it filled them.
-		t.watcher.signal()
+		t.watcher.changed.Raise()
 	}
 	return p.result, err
 }

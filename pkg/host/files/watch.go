@@ -10,13 +10,14 @@ import (
 	"github.com/fsnotify/fsnotify"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 )
 
 // watcher turns file events into one coalesced signal.
 type watcher struct {
 	root    string
 	notify  *fsnotify.Watcher
-	changed chan struct{}
+	changed watch.Signal
 	// paths holds the managed files and directories and their ancestors, joined to the root.
 	paths atomic.Pointer[map[string]bool]
 	wg    sync.WaitGroup
@@ -27,7 +28,7 @@ func newWatcher(root string) (*watcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("watch files (raising the sysctl fs.inotify.max_user_instances may help): %w", err)
 	}
-	w := &watcher{root: root, notify: notify, changed: make(chan struct{}, 1)}
+	w := &watcher{root: root, notify: notify, changed: watch.NewSignal()}
 	w.paths.Store(&map[string]bool{})
 	w.wg.Go(w.run)
 	return w, nil
@@ -41,14 +42,14 @@ func (w *watcher) run() {
 				return
 			}
 			if w.matters(filepath.Clean(event.Name)) {
-				w.signal()
+				w.changed.Raise()
 			}
 		case _, ok := <-w.notify.Errors:
 			if !ok {
 				return
 			}
 			// The kernel's queue overflowed, so anything may have changed.
-			w.signal()
+			w.changed.Raise()
 		}
 	}
 }
@@ -56,13 +57,6 @@ func (w *watcher) run() {
 func (w *watcher) matters(name string) bool {
 	return (*w.paths.Load())[name] ||
 		filepath.Dir(name) == filepath.Join(w.root, bundle.ManifestDir) && !strings.HasPrefix(filepath.Base(name), ".")
-}
-
-func (w *watcher) signal() {
-	select {
-	case w.changed <- struct{}{}:
-	default:
-	}
 }
 
 // watch covers the directories above each managed file, since moving any of them takes the file

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 )
 
 const (
@@ -31,7 +33,7 @@ type Supervisor struct {
 	log       *slog.Logger
 	output    io.Writer
 	stopGrace time.Duration
-	wake      chan struct{}
+	wake      watch.Signal
 
 	mu   sync.Mutex
 	want *Process
@@ -58,7 +60,7 @@ func (a *attempt) young() bool { return time.Since(a.started) < steadyAfter }
 
 // NewSupervisor returns a Supervisor that copies all the kubelet prints to output.
 func NewSupervisor(log *slog.Logger, output io.Writer) *Supervisor {
-	return &Supervisor{log: log, output: output, stopGrace: stopGrace, wake: make(chan struct{}, 1)}
+	return &Supervisor{log: log, output: output, stopGrace: stopGrace, wake: watch.NewSignal()}
 }
 
 // Set says which kubelet should run; nil means none. Only a new Path or Hash restarts it. Other
@@ -82,10 +84,7 @@ func (s *Supervisor) set(p *Process) {
 		p = &Process{Path: p.Path, Args: slices.Clone(p.Args), Hash: p.Hash, Server: p.Server, restarts: s.restarts}
 	}
 	s.want = p
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	s.wake.Raise()
 }
 
 // Stop is Set(nil), and returns once no kubelet runs or ctx has ended.

@@ -15,12 +15,6 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 )
 
-// kube-proxy's ports.
-const (
-	kubeProxyMetricsPort = 10249
-	kubeProxyHealthPort  = 10256
-)
-
 // neededPorts maps each TCP port to its user.
 func (h host) neededPorts() map[uint16]string {
 	ports := map[uint16]string{bundle.KubeletPort: "the kubelet", bundle.KubeletHealthPort: "the kubelet"}
@@ -28,7 +22,7 @@ func (h host) neededPorts() map[uint16]string {
 		ports[bundle.ProxyPort] = "the local proxy"
 	}
 	if h.ProxyMode != "" {
-		ports[kubeProxyMetricsPort], ports[kubeProxyHealthPort] = "kube-proxy", "kube-proxy"
+		ports[bundle.KubeProxyMetricsPort], ports[bundle.KubeProxyHealthPort] = "kube-proxy", "kube-proxy"
 	}
 	if h.Controller {
 		maps.Copy(ports, map[uint16]string{

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/version"
+
 	"github.com/eyewall-k8s/eyewall/pkg/host/internal/remedy"
 )
 
@@ -151,10 +153,7 @@ func readText(path string) string {
 }
 
 // atLeast compares the start of a version such as v1.35.2 or 6.1.0-13-amd64.
-func atLeast(version string, major, minor int) (yes, known bool) {
-	var gotMajor, gotMinor int
-	if _, err := fmt.Sscanf(strings.TrimPrefix(version, "v"), "%d.%d", &gotMajor, &gotMinor); err != nil {
-		return false, false
-	}
-	return gotMajor > major || gotMajor == major && gotMinor >= minor, true
+func atLeast(text string, major, minor uint) (yes, known bool) {
+	parsed, err := version.ParseGeneric(text)
+	return err == nil && parsed.AtLeast(version.MajorMinor(major, minor)), err == nil
 }

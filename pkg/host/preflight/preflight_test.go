@@ -73,6 +73,7 @@ func TestChecks(t *testing.T) {
 		{"kubelet", nil, Options{KubernetesVersion: "v1.34.3"}, Warning, "will download it | if this host cannot reach the release site or kubelet.downloadURL, put the linux/"},
 		{"kubelet", tree{"opt/eyewall/kubelet/v1.34.3/kubelet": "#!/bin/sh\necho Kubernetes v1.34.3"}, Options{KubernetesVersion: "v1.34.3"}, OK, "v1.34.3 at"},
 
+		{"leftovers", tree{"etc/cni/net.d/10-calico.conflist": ""}, Options{Provider: "routed"}, Warning, "10-calico.conflist"},
 		{"CNI plugins", plugins, Options{Provider: "routed"}, OK, "found"},
 		{"CNI plugins", tree{"opt/cni/bin/bridge": ""}, Options{Provider: "flannel"}, Failure, "no host-local, loopback, portmap in"},
 		{"CNI plugins", nil, Options{}, Warning, "not known yet"},
@@ -136,6 +137,10 @@ func TestChecks(t *testing.T) {
 func TestTheRuntimesPluginDirectoryIsTheOneThatCounts(t *testing.T) {
 	h := host{Options: Options{Provider: "routed", Root: tree{"usr/lib/cni/bridge": ""}.write(t)}}
 	if r := h.plugins([]string{"/opt/cni/bin"}); !strings.HasPrefix(r.Detail, "no bridge") || !strings.HasSuffix(r.Fix, "/opt/cni/bin") {
+		t.Errorf("got %+v", r)
+	}
+	h.Provider = "cilium"
+	if r := h.plugins([]string{"/usr/lib/cni"}); r.Level != Failure || !strings.Contains(r.Fix, "bin_dir") {
 		t.Errorf("got %+v", r)
 	}
 }

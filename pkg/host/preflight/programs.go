@@ -13,6 +13,8 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/host/kubelet"
 )
 
+const upstreamPluginDir = "/opt/cni/bin"
+
 // runtime also returns where the runtime looks for CNI plugins, if it says.
 func (h host) runtime(ctx context.Context) (Result, []string) {
 	const fix = "check the runtime's log, and --cri-socket"
@@ -54,12 +56,17 @@ func (h host) ifBridged(r Result) Result {
 }
 
 func (h host) plugins(dirs []string) Result {
+	installsOwn := h.Provider == string(config.Flannel) || h.Provider == string(config.Cilium)
+	if installsOwn && len(dirs) > 0 && !slices.ContainsFunc(dirs, func(dir string) bool { return filepath.Clean(dir) == upstreamPluginDir }) {
+		return failure(fmt.Sprintf("%s puts its plugin in %s, and the runtime looks only in %s", h.Provider, upstreamPluginDir, strings.Join(dirs, " and ")),
+			"set bin_dir to "+upstreamPluginDir+" in /etc/containerd/config.toml, restart containerd, and link the other plugins there")
+	}
 	if !h.usesBridge() {
 		return ok("none needed for the provider " + h.Provider)
 	}
 	if len(dirs) == 0 {
 		// Upstream's place, then those of Debian's and Fedora's packages.
-		dirs = []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}
+		dirs = []string{upstreamPluginDir, "/usr/lib/cni", "/usr/libexec/cni"}
 	}
 	needed := []string{"bridge", "host-local", "loopback", "portmap"}
 	missing := slices.DeleteFunc(slices.Clone(needed), func(plugin string) bool {

@@ -2,10 +2,12 @@ package preflight
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/config"
 )
 
 const (
@@ -77,8 +79,17 @@ func (h host) leftovers() Result {
 		}
 	}
 	if len(found) == 0 {
-		return ok("none of another cluster")
+		return h.otherNetworks()
 	}
 	return failure("another cluster left "+strings.Join(found, ", "),
 		"if that cluster no longer needs this host, run `nodelet reset` (or `kubeadm reset`, if kubeadm made it), or move these away")
+}
+
+// otherNetworks only warns, since the file may be the provider's own, or sort after it.
+func (h host) otherNetworks() Result {
+	configs, _ := filepath.Glob(h.path("/etc/cni/net.d/*.conf*"))
+	if len(configs) == 0 || h.Provider == string(config.NoNetwork) {
+		return ok("none of another cluster")
+	}
+	return warning("the runtime uses the first CNI config by name, and this host has "+strings.Join(configs, ", "), "remove those that another cluster or a package left")
 }

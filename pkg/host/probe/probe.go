@@ -1,13 +1,12 @@
 // Package probe asks a component's health endpoint whether it is well.
 //
-// Each Get reads the credentials from disk and makes a new connection, so it follows a rotation at
-// once and never mistakes an old process for a new one.
+// The function Get reads the credentials from disk and makes a new connection, so it follows a rotation at
+// once and never mistakes an old process for a new one. A Watcher keeps its connection until a check fails.
 package probe
 
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,6 +18,7 @@ import (
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/host/internal/regular"
+	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -108,8 +108,7 @@ func tlsConfig(root string, e *pb.Endpoint) (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("read the CA: %w", err)
 		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(data) {
+		if config.RootCAs, err = pki.Pool(data); err != nil {
 			return nil, fmt.Errorf("%s holds no certificate", path)
 		}
 	}

@@ -27,7 +27,7 @@ type Proxy struct {
 	log  *slog.Logger
 	// steadyInterval is the time between checks while an apiserver is ready.
 	steadyInterval time.Duration
-	listChanged    chan struct{}
+	listChanged    watch.Signal
 	// lost wakes the checkers when the last ready apiserver has gone.
 	lost watch.Value[struct{}]
 
@@ -51,7 +51,7 @@ type backend struct {
 
 // New returns a Proxy with no apiservers. The files that endpoints name lie beneath root.
 func New(root string, log *slog.Logger) *Proxy {
-	return &Proxy{root: root, log: log, steadyInterval: steadyInterval, listChanged: make(chan struct{}, 1)}
+	return &Proxy{root: root, log: log, steadyInterval: steadyInterval, listChanged: watch.NewSignal()}
 }
 
 // Set replaces the list of apiservers, and closes the connections to those that left it.
@@ -79,10 +79,7 @@ func (p *Proxy) Set(apiservers []*pb.Endpoint) {
 	if p.backends = next; !p.anyReady() {
 		p.lost.Set(struct{}{})
 	}
-	select {
-	case p.listChanged <- struct{}{}:
-	default:
-	}
+	p.listChanged.Raise()
 }
 
 func newBackend(e *pb.Endpoint) *backend {
@@ -139,10 +136,7 @@ func (p *Proxy) Run(ctx context.Context, listener net.Listener) error {
 			return fmt.Errorf("accept connections for the apiservers: %w", err)
 		default:
 			p.log.Warn("the local proxy could not accept a connection", "error", err)
-			select {
-			case <-ctx.Done():
-			case <-time.After(acceptPause):
-			}
+			watch.Sleep(ctx, acceptPause)
 		}
 	}
 }

@@ -33,7 +33,8 @@ func CNIConfig(n *pb.RoutedNetwork, mtu int) *pb.File {
 	}
 	// Maps of strings, numbers and booleans always encode.
 	content, _ := json.MarshalIndent(object{
-		"cniVersion": "1.0.0",
+		// Ubuntu 22.04's plugins know nothing newer.
+		"cniVersion": "0.4.0",
 		"name":       "eyewall",
 		"plugins": []object{{
 			"type":             "bridge",

@@ -24,7 +24,7 @@ func network() *pb.RoutedNetwork {
 }
 
 func TestCNIConfig(t *testing.T) {
-	const want = `{"cniVersion":"1.0.0","name":"eyewall","plugins":[` +
+	const want = `{"cniVersion":"0.4.0","name":"eyewall","plugins":[` +
 		`{"bridge":"eyewall0","forceAddress":true,"hairpinMode":true,"ipMasq":false,` +
 		`"ipam":{"dataDir":"/run/cni-ipam-state","ranges":[[{"subnet":"10.20.1.0/24"}],[{"subnet":"fd00:20:0:1::/64"}]],"type":"host-local"},` +
 		`"isDefaultGateway":true,"mtu":9000,"type":"bridge"},` +

@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
@@ -50,8 +52,12 @@ func (c *changes) routes(routes []*pb.Route, own []netip.Prefix) error {
 	if err != nil {
 		return err
 	}
+	isWanted, isPresent := sets.New(wanted...), sets.New[route]()
+	for _, p := range present {
+		isPresent.Insert(routeOf(p))
+	}
 	for _, r := range wanted {
-		if slices.ContainsFunc(present, func(p netlink.Route) bool { return routeOf(p) == r }) {
+		if isPresent.Has(r) {
 			continue
 		}
 		if err := r.add(); err != nil {
@@ -61,7 +67,7 @@ func (c *changes) routes(routes []*pb.Route, own []netip.Prefix) error {
 		}
 	}
 	for _, p := range present {
-		if slices.Contains(wanted, routeOf(p)) {
+		if isWanted.Has(routeOf(p)) {
 			continue
 		}
 		// The kernel refuses state flags, such as linkdown, in a request.

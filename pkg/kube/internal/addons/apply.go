@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
-	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/loop"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 )
 
 const (
@@ -168,7 +168,7 @@ func (w *worker) establish(ctx context.Context, it *item) {
 			it.trouble = trouble{}
 			return
 		}
-		if !wait || time.Now().After(deadline) || !loop.Wait(ctx, establishPoll, nil) || w.stopped(ctx) {
+		if !wait || time.Now().After(deadline) || !watch.Sleep(ctx, establishPoll) || w.stopped(ctx) {
 			it.record = record{}
 			it.fail(err, patience)
 			return

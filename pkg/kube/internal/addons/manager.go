@@ -22,6 +22,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/inventory"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/loop"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -43,7 +44,7 @@ type Config struct {
 // Manager holds the wanted addons and what is known of them. It is safe for concurrent use.
 type Manager struct {
 	config Config
-	wake   loop.Signal
+	wake   watch.Signal
 	plan   atomic.Pointer[plan]
 	// claimed is the version in the inventory's claim. Only Claim and Run use it.
 	claimed bundle.Version
@@ -74,7 +75,7 @@ type revision struct {
 
 // NewManager returns a Manager that wants nothing. Call Set before Claim.
 func NewManager(config Config) *Manager {
-	return &Manager{config: config, wake: loop.NewSignal(), byName: map[string]*revision{}}
+	return &Manager{config: config, wake: watch.NewSignal(), byName: map[string]*revision{}}
 }
 
 // Set replaces the wanted addons. It keeps specs, which must not change afterwards.

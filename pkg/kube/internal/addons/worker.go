@@ -13,6 +13,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/inventory"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/loop"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -32,7 +33,7 @@ type worker struct {
 	client   *conn.Client
 	revision *revision
 	manifest *manifest
-	wake     loop.Signal
+	wake     watch.Signal
 	// tried is closed after the first attempt at every object.
 	tried chan struct{}
 
@@ -75,7 +76,7 @@ func (it *item) live() inventory.Ref {
 
 func newWorker(m *Manager, client *conn.Client, r *revision) *worker {
 	w := &worker{
-		manager: m, client: client, revision: r, wake: loop.NewSignal(), tried: make(chan struct{}),
+		manager: m, client: client, revision: r, wake: watch.NewSignal(), tried: make(chan struct{}),
 		resources: map[schema.GroupVersionKind]conn.Resource{},
 	}
 	w.watcher = newWatcher(client, r.name, w.wake)
@@ -109,7 +110,7 @@ func (w *worker) run(ctx context.Context) {
 		if w.revision.spec == nil && status.GetState() == pb.AddonState_ADDON_STATE_APPLIED {
 			return
 		}
-		loop.Wait(ctx, breather, nil)
+		watch.Sleep(ctx, breather)
 		select {
 		case <-ctx.Done():
 		case <-w.revision.replaced:

@@ -8,9 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
+	kubewatch "k8s.io/apimachinery/pkg/watch"
 
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/loop"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 // An informer would do, but after an outage it backs off for up to a minute.
 type Follower[O metav1.Object, T any] struct {
 	List  func(context.Context, metav1.ListOptions) (runtime.Object, error)
-	Watch func(context.Context, metav1.ListOptions) (watch.Interface, error)
+	Watch func(context.Context, metav1.ListOptions) (kubewatch.Interface, error)
 	// Trim summarises an object.
 	Trim func(O) T
 	// Listed receives the whole collection, or the reason why it is unknown.
@@ -53,7 +54,7 @@ func (f Follower[O, T]) Run(ctx context.Context) {
 			}
 			lastWatched = time.Now()
 		}
-		if !loop.Wait(ctx, loop.Backoff(time.Since(lastWatched), relistLimit), nil) {
+		if !watch.Sleep(ctx, loop.Backoff(time.Since(lastWatched), relistLimit)) {
 			return
 		}
 	}
@@ -101,12 +102,12 @@ func (f Follower[O, T]) watch(ctx context.Context, version string) string {
 	defer w.Stop()
 	for event := range w.ResultChan() {
 		object, ok := event.Object.(O)
-		if !ok || event.Type == watch.Error {
+		if !ok || event.Type == kubewatch.Error {
 			return ""
 		}
 		version = object.GetResourceVersion()
-		if event.Type != watch.Bookmark {
-			f.Changed(f.Trim(object), event.Type == watch.Deleted)
+		if event.Type != kubewatch.Bookmark {
+			f.Changed(f.Trim(object), event.Type == kubewatch.Deleted)
 		}
 	}
 	return version

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,8 @@ import (
 	"time"
 
 	"k8s.io/client-go/util/connrotation"
+
+	"github.com/eyewall-k8s/eyewall/pkg/pki"
 )
 
 // Credentials are in PEM. Certificate and Key may be the same bytes, or both empty.
@@ -49,10 +50,11 @@ func (t *transport) refresh() error {
 	if t.current != nil && credentials.equal(t.loaded) {
 		return nil
 	}
-	config := &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
-	if !config.RootCAs.AppendCertsFromPEM(credentials.CA) {
+	roots, err := pki.Pool(credentials.CA)
+	if err != nil {
 		return errors.New("the Kubernetes CA file holds no certificate")
 	}
+	config := &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
 	if len(credentials.Certificate) > 0 {
 		pair, err := tls.X509KeyPair(credentials.Certificate, credentials.Key)
 		if err != nil {
@@ -91,7 +93,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		ctx, cancel = context.WithTimeout(request.Context(), requestTimeout)
 	}
 	request = request.Clone(ctx)
-	request.Header.Set("User-Agent", "eyewall-nodelet")
+	request.Header.Set("User-Agent", "eyewall")
 	response, err := current.RoundTrip(request)
 	if err != nil {
 		cancel()

@@ -8,22 +8,7 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// Signal wakes one waiter. Signals that nobody has received yet merge into one.
-type Signal chan struct{}
-
-// NewSignal returns a Signal that has not been raised.
-func NewSignal() Signal { return make(Signal, 1) }
-
-// Raise wakes the waiter. It never blocks.
-func (s Signal) Raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 // Wait returns after d, or earlier if wake fires or ctx ends. It reports whether ctx is still live.
-// A nil wake never fires.
 func Wait(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()

@@ -13,12 +13,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
+	kubewatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/inventory"
-	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/loop"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -36,7 +36,7 @@ type Config struct {
 // Keeper holds the goals for the Nodes and what is known of them. It is safe for concurrent use.
 type Keeper struct {
 	config Config
-	wake   loop.Signal
+	wake   watch.Signal
 
 	mu sync.Mutex
 	// goals and removedIDs are replaced, never changed.
@@ -48,7 +48,7 @@ type Keeper struct {
 }
 
 // NewKeeper returns a Keeper with no goals.
-func NewKeeper(config Config) *Keeper { return &Keeper{config: config, wake: loop.NewSignal()} }
+func NewKeeper(config Config) *Keeper { return &Keeper{config: config, wake: watch.NewSignal()} }
 
 // Set replaces the goals. It keeps specs, which must not change afterwards.
 func (k *Keeper) Set(specs []*pb.NodeObject, removedIDs []string) {
@@ -103,7 +103,7 @@ func (k *Keeper) Run(ctx context.Context, client *conn.Client) {
 		List: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			return request(options).Do(ctx).Get()
 		},
-		Watch: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		Watch: func(ctx context.Context, options metav1.ListOptions) (kubewatch.Interface, error) {
 			return request(options).Watch(ctx)
 		},
 		Trim: trim, Listed: k.listed, Changed: k.changed,

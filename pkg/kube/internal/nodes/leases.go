@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
-	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/loop"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 )
 
 const (
@@ -67,7 +67,7 @@ func (k *Keeper) watchLeases(ctx context.Context, client *conn.Client) {
 	for {
 		log = k.readLeases(ctx, client, log)
 		k.setSilent(log.silent(time.Now()))
-		if !loop.Wait(ctx, leasePoll, nil) {
+		if !watch.Sleep(ctx, leasePoll) {
 			return
 		}
 	}
