@@ -14,6 +14,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -103,4 +104,33 @@ func showAccess(record *storage.Access) *pb.Access {
 		}
 	}
 	return shown
+}
+
+func (c *clusterService) RenewCredentials(ctx context.Context, request *pb.RenewCredentialsRequest) (*pb.RenewCredentialsResponse, error) {
+	csr, err := parseCSR("csr", request.GetCsr())
+	if err != nil {
+		return nil, err
+	}
+	call := callOf(ctx)
+	// A viewer that could write to the audit log could push everything else out of it.
+	if call.caller.Role == identity.Viewer {
+		c.Log.Info("renewing a viewer's credentials", "caller", call.caller)
+	} else if err := call.note(ctx, "renew its own credentials", ""); err != nil {
+		return nil, err
+	}
+	return c.renew(call.caller, csr)
+}
+
+func (c *clusterService) renew(who identity.Identity, csr pki.Request) (*pb.RenewCredentialsResponse, error) {
+	s := c.Store.State()
+	certificate, err := c.Resolver.SignIdentity(s, who, csr, time.Now())
+	return &pb.RenewCredentialsResponse{Certificate: certificate, Ca: desired.Trusted(s, state.EyewallCA)}, err
+}
+
+func parseCSR(field string, der []byte) (pki.Request, error) {
+	request, err := pki.ParseRequest(der)
+	if err != nil {
+		return request, refusal.InvalidField(field, "%s: %v", field, err)
+	}
+	return request, nil
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/reflection/grpc_reflection_v1"
+
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
@@ -54,6 +56,22 @@ func TestCredentialsEndAtOnceAndTheirNameDoesNotReviveThem(t *testing.T) {
 	c.wantRefusal(look(revoked), codes.Unauthenticated, "revoked")
 	_, _, err = c.admin.NewCredentials(c.ctx, &pb.CreateAccessRequest{Name: "admin", Role: pb.AccessRole_ACCESS_ROLE_VIEWER})
 	c.wantRefusal(err, codes.AlreadyExists, "named admin")
+}
+
+func TestAnOpenStreamEndsWithItsCredentials(t *testing.T) {
+	c := start(t)
+	conn := c.issue("v", pb.AccessRole_ACCESS_ROLE_VIEWER, time.Hour)
+	stream := testca.Must(grpc_reflection_v1.NewServerReflectionClient(conn).ServerReflectionInfo(c.ctx))
+	ask := func() error {
+		_ = stream.Send(&grpc_reflection_v1.ServerReflectionRequest{MessageRequest: &grpc_reflection_v1.ServerReflectionRequest_ListServices{}})
+		_, err := stream.Recv()
+		return err
+	}
+	if err := ask(); err != nil {
+		t.Fatal(err)
+	}
+	testca.Must(c.admin.RevokeAccess(c.ctx, &pb.RevokeAccessRequest{Name: "v"}))
+	c.wantRefusal(rpc.Readable(ask()), codes.Unauthenticated, "revoked")
 }
 
 func TestAnOperatorAdmitsNoControllerAndKeepsEyewallsOwnKeys(t *testing.T) {

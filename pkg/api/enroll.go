@@ -128,15 +128,15 @@ func describe(candidate *pb.Candidate, token *storage.JoinToken) (a *admission, 
 		Pool: token.GetPool(), JoinTokenId: token.GetId(),
 	}
 	a = &admission{enroll: &storage.EnrollNode{Node: node}}
-	if a.nodelet, err = pki.ParseRequest(candidate.GetCsr()); err != nil {
-		return nil, refusal.InvalidField("candidate.csr", "csr: %v", err)
+	if a.nodelet, err = parseCSR("candidate.csr", candidate.GetCsr()); err != nil {
+		return nil, err
 	}
 	node.KeyHash = a.nodelet.KeyHash
 	if candidate.GetRole() != pb.NodeRole_NODE_ROLE_CONTROLLER {
 		return a, nil
 	}
-	if a.controller, err = pki.ParseRequest(candidate.GetControllerCsr()); err != nil {
-		return nil, refusal.InvalidField("candidate.controller_csr", "controller_csr: %v", err)
+	if a.controller, err = parseCSR("candidate.controller_csr", candidate.GetControllerCsr()); err != nil {
+		return nil, err
 	}
 	if candidate.GetPort() == 0 || candidate.GetPort() > math.MaxUint16 {
 		return nil, refusal.InvalidField("candidate.port", "a controller's port must be from 1 to %d", math.MaxUint16)

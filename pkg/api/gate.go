@@ -20,13 +20,18 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
+	"github.com/eyewall-k8s/eyewall/pkg/store"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-// electionWait is how long a call waits for there to be a leader: about one election.
-const electionWait = 2 * time.Second
+const (
+	// electionWait is how long a call waits for there to be a leader: about one election.
+	electionWait = 2 * time.Second
+	// replicationWait is many times what a follower takes to apply a write that the leader has acknowledged.
+	replicationWait = time.Second
+)
 
 // call is what the gate found out for a handler.
 type call struct {
@@ -119,17 +124,26 @@ func (g *gate) stream(server any, stream grpc.ServerStream, info *grpc.StreamSer
 	case elsewhere != nil:
 		err = rpc.Redirect(elsewhere.address)
 	default:
-		err = handler(server, admittedStream{stream, context.WithValue(stream.Context(), callKey{}, c)})
+		err = handler(server, admittedStream{stream, context.WithValue(stream.Context(), callKey{}, c), g.Store})
 	}
 	return rpc.Status(err)
 }
 
 type admittedStream struct {
 	grpc.ServerStream
-	ctx context.Context
+	ctx   context.Context
+	store *store.Store
 }
 
 func (s admittedStream) Context() context.Context { return s.ctx }
+
+// SendMsg gives nothing more to a caller whose credentials were revoked after the stream began.
+func (s admittedStream) SendMsg(message any) error {
+	if err := checkRecord(s.store.State(), callOf(s.ctx).caller); err != nil {
+		return err
+	}
+	return s.ServerStream.SendMsg(message)
+}
 
 // admit checks a call. If another controller must answer it, admit names that one, and leaves the
 // check against the state to it: a follower's state may not know the caller yet.
@@ -152,8 +166,7 @@ func (g *gate) admit(ctx context.Context, method string, allowStale bool) (*call
 	}
 
 	c := &call{method: method, caller: caller}
-	_, led, _ := g.Store.OtherLeader()
-	if leaderless := !led && g.Terms.Get() == nil; !rule.local && (!allowStale || !leaderless) {
+	if !rule.local && (!allowStale || g.HasLeader()) {
 		var elsewhere *otherLeader
 		if c.term, elsewhere, err = g.findLeader(ctx); err != nil {
 			return nil, nil, err
@@ -168,6 +181,9 @@ func (g *gate) admit(ctx context.Context, method string, allowStale bool) (*call
 			return nil, nil, err
 		}
 	}
+	if c.term == nil && caller.Role.Operates() && !rule.newcomers {
+		g.awaitRecord(ctx, caller)
+	}
 	s := g.Store.State()
 	if rule.newcomers && s.GetRemovedNodes()[caller.ID] == nil {
 		return c, nil, nil
@@ -176,6 +192,24 @@ func (g *gate) admit(ctx context.Context, method string, allowStale bool) (*call
 		return nil, nil, err
 	}
 	return c, nil, checkRecord(s, caller)
+}
+
+// awaitRecord gives a follower the time to learn of credentials that the leader has just issued.
+func (g *gate) awaitRecord(ctx context.Context, who identity.Identity) {
+	timeout := time.After(replicationWait)
+	for {
+		s, changed := g.Store.Watch()
+		if _, follows, _ := g.Store.OtherLeader(); !follows || s.GetAccess()[who.Name].GetId() == who.ID {
+			return
+		}
+		select {
+		case <-changed:
+		case <-timeout:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // callerOf believes a claim to speak for another only if a controller makes it.

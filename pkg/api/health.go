@@ -19,7 +19,7 @@ func (h *healthService) Check(_ context.Context, request *grpc_health_v1.HealthC
 	if name, known := request.GetService(), pb.ClusterService_ServiceDesc.ServiceName; name != "" && name != known {
 		return nil, refusal.NotFound.Errorf("name no service, or %s", known)
 	}
-	if _, led, _ := h.Store.OtherLeader(); !led && h.Terms.Get() == nil {
+	if !h.HasLeader() {
 		return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_NOT_SERVING}, nil
 	}
 	return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_SERVING}, nil

@@ -36,7 +36,7 @@ func (c *clusterService) IssueKubernetesCredential(ctx context.Context, request 
 		if err != nil {
 			return nil, err
 		}
-		response.User, response.Token = "kubelet-bootstrap", string(token.Secret)
+		response.User, response.Token = render.BootstrapUser, string(token.Secret)
 		return response, callOf(ctx).note(ctx, "reveal the bootstrap token, in a kubelet kubeconfig", "")
 	case pb.CredentialKind_CREDENTIAL_KIND_ADMIN:
 		leaf.CommonName, leaf.Organizations = render.AdminUser, []string{render.AdminGroup}
@@ -54,9 +54,9 @@ func (c *clusterService) IssueKubernetesCredential(ctx context.Context, request 
 			return nil, refusal.InvalidField("ttl", "the ttl must be more than zero")
 		}
 	}
-	csr, err := pki.ParseRequest(request.GetCsr())
+	csr, err := parseCSR("csr", request.GetCsr())
 	if err != nil {
-		return nil, refusal.InvalidField("csr", "csr: %v", err)
+		return nil, err
 	}
 	ca, err := c.Resolver.Authority(s, state.KubernetesCA, desired.Newest(s, state.KubernetesCA))
 	if err != nil {

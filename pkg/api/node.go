@@ -78,9 +78,9 @@ func (n *nodeService) RenewIdentity(ctx context.Context, request *pb.RenewIdenti
 	if err != nil {
 		return nil, err
 	}
-	csr, err := pki.ParseRequest(request.GetCsr())
+	csr, err := parseCSR("csr", request.GetCsr())
 	if err != nil {
-		return nil, refusal.InvalidField("csr", "csr: %v", err)
+		return nil, err
 	}
 	if !bytes.Equal(csr.KeyHash, node.GetKeyHash()) {
 		return nil, refusal.Denied.Errorf("that is not the key with which %s enrolled", node.GetName())

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
-	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
@@ -34,9 +33,12 @@ func (p *peerService) Probe(_ context.Context, request *pb.ProbeRequest) (*pb.Pr
 
 // SignAdmin gives a controller nothing new: it holds the CA's key itself.
 func (p *peerService) SignAdmin(ctx context.Context, request *pb.SignAdminRequest) (*pb.SignAdminResponse, error) {
-	csr, err := pki.ParseRequest(request.GetCsr())
+	if err := p.refuseLeaving(ctx); err != nil {
+		return nil, err
+	}
+	csr, err := parseCSR("csr", request.GetCsr())
 	if err != nil {
-		return nil, refusal.InvalidField("csr", "csr: %v", err)
+		return nil, err
 	}
 	s := p.Store.State()
 	p.Log.Info("issuing admin credentials", "caller", callOf(ctx).caller)
@@ -44,13 +46,24 @@ func (p *peerService) SignAdmin(ctx context.Context, request *pb.SignAdminReques
 	return &pb.SignAdminResponse{Certificate: certificate, Servers: s.Servers(), Ca: desired.Trusted(s, state.EyewallCA)}, err
 }
 
-func (p *peerService) GetSealingKeys(context.Context, *pb.GetSealingKeysRequest) (*pb.GetSealingKeysResponse, error) {
+func (p *peerService) GetSealingKeys(ctx context.Context, _ *pb.GetSealingKeysRequest) (*pb.GetSealingKeysResponse, error) {
+	if err := p.refuseLeaving(ctx); err != nil {
+		return nil, err
+	}
 	return &pb.GetSealingKeysResponse{Keys: p.Resolver.SealingKeys().Export(), Lineage: p.Store.State().GetLineage()}, nil
 }
 
 func (p *peerService) ShareSealingKeys(ctx context.Context, _ *pb.ShareSealingKeysRequest) (*pb.ShareSealingKeysResponse, error) {
-	if caller := callOf(ctx).caller; state.Leaving(p.Store.State().GetNodes()[caller.Name]) {
-		return nil, refusal.Denied.Errorf("%s is being removed", caller.Name)
+	if err := p.refuseLeaving(ctx); err != nil {
+		return nil, err
 	}
 	return &pb.ShareSealingKeysResponse{Keys: p.Resolver.SealingKeys().Export()}, nil
+}
+
+// refuseLeaving keeps what replaces a controller's keys from that controller, once its removal has begun.
+func (p *peerService) refuseLeaving(ctx context.Context) error {
+	if caller := callOf(ctx).caller; state.Leaving(p.Store.State().GetNodes()[caller.Name]) {
+		return refusal.Denied.Errorf("%s is being removed", caller.Name)
+	}
+	return nil
 }

@@ -54,8 +54,8 @@ func (c *clusterService) Rotate(ctx context.Context, request *pb.RotateRequest) 
 	renew := len(request.GetCsr()) > 0
 	if renew {
 		var err error
-		if csr, err = pki.ParseRequest(request.GetCsr()); err != nil {
-			return nil, refusal.InvalidField("csr", "csr: %v", err)
+		if csr, err = parseCSR("csr", request.GetCsr()); err != nil {
+			return nil, err
 		}
 	}
 
@@ -106,24 +106,6 @@ func legacyTokens(ctx context.Context) []string {
 	}
 	return []string{fmt.Sprintf("the tokens in these legacy Secrets break too, since Kubernetes never signs them again; recreate them during the overlap (%d in all): %s",
 		len(names), strings.Join(names[:min(len(names), maxNamed)], ", "))}
-}
-
-func (c *clusterService) RenewCredentials(ctx context.Context, request *pb.RenewCredentialsRequest) (*pb.RenewCredentialsResponse, error) {
-	csr, err := pki.ParseRequest(request.GetCsr())
-	if err != nil {
-		return nil, refusal.InvalidField("csr", "csr: %v", err)
-	}
-	call := callOf(ctx)
-	if err := call.note(ctx, "renew its own credentials", ""); err != nil {
-		return nil, err
-	}
-	return c.renew(call.caller, csr)
-}
-
-func (c *clusterService) renew(who identity.Identity, csr pki.Request) (*pb.RenewCredentialsResponse, error) {
-	s := c.Store.State()
-	certificate, err := c.Resolver.SignIdentity(s, who, csr, time.Now())
-	return &pb.RenewCredentialsResponse{Certificate: certificate, Ca: desired.Trusted(s, state.EyewallCA)}, err
 }
 
 // currentToken returns the generation of the bootstrap token that nodes are being given.

@@ -17,7 +17,7 @@ type rule struct {
 	local bool
 	// newcomers lets in a caller of whom this replica has no record yet. One that was removed stays out.
 	newcomers bool
-	// audited calls leave an entry in the audit log when they are refused, too.
+	// audited calls leave an entry in the audit log when their handler refuses them, too.
 	audited bool
 }
 

@@ -43,6 +43,12 @@ type Options struct {
 	Log *slog.Logger
 }
 
+// HasLeader reports whether this controller leads, or knows which does.
+func (o Options) HasLeader() bool {
+	_, led, _ := o.Store.OtherLeader()
+	return led || o.Terms.Get() != nil
+}
+
 // Serve answers on a port until ctx ends.
 func Serve(ctx context.Context, port *rpc.Port, options Options) error {
 	g := &gate{Options: options, rules: rules(), limits: newLimits()}

@@ -26,7 +26,9 @@ const (
 	EtcdPeerPort          = 2380
 	EtcdMetricsPort       = 2381
 	KubeletHealthPort     = 10248
+	KubeProxyMetricsPort  = 10249
 	KubeletPort           = 10250
+	KubeProxyHealthPort   = 10256
 	ControllerManagerPort = 10257
 	SchedulerPort         = 10259
 )
@@ -60,3 +62,6 @@ const (
 
 // ManifestPath returns the file of the named static pod.
 func ManifestPath(name string) string { return ManifestDir + "/" + name + ".yaml" }
+
+// Processes returns those of a controller that Eyewall can restart.
+func Processes() []string { return []string{Kubelet, Etcd, APIServer, ControllerManager, Scheduler} }

@@ -12,9 +12,8 @@ import (
 // for each worker, so they do not grow with the cluster.
 func collect(m metrics.Sheet, options api.Options) {
 	s, term := options.Store.State(), options.Terms.Get()
-	_, led, _ := options.Store.OtherLeader()
 	m.Flag("raft_leader", "This controller leads.", term != nil)
-	m.Flag("raft_has_leader", "This controller knows of a leader.", led || term != nil)
+	m.Flag("raft_has_leader", "This controller knows of a leader.", options.HasLeader())
 	m.Gauge("raft_term", "Raft's term, which each election raises.", float64(options.Store.Term()))
 	m.Gauge("state_serial", "The count of writes that this replica has applied.", float64(s.GetSerial()))
 	controllers := options.Monitor.Controllers()

@@ -257,7 +257,7 @@ func (r *rendering) host(node *storage.Node) (*pb.Part, error) {
 	}
 	n := RenderNode(node)
 	n.Restarts = map[string]uint32{}
-	for _, component := range []string{bundle.Kubelet, bundle.Etcd, bundle.APIServer, bundle.ControllerManager, bundle.Scheduler} {
+	for _, component := range bundle.Processes() {
 		n.Restarts[component] = r.renewals[state.Restart(n.Name, component)]
 	}
 	part, err := pack(render.Host(r.target, n))

@@ -2,6 +2,7 @@ package health
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
@@ -46,7 +47,9 @@ func (s *Survey) seeRotation(rotation *storage.Rotation, node *Node, seen *opera
 func (s *Survey) Stale() (processes []string) {
 	for _, node := range s.Nodes {
 		for _, certificate := range node.Report.GetCertificates() {
-			if node.Applied && certificate.GetState() == pb.CertificateState_CERTIFICATE_STATE_STALE {
+			// Restarting what a node does not run would change nothing, and be done again and again.
+			runs := certificate.GetComponent() == bundle.Kubelet || node.Record.GetController() != nil && slices.Contains(bundle.Processes(), certificate.GetComponent())
+			if node.Applied && runs && certificate.GetState() == pb.CertificateState_CERTIFICATE_STATE_STALE {
 				processes = append(processes, state.Restart(node.Record.GetName(), certificate.GetComponent()))
 			}
 		}

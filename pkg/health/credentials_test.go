@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/health"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/testca"
 	tc "github.com/eyewall-k8s/eyewall/pkg/internal/testcluster"
@@ -23,5 +24,18 @@ func TestTheStatusWarnsOfAnAuthorityNearItsEnd(t *testing.T) {
 		if len(warnings) != want {
 			t.Errorf("at the age of %s, the warnings are %v", age, warnings)
 		}
+	}
+}
+
+func TestOnlyWhatANodeRunsIsRestartedForIt(t *testing.T) {
+	r, s := broughtUp(t, "")
+	h := allWell(r, s)
+	for _, node := range []string{"c1", "w1"} {
+		for _, component := range []string{bundle.Kubelet, bundle.Etcd, "made-up"} {
+			h.report(node).Certificates = append(h.report(node).Certificates, &pb.CertificateStatus{Component: component, State: pb.CertificateState_CERTIFICATE_STATE_STALE})
+		}
+	}
+	if got := strings.Join(health.Take(s, r, h.of, tc.Start(), tc.Start()).Stale(), " "); got != "c1/kubelet c1/etcd w1/kubelet" {
+		t.Errorf("got %s", got)
 	}
 }

@@ -128,7 +128,7 @@ func (s *Survey) Operation(op *storage.Operation) *pb.Operation {
 		if decision.Idle && !op.GetHeld() {
 			shown.State = pb.OperationState_OPERATION_STATE_WAITING
 		}
-		if end, ok := operation.OverlapEnd(op); ok && s.Now.Before(end) {
+		if end, ok := operation.OverlapEnd(op); ok && s.Now.Before(end) && !op.GetHeld() {
 			shown.ResumeTime = timestamppb.New(end)
 		}
 	}

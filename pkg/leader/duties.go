@@ -11,6 +11,7 @@ import (
 )
 
 // A duty looks at a survey and returns the command that it calls for, or nil.
+type duty func(*health.Survey) *storage.Command
 
 // stepOperations takes a survey with no nodes too, for the steps that depend on none.
 func (t *Term) stepOperations(survey *health.Survey) *storage.Command {

@@ -24,7 +24,7 @@ type Session struct {
 	all         *sessions
 	node, id    string
 	replaced    chan struct{}
-	wake        chan struct{}
+	wake        watch.Signal
 	logRequests chan *pb.LogRequest
 	// published is the hash of the bundle for which it was last woken. Only publish touches it.
 	published string
@@ -36,7 +36,7 @@ type Session struct {
 // wins, since the older is most likely that of a host that lost power.
 func (t *Term) Connect(node *storage.Node, report *pb.Report) *Session {
 	all := &t.sessions
-	session := &Session{all: all, node: node.GetName(), id: node.GetId(), replaced: make(chan struct{}), wake: make(chan struct{}, 1), logRequests: make(chan *pb.LogRequest)}
+	session := &Session{all: all, node: node.GetName(), id: node.GetId(), replaced: make(chan struct{}), wake: watch.NewSignal(), logRequests: make(chan *pb.LogRequest)}
 	session.seen = health.Observation{Connected: true, Report: session.tidy(report)}
 
 	all.mu.Lock()
@@ -62,12 +62,7 @@ func (s *Session) Woken() <-chan struct{} { return s.wake }
 func (s *Session) LogRequests() <-chan *pb.LogRequest { return s.logRequests }
 
 // Wake makes Woken receive.
-func (s *Session) Wake() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
-}
+func (s *Session) Wake() { s.wake.Raise() }
 
 // Report records what the node says of itself.
 func (s *Session) Report(report *pb.Report) {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/disk"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
@@ -41,7 +42,7 @@ func (t *Term) writeSnapshot(ctx context.Context, op *storage.Operation) error {
 		return err
 	}
 	path := filepath.Join(dir, fmt.Sprintf("%s-before-revision-%d.db", time.Now().UTC().Format("20060102T150405Z"), op.GetRevision()))
-	if err := os.Rename(draft.Name(), path); err != nil {
+	if err := errors.Join(os.Rename(draft.Name(), path), disk.SyncDir(dir)); err != nil {
 		return err
 	}
 	t.Log.Info("saved an etcd snapshot", "path", path)

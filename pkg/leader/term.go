@@ -128,7 +128,7 @@ func (t *Term) nextCommand() *storage.Command {
 		return command
 	}
 	survey := t.Survey()
-	for _, duty := range []func(*health.Survey) *storage.Command{
+	for _, duty := range []duty{
 		t.nameApplier, t.noteProgress, t.retireTokens, t.startDueRotation, t.stepOperations, t.forgetSilentNode, t.restartStale,
 	} {
 		if command := duty(survey); command != nil {

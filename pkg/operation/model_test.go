@@ -123,7 +123,8 @@ func (w *world) step() *storage.StepOperation {
 	view := operation.View{Now: w.now, Since: w.since, Addons: w.addons, Chore: w.snapshot}
 	for _, h := range w.hosts {
 		node := operation.Node{Name: h.name, Controller: h.controller, Presence: operation.Connected, Healthy: h.healthy()}
-		unmoved := w.state.TargetWithout(w.op(), h.name)
+		others := slices.DeleteFunc(slices.Clone(w.state.GetOperations()), func(op *storage.Operation) bool { return op == w.op() })
+		unmoved := state.State{State: &storage.State{Target: w.state.GetTarget(), Operations: others}}.TargetOf(h.name)
 		node.Affected = w.render(h, unmoved) != w.render(h, state.Overlay(unmoved, state.CurrentPhase(w.op()).GetTarget()))
 		switch {
 		case h.unheard:

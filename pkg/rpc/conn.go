@@ -27,6 +27,9 @@ const roundPause = 100 * time.Millisecond
 // Conn is a connection to a cluster. A call goes to the server that last answered, and moves on to
 // the others while it finds them unavailable, so every call must be safe to repeat.
 type Conn struct {
+	// IdleTimeout is how long it keeps, or redials, a server that gets no call. Zero is for ever. Set it before the first call.
+	IdleTimeout time.Duration
+
 	tls      *tls.Config
 	dial     Dialer
 	patience time.Duration
@@ -40,7 +43,7 @@ type Conn struct {
 // NewConn connects lazily. A call gives up after finding no server for as long as patience; with
 // zero it tries each server once.
 func NewConn(addresses []string, config *tls.Config, patience time.Duration) *Conn {
-	return &Conn{tls: config, dial: Direct, patience: patience, addresses: slices.Clone(addresses), servers: map[string]*server{}}
+	return &Conn{IdleTimeout: time.Minute, tls: config, dial: Direct, patience: patience, addresses: slices.Clone(addresses), servers: map[string]*server{}}
 }
 
 // SetServers replaces the list of servers. A call under way is not disturbed.
@@ -69,6 +72,7 @@ func (c *Conn) Close() error {
 }
 
 // Warm connects to each server that has no connection, so that moving to it later takes no handshake.
+// It is for a Conn with no IdleTimeout.
 func (c *Conn) Warm(ctx context.Context) {
 	for _, address := range c.order() {
 		if s, err := c.borrow(address); err == nil {
@@ -159,7 +163,7 @@ func (c *Conn) borrow(address string) (*server, error) {
 		return nil, status.Error(codes.Canceled, "the connection was closed")
 	}
 	if c.servers[address] == nil {
-		s, err := newServer(address, c.tls, c.dial)
+		s, err := newServer(address, c.tls, c.dial, c.IdleTimeout)
 		if err != nil {
 			return nil, err
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"strings"
 	"sync"
@@ -82,27 +83,41 @@ func (p *Port) Serve(ctx context.Context, member func(identity.Identity) bool) {
 			if err != nil {
 				return
 			}
-			if to := p.sort(conn, member); to == nil || !to.offer(ctx, conn) {
+			if to, sorted := p.sort(conn, member); to == nil || !to.offer(ctx, sorted) {
 				_ = conn.NetConn().Close()
 			}
 		})
 	}
 }
 
-func (p *Port) sort(conn *tls.Conn, member func(identity.Identity) bool) *queue {
+func (p *Port) sort(conn *tls.Conn, member func(identity.Identity) bool) (*queue, net.Conn) {
 	client, err := identity.Peer(conn.ConnectionState())
 	switch {
 	case err != nil:
-		return nil
+		return nil, nil
 	case strings.HasPrefix(conn.ConnectionState().NegotiatedProtocol, raftProtocol):
 		if client.Role == identity.Controller && member(client) {
-			return p.raft
+			return p.raft, memberConn{conn, func() bool { return member(client) }}
 		}
-		return nil
+		return nil, nil
 	case client.Role == identity.Anonymous || client.Role == identity.Node:
-		return p.hosts
+		return p.hosts, conn
 	}
-	return p.operators
+	return p.operators, conn
+}
+
+// memberConn ends when its controller is removed. Raft would keep it open.
+type memberConn struct {
+	net.Conn
+	member func() bool
+}
+
+func (c memberConn) Read(data []byte) (int, error) {
+	n, err := c.Conn.Read(data)
+	if !c.member() {
+		return 0, io.EOF
+	}
+	return n, err
 }
 
 // RaftDialer returns a function that opens a raft connection to a controller.

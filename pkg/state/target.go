@@ -29,13 +29,10 @@ func Restart(node, component string) string { return node + "/" + component }
 
 // TargetOf returns what a node should have: the cluster's target, but for the axes on which an
 // operation has moved that node.
-func (s State) TargetOf(node string) *storage.Target { return s.TargetWithout(nil, node) }
-
-// TargetWithout is TargetOf as if one operation had not moved the node.
-func (s State) TargetWithout(ignored *storage.Operation, node string) *storage.Target {
+func (s State) TargetOf(node string) *storage.Target {
 	target := s.GetTarget()
 	for _, op := range s.GetOperations() {
-		if op != ignored && HasMoved(op, node) {
+		if HasMoved(op, node) {
 			target = Overlay(target, CurrentPhase(op).GetTarget())
 		}
 	}

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"io"
 
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+
 	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/proto"
 
@@ -51,7 +54,7 @@ func (f *fsm) Apply(entry *raft.Log) any {
 	}
 	command := &storage.Command{}
 	err := errors.Join(proto.Unmarshal(entry.Data, command), state.CheckFormat(command.GetFormat()))
-	if err == nil && len(command.ProtoReflect().GetUnknown()) > 0 {
+	if err == nil && hasUnknownFields(command) {
 		err = errors.New("this release does not know the command; run the newer release that wrote it")
 	}
 	if err != nil {
@@ -65,6 +68,14 @@ func (f *fsm) Apply(entry *raft.Log) any {
 	}
 	f.advance(after)
 	return outcome{result, err}
+}
+
+func hasUnknownFields(command *storage.Command) (found bool) {
+	_ = protorange.Range(command.ProtoReflect(), func(path protopath.Values) error {
+		found = found || path.Index(-1).Step.Kind() == protopath.UnknownAccessStep
+		return nil
+	})
+	return found
 }
 
 func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return snapshot{f.applied}, f.halted.Get() }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"strconv"
 	"sync"
 
 	"github.com/hashicorp/raft"
@@ -27,10 +26,7 @@ func (s *Store) Members() []Member {
 }
 
 // Term returns raft's term.
-func (s *Store) Term() uint64 {
-	term, _ := strconv.ParseUint(s.raft.Stats()["term"], 10, 64)
-	return term
-}
+func (s *Store) Term() uint64 { return s.raft.CurrentTerm() }
 
 // OtherLeader returns the leader, unless it is unknown or this replica, and a channel that closes
 // when leadership changes.

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"google.golang.org/protobuf/proto"
@@ -78,18 +80,23 @@ func TestWritesSurviveARestartFromTheSnapshotAndTheLog(t *testing.T) {
 }
 
 func TestANewerEntryHaltsTheReplicaAtEveryStart(t *testing.T) {
-	dir := create(t, tc.Bare(1, 0))
-	newer := testca.Must(proto.Marshal(&storage.Command{Format: state.Format + 1}))
-	for start := range 2 {
-		err := lead(t, dir, func(ctx context.Context, s *Store) {
-			if start == 0 {
-				s.raft.Apply(newer, 0)
+	token := &storage.JoinToken{Id: "t"}
+	token.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 999, protowire.VarintType), 1))
+	for name, newer := range map[string]*storage.Command{"format": {Format: state.Format + 1}, "field": tc.CreateToken(token)} {
+		t.Run(name, func(t *testing.T) {
+			dir := create(t, tc.Bare(1, 0))
+			for start := range 2 {
+				err := lead(t, dir, func(ctx context.Context, s *Store) {
+					if start == 0 {
+						s.raft.Apply(testca.Must(proto.Marshal(newer)), 0)
+					}
+					<-ctx.Done()
+				})
+				if err == nil || !strings.Contains(err.Error(), "newer release") {
+					t.Errorf("start %d: %v", start, err)
+				}
 			}
-			<-ctx.Done()
 		})
-		if err == nil || !strings.Contains(err.Error(), "newer release") {
-			t.Errorf("start %d: %v", start, err)
-		}
 	}
 }
 

@@ -60,6 +60,7 @@ func New(credentials *identity.Credentials, servers []string, host Host, log *sl
 	}
 	l := &Link{Wallet: wallet, host: host, named: servers, log: log}
 	l.conn = rpc.NewConn(l.servers(host.Held().Spec), wallet.ClientTLS(), 0)
+	l.conn.IdleTimeout = 0
 	l.State.Set(State{Err: errors.New("not yet connected")})
 	return l, nil
 }

@@ -26,7 +26,7 @@ const (
 // is lower than that of the one it holds.
 type Bundle struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Rises when the cluster is restored from a backup.
+	// Rises when the cluster is restored from a backup, or recovered.
 	Epoch uint64 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// Rises with every write to the cluster's state.
 	Serial uint64 `protobuf:"varint,2,opt,name=serial,proto3" json:"serial,omitempty"`

@@ -39,7 +39,8 @@ const (
 	OperationState_OPERATION_STATE_REVERTED  OperationState = 6
 	// The change stands in part: Kubernetes refuses an addon of it, or a newer change took over while it was paused.
 	OperationState_OPERATION_STATE_FAILED OperationState = 7
-	// It never ran: it was aborted, or the change that it built on was reverted.
+	// It never ran: it was aborted, or the change that it built on was reverted. Or it is a
+	// token rotation from which a newer one took over.
 	OperationState_OPERATION_STATE_CANCELLED OperationState = 8
 	// A rotation waits for its overlap to pass, or for absent nodes. It holds up nothing meanwhile.
 	OperationState_OPERATION_STATE_WAITING OperationState = 9

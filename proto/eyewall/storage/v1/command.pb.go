@@ -34,7 +34,7 @@ type Command struct {
 	Actor string `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
 	// The key of its Receipt. Absent when a repeat does no harm.
 	ReceiptKey string `protobuf:"bytes,4,opt,name=receipt_key,json=receiptKey,proto3" json:"receipt_key,omitempty"`
-	// What the audit log says was done. Absent for the leader's own steps.
+	// What the audit log says was done. Absent for a command that is not audited.
 	Audit string `protobuf:"bytes,5,opt,name=audit,proto3" json:"audit,omitempty"`
 	// Its place in raft's log. It is absent there: each replica fills it in.
 	Index uint64 `protobuf:"varint,6,opt,name=index,proto3" json:"index,omitempty"`

@@ -80,8 +80,6 @@ type Gate int32
 
 const (
 	Gate_GATE_UNSPECIFIED Gate = 0
-	// The nodes have written their bundles.
-	Gate_GATE_APPLIED Gate = 1
 	// The nodes also run the new processes, and those are healthy.
 	Gate_GATE_HEALTHY Gate = 2
 	// The applier has applied every addon, or found that Kubernetes refuses it, and those that the
@@ -115,7 +113,6 @@ const (
 var (
 	Gate_name = map[int32]string{
 		0:  "GATE_UNSPECIFIED",
-		1:  "GATE_APPLIED",
 		2:  "GATE_HEALTHY",
 		3:  "GATE_ADDONS",
 		4:  "GATE_SNAPSHOT",
@@ -132,7 +129,6 @@ var (
 	}
 	Gate_value = map[string]int32{
 		"GATE_UNSPECIFIED": 0,
-		"GATE_APPLIED":     1,
 		"GATE_HEALTHY":     2,
 		"GATE_ADDONS":      3,
 		"GATE_SNAPSHOT":    4,
@@ -183,7 +179,7 @@ type State struct {
 	Format      uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	ClusterName string                 `protobuf:"bytes,2,opt,name=cluster_name,json=clusterName,proto3" json:"cluster_name,omitempty"`
 	CreateTime  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	// Rises when the cluster is restored from a backup.
+	// Rises when the cluster is restored from a backup, or recovered.
 	Epoch uint64 `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// Rises with every command that is applied.
 	Serial uint64 `protobuf:"varint,5,opt,name=serial,proto3" json:"serial,omitempty"`
@@ -2380,10 +2376,9 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\x05Order\x12\x15\n" +
 	"\x11ORDER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rORDER_AT_ONCE\x10\x01\x12\x11\n" +
-	"\rORDER_ROLLING\x10\x02*\xa1\x02\n" +
+	"\rORDER_ROLLING\x10\x02*\x95\x02\n" +
 	"\x04Gate\x12\x14\n" +
 	"\x10GATE_UNSPECIFIED\x10\x00\x12\x10\n" +
-	"\fGATE_APPLIED\x10\x01\x12\x10\n" +
 	"\fGATE_HEALTHY\x10\x02\x12\x0f\n" +
 	"\vGATE_ADDONS\x10\x03\x12\x11\n" +
 	"\rGATE_SNAPSHOT\x10\x04\x12\x12\n" +
@@ -2397,7 +2392,7 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\x0eGATE_FORGOTTEN\x10\v\x12\x14\n" +
 	"\x10GATE_SEALING_KEY\x10\f\x12\x11\n" +
 	"\rGATE_RESEALED\x10\r\x12\x0f\n" +
-	"\vGATE_PURGED\x10\x0eBCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
+	"\vGATE_PURGED\x10\x0e\"\x04\b\x01\x10\x01BCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
 
 var (
 	file_eyewall_storage_v1_state_proto_rawDescOnce sync.Once

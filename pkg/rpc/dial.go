@@ -55,7 +55,7 @@ func Direct(ctx context.Context, address string) (net.Conn, error) {
 	return (&net.Dialer{}).DialContext(ctx, "tcp", address)
 }
 
-func newServer(address string, config *tls.Config, dial Dialer) (*server, error) {
+func newServer(address string, config *tls.Config, dial Dialer, idle time.Duration) (*server, error) {
 	s := &server{address: address}
 	var err error
 	s.conn, err = grpc.NewClient("passthrough:///"+address,
@@ -74,8 +74,7 @@ func newServer(address string, config *tls.Config, dial Dialer) (*server, error)
 		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
 		// TLS has a read buffer of its own.
 		grpc.WithReadBufferSize(0),
-		// A connection that Warm made is kept, although it carries no call.
-		grpc.WithIdleTimeout(0),
+		grpc.WithIdleTimeout(idle),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage)),
 	)
 	if err != nil {
