@@ -122,13 +122,15 @@ func addNode(out *folder, keys *keyring, target *render.Target, node render.Node
 	}
 
 	var owners strings.Builder
+	// systemd-tmpfiles expands %h and the like, even in quotes.
+	literal := strings.NewReplacer("%", "%%")
 	for _, d := range spec.GetDirectories() {
 		out.add(entry{path: root + d.GetPath(), directory: true, mode: d.GetMode(), owner: d.GetOwner()})
-		fmt.Fprintf(&owners, "d %q %04o %d %[3]d\n", d.GetPath(), d.GetMode(), d.GetOwner())
+		fmt.Fprintf(&owners, "d %q %04o %d %[3]d\n", literal.Replace(d.GetPath()), d.GetMode(), d.GetOwner())
 	}
 	for _, f := range files {
 		out.add(entry{path: root + f.GetPath(), content: f.GetContent(), mode: f.GetMode(), owner: f.GetOwner()})
-		fmt.Fprintf(&owners, "z %q %04o %d %[3]d\n", f.GetPath(), f.GetMode(), f.GetOwner())
+		fmt.Fprintf(&owners, "z %q %04o %d %[3]d\n", literal.Replace(f.GetPath()), f.GetMode(), f.GetOwner())
 	}
 	out.add(entry{path: "owners/" + node.Name + ".conf", content: []byte(owners.String()), mode: 0o644})
 	return nil

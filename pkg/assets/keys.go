@@ -145,7 +145,7 @@ func (k *keyring) addKubeconfigs(target *render.Target) error {
 	kubelet := admin
 	split := max(0, bytes.Index(pem, []byte("-----BEGIN PRIVATE")))
 	admin.User, admin.Certificate, admin.Key = render.AdminUser, pem[:split], pem[split:]
-	kubelet.User, kubelet.Token = "kubelet-bootstrap", string(target.Keys.BootstrapToken.Signer.Secret)
+	kubelet.User, kubelet.Token = render.BootstrapUser, string(target.Keys.BootstrapToken.Signer.Secret)
 	for name, config := range map[string]kubeconfig.Config{"admin": admin, "kubelet": kubelet} {
 		file, err := config.YAML()
 		if err != nil {

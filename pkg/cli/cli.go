@@ -1,5 +1,6 @@
 // Package cli is what the three programs' command lines share. Results go to stdout; progress,
-// hints and errors go to stderr. The exit status is 0 for done and 1 for any failure.
+// hints and errors go to stderr. The exit status is 0 for done and 1 for any failure. Only
+// `ctl plan --detailed-exitcode` has another.
 package cli
 
 import (

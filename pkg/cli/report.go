@@ -3,6 +3,7 @@ package cli
 import (
 	"io"
 	"strconv"
+	"strings"
 
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -20,7 +21,7 @@ func PrintComponents(w io.Writer, components []*pb.ComponentStatus) {
 	Table(w, rows...)
 	for _, c := range components {
 		if len(c.GetLog()) > 0 && !c.GetHealthy() {
-			Printf(w, "\nLast lines of %s:\n%s", c.GetName(), Quote(c.GetLog()))
+			Printf(w, "\nLast lines of %s:\n%s", OneLine(c.GetName()), Quote(c.GetLog()))
 		}
 	}
 }
@@ -35,14 +36,17 @@ func PrintRepairs(w io.Writer, repairs []*pb.Repair) {
 		if repair.GetNode() != "" {
 			where = " by " + repair.GetNode()
 		}
-		Printf(w, "  %s%s: %s: %s\n", Ago(repair.GetTime().AsTime()), where, repair.GetObject(), oneLine(repair.GetDetail()))
+		Printf(w, "  %s%s: %s: %s\n", Ago(repair.GetTime().AsTime()), where, OneLine(repair.GetObject()), OneLine(repair.GetDetail()))
 	}
 }
 
 // Quote indents log lines.
 func Quote(lines []string) string {
+	if len(lines) == 0 {
+		return ""
+	}
 	var text string
-	for _, line := range lines {
+	for _, line := range strings.Split(strings.Join(lines, "\n"), "\n") {
 		text += "    | " + line + "\n"
 	}
 	return text

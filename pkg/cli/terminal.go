@@ -13,10 +13,10 @@ import (
 	"golang.org/x/term"
 )
 
-// terminalWidth returns the width of a stream, or 0 if it is no terminal.
+// terminalWidth returns the width of a stream, or 0 if it is no terminal that takes escape codes.
 func terminalWidth(stream any) int {
 	file, ok := stream.(*os.File)
-	if !ok || !term.IsTerminal(int(file.Fd())) {
+	if !ok || !term.IsTerminal(int(file.Fd())) || !enableEscapes(file) {
 		return 0
 	}
 	if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
@@ -26,7 +26,10 @@ func terminalWidth(stream any) int {
 }
 
 // Interactive reports whether the command can ask a person.
-func Interactive(cmd *cobra.Command) bool { return terminalWidth(cmd.InOrStdin()) > 0 }
+func Interactive(cmd *cobra.Command) bool {
+	file, ok := cmd.InOrStdin().(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
 
 // Colour is one of a terminal's.
 type Colour int
@@ -99,7 +102,7 @@ func NewProgress(cmd *cobra.Command) *Progress {
 
 // Show replaces the text.
 func (p *Progress) Show(text string) {
-	line := fmt.Sprintf("[%3.0fs] %s", time.Since(p.start).Seconds(), oneLine(text))
+	line := fmt.Sprintf("[%3.0fs] %s", time.Since(p.start).Seconds(), OneLine(text))
 	if p.width > 0 {
 		p.Clear()
 		Printf(p.w, "%.*s", p.width-1, line)

@@ -31,7 +31,7 @@ func Table(w io.Writer, rows ...[]string) {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			if cells[i] = oneLine(cell); cells[i] == "" {
+			if cells[i] = OneLine(cell); cells[i] == "" {
 				cells[i] = "-"
 			}
 		}
@@ -40,7 +40,8 @@ func Table(w io.Writer, rows ...[]string) {
 	_ = table.Flush()
 }
 
-func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
+// OneLine joins the lines of a text.
+func OneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 // Ago returns how long ago t was, such as "3m ago".
 func Ago(t time.Time) string { return duration.HumanDuration(max(0, time.Since(t))) + " ago" }

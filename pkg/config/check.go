@@ -45,9 +45,13 @@ func (l *loader) checkBackup(backup Backup) {
 	}
 	if !strings.HasPrefix(backup.Directory, "/") {
 		l.errorf("backup.directory", "must be an absolute path on the controllers, such as /var/backups/eyewall; for no scheduled backups, remove the whole backup section")
+	} else {
+		l.checkAbsolute("backup.directory", backup.Directory)
 	}
 	if !strings.HasPrefix(backup.PassphraseFile, "/") {
 		l.errorf("backup.passphraseFile", "must be the absolute path of a file that every controller has, since backups are always encrypted")
+	} else {
+		l.checkAbsolute("backup.passphraseFile", backup.PassphraseFile)
 	}
 	if backup.Directory == "" {
 		return
@@ -194,30 +198,4 @@ func (r *report) checkURL(path, text, example string) {
 func isDNSName(name string) bool {
 	tooLong := func(label string) bool { return len(label) > validation.DNS1123LabelMaxLength }
 	return len(validation.IsDNS1123Subdomain(name)) == 0 && !slices.ContainsFunc(strings.Split(name, "."), tooLong)
-}
-
-// checkLive refuses the changes that a running cluster cannot follow.
-func (l *loader) checkLive(c *Cluster) {
-	live := l.opts.Live
-	if live == nil {
-		return
-	}
-	for _, f := range []struct{ path, was, now string }{
-		{"name", live.Name, c.Name},
-		{"network.provider", string(live.Network.Provider), string(c.Network.Provider)},
-		{"network.podCIDR", live.Network.PodCIDR.String(), c.Network.PodCIDR.String()},
-		{"network.serviceCIDR", live.Network.ServiceCIDR.String(), c.Network.ServiceCIDR.String()},
-		{"network.domain", live.Network.Domain, c.Network.Domain},
-	} {
-		switch {
-		case f.was == f.now:
-		case f.path == "name":
-			l.errorf(f.path, "cannot change on a live cluster, from %s to %s; check that this is the right cluster, and keep its name", f.was, f.now)
-		case l.stated[f.path]:
-			l.errorf(f.path, "cannot change on a live cluster, from %s to %s; keep %[1]s, or create a new cluster", f.was, f.now)
-		default:
-			l.errorf(f.path, "cannot change on a live cluster, from %s to its default %s; state %[1]s", f.was, f.now)
-		}
-	}
-	l.checkUpgrade(live, c)
 }

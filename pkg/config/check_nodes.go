@@ -85,12 +85,16 @@ func (r *report) checkNodeLabelFlags(list string, args []string) {
 			key, value, _ := strings.Cut(pair, "=")
 			r.checkLabelKey(path, key)
 			r.checkLabelValue(path, value)
-			restricted := (labelUnder(key, "kubernetes.io") || labelUnder(key, "k8s.io")) && !kubeletapis.IsKubeletLabel(key)
-			if restricted || labelUnder(key, "eyewall.io") {
+			if !KubeletMaySet(key) || labelUnder(key, "eyewall.io") {
 				r.errorf(path, "a kubelet may not give itself the label %s; set the labels of a pool in nodePools instead", shown(key))
 			}
 		}
 	}
+}
+
+// KubeletMaySet reports whether a kubelet starts with key among its --node-labels.
+func KubeletMaySet(key string) bool {
+	return !labelUnder(key, "kubernetes.io") && !labelUnder(key, "k8s.io") || kubeletapis.IsKubeletLabel(key)
 }
 
 // labelUnder reports whether a label's prefix is domain or one of its subdomains.

@@ -79,8 +79,17 @@ func (d *differ) add(path []string, was, now string) {
 }
 
 // secretValue matches a flag whose name ends as those do that take a secret itself, and not a file or
-// a setting about one. It also matches a URL with a query, which may be a signature.
-var secretValue = regexp.MustCompile(`(?is)^(--[\w.-]*(?:secret|password|token)=|https?://[^?]*\?).+`)
+// a setting about one. It also matches a URL, alone or in a flag, with a password or with a query, which may be a signature.
+var secretValue = regexp.MustCompile(`(?is)^(?:(--[\w.-]*(?:secret|password|token)=)|((?:--[\w.-]+=)?https?://)[^/@]*:[^/@]*@|((?:--[\w.-]+=)?https?://[^?]*\?)).+`)
+
+// publicPart returns what comes before the secret in a value, if it has one.
+func publicPart(value string) (public string, secret bool) {
+	match := secretValue.FindStringSubmatch(value)
+	if match == nil {
+		return value, false
+	}
+	return strings.Join(match[1:], ""), true
+}
 
 // masked returns a copy of n without secret values. It works on whole items, since a
 // secret may hold any character.
@@ -89,7 +98,10 @@ func masked(n *yaml.Node) *yaml.Node {
 		return nil
 	}
 	shown := *n
-	shown.Value, shown.Content = secretValue.ReplaceAllString(n.Value, "${1}(hidden)"), nil
+	shown.Content = nil
+	if public, secret := publicPart(n.Value); secret {
+		shown.Value = public + "(hidden)"
+	}
 	for _, item := range n.Content {
 		shown.Content = append(shown.Content, masked(item))
 	}

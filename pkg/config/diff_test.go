@@ -33,3 +33,18 @@ func TestDiffHidesTheSignatureOfAMirror(t *testing.T) {
 		t.Errorf("got %s", all)
 	}
 }
+
+func TestAURLsSecretIsHiddenWhereverItStands(t *testing.T) {
+	for _, field := range []string{
+		"apiServer: {extraArgs: ['--x-url=https://a.example.com:8443/?sig=%s']}",
+		"apiServer: {extraArgs: ['--x-url=https://user:%s@a.example.com']}",
+		"kubelet: {config: {tracing: {endpoint: 'https://a.example.com/?sig=%s'}, maxPods: 0}}",
+	} {
+		c := mustLoad(t, minimal+fmt.Sprintf(field, secret))
+		redacted, hidden := c.Redacted()
+		shown := fmt.Sprint(Diff(mustLoad(t, minimal), c), string(redacted.JSON()))
+		if strings.Contains(shown, secret) || !strings.Contains(fmt.Sprint(hidden), secret) || !strings.Contains(string(c.JSON()), secret) {
+			t.Errorf("%s shows as %s", field, shown)
+		}
+	}
+}

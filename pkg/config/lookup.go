@@ -99,3 +99,16 @@ func (c *Cluster) kubeletLayers() []kubeletLayer {
 	}
 	return layers
 }
+
+// ControllerTaint keeps workloads off controllers.
+const ControllerTaint = "node-role.kubernetes.io/controller"
+
+// SystemTaints returns the keys of the taints that a node can have before Eyewall's DaemonSets run on it.
+func (c *Cluster) SystemTaints() []string {
+	keys := []string{ControllerTaint, "node.kubernetes.io/not-ready"}
+	if c.CloudProvider != "" {
+		// It stays until the cloud provider has seen the node.
+		keys = append(keys, "node.cloudprovider.kubernetes.io/uninitialized")
+	}
+	return keys
+}

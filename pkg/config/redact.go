@@ -1,7 +1,10 @@
 package config
 
 import (
+	"bytes"
+	"encoding/json"
 	"reflect"
+	"regexp"
 	"strings"
 )
 
@@ -20,17 +23,17 @@ func (c *Cluster) Redacted() (redacted *Cluster, hidden []string) {
 		}
 	}
 	walkStrings(reflect.ValueOf(redacted), func(text string) string {
-		match := secretValue.FindStringSubmatch(text)
-		if match == nil {
+		public, secret := publicPart(text)
+		if !secret {
 			return text
 		}
-		hidden = append(hidden, strings.TrimPrefix(text, match[1]))
-		return match[1] + Hidden
+		hidden = append(hidden, strings.TrimPrefix(text, public))
+		return public + Hidden
 	})
 	return redacted, hidden
 }
 
-// walkStrings replaces every string in the fields and lists of v, so a field that is added later is covered.
+// walkStrings replaces every string in the fields, lists and JSON overlays of v. It skips maps.
 func walkStrings(v reflect.Value, replace func(string) string) {
 	switch v.Kind() {
 	case reflect.String:
@@ -46,9 +49,28 @@ func walkStrings(v reflect.Value, replace func(string) string) {
 			}
 		}
 	case reflect.Slice:
+		if overlay, ok := reflect.TypeAssert[json.RawMessage](v); ok {
+			v.SetBytes(replaceInJSON(overlay, replace))
+			return
+		}
 		for i := range v.Len() {
 			walkStrings(v.Index(i), replace)
 		}
 	default:
 	}
+}
+
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// replaceInJSON works on the text, so all else stays as it was written.
+func replaceInJSON(data []byte, replace func(string) string) []byte {
+	return jsonString.ReplaceAllFunc(data, func(quoted []byte) []byte {
+		var text string
+		if json.Unmarshal(quoted, &text) == nil {
+			if replaced := replace(text); replaced != text {
+				return bytes.TrimSpace(encodeJSON(replaced))
+			}
+		}
+		return quoted
+	})
 }

@@ -65,6 +65,9 @@ func (l *loader) loadStaticPods(c *Cluster) {
 		if isControlPlanePod(s.Name) {
 			l.rejectf(path+".name", "%s is the name of a control plane pod; choose another", shown(s.Name))
 		}
+		if s.Name == "kubelet" || s.Name == "nodelet" {
+			l.rejectf(path+".name", "%s runs on every host already; choose another name", shown(s.Name))
+		}
 		l.checkName(path+".name", s.Name, names)
 		for j, pool := range s.Pools {
 			if !slices.Contains(pools, pool) && l.readable("nodePools") {

@@ -9,12 +9,16 @@ import (
 // EtcdVersion is the etcd that runs unless its image is overridden. It does not follow Kubernetes.
 const EtcdVersion = "3.6.17"
 
+func tagOf(image string) string {
+	image, _, _ = strings.Cut(image, "@")
+	return image[strings.LastIndex(image, ":")+1:]
+}
+
 // imageVersion returns the version in the tag of an overridden image, or else fallback. It returns
 // nil for an override whose tag is no version, about which nothing can be checked.
 func (c *Cluster) imageVersion(name, fallback string) *version.Version {
 	if reference := c.Images.Overrides[name]; reference != "" {
-		reference, _, _ = strings.Cut(reference, "@")
-		fallback = reference[strings.LastIndex(reference, ":")+1:]
+		fallback = tagOf(reference)
 	}
 	if parsed, err := version.ParseGeneric(fallback); err == nil && len(parsed.Components()) >= 3 {
 		return parsed
@@ -63,4 +67,30 @@ func (l *loader) checkEtcdUpgrade(was, now *version.Version) {
 	case now.Minor() > was.Minor() && was.Patch() < floor:
 		l.errorf(path, "etcd %s cannot be upgraded to %s; go to %s or later first", was, now, was.WithPatch(floor))
 	}
+}
+
+// checkLive refuses the changes that a running cluster cannot follow.
+func (l *loader) checkLive(c *Cluster) {
+	live := l.opts.Live
+	if live == nil {
+		return
+	}
+	for _, f := range []struct{ path, was, now string }{
+		{"name", live.Name, c.Name},
+		{"network.provider", string(live.Network.Provider), string(c.Network.Provider)},
+		{"network.podCIDR", live.Network.PodCIDR.String(), c.Network.PodCIDR.String()},
+		{"network.serviceCIDR", live.Network.ServiceCIDR.String(), c.Network.ServiceCIDR.String()},
+		{"network.domain", live.Network.Domain, c.Network.Domain},
+	} {
+		switch {
+		case f.was == f.now:
+		case f.path == "name":
+			l.errorf(f.path, "cannot change on a live cluster, from %s to %s; check that this is the right cluster, and keep its name", f.was, f.now)
+		case l.stated[f.path]:
+			l.errorf(f.path, "cannot change on a live cluster, from %s to %s; keep %[1]s, or create a new cluster", f.was, f.now)
+		default:
+			l.errorf(f.path, "cannot change on a live cluster, from %s to its default %s; state %[1]s", f.was, f.now)
+		}
+	}
+	l.checkUpgrade(live, c)
 }

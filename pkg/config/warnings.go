@@ -39,8 +39,7 @@ func (c *Cluster) Warnings() []string {
 		"network.podCIDR: %s has room for only %d node(s) and cannot change later; use a larger range if the cluster may grow", c.Network.PodCIDR, c.MaxNodes())
 
 	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"} {
-		ref, _, _ := strings.Cut(c.Images.Overrides[name], "@")
-		tag := ref[strings.LastIndex(ref, ":")+1:]
+		tag := tagOf(c.Images.Overrides[name])
 		warn(versionPattern.MatchString(tag) && tag != c.KubernetesVersion,
 			"images.overrides.%s: its tag %s differs from kubernetesVersion %s; update or remove the override", name, tag, c.KubernetesVersion)
 	}
@@ -72,9 +71,5 @@ func (c *Cluster) systemDaemonSets() []string {
 }
 
 func (c *Cluster) daemonSetsTolerate(taint Taint) bool {
-	keys := append([]string{"node-role.kubernetes.io/controller", "node.kubernetes.io/not-ready"}, c.DaemonSetTolerations...)
-	if c.CloudProvider == "external" {
-		keys = append(keys, "node.cloudprovider.kubernetes.io/uninitialized")
-	}
-	return taint.Effect == "PreferNoSchedule" || slices.Contains(keys, taint.Key)
+	return taint.Effect == "PreferNoSchedule" || slices.Contains(c.SystemTaints(), taint.Key) || slices.Contains(c.DaemonSetTolerations, taint.Key)
 }

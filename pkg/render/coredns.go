@@ -62,7 +62,7 @@ func coreDNS(t *Target) ([]runtime.Object, error) {
 		PriorityClassName:  clusterCritical,
 		SecurityContext:    security,
 		Affinity:           preferControllers(coreDNSApp),
-		Tolerations:        tolerate(controllerTaint),
+		Tolerations:        tolerate(config.ControllerTaint),
 		// CoreDNS forwards to the host's resolvers, not to itself.
 		DNSPolicy: corev1.DNSDefault,
 		Volumes:   volumes(settings),

@@ -79,3 +79,12 @@ func distinct[T comparable](values []T) []T {
 	}
 	return kept
 }
+
+// The identity of an admin kubeconfig.
+const (
+	AdminUser  = "admin"
+	AdminGroup = "system:masters"
+)
+
+// BootstrapUser names the user in a kubeconfig that holds the bootstrap token.
+const BootstrapUser = "kubelet-bootstrap"

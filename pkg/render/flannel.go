@@ -17,7 +17,7 @@ const (
 
 // flannelConflist hands each pod to the bridge plugin, and serves hostPort.
 const flannelConflist = `{
-  "cniVersion": "1.0.0",
+  "cniVersion": "0.4.0",
   "name": "flannel",
   "plugins": [
     {"type": "flannel", "delegate": {"hairpinMode": true, "isDefaultGateway": true}},

@@ -27,21 +27,16 @@ const (
 	ciliumOperatorImage = "cilium-operator"
 )
 
-// release is all that differs between Kubernetes minors. It holds no flags, because every flag that
-// is rendered has the same name and meaning from 1.33 to 1.37.
-type release struct {
-	pauseTag string
-}
-
-// releaseOf is the table of minors. One newer than the table gets the last row.
-func releaseOf(c *config.Cluster) release {
+// pauseTag is all that differs between Kubernetes minors: every flag that is rendered has the same
+// name and meaning from 1.33 to 1.37.
+func pauseTag(c *config.Cluster) string {
 	switch minor := c.Minor(); {
 	case minor <= 33:
-		return release{pauseTag: "3.10"}
+		return "3.10"
 	case minor <= 35:
-		return release{pauseTag: "3.10.1"}
+		return "3.10.1"
 	default:
-		return release{pauseTag: "3.10.2"}
+		return "3.10.2"
 	}
 }
 
@@ -87,7 +82,7 @@ func upstreamImage(c *config.Cluster, name string) string {
 	case coreDNSImage:
 		return "registry.k8s.io/coredns/coredns:" + coreDNSTag
 	case pauseImage:
-		return "registry.k8s.io/pause:" + releaseOf(c).pauseTag
+		return "registry.k8s.io/pause:" + pauseTag(c)
 	case flannelImage:
 		return "ghcr.io/flannel-io/flannel:" + flannelTag
 	case flannelCNIImage:

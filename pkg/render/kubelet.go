@@ -30,6 +30,12 @@ func poolKubelet(t *Target, pool config.NodePool) (*pb.Kubelet, error) {
 		args = append(args, "--cloud-provider="+c.CloudProvider)
 	}
 	args = args.overriddenBy(c.Kubelet.ExtraArgs).overriddenBy(pool.Kubelet.ExtraArgs)
+	for i, arg := range args {
+		// The host's own flags follow, and a bare one that wants a value would take the first of them.
+		if !strings.Contains(arg, "=") {
+			args[i] += "=true"
+		}
+	}
 	server := nodeServer(t, c).https()
 
 	data, err := json.Marshal(settings)
@@ -91,7 +97,7 @@ func nodeKubelet(c *config.Cluster, n Node) *pb.Kubelet {
 	labels := nodeLabels(c, n)
 	var pairs []string
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		if kubeletMaySet(key) {
+		if config.KubeletMaySet(key) {
 			pairs = append(pairs, key+"="+labels[key])
 		}
 	}

@@ -7,12 +7,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	kubeproxyv1 "k8s.io/kube-proxy/config/v1alpha1"
 	"sigs.k8s.io/yaml"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 )
 
 const (
-	kubeProxyName        = "kube-proxy"
-	kubeProxyMetricsPort = 10249
-	kubeProxyHealthPort  = 10256
+	kubeProxyName = "kube-proxy"
 )
 
 func kubeProxy(t *Target) ([]runtime.Object, error) {
@@ -22,7 +22,7 @@ func kubeProxy(t *Target) ([]runtime.Object, error) {
 		TypeMeta:           typeMeta(kubeproxyv1.SchemeGroupVersion, "KubeProxyConfiguration"),
 		Mode:               kubeproxyv1.ProxyMode(c.Components.KubeProxy.Mode),
 		ClusterCIDR:        c.Network.PodCIDR.String(),
-		MetricsBindAddress: hostPort{"0.0.0.0", kubeProxyMetricsPort}.String(),
+		MetricsBindAddress: hostPort{"0.0.0.0", bundle.KubeProxyMetricsPort}.String(),
 	}, c.Components.KubeProxy.Config)
 	if err != nil {
 		return nil, err
@@ -33,7 +33,7 @@ func kubeProxy(t *Target) ([]runtime.Object, error) {
 	}
 	settings := configMap(kubeProxyName, map[string]string{"config.yaml": string(file)})
 	// Unlike /healthz, /livez keeps passing while the Node is being deleted.
-	alive := httpGet(corev1.URISchemeHTTP, "", kubeProxyHealthPort, "/livez")
+	alive := httpGet(corev1.URISchemeHTTP, "", bundle.KubeProxyHealthPort, "/livez")
 
 	const configDir = "/etc/kube-proxy"
 	mounts := append([]mount{configMapMount(kubeProxyName, configDir), kernelModules(), xtablesLock()}, systemTrust()...)
@@ -44,7 +44,7 @@ func kubeProxy(t *Target) ([]runtime.Object, error) {
 			Image:     image(c, kubeProxyImage),
 			Command:   []string{kubeProxyName, "--config=" + configDir + "/config.yaml", "--hostname-override=$(NODE_NAME)"},
 			Env:       append(serverEnv(t), fieldEnv("NODE_NAME", "spec.nodeName")),
-			Ports:     []corev1.ContainerPort{tcpPort("metrics", metricsPort(doc)), tcpPort("health", kubeProxyHealthPort)},
+			Ports:     []corev1.ContainerPort{tcpPort("metrics", metricsPort(doc)), tcpPort("health", bundle.KubeProxyHealthPort)},
 			Resources: requests("25m", "32Mi"),
 			// It writes to /proc/sys, which no set of capabilities makes writable.
 			SecurityContext:          &corev1.SecurityContext{Privileged: new(true)},
@@ -68,5 +68,5 @@ func metricsPort(settings document) int32 {
 	if bound, err := netip.ParseAddrPort(text); err == nil {
 		return int32(bound.Port())
 	}
-	return kubeProxyMetricsPort
+	return bundle.KubeProxyMetricsPort
 }

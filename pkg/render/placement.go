@@ -3,11 +3,9 @@ package render
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	kubeletapis "k8s.io/kubelet/pkg/apis"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
@@ -15,11 +13,8 @@ import (
 
 const (
 	controllerLabel = "node.kubernetes.io/controller"
-	controllerTaint = "node-role.kubernetes.io/controller"
 	// controlPlaneLabel is what kubectl and most charts look for. A kubelet may not set it.
 	controlPlaneLabel = "node-role.kubernetes.io/control-plane"
-	// uninitializedTaint stays on a node until an external cloud provider has seen it.
-	uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 )
 
 // poolOf returns the named pool, or the default one if c has no such pool.
@@ -47,20 +42,13 @@ func nodeLabels(c *config.Cluster, n Node) map[string]string {
 	return labels
 }
 
-// kubeletMaySet reports whether a kubelet starts with key among its --node-labels.
-func kubeletMaySet(key string) bool {
-	prefix, _, prefixed := strings.Cut(key, "/")
-	reserved := prefixed && (strings.HasSuffix("."+prefix, ".kubernetes.io") || strings.HasSuffix("."+prefix, ".k8s.io"))
-	return !reserved || kubeletapis.IsKubeletLabel(key)
-}
-
 // poolTaints returns the taints of a pool's nodes. A Node may have each key and effect only once.
 func poolTaints(pool config.NodePool) []corev1.Taint {
 	var taints []corev1.Taint
 	for _, taint := range pool.Taints {
 		taints = append(taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
 	}
-	ours := corev1.Taint{Key: controllerTaint, Effect: corev1.TaintEffectNoSchedule}
+	ours := corev1.Taint{Key: config.ControllerTaint, Effect: corev1.TaintEffectNoSchedule}
 	if pool.Name == config.ControllerPool && !slices.ContainsFunc(taints, func(t corev1.Taint) bool { return t.MatchTaint(&ours) }) {
 		taints = append(taints, ours)
 	}
@@ -70,11 +58,7 @@ func poolTaints(pool config.NodePool) []corev1.Taint {
 // systemTolerations are those of a DaemonSet that nodes need in order to work. They name each key,
 // so that any other taint keeps the DaemonSet off a node.
 func systemTolerations(c *config.Cluster, more ...string) []corev1.Toleration {
-	keys := []string{controllerTaint, corev1.TaintNodeNotReady}
-	if c.CloudProvider != "" {
-		keys = append(keys, uninitializedTaint)
-	}
-	return tolerate(slices.Concat(keys, more, c.DaemonSetTolerations)...)
+	return tolerate(slices.Concat(c.SystemTaints(), more, c.DaemonSetTolerations)...)
 }
 
 func tolerate(keys ...string) []corev1.Toleration {

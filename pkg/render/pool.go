@@ -21,7 +21,7 @@ func Pool(t *Target, pool string) (*pb.Spec, error) {
 	// The kubelet copies the CA from this file once, so only a path lets it follow a rotation.
 	bootstrap, err := kubeconfig.Config{
 		Cluster: c.Name,
-		User:    "kubelet-bootstrap",
+		User:    BootstrapUser,
 		Server:  kubelet.GetServer(),
 		CAFile:  CAFile,
 		Token:   string(t.Keys.BootstrapToken.Signer.Secret),

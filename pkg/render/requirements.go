@@ -5,12 +5,6 @@ import (
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-// The identity of an admin kubeconfig.
-const (
-	AdminUser  = "admin"
-	AdminGroup = "system:masters"
-)
-
 // Requirements returns what a config needs of a host in a pool.
 func Requirements(c *config.Cluster, pool string) *pb.Requirements {
 	needs := &pb.Requirements{

@@ -79,7 +79,7 @@ func (a *app) apply() *cobra.Command {
 
 // fileChange checks the file here, where its lines and the files that it names are.
 func fileChange(ctx context.Context, cmd *cobra.Command, c *client.Client, path string) (*pb.Change, error) {
-	live, err := liveConfig(ctx, c)
+	live, _, err := liveConfig(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -90,14 +90,16 @@ func fileChange(ctx context.Context, cmd *cobra.Command, c *client.Client, path 
 	return &pb.Change{Kind: &pb.Change_File{File: string(cluster.JSON())}}, nil
 }
 
-func liveConfig(ctx context.Context, c *client.Client) (*config.Cluster, error) {
+// liveConfig also says whether its secrets are left out, as they are for a viewer.
+func liveConfig(ctx context.Context, c *client.Client) (live *config.Cluster, redacted bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	response, err := c.GetConfig(ctx, &pb.GetConfigRequest{})
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	return config.FromJSON([]byte(response.GetFile()))
+	live, err = config.FromJSON([]byte(response.GetFile()))
+	return live, response.GetRedacted(), err
 }
 
 func planChange(ctx context.Context, cmd *cobra.Command, c *client.Client, change *pb.Change) (*pb.Plan, error) {

@@ -2,11 +2,16 @@ package ctl
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
@@ -87,4 +92,74 @@ func printNode(w io.Writer, n *pb.Node) {
 	cli.Table(w, rows...)
 	cli.PrintComponents(w, n.GetComponents())
 	cli.PrintRepairs(w, n.GetRepairs())
+}
+
+func (a *app) nodeRemove() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "remove NAME", Short: "Remove a worker or a controller, live or dead", Args: cli.Args(1), Example: "  ctl node remove c2\n  ctl node remove w7 --compromised",
+		ValidArgsFunction: a.complete(nodeNames),
+	}
+	yes := cli.YesFlag(cmd)
+	compromised := cmd.Flags().Bool("compromised", false, "also replace the bootstrap token at once")
+	timeout := cli.DurationFlag(cmd, "timeout", 5*time.Minute, "how long to wait; the removal itself goes on")
+	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
+		name := args[0]
+		checking, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		overview, err := c.GetStatus(checking, &pb.GetStatusRequest{})
+		if err != nil {
+			return err
+		}
+		plan, err := c.RemoveNode(checking, &pb.RemoveNodeRequest{Name: name, Compromised: *compromised, ValidateOnly: true})
+		if err != nil {
+			return err
+		}
+		cluster := overview.GetStatus().GetName()
+		cli.Printf(cmd.ErrOrStderr(), "Removing %s from the cluster %s:\n  %s\n", name, cluster, strings.Join(plan.GetNotes(), "\n  "))
+		if !*yes {
+			if err := cli.Confirm(cmd, "Remove "+name+"?"); err != nil {
+				return err
+			}
+		}
+
+		removing, cancel := context.WithTimeout(ctx, *timeout)
+		defer cancel()
+		removed, err := c.RemoveNode(removing, &pb.RemoveNodeRequest{Name: name, Compromised: *compromised})
+		if status.Code(err) == codes.DeadlineExceeded || errors.Is(ctx.Err(), context.Canceled) {
+			return fmt.Errorf("stopped waiting; if the removal of %s has begun it goes on, and `ctl status` shows it", name)
+		} else if err != nil {
+			return err
+		}
+		if op := removed.GetOperation(); op != nil {
+			if plan.Operation, err = follow(ctx, cmd, c, op.GetId(), *timeout); err != nil {
+				return fmt.Errorf("%s was removed, but the old bootstrap token may still work: %w", name, err)
+			}
+		}
+		return a.format.Print(cmd, plan, func(w io.Writer) { cli.Printf(w, "Removed %s from %s.\n", name, cluster) })
+	})
+	return cmd
+}
+
+func (a *app) nodeOKToStop() *cobra.Command {
+	return &cobra.Command{
+		Use: "ok-to-stop NAME", Short: "Exit with 0 if rebooting a host now is safe for the cluster", Args: cli.Args(1),
+		Long: `Exit with 0 if rebooting a host now is safe for the cluster: raft and etcd keep their quorum, another
+apiserver is healthy, and no change is being rolled out. It does not look at workloads; drain the Node for those.`,
+		Example: "  ctl node ok-to-stop c2 && ssh c2 reboot", ValidArgsFunction: a.complete(nodeNames),
+		RunE: a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
+			response, err := c.CheckStop(ctx, &pb.CheckStopRequest{Name: args[0]})
+			if err != nil {
+				return err
+			}
+			err = a.format.Print(cmd, response, func(w io.Writer) {
+				if response.GetOk() {
+					cli.Printf(w, "%s can be stopped now.\n", args[0])
+				}
+			})
+			if err == nil && !response.GetOk() {
+				return fmt.Errorf("do not stop %s now:\n  %s", args[0], strings.Join(response.GetReasons(), "\n  "))
+			}
+			return err
+		}),
+	}
 }

@@ -128,7 +128,7 @@ func (a *app) operationAbort() *cobra.Command {
 			return err
 		}
 		if op.GetEndTime() == nil && !*flags.yes {
-			cli.Printf(cmd.ErrOrStderr(), "Aborting operation %d (%s) of the cluster %s restarts what it has changed.\n", op.GetId(), op.GetSummary(), c.Cluster)
+			cli.Printf(cmd.ErrOrStderr(), "Aborting operation %d (%s) of %s restarts what it has changed.\n", op.GetId(), op.GetSummary(), cmp.Or(c.Cluster, "the cluster"))
 			if err := cli.Confirm(cmd, "Abort it?"); err != nil {
 				return err
 			}

@@ -1,13 +1,13 @@
 package ctl
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
+	"github.com/eyewall-k8s/eyewall/pkg/health"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -17,18 +17,11 @@ const (
 	shownAiling   = 3
 )
 
-func describeProblem(p *pb.Problem) string {
-	if p.GetNode() == "" {
-		return p.GetComponent() + ": " + p.GetMessage()
-	}
-	return p.GetComponent() + " on " + p.GetNode() + ": " + p.GetMessage()
-}
-
 // listProblems quotes the log of the first problem only, which is the likeliest cause.
 func listProblems(problems []*pb.Problem) string {
 	var text strings.Builder
 	for i, problem := range problems[:min(len(problems), shownProblems)] {
-		text.WriteString("  " + strings.Join(strings.Fields(describeProblem(problem)), " ") + "\n")
+		text.WriteString("  " + cli.OneLine(health.Describe(problem)) + "\n")
 		if i == 0 {
 			text.WriteString(cli.Quote(problem.GetLog()))
 		}
@@ -40,7 +33,7 @@ func listProblems(problems []*pb.Problem) string {
 }
 
 // sumUpProblems says once what ails several nodes. While a host is unhealthy or Kubernetes is down, it
-// only counts the Nodes and addons that are not ready.
+// leaves out the Nodes and addons that are not ready.
 func sumUpProblems(problems []*pb.Problem) string {
 	causes := problems
 	if slices.ContainsFunc(problems, func(p *pb.Problem) bool {
@@ -58,11 +51,15 @@ func sumUpProblems(problems []*pb.Problem) string {
 		nodes[ailment(p)] = append(nodes[ailment(p)], p.GetNode())
 	}
 	for _, p := range merged {
-		p.Node = strings.Join(cut(nodes[ailment(p)], shownAiling), ", ")
+		// A status lists only the first problems of a large cluster, so a count of them would mislead.
+		ailing := nodes[ailment(p)]
+		if p.Node = strings.Join(ailing[:min(len(ailing), shownAiling)], ", "); len(ailing) > shownAiling {
+			p.Node += " and others"
+		}
 	}
 	text := listProblems(merged)
-	if symptoms := len(problems) - len(causes); symptoms > 0 {
-		text += fmt.Sprintf("  and %d that may follow from these; `ctl status -o yaml` has all\n", symptoms)
+	if len(problems) > len(causes) {
+		text += "  and others that may follow from these; see `ctl status -o yaml`\n"
 	}
 	return text
 }

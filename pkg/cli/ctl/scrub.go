@@ -15,12 +15,16 @@ const shortestSecret = 8
 
 // secretShapes match a private key, a join token, a JWT, a bootstrap token, and the value of a flag that is named like a secret.
 var secretShapes = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)` +
+	// A log's last lines can begin inside a key.
+	`|(?:[A-Za-z0-9+/=]{4,}[\s",]+)+-----END [A-Z ]*PRIVATE KEY-----` +
 	`|\bew1\.[\w.-]+|\beyJ[\w-]+\.[\w-]+\.[\w-]+|\b[a-z0-9]{6}\.[a-z0-9]{16}\b` +
 	`|(?i:(--[\w.-]*(?:secret|password|token)=\\?"?)[^\s"\\]+)`)
 
 // scrubber returns a function that blanks known secrets, plain or quoted, and anything shaped like one.
 func scrubber(known []string) func(string) string {
 	var pairs []string
+	// A log may show one line of a file.
+	known = append(strings.Split(strings.Join(known, "\n"), "\n"), known...)
 	// The longest go first, since one may begin with another.
 	for _, secret := range slices.SortedFunc(slices.Values(known), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
 		if secret = strings.TrimSpace(secret); len(secret) >= shortestSecret {

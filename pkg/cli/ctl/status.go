@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
@@ -139,13 +140,24 @@ func printStatus(w io.Writer, s *pb.Status) {
 	}
 }
 
+// nextCommand answers the first problem, which is the likeliest cause.
 func nextCommand(s *pb.Status) string {
-	i := slices.IndexFunc(s.GetProblems(), func(p *pb.Problem) bool { return p.GetNode() != "" })
+	var first *pb.Problem
+	if len(s.GetProblems()) > 0 {
+		first = s.GetProblems()[0]
+	}
+	held := slices.IndexFunc(s.GetOperations(), func(op *pb.Operation) bool {
+		return op.GetState() == pb.OperationState_OPERATION_STATE_PAUSED && op.GetFailure() == nil
+	})
 	switch {
 	case s.GetStale():
 		return "start the missing controllers; if most are gone for good, see `controlplane-d recover --help`"
-	case i >= 0:
-		return "ctl node describe " + s.GetProblems()[i].GetNode()
+	case first.GetNode() != "" && (first.GetBlocks() != pb.Condition_CONDITION_UNSPECIFIED || first.GetComponent() == bundle.Nodelet):
+		return "ctl node describe " + first.GetNode()
+	case slices.ContainsFunc(s.GetComponents(), func(c *pb.Component) bool { return c.GetState() == "failed" }):
+		return "ctl component list"
+	case held >= 0:
+		return fmt.Sprint("ctl operation resume ", s.GetOperations()[held].GetId())
 	case len(s.GetOperations()) > 0:
 		return "ctl operation watch"
 	case !s.GetReady():

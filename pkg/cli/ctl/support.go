@@ -37,6 +37,9 @@ and of ten workers, the unhealthy first. It leaves out files, manifests and vari
 anything shaped like a key or a token wherever they appear. Names and addresses stay.`,
 		Example: "  ctl support-bundle support.tar.gz",
 		RunE: a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
+			if _, err := os.Lstat(args[0]); err == nil {
+				return fmt.Errorf("%s exists; name a new file", args[0])
+			}
 			ctx, cancel := context.WithTimeout(ctx, supportTimeout)
 			defer cancel()
 			status, err := readStatus(ctx, c)
@@ -50,7 +53,11 @@ anything shaped like a key or a token wherever they appear. Names and addresses 
 			} else if err := s.gather(ctx, c); err != nil {
 				return err
 			}
+			if cmd.Context().Err() != nil {
+				return errors.New("interrupted; nothing was written")
+			}
 			if len(s.lacking) > 0 {
+				cli.Warn(cmd, []string{"some of it could not be gathered; missing.txt in the archive says what"})
 				s.files["missing.txt"] = strings.Join(s.lacking, "\n") + "\n"
 			}
 			if err := s.write(args[0]); err != nil {
@@ -83,9 +90,12 @@ func (s *support) add(name string, value any, err error) {
 
 func (s *support) gather(ctx context.Context, c *client.Client) error {
 	// Without the config, its secrets could not be taken out of the rest.
-	live, err := liveConfig(ctx, c)
+	live, redacted, err := liveConfig(ctx, c)
 	if err != nil {
 		return err
+	}
+	if redacted {
+		return errors.New("a support bundle needs the operator role, which can read the logs, and the secrets that must be taken out of them")
 	}
 	live, s.secrets = live.Redacted()
 	s.files["config.json"] = string(live.JSON())

@@ -12,6 +12,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
+	"github.com/eyewall-k8s/eyewall/pkg/health"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -42,7 +43,7 @@ func (a *app) wait() *cobra.Command {
 		last := []*pb.Problem{{Component: "controlplane-d", Message: "has not answered"}}
 		status, err := c.Wait(ctx, goal, func(blockers []*pb.Problem) {
 			last = blockers
-			progress.Show("waiting for " + describeProblem(blockers[0]))
+			progress.Show("waiting for " + health.Describe(blockers[0]))
 		})
 		progress.Clear()
 		switch {

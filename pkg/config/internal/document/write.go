@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -59,7 +60,9 @@ func writeValue(b *bytes.Buffer, n *yaml.Node, indent string) {
 
 func fitsLiteral(s string) bool {
 	return strings.Contains(s, "\n") && strings.TrimSpace(s) != "" &&
-		!strings.ContainsFunc(s, func(r rune) bool { return !printable(r) && r != '\n' && r != '\t' })
+		!strings.ContainsFunc(s, func(r rune) bool {
+			return (!printable(r) || unicode.Is(unicode.Bidi_Control, r)) && r != '\n' && r != '\t'
+		})
 }
 
 // printable reports whether YAML takes r as an ordinary character: no control, and no line break.
