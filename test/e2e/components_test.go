@@ -10,6 +10,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/host/routed"
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 )
 
 func withoutComponents(t *testing.T, c *cluster.Cluster) {
@@ -40,8 +41,8 @@ func othersUntouched(t *testing.T, c *cluster.Cluster) {
 	expectPodsOn(t, c, "kube-proxy", "c1", "w1")
 	c.Change(t, "component", "disable", "kube-proxy")
 	cluster.Check(t, errors.Join(
-		gone(c.Kube.AppsV1().DaemonSets(system).Get(t.Context(), "kube-proxy", metav1.GetOptions{})),
-		gone(c.Kube.CoreV1().ConfigMaps(system).Get(t.Context(), "kube-proxy", metav1.GetOptions{}))))
+		expect.Gone(c.Kube.AppsV1().DaemonSets(system).Get(t.Context(), "kube-proxy", metav1.GetOptions{})),
+		expect.Gone(c.Kube.CoreV1().ConfigMaps(system).Get(t.Context(), "kube-proxy", metav1.GetOptions{}))))
 	if after := c.Kubectl(t, get...); after != before {
 		t.Errorf("their objects changed from\n%s\nto\n%s", before, after)
 	}

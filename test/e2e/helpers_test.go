@@ -12,10 +12,10 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 )
 
 const system = metav1.NamespaceSystem
@@ -31,17 +31,6 @@ func refused(err error, wants ...string) error {
 		return errors.New("it succeeded")
 	}
 	return cluster.Contains(err.Error(), wants...)
-}
-
-// gone returns an error unless the result of a Get is that the object does not exist.
-func gone[T any](_ T, err error) error {
-	switch {
-	case apierrors.IsNotFound(err):
-		return nil
-	case err == nil:
-		return errors.New("it exists")
-	}
-	return err
 }
 
 func noFile(n *cluster.Node, path string) error {
@@ -122,7 +111,7 @@ func forgotten(t *testing.T, c *cluster.Cluster, name string) error {
 	if err == nil && slices.Contains(strings.Fields(list), name) {
 		err = fmt.Errorf("%s is enrolled:\n%s", name, list)
 	}
-	return errors.Join(err, gone(getNode(t, c, name)))
+	return errors.Join(err, expect.Gone(getNode(t, c, name)))
 }
 
 // taintsOf returns a Node's taints as "key=value:Effect".

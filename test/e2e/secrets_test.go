@@ -9,7 +9,6 @@ import (
 	"encoding/hex"
 	"encoding/pem"
 	"errors"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -18,11 +17,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/proto"
-
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
@@ -30,7 +24,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	"github.com/eyewall-k8s/eyewall/pkg/seal"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
-	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	"github.com/eyewall-k8s/eyewall/pkg/store"
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
 )
 
@@ -97,37 +91,8 @@ func replay(t *testing.T, n *cluster.Node) state.State {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "raft")
 	cluster.Check(t, os.CopyFS(dir, os.DirFS(n.Path(raftDir))))
-	s := state.Empty()
-	snapshots, err := raft.NewFileSnapshotStore(dir, 1, io.Discard)
+	s, err := store.Read(dir)
 	cluster.Check(t, err)
-	kept, err := snapshots.List()
-	cluster.Check(t, err)
-	first := uint64(1)
-	if len(kept) > 0 {
-		_, source, err := snapshots.Open(kept[0].ID)
-		cluster.Check(t, err)
-		defer source.Close()
-		data, err := io.ReadAll(source)
-		cluster.Check(t, err)
-		s, err = state.Unmarshal(data)
-		cluster.Check(t, err)
-		first = kept[0].Index + 1
-	}
-	logs, err := raftboltdb.NewBoltStore(filepath.Join(dir, "log.db"))
-	cluster.Check(t, err)
-	defer logs.Close()
-	last, err := logs.LastIndex()
-	cluster.Check(t, err)
-	for index := first; index <= last; index++ {
-		var entry raft.Log
-		cluster.Check(t, logs.GetLog(index, &entry))
-		if entry.Type == raft.LogCommand {
-			command := &storage.Command{}
-			cluster.Check(t, proto.Unmarshal(entry.Data, command))
-			// The log also holds commands that were refused.
-			s, _, _ = state.Apply(s, command)
-		}
-	}
 	return s
 }
 
@@ -135,9 +100,7 @@ func noSecretLeaks(t *testing.T, c *cluster.Cluster, token string) {
 	c1 := c.Node(t, "c1")
 	c1.Stop(t, cluster.ControlPlane)
 	defer c1.Start(t, cluster.ControlPlane)
-	file := &storage.SealingKeys{}
-	cluster.Check(t, protojson.Unmarshal([]byte(c1.ReadFile(t, layout.ControlPlaneDir+"/sealing-keys.json")), file))
-	sealing, err := seal.Import(file.GetKeys())
+	sealing, err := seal.Unmarshal([]byte(c1.ReadFile(t, layout.ControlPlaneDir+"/sealing-keys.json")))
 	cluster.Check(t, err)
 	s, resolver := replay(t, c1), desired.NewResolver(sealing)
 

@@ -2,8 +2,6 @@ package failover
 
 import (
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 	"github.com/eyewall-k8s/eyewall/test/tools"
 )
@@ -19,9 +17,7 @@ import (
 func checkout(t *testing.T) string {
 	t.Helper()
 	dir, err := tools.Checkout()
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	return dir
 }
 
@@ -43,10 +39,8 @@ func TestAutomationThroughAFollower(t *testing.T) {
 
 	t.Run("grpcurl, as the manual has it", func(t *testing.T) {
 		grpcurl, err := tools.Grpcurl(t.Context())
-		if err != nil {
-			t.Fatal(err)
-		}
-		script := regexp.MustCompile("(?s)## With grpcurl.*?```sh\n(.*?)```").FindStringSubmatch(read(t, filepath.Join(checkout(t), "docs/api.md")))[1]
+		check(t, err)
+		script := regexp.MustCompile("(?s)## With grpcurl.*?```sh\n(.*?)```").FindStringSubmatch(expect.File(t, filepath.Join(checkout(t), "docs/api.md")))[1]
 		before := c.Ctl("token", "show", "--reveal").OK(t).Stdout
 		r := run(t, c.Dir, []string{
 			"SERVER=" + followers[0].Server(), "EYEWALL_CONFIG=" + c.Credentials, "PATH=" + loopback.BinDir() + ":" + filepath.Dir(grpcurl) + ":" + os.Getenv("PATH"),
@@ -61,52 +55,15 @@ func TestAutomationThroughAFollower(t *testing.T) {
 
 	t.Run("the SDK's examples, from another module", func(t *testing.T) {
 		const module = "github.com/eyewall-k8s/eyewall"
-		source := strings.Replace(read(t, filepath.Join(checkout(t), "pkg/client/example_test.go")), "package client_test", "package main", 1)
+		source := strings.Replace(expect.File(t, filepath.Join(checkout(t), "pkg/client/example_test.go")), "package client_test", "package main", 1)
 		calls := regexp.MustCompile(`Example\w+\(\)`).FindAllString(source, -1)
 		dir := filepath.Dir(c.File(t, "outside/main.go", source+"\nfunc main() { "+strings.Join(calls, "; ")+" }\n"))
 		// With our requirements and sums, the build needs no network.
-		c.File(t, "outside/go.sum", read(t, filepath.Join(checkout(t), "go.sum")))
-		c.File(t, "outside/go.mod", strings.Replace(read(t, filepath.Join(checkout(t), "go.mod")), "module "+module, "module example.org/outside", 1)+
+		c.File(t, "outside/go.sum", expect.File(t, filepath.Join(checkout(t), "go.sum")))
+		c.File(t, "outside/go.mod", strings.Replace(expect.File(t, filepath.Join(checkout(t), "go.mod")), "module "+module, "module example.org/outside", 1)+
 			fmt.Sprintf("\nrequire %s v0.0.0\nreplace %[1]s => %q\n", module, checkout(t)))
 		run(t, dir, append(os.Environ(), "GOWORK=off", "CGO_ENABLED=0"), "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", "outside", ".")
 		run(t, dir, []string{"EYEWALL_CONFIG=" + c.Credentials}, "./outside").
 			Prints(t, "c3 is in the pool controller", "OPERATION_STATE_SUCCEEDED", "InvalidArgument rollout.timeout")
-	})
-}
-
-func TestTheAlertsUseMetricsThatAreServed(t *testing.T) {
-	c := newCluster(t)
-	h := c.Host(t, "c1")
-	h.Init(t, loopback.ClusterFile("")).OK(t)
-	h.StartControlPlane(t, "--metrics-address", h.Address+":7480")
-	h.StartNodelet(t, "--metrics-address", h.Address+":7481")
-	c.Converge(t, 1)
-	if err := os.Remove(h.Path(bundle.KubeletConfig)); err != nil {
-		t.Fatal(err)
-	}
-	wanted := []string{"eyewall_raft_leader 1", "eyewall_node_streams 1", "eyewall_nodelet_connected 1", `eyewall_drift_repairs_total{where="host"} 1`}
-	for _, name := range regexp.MustCompile(`eyewall_\w+`).FindAllString(read(t, filepath.Join(checkout(t), "deploy/prometheus/alerts.yaml")), -1) {
-		// A nodelet that only writes files has no process to judge.
-		if name != "eyewall_component_healthy" {
-			wanted = append(wanted, "# TYPE "+name+" ")
-		}
-	}
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	loopback.Eventually(t, "every metric is served", func() error {
-		var all strings.Builder
-		for _, port := range []string{":7480", ":7481"} {
-			response, err := client.Get("http://" + h.Address + port + "/metrics")
-			if err != nil {
-				return err
-			}
-			_, _ = io.Copy(&all, response.Body)
-			response.Body.Close()
-		}
-		for _, line := range wanted {
-			if !strings.Contains(all.String(), "\n"+line) {
-				return fmt.Errorf("%q is missing", line)
-			}
-		}
-		return nil
 	})
 }

@@ -2,7 +2,6 @@ package failover
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -158,29 +157,4 @@ func (c *cluster) write(via ...*controller) loopback.Result {
 		args = append(args, "--server", h.Server())
 	}
 	return c.Ctl(args...)
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	check(t, err)
-	return string(data)
-}
-
-func awaitText(t *testing.T, path, phrase string) {
-	t.Helper()
-	loopback.Eventually(t, fmt.Sprintf("%s holds %q", path, phrase), func() error {
-		data, err := os.ReadFile(path)
-		if err == nil && !strings.Contains(string(data), phrase) {
-			return fmt.Errorf("it holds %.2000q", data)
-		}
-		return err
-	})
-}
-
-func expectAbsent(t *testing.T, path string) {
-	t.Helper()
-	if _, err := os.Stat(path); !os.IsNotExist(err) {
-		t.Errorf("%s should not exist; Stat gives %v", path, err)
-	}
 }

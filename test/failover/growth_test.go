@@ -9,6 +9,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
@@ -38,7 +39,7 @@ func TestLearnerThatNeverStartsMakesWayForAnother(t *testing.T) {
 	dead.StartControlPlane(t)
 	dead.StartNodelet(t)
 	// etcd has room for one learner, and the bad case is that the dead one has it.
-	awaitText(t, dead.Path(bundle.ManifestPath(bundle.Etcd)), "--initial-cluster-state=existing")
+	loopback.AwaitText(t, dead.Path(bundle.ManifestPath(bundle.Etcd)), "--initial-cluster-state=existing")
 	c3 := c.boot(t, live)
 	c.AwaitStatus(t, "raft has not waited for etcd", func(s *pb.Status) bool { return len(voters(s)) == 3 })
 	c1.put(t, "meanwhile", "writable")
@@ -89,8 +90,8 @@ func manifests(t *testing.T, h *controller) map[string]string {
 	all := map[string]string{}
 	for _, pod := range []string{bundle.Etcd, bundle.APIServer, bundle.ControllerManager, bundle.Scheduler} {
 		// With no apiserver, the cluster counts as converged before a new controller has all its pods.
-		awaitText(t, h.Path(bundle.ManifestPath(pod)), "kind: Pod")
-		all[pod] = read(t, h.Path(bundle.ManifestPath(pod)))
+		loopback.AwaitText(t, h.Path(bundle.ManifestPath(pod)), "kind: Pod")
+		all[pod] = expect.File(t, h.Path(bundle.ManifestPath(pod)))
 	}
 	return all
 }
@@ -114,7 +115,7 @@ func TestHostsStartUnattendedWithTheFounderLast(t *testing.T) {
 
 	began := time.Now()
 	h1.Init(t, loopback.ClusterFile(""), "--secrets-file", filepath.Join(dir, "secrets.yaml"), "--server", servers).OK(t)
-	c.File(t, filepath.Base(c.Credentials), read(t, filepath.Join(dir, "admin.yaml")))
+	c.File(t, filepath.Base(c.Credentials), expect.File(t, filepath.Join(dir, "admin.yaml")))
 	c1 := c.boot(t, h1)
 	for _, process := range joins {
 		if process.Wait(t) != 0 {

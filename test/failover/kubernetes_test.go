@@ -23,6 +23,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
@@ -38,14 +39,6 @@ func (h *controller) kube(t *testing.T, admin *rest.Config) *kubernetes.Clientse
 		return client.RESTClient().Get().AbsPath("/readyz").Do(t.Context()).Error()
 	})
 	return client
-}
-
-// gone turns the result of a Get into nil if there is no such object.
-func gone(_ any, err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return errors.Join(errors.New("it is not known to be gone"), err)
 }
 
 func awaitCoreDNS(t *testing.T, client *kubernetes.Clientset, replicas int32) {
@@ -84,7 +77,7 @@ func TestAddonsFollowTheControllers(t *testing.T) {
 	c.Ctl("component", "disable", "coredns", "--yes").OK(t)
 	deployments, configMaps := client.AppsV1().Deployments(system), client.CoreV1().ConfigMaps(system)
 	loopback.Eventually(t, "CoreDNS is gone", func() error {
-		return errors.Join(gone(deployments.Get(t.Context(), "coredns", metav1.GetOptions{})), gone(configMaps.Get(t.Context(), "coredns", metav1.GetOptions{})))
+		return errors.Join(expect.Gone(deployments.Get(t.Context(), "coredns", metav1.GetOptions{})), expect.Gone(configMaps.Get(t.Context(), "coredns", metav1.GetOptions{})))
 	})
 	theirs, err := configMaps.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "coredns"}, Data: map[string]string{"Corefile": "a user's"}}, metav1.CreateOptions{})
 	check(t, err)
@@ -117,7 +110,7 @@ func TestAddonsFollowTheControllers(t *testing.T) {
 		t.Errorf("the watch of Deployments has the event %q for %v", event.Type, deployment)
 	default:
 	}
-	check(t, gone(deployments.Get(t.Context(), "coredns", metav1.GetOptions{})))
+	check(t, expect.Gone(deployments.Get(t.Context(), "coredns", metav1.GetOptions{})))
 	if now, err := configMaps.Get(t.Context(), "coredns", metav1.GetOptions{}); err != nil || now.ResourceVersion != theirs.ResourceVersion {
 		t.Errorf("the user's ConfigMap is now %v, %v", now, err)
 	}
@@ -145,7 +138,7 @@ func TestRestoreKeepsKubernetesObjects(t *testing.T) {
 	if now, err := secrets.Get(t.Context(), "kept", metav1.GetOptions{}); err != nil || now.UID != kept.UID || string(now.Data["key"]) != "value" {
 		t.Errorf("the Secret is now %v, %v", now, err)
 	}
-	check(t, gone(secrets.Get(t.Context(), "lost", metav1.GetOptions{})))
+	check(t, expect.Gone(secrets.Get(t.Context(), "lost", metav1.GetOptions{})))
 	awaitCoreDNS(t, client, 2)
 }
 
@@ -182,7 +175,7 @@ func TestRemovedKubeletIsBarredUntilItsNameJoinsAgain(t *testing.T) {
 	check(t, renew("w1"))
 
 	c.remove("w1").OK(t)
-	loopback.Eventually(t, "the Node is gone", func() error { return gone(admin.CoreV1().Nodes().Get(t.Context(), "w1", metav1.GetOptions{})) })
+	loopback.Eventually(t, "the Node is gone", func() error { return expect.Gone(admin.CoreV1().Nodes().Get(t.Context(), "w1", metav1.GetOptions{})) })
 	loopback.Eventually(t, "the kubelet cannot renew its certificate", func() error { return barred(renew("w1")) })
 	check(t, barred(register(metav1.CreateOptions{})))
 	check(t, renew("c1"))

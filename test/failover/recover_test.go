@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 )
 
 func TestRecoverAfterAMajorityIsGone(t *testing.T) {
@@ -30,7 +31,7 @@ func TestRecoverAfterAMajorityIsGone(t *testing.T) {
 	c.settle(t, survivor)
 	t.Logf("raft and etcd had recovered after %s", time.Since(began))
 	survivor.expectValue(t, "before", "the loss")
-	if manifest := read(t, survivor.Path(bundle.ManifestPath(bundle.Etcd))); strings.Contains(manifest, "force-new-cluster") {
+	if manifest := expect.File(t, survivor.Path(bundle.ManifestPath(bundle.Etcd))); strings.Contains(manifest, "force-new-cluster") {
 		t.Error("etcd would forget every later member at its next start")
 	}
 	awaitMaxPods(t, w, 60)

@@ -7,21 +7,20 @@ import (
 	"testing"
 
 	"github.com/eyewall-k8s/eyewall/pkg/state"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
 // buildNextRelease builds daemons that read one more format of the state than this checkout's.
 func (c *cluster) buildNextRelease(t *testing.T) string {
 	path, declaration := filepath.Join(checkout(t), "pkg/state/state.go"), fmt.Sprint("const Format = ", state.Format)
-	before, after, found := strings.Cut(read(t, path), declaration)
+	before, after, found := strings.Cut(expect.File(t, path), declaration)
 	if !found {
 		t.Fatalf("%s lacks %q", path, declaration)
 	}
 	overlay := c.File(t, "overlay.json", fmt.Sprintf(`{"Replace": {%q: %q}}`, path, c.File(t, "state.go", before+declaration+" + 1"+after)))
 	dir := filepath.Join(c.Dir, "next")
-	if err := loopback.BuildRelease(dir, "-overlay", overlay, "-ldflags=-s -w -X github.com/eyewall-k8s/eyewall/pkg/version.release=next"); err != nil {
-		t.Fatal(err)
-	}
+	check(t, loopback.BuildRelease(dir, "-overlay", overlay, "-ldflags=-s -w -X github.com/eyewall-k8s/eyewall/pkg/version.release=next"))
 	return dir
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/layout"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
@@ -33,7 +34,7 @@ func (c *cluster) tryRestore(t *testing.T, h *loopback.Host, path, passphrase st
 func (c *cluster) restore(t *testing.T, h *loopback.Host, path string) *controller {
 	t.Helper()
 	c.tryRestore(t, h, path, passphrase).OK(t).Says(t, "undoes every removal and revocation")
-	c.File(t, filepath.Base(c.Credentials), read(t, filepath.Join(h.DataDir(), layout.AdminFile)))
+	c.File(t, filepath.Base(c.Credentials), expect.File(t, filepath.Join(h.DataDir(), layout.AdminFile)))
 	return c.boot(t, h)
 }
 
@@ -46,7 +47,7 @@ func (c *cluster) setMaxPods(t *testing.T, w *loopback.Host, n int) {
 
 func awaitMaxPods(t *testing.T, w *loopback.Host, n int) {
 	t.Helper()
-	awaitText(t, w.Path(bundle.KubeletConfig), fmt.Sprint("maxPods: ", n))
+	loopback.AwaitText(t, w.Path(bundle.KubeletConfig), fmt.Sprint("maxPods: ", n))
 }
 
 func TestRestoreOnANewHost(t *testing.T) {
@@ -56,7 +57,7 @@ func TestRestoreOnANewHost(t *testing.T) {
 	old.put(t, "kept", "a value from before the backup")
 	c.Converge(t, 2)
 	path := c.backUp(t)
-	if file := read(t, path); !strings.HasPrefix(file, "age-encryption.org/v1\n-> scrypt ") ||
+	if file := expect.File(t, path); !strings.HasPrefix(file, "age-encryption.org/v1\n-> scrypt ") ||
 		strings.Contains(file, "a value from before") || strings.Contains(file, "sealing-keys") || strings.Contains(file, "loopback") {
 		t.Errorf("the backup is not encrypted with age: %.100q", file)
 	}
@@ -78,7 +79,7 @@ func TestRestoreOnANewHost(t *testing.T) {
 	if s := c.settle(t, first); s.GetRevision() != 1 || s.GetBackupTime() == nil {
 		t.Errorf("the restored status is %v", s)
 	}
-	expectAbsent(t, filepath.Join(first.DataDir(), layout.EtcdSeedDir))
+	expect.Absent(t, filepath.Join(first.DataDir(), layout.EtcdSeedDir))
 	c.tryRestore(t, first.Host, path, passphrase).Fails(t, "already holds a cluster")
 
 	t.Log("the same backup again, after the worker has seen more of the first restore")
@@ -157,7 +158,7 @@ func TestUnusableBackupWritesNothing(t *testing.T) {
 	c := newCluster(t, bundle.Etcd)
 	c.found(t, "").put(t, "some", "data")
 	path := c.backUp(t)
-	whole := read(t, path)
+	whole := expect.File(t, path)
 	for _, test := range []struct{ name, content, passphrase, want string }{
 		{"wrong passphrase", whole, "another", "the passphrase is wrong"},
 		{"last byte missing", whole[:len(whole)-1], passphrase, "truncated or damaged"},

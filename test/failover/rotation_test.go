@@ -15,6 +15,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/layout"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
@@ -45,7 +46,7 @@ func (c *cluster) awaitRotation(t *testing.T, phase, waitingFor string) {
 }
 
 func countCertificates(t *testing.T, path string) int {
-	return strings.Count(read(t, path), "BEGIN CERTIFICATE")
+	return strings.Count(expect.File(t, path), "BEGIN CERTIFICATE")
 }
 
 func TestARotationOutlivesCtlAndItsLeaders(t *testing.T) {
@@ -53,7 +54,7 @@ func TestARotationOutlivesCtlAndItsLeaders(t *testing.T) {
 	all := c.three(t)
 	w1, away := c.worker(t, "w1", all[0].Server()), c.worker(t, "w2", all[0].Server())
 	c.Converge(t, 5)
-	old := read(t, w1.Path(render.CAFile))
+	old := expect.File(t, w1.Path(render.CAFile))
 	// While w1 is frozen, it holds the rotation in a phase.
 	w1.Nodelet.Signal(t, syscall.SIGSTOP)
 
@@ -68,7 +69,7 @@ func TestARotationOutlivesCtlAndItsLeaders(t *testing.T) {
 		if trusted, signers := countCertificates(t, all[0].Path(render.CAFile)), countCertificates(t, signer); trusted != 2 || signers != 1 {
 			t.Fatalf("in %q, the controller trusts %d CAs and signs with %d", phase, trusted, signers)
 		}
-		fresh = cmp.Or(fresh, strings.TrimPrefix(read(t, all[0].Path(render.CAFile)), old))
+		fresh = cmp.Or(fresh, strings.TrimPrefix(expect.File(t, all[0].Path(render.CAFile)), old))
 		c.loseLeader(t, all)
 		w1.Nodelet.Signal(t, syscall.SIGCONT)
 		c.AwaitStatus(t, "every node has found the new leader", func(s *pb.Status) bool { return s.GetNodes().GetConverged() == 5 })
@@ -95,7 +96,7 @@ func TestARotationOutlivesCtlAndItsLeaders(t *testing.T) {
 	c.loseLeader(t, all)
 	c.Ctl("operation", "watch", fmt.Sprint(rotationID)).OK(t)
 	for _, h := range []*loopback.Host{all[0].Host, all[1].Host, all[2].Host, w1, away} {
-		if got := read(t, h.Path(render.CAFile)); got != fresh {
+		if got := expect.File(t, h.Path(render.CAFile)); got != fresh {
 			t.Errorf("%s trusts\n%s\nand the first leader made\n%s", h.Name, got, fresh)
 		}
 	}
@@ -113,7 +114,7 @@ func TestTheEyewallCAIsRotated(t *testing.T) {
 	all := c.three(t)
 	w1, lost := c.worker(t, "w1", all[0].Server()), c.worker(t, "w2", all[0].Server())
 	c.Converge(t, 5)
-	oldToken, credentials := c.Token(t, "worker"), read(t, c.Credentials)
+	oldToken, credentials := c.Token(t, "worker"), expect.File(t, c.Credentials)
 	unused, colleague, readOnly := c.File(t, "unused.yaml", credentials), c.File(t, "colleague.yaml", credentials), c.File(t, "read-only.yaml", credentials)
 	check(t, os.Chmod(readOnly, 0o400))
 	c.Ctl("--config", readOnly, "rotate", "ca", "eyewall", "--yes").Fails(t, "nothing was changed", "not a writable file")
@@ -143,7 +144,7 @@ func TestTheEyewallCAIsRotated(t *testing.T) {
 		t.Error("a connection with the old CA's certificate still works")
 	}
 	for _, path := range []string{c.Credentials, colleague, filepath.Join(all[0].DataDir(), layout.AdminFile)} {
-		if c.Ctl("--config", path, "status").OK(t); strings.Count(read(t, path), "BEGIN CERTIFICATE") != 3 {
+		if c.Ctl("--config", path, "status").OK(t); strings.Count(expect.File(t, path), "BEGIN CERTIFICATE") != 3 {
 			t.Errorf("%s should hold one CA, a certificate and its cross-certificate", path)
 		}
 	}

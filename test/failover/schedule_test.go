@@ -9,6 +9,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
@@ -36,11 +37,11 @@ func TestScheduledBackups(t *testing.T) {
 		t.Errorf("want the backup's age: %s", r)
 	}
 	c1.powerOff()
-	if read(t, other) != "another cluster's" {
+	if expect.File(t, other) != "another cluster's" {
 		t.Error("retention changed a file that is not this cluster's")
 	}
 
 	kept, err := filepath.Glob(filepath.Join(folder, "loopback-*.age"))
 	check(t, err)
-	c.restore(t, c.Host(t, "r1"), c.File(t, "newest.age", read(t, kept[len(kept)-1]))).expectValue(t, "kept", "by a schedule")
+	c.restore(t, c.Host(t, "r1"), c.File(t, "newest.age", expect.File(t, kept[len(kept)-1]))).expectValue(t, "kept", "by a schedule")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	"github.com/eyewall-k8s/eyewall/pkg/store"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 )
 
 // storedSecrets returns the ciphertexts in a stopped controller's state.
@@ -31,7 +32,7 @@ func holdsAny(t *testing.T, h *controller, secrets []string) (found bool) {
 	t.Helper()
 	check(t, filepath.WalkDir(filepath.Join(h.DataDir(), "raft"), func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
-			data := read(t, path)
+			data := expect.File(t, path)
 			found = found || slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(data, secret) })
 		}
 		return err
@@ -40,7 +41,7 @@ func holdsAny(t *testing.T, h *controller, secrets []string) (found bool) {
 }
 
 func sealingGenerations(t *testing.T, h *controller) []uint32 {
-	keys, err := seal.Unmarshal([]byte(read(t, filepath.Join(h.DataDir(), "sealing-keys.json"))))
+	keys, err := seal.Unmarshal([]byte(expect.File(t, filepath.Join(h.DataDir(), "sealing-keys.json"))))
 	check(t, err)
 	return keys.Generations()
 }

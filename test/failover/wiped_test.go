@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
@@ -24,7 +25,7 @@ func TestWipedControllerFoundsNoSecondCluster(t *testing.T) {
 	check(t, os.RemoveAll(c1.Path(bundle.EtcdDataDir)))
 	c1.StartNodelet(t)
 	c.awaitProblem(t, "etcd on c1", "is gone")
-	expectAbsent(t, c1.Path(bundle.ManifestPath(bundle.Etcd)))
+	expect.Absent(t, c1.Path(bundle.ManifestPath(bundle.Etcd)))
 	c1.Nodelet.Stop(t)
 
 	t.Log("raft's data")
@@ -42,7 +43,7 @@ func TestWipedControllerFoundsNoSecondCluster(t *testing.T) {
 	check(t, os.Mkdir(c1.Root, 0o755))
 	c1.Init(t, loopback.ClusterFile(""), "--if-absent", "--server", c1.Server()+","+c2.Server()).Fails(t, c2.Server(), "would found a second")
 	join().Fails(t, "ctl node remove")
-	expectAbsent(t, filepath.Join(c1.DataDir(), "raft"))
+	expect.Absent(t, filepath.Join(c1.DataDir(), "raft"))
 
 	c.remove("c1").OK(t)
 	join().OK(t)

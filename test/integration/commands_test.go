@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
@@ -133,7 +134,7 @@ func TestCredentialsAreLookedUpInOrder(t *testing.T) {
 	c1 := c.Found(t, "c1", loopback.ClusterFile(""))
 	good, bad := c.Credentials, c.File(t, "bad.yaml", "not credentials")
 	home := func(name, credentials string) string {
-		c.File(t, filepath.Join(name, ".config/eyewall/config.yaml"), read(t, credentials))
+		c.File(t, filepath.Join(name, ".config/eyewall/config.yaml"), expect.File(t, credentials))
 		return "HOME=" + filepath.Join(c.Dir, name)
 	}
 	goodHome, badHome := home("good-home", good), home("bad-home", bad)
@@ -149,7 +150,7 @@ func TestCredentialsAreLookedUpInOrder(t *testing.T) {
 	status([]string{goodHome, "EYEWALL_CONFIG="}).OK(t)
 	status([]string{badHome, "EYEWALL_CONFIG="}).Fails(t, "bad-home")
 
-	moved := c.File(t, "moved.yaml", strings.ReplaceAll(read(t, good), c1.Server(), c.Address(200)+":7443"))
+	moved := c.File(t, "moved.yaml", strings.ReplaceAll(expect.File(t, good), c1.Server(), c.Address(200)+":7443"))
 	status(nil, "--config", moved, "--server", c1.Server()).OK(t)
 	status([]string{"HTTPS_PROXY=http://" + c.Address(200) + ":3128"}).OK(t)
 

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 	"github.com/eyewall-k8s/eyewall/test/tools"
 )
@@ -132,16 +133,16 @@ func TestChangesReachTheHosts(t *testing.T) {
 		}
 		c.Ctl("apply", "-f", path, "--if-revision", "7", "--yes").Fails(t, "revision 1")
 		c.Ctl("apply", "-f", path, "--if-revision", "1", "--yes").OK(t)
-		expectIn(t, read(t, gpu.Path(manifestDir+"web.yaml")), "registry.example/web:1")
-		expectAbsent(t, w1.Path(manifestDir+"web.yaml"))
-		expectAbsent(t, c1.Path(manifestDir+"web.yaml"))
-		expectIn(t, read(t, gpu.Path("/etc/kubernetes/kubelet.yaml")), "maxPods: 30")
-		if strings.Contains(read(t, w1.Path("/etc/kubernetes/kubelet.yaml")), "maxPods: 30") {
+		expectIn(t, expect.File(t, gpu.Path(manifestDir+"web.yaml")), "registry.example/web:1")
+		expect.Absent(t, w1.Path(manifestDir+"web.yaml"))
+		expect.Absent(t, c1.Path(manifestDir+"web.yaml"))
+		expectIn(t, expect.File(t, gpu.Path("/etc/kubernetes/kubelet.yaml")), "maxPods: 30")
+		if strings.Contains(expect.File(t, w1.Path("/etc/kubernetes/kubelet.yaml")), "maxPods: 30") {
 			t.Error("the default pool has the settings of another")
 		}
 
 		apply(c, loopback.ClusterFile(pools)).OK(t)
-		expectAbsent(t, gpu.Path(manifestDir+"web.yaml"))
+		expect.Absent(t, gpu.Path(manifestDir+"web.yaml"))
 		apply(c, loopback.ClusterFile("")).Fails(t, "gpu")
 	})
 
@@ -150,7 +151,7 @@ func TestChangesReachTheHosts(t *testing.T) {
 		want := []string{"--service-account-issuer=https://b.example", "--service-account-issuer=https://a.example", "--api-audiences=one,two"}
 		apply(c, loopback.ClusterFile(pools+"apiServer:\n  extraArgs:\n  - "+strings.Join(want, "\n  - "))).OK(t)
 		var pod corev1.Pod
-		check(t, yaml.UnmarshalStrict([]byte(read(t, c1.Path(manifestDir+"kube-apiserver.yaml"))), &pod))
+		check(t, yaml.UnmarshalStrict([]byte(expect.File(t, c1.Path(manifestDir+"kube-apiserver.yaml"))), &pod))
 		got := slices.DeleteFunc(pod.Spec.Containers[0].Command, func(arg string) bool {
 			return !strings.HasPrefix(arg, "--service-account-issuer") && !strings.HasPrefix(arg, "--api-audiences")
 		})
@@ -175,6 +176,6 @@ func TestChangesReachTheHosts(t *testing.T) {
 	t.Run("a change that is not waited for goes on", func(t *testing.T) {
 		set(c, "kubelet.config.maxPods=61", "--no-wait").OK(t).Prints(t, "Accepted")
 		c.Converge(t, 3)
-		expectIn(t, read(t, w1.Path("/etc/kubernetes/kubelet.yaml")), "maxPods: 61")
+		expectIn(t, expect.File(t, w1.Path("/etc/kubernetes/kubelet.yaml")), "maxPods: 61")
 	})
 }

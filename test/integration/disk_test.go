@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/eyewall-k8s/eyewall/test/expect"
 )
 
 const (
@@ -37,7 +39,7 @@ func takeSnapshot(t *testing.T, dir string) snapshot {
 			return err
 		}
 		files[strings.TrimPrefix(path, dir)] = fmt.Sprintf("%x %s %d %d",
-			sha256.Sum256([]byte(read(t, path))), info.Mode(), info.Sys().(*syscall.Stat_t).Ino, info.ModTime().UnixNano())
+			sha256.Sum256([]byte(expect.File(t, path))), info.Mode(), info.Sys().(*syscall.Stat_t).Ino, info.ModTime().UnixNano())
 		return nil
 	}))
 	if len(files) == 0 {
@@ -70,20 +72,6 @@ func expectEmpty(t *testing.T, dir string) {
 	if len(entries) > 0 {
 		t.Errorf("%s holds %v, want nothing", dir, entries)
 	}
-}
-
-func expectAbsent(t *testing.T, path string) {
-	t.Helper()
-	if _, err := os.Lstat(path); !os.IsNotExist(err) {
-		t.Errorf("%s: got %v, want it not to exist", path, err)
-	}
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(path)
-	check(t, err)
-	return string(content)
 }
 
 // loadPair reads a file that must hold a certificate and its key.

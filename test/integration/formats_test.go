@@ -3,6 +3,7 @@ package integration
 import (
 	"errors"
 	"flag"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,6 +25,13 @@ const (
 )
 
 func fixtureHosts(t *testing.T, c *loopback.Cluster) (c1, w1 *loopback.Host) {
+	loopback.Eventually(t, "no other run of this test holds the addresses", func() error {
+		reservation, err := net.Listen("tcp", fixtureController+":7440")
+		if err == nil {
+			t.Cleanup(func() { _ = reservation.Close() })
+		}
+		return err
+	})
 	c1, w1 = c.Host(t, "c1"), c.Host(t, "w1")
 	c1.Address, w1.Address = fixtureController, fixtureWorker
 	return c1, w1
@@ -97,17 +105,9 @@ func TestWhatEachFormatStoredOpensWhole(t *testing.T) {
 			}
 
 			w1.StartNodelet(t)
-			loopback.Eventually(t, "the worker has written its files from its cache alone", func() error {
-				text, err := os.ReadFile(w1.Path(bundle.KubeletConfig))
-				if err == nil && !strings.Contains(string(text), "maxPods: 42") {
-					err = errors.New(string(text))
-				}
-				return err
-			})
+			loopback.AwaitText(t, w1.Path(bundle.KubeletConfig), "maxPods: 42")
 			// etcd's data is not in the fixture, and a controller that has lost it is not healthy.
-			if err := os.MkdirAll(filepath.Join(c1.Path(bundle.EtcdLogDir), "stand-in"), 0o700); err != nil {
-				t.Fatal(err)
-			}
+			check(t, os.MkdirAll(filepath.Join(c1.Path(bundle.EtcdLogDir), "stand-in"), 0o700))
 			c1.StartNodelet(t)
 			stored := staticPods(t, c1)
 			c1.StartControlPlane(t)

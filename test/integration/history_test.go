@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
@@ -106,7 +107,7 @@ addons: [{name: a, manifest: "{apiVersion: v1, kind: Secret, metadata: {name: a,
 		c.Ctl("plan", "-f", path, "-o", "json").OK(t),
 		c.Ctl("apply", "-f", path, "--yes").OK(t),
 	}
-	expectIn(t, read(t, c1.Path(manifestDir+"kube-apiserver.yaml")), "a,hunter2")
+	expectIn(t, expect.File(t, c1.Path(manifestDir+"kube-apiserver.yaml")), "a,hunter2")
 	results = append(results, set(c, "apiServer.extraArgs=[--secure-port=hunter2]").Fails(t, "--secure-port"), c.Ctl("rollback", "--yes").OK(t))
 	for _, report := range [][]string{{"history"}, {"audit"}, {"operation", "list"}} {
 		results = append(results, c.Ctl(report...).OK(t).Prints(t, "apiServer."), c.Ctl(append(report, "-o", "json")...).OK(t))

@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
@@ -114,7 +115,7 @@ func eachComponentHasItsOwnIdentity(t *testing.T, k *kube) {
 	users := map[string]authenticationv1.UserInfo{}
 	for _, pod := range []string{bundle.Scheduler, bundle.ControllerManager} {
 		config := rest.AnonymousClientConfig(k.config)
-		config.CertData = []byte(read(t, k.controller.Path(bundle.PKIDir+"/"+pod+"/client.pem")))
+		config.CertData = []byte(expect.File(t, k.controller.Path(bundle.PKIDir+"/"+pod+"/client.pem")))
 		config.KeyData = config.CertData
 		if users[pod] = whoAmI(t, config); users[pod].Username != "system:"+pod || slices.Contains(users[pod].Groups, "system:masters") {
 			t.Errorf("%s is %v", pod, users[pod])
@@ -163,7 +164,7 @@ func auditLogReachesTheHost(t *testing.T, k *kube) {
 	_, err := k.admin.CoreV1().LimitRanges("default").List(t.Context(), metav1.ListOptions{LabelSelector: "audited"})
 	check(t, err)
 	loopback.Eventually(t, "the request is in the audit log", func() error {
-		if log := read(t, k.controller.Path("/var/log/kubernetes/audit/audit.log")); !strings.Contains(log, "labelSelector=audited") {
+		if log := expect.File(t, k.controller.Path("/var/log/kubernetes/audit/audit.log")); !strings.Contains(log, "labelSelector=audited") {
 			return fmt.Errorf("the log is %.2000s", log)
 		}
 		return nil

@@ -24,6 +24,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/kubeconfig"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
@@ -89,7 +90,7 @@ func (k *kube) kubeletCertificate(t *testing.T, as *rest.Config, node string) *r
 func (k *kube) register(t *testing.T, h *loopback.Host) *rest.Config {
 	t.Helper()
 	awaitNodelet(t, h, "has applied its bundle", applied)
-	file, err := clientcmd.Load([]byte(read(t, h.Path(bundle.BootstrapKubeconfig))))
+	file, err := clientcmd.Load([]byte(expect.File(t, h.Path(bundle.BootstrapKubeconfig))))
 	check(t, err)
 	bootstrap := rest.AnonymousClientConfig(k.config)
 	bootstrap.BearerToken = file.AuthInfos[file.Contexts[file.CurrentContext].AuthInfo].Token
@@ -101,7 +102,7 @@ func (k *kube) register(t *testing.T, h *loopback.Host) *rest.Config {
 	check(t, os.WriteFile(h.Path(bundle.KubeletKubeconfig), own, 0o600))
 
 	var settings struct{ RegisterWithTaints []corev1.Taint }
-	check(t, yaml.Unmarshal([]byte(read(t, h.Path(bundle.KubeletConfig))), &settings))
+	check(t, yaml.Unmarshal([]byte(expect.File(t, h.Path(bundle.KubeletConfig))), &settings))
 	room := corev1.ResourceList{"cpu": resource.MustParse("4"), "memory": resource.MustParse("8Gi"), "pods": resource.MustParse("110")}
 	_, err = kubernetes.NewForConfigOrDie(config).CoreV1().Nodes().Create(t.Context(), &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: h.Name, Labels: map[string]string{

@@ -1,8 +1,6 @@
 package integration
 
 import (
-	"errors"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -89,15 +87,4 @@ func expectForbidden(t *testing.T, what string, err error) {
 	if !apierrors.IsForbidden(err) {
 		t.Errorf("%s: got %v, want it forbidden", what, err)
 	}
-}
-
-// gone turns the result of a Get into nil if there is no such object.
-func gone(_ any, err error) error {
-	switch {
-	case apierrors.IsNotFound(err):
-		return nil
-	case err == nil:
-		return errors.New("it still exists")
-	}
-	return fmt.Errorf("cannot tell: %w", err)
 }

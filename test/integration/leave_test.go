@@ -15,6 +15,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
@@ -49,7 +50,7 @@ func workerDrainsAndLeaves(t *testing.T, k *kube) {
 		t.Fatalf("leave exited with %d:\n%s", status, leave.Log())
 	}
 
-	check(t, gone(k.admin.CoreV1().Nodes().Get(ctx, h.Name, metav1.GetOptions{})))
+	check(t, expect.Gone(k.admin.CoreV1().Nodes().Get(ctx, h.Name, metav1.GetOptions{})))
 	if nodeID(t, k.Cluster, h.Name) != "" {
 		t.Error("the node is still enrolled")
 	}
@@ -124,7 +125,7 @@ func TestSilentEphemeralWorkersAreForgottenOrReplaced(t *testing.T) {
 		stop()
 	}
 	loopback.Eventually(t, "the silent worker's Node is deleted", func() error {
-		return gone(k.admin.CoreV1().Nodes().Get(t.Context(), silent.Name, metav1.GetOptions{}))
+		return expect.Gone(k.admin.CoreV1().Nodes().Get(t.Context(), silent.Name, metav1.GetOptions{}))
 	})
 	for h, want := range map[*loopback.Host]bool{silent: false, alive: true, durable: true, named: true} {
 		if enrolled := nodeID(t, c, h.Name) != ""; enrolled != want {
@@ -148,7 +149,7 @@ func TestSilentEphemeralWorkersAreForgottenOrReplaced(t *testing.T) {
 		t.Errorf("the nodes are %v, want the two old ones replaced", listNodes(t, c))
 	}
 	loopback.Eventually(t, "the Node whose address was taken is deleted", func() error {
-		return gone(k.admin.CoreV1().Nodes().Get(t.Context(), addressed.Name, metav1.GetOptions{}))
+		return expect.Gone(k.admin.CoreV1().Nodes().Get(t.Context(), addressed.Name, metav1.GetOptions{}))
 	})
 	// A kubelet registers only when it starts, so a Node whose name lives on must not be deleted under it.
 	loopback.Eventually(t, "the Node whose name was taken belongs to the new host", func() error {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
@@ -111,7 +112,7 @@ func TestNodeRefusesAnOlderBundle(t *testing.T) {
 	c1.StartControlPlane(t)
 	w1.Nodelet.AwaitLog(t, "which is older than")
 	sameFiles()
-	expectIn(t, read(t, w1.Path("/etc/kubernetes/kubelet.yaml")), "maxPods: 57")
+	expectIn(t, expect.File(t, w1.Path("/etc/kubernetes/kubelet.yaml")), "maxPods: 57")
 	if status := c.Status(t); status.GetRevision() != 1 || status.GetConverged() {
 		t.Errorf("want revision 1, not converged; the status is %v", status)
 	}
@@ -143,7 +144,7 @@ func TestNodeletStatusAndResetNeedNoServer(t *testing.T) {
 	c1.Nodelet.Stop(t)
 	sameData := unchanged(t, c1.DataDir())
 	c1.RunNodelet("reset").OK(t)
-	expectAbsent(t, c1.Path("/etc/kubernetes/pki"))
-	expectAbsent(t, c1.Path(manifestDir+"etcd.yaml"))
+	expect.Absent(t, c1.Path("/etc/kubernetes/pki"))
+	expect.Absent(t, c1.Path(manifestDir+"etcd.yaml"))
 	sameData()
 }

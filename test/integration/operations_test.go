@@ -9,11 +9,11 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
-
-const kubeletConfig = "/etc/kubernetes/kubelet.yaml"
 
 type listedOperation struct {
 	ID                       int
@@ -37,7 +37,7 @@ func awaitOperation(t *testing.T, c *loopback.Cluster, waitingFor string) (id st
 func expectMaxPods(t *testing.T, want int, hosts ...*loopback.Host) {
 	t.Helper()
 	for _, h := range hosts {
-		if config := read(t, h.Path(kubeletConfig)); !strings.Contains(config, fmt.Sprintf("maxPods: %d\n", want)) {
+		if config := expect.File(t, h.Path(bundle.KubeletConfig)); !strings.Contains(config, fmt.Sprintf("maxPods: %d\n", want)) {
 			t.Errorf("want maxPods %d on %s:\n%s", want, h.Name, config)
 		}
 	}

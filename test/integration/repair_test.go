@@ -1,9 +1,7 @@
 package integration
 
 import (
-	"errors"
 	"fmt"
-	"math/big"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +11,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
@@ -37,7 +36,7 @@ func TestEmptiedFilesAreRestored(t *testing.T) {
 	t.Run("with no server", func(t *testing.T) {
 		h.ControlPlane.Stop(t)
 		for _, path := range []string{kubeletCert, key, nodeletCache, nodeletIdentity, manifestDir + "etcd.yaml"} {
-			want := read(t, h.Path(path))
+			want := expect.File(t, h.Path(path))
 			check(t, os.Truncate(h.Path(path), 0))
 			awaitContent(t, h.Path(path), want)
 		}
@@ -48,7 +47,7 @@ func TestEmptiedFilesAreRestored(t *testing.T) {
 
 	t.Run("with the cache, while nodelet is down", func(t *testing.T) {
 		h.Nodelet.Kill()
-		want := read(t, h.Path(key))
+		want := expect.File(t, h.Path(key))
 		for _, path := range []string{kubeletCert, key, nodeletCache} {
 			check(t, os.Truncate(h.Path(path), 0))
 		}
@@ -65,12 +64,12 @@ func TestEmptiedFilesAreRestored(t *testing.T) {
 
 	t.Run("a stray copy of a manifest is moved aside", func(t *testing.T) {
 		stray := h.Path(manifestDir + "kube-apiserver.yaml.bak")
-		content := read(t, h.Path(manifestDir+"kube-apiserver.yaml")) + "# mine\n"
+		content := expect.File(t, h.Path(manifestDir+"kube-apiserver.yaml")) + "# mine\n"
 		check(t, os.Rename(c.File(t, "stray", content), stray))
 		c.AwaitStatus(t, "the move is shown", func(s *pb.Status) bool { return strings.Contains(s.String(), "kube-apiserver.yaml.bak") })
-		expectAbsent(t, stray)
+		expect.Absent(t, stray)
 		for path := range takeSnapshot(t, h.Root) {
-			if read(t, h.Path(path)) == content {
+			if expect.File(t, h.Path(path)) == content {
 				return
 			}
 		}
@@ -117,34 +116,4 @@ func TestKillInMidWriteLeavesNoPartialFile(t *testing.T) {
 			t.Errorf("a killed nodelet left /etc%s", path)
 		}
 	}
-}
-
-func TestLeafCertificatesRenewByThemselves(t *testing.T) {
-	t.Parallel()
-	c := loopback.New(t)
-	c1 := c.Found(t, "c1", loopback.ClusterFile("certificates: {lifetime: 1m}"))
-	w1 := c.Worker(t, "w1")
-	c.Converge(t, 2)
-	sameManifests := unchanged(t, c1.Path(manifestDir))
-
-	first := map[string]*big.Int{}
-	loopback.Eventually(t, "every certificate is renewed", func() error {
-		var waiting []error
-		for _, path := range append(leaves(t, c1.Root), leaves(t, w1.Root)...) {
-			now := time.Now()
-			leaf, err := loadPair(path)
-			check(t, err)
-			if now.After(leaf.NotAfter) {
-				t.Fatalf("%s expired at %s", path, leaf.NotAfter)
-			}
-			if first[path] == nil {
-				first[path] = leaf.SerialNumber
-			}
-			if first[path].Cmp(leaf.SerialNumber) == 0 {
-				waiting = append(waiting, fmt.Errorf("%s lasts until %s", path, leaf.NotAfter))
-			}
-		}
-		return errors.Join(waiting...)
-	})
-	sameManifests()
 }

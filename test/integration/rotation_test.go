@@ -3,8 +3,10 @@ package integration
 import (
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
+	"math/big"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -13,6 +15,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
@@ -188,4 +191,34 @@ func (k *kube) expectSecrets(t *testing.T, want map[string]string) {
 	if !maps.Equal(got, want) {
 		t.Errorf("the Secrets are %v, want %v", got, want)
 	}
+}
+
+func TestLeafCertificatesRenewByThemselves(t *testing.T) {
+	t.Parallel()
+	c := loopback.New(t)
+	c1 := c.Found(t, "c1", loopback.ClusterFile("certificates: {lifetime: 1m}"))
+	w1 := c.Worker(t, "w1")
+	c.Converge(t, 2)
+	sameManifests := unchanged(t, c1.Path(manifestDir))
+
+	first := map[string]*big.Int{}
+	loopback.Eventually(t, "every certificate is renewed", func() error {
+		var waiting []error
+		for _, path := range append(leaves(t, c1.Root), leaves(t, w1.Root)...) {
+			now := time.Now()
+			leaf, err := loadPair(path)
+			check(t, err)
+			if now.After(leaf.NotAfter) {
+				t.Fatalf("%s expired at %s", path, leaf.NotAfter)
+			}
+			if first[path] == nil {
+				first[path] = leaf.SerialNumber
+			}
+			if first[path].Cmp(leaf.SerialNumber) == 0 {
+				waiting = append(waiting, fmt.Errorf("%s lasts until %s", path, leaf.NotAfter))
+			}
+		}
+		return errors.Join(waiting...)
+	})
+	sameManifests()
 }

@@ -37,22 +37,16 @@ func writePodLog(t *testing.T, h *loopback.Host, pod string, run int, lines ...s
 		text += "2026-01-01T00:00:00Z stderr F " + line
 	}
 	written := time.Now().Add(time.Duration(run) * time.Second)
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o600), os.Chtimes(path, written, written)); err != nil {
-		t.Fatal(err)
-	}
+	check(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o600), os.Chtimes(path, written, written)))
 }
 
 func unpack(t *testing.T, path string) map[string]string {
 	t.Helper()
 	file, err := os.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	defer file.Close()
 	unzipped, err := gzip.NewReader(file)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	members := map[string]string{}
 	for archive := tar.NewReader(unzipped); ; {
 		header, err := archive.Next()
@@ -60,9 +54,7 @@ func unpack(t *testing.T, path string) map[string]string {
 			return members
 		}
 		data, readErr := io.ReadAll(archive)
-		if err := errors.Join(err, readErr); err != nil {
-			t.Fatal(err)
-		}
+		check(t, errors.Join(err, readErr))
 		members[header.Name] = string(data)
 	}
 }
@@ -74,9 +66,7 @@ func TestLookingAtAClusterGivesAwayNoSecret(t *testing.T) {
 	c.Worker(t, "w1")
 	c.Converge(t, 2)
 	admin, err := identity.ReadCredentials(c.Credentials)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	join, bootstrap := c.Token(t, "worker"), strings.TrimSpace(c.Ctl("token", "show", "--reveal").OK(t).Stdout)
 	writePodLog(t, c1, "kube-apiserver", 0, "the first run")
 	writePodLog(t, c1, "kube-apiserver", 1, "key="+admin.Key, "tokens "+join+" "+bootstrap, `FLAG: --a-password="hush-unknown"`,

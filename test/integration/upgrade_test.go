@@ -14,6 +14,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/etcd"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 	"github.com/eyewall-k8s/eyewall/test/tools"
 )
@@ -37,7 +38,7 @@ func TestAnUpgradeGoesOneMinorForward(t *testing.T) {
 		t.Errorf("the phases were %q, want %q", got, want)
 	}
 	for _, pod := range []string{bundle.APIServer, bundle.ControllerManager, bundle.Scheduler} {
-		expectIn(t, read(t, c1.Path(bundle.ManifestPath(pod))), pod+":v1.35.0")
+		expectIn(t, expect.File(t, c1.Path(bundle.ManifestPath(pod))), pod+":v1.35.0")
 	}
 
 	sameConfig = storesNothing(t, c)
@@ -69,7 +70,7 @@ func upgradeSavesEtcdFirstAndRevivesNothing(t *testing.T, k *kube) {
 	}
 
 	loopback.Eventually(t, "the apiserver answers, with no kube-proxy", func() error {
-		return gone(k.admin.AppsV1().DaemonSets(system).Get(t.Context(), "kube-proxy", metav1.GetOptions{}))
+		return expect.Gone(k.admin.AppsV1().DaemonSets(system).Get(t.Context(), "kube-proxy", metav1.GetOptions{}))
 	})
 	if state := componentState(t, k.Cluster, "kube-proxy"); !strings.Contains(state, "disabled") {
 		t.Errorf("kube-proxy is %s", state)

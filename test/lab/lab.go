@@ -174,6 +174,14 @@ func Remove(name string) error {
 	return removeIf(dir, func(labRecord) bool { return true })
 }
 
+// KeepLogs saves the logs in a new temporary folder, which the user who ran sudo can read.
+func (l *Lab) KeepLogs() (dir string, err error) {
+	if dir, err = os.MkdirTemp("", l.Name()+"-logs-"); err != nil {
+		return "", err
+	}
+	return dir, errors.Join(os.Chmod(dir, 0o755), l.SaveLogs(dir))
+}
+
 // SaveLogs copies each host's /var/log, which has its pods' logs too, to dir/HOST.
 func (l *Lab) SaveLogs(dir string) error {
 	hosts, err := l.Hosts()

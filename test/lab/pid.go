@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/procfs"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -24,17 +26,15 @@ func identify(pid int) (processID, error) {
 	if err != nil {
 		return processID{}, err
 	}
-	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	process, err := procfs.NewProc(pid)
 	if err != nil {
 		return processID{}, err
 	}
-	// The second field is a name in parentheses that may hold anything. The start time is the 22nd.
-	stat := string(data)
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-	if len(fields) < 20 {
-		return processID{}, fmt.Errorf("process %d has an unreadable status: %q", pid, stat)
+	stat, err := process.Stat()
+	if err != nil {
+		return processID{}, err
 	}
-	return processID{PID: pid, Birth: strings.TrimSpace(string(boot)) + "/" + fields[19]}, nil
+	return processID{PID: pid, Birth: fmt.Sprintf("%s/%d", strings.TrimSpace(string(boot)), stat.Starttime)}, nil
 }
 
 // open returns a pidfd for the process, or false if it is gone.

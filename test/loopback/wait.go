@@ -1,6 +1,9 @@
 package loopback
 
 import (
+	"fmt"
+	"os"
+	"strings"
 	"time"
 )
 
@@ -28,4 +31,16 @@ func Eventually(t T, what string, look func() error) {
 		}
 		time.Sleep(pause)
 	}
+}
+
+// AwaitText waits until a file holds a phrase.
+func AwaitText(t T, path, phrase string) {
+	t.Helper()
+	Eventually(t, fmt.Sprintf("%s holds %q", path, phrase), func() error {
+		data, err := os.ReadFile(path)
+		if err == nil && !strings.Contains(string(data), phrase) {
+			return fmt.Errorf("it holds %.2000q", data)
+		}
+		return err
+	})
 }

@@ -167,10 +167,8 @@ func retry(t *transcript, try func() error) {
 
 // abandon removes a lab whose demo failed, and keeps its logs.
 func abandon(l *lab.Lab) error {
-	dir, err := os.MkdirTemp("", "eyewall-demo-logs-")
-	if err == nil {
-		// The user who ran sudo should be able to read them.
-		err = errors.Join(os.Chmod(dir, 0o755), l.SaveLogs(dir))
+	dir, err := l.KeepLogs()
+	if dir != "" {
 		fmt.Fprintf(os.Stderr, "\nThe demo did not finish. Removing the lab; its hosts' logs are in %s\n", dir)
 	}
 	return errors.Join(err, l.Close())

@@ -2,8 +2,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
-	"os"
 	"testing"
 	"time"
 )
@@ -29,11 +27,7 @@ func (c *Cluster) describe(t testing.TB) {
 
 func (c *Cluster) saveLogs(t testing.TB) {
 	t.Helper()
-	dir, err := os.MkdirTemp("", c.Lab.Name()+"-logs-")
-	if err == nil {
-		// The user who ran sudo should be able to read them.
-		err = errors.Join(os.Chmod(dir, 0o755), c.Lab.SaveLogs(dir))
-	}
+	dir, err := c.Lab.KeepLogs()
 	if err != nil {
 		t.Errorf("save the hosts' logs: %v", err)
 	}

@@ -4,6 +4,8 @@ package install
 
 import (
 	"flag"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +19,8 @@ import (
 )
 
 var installed = flag.String("installed", "", "the directory into which go install put the programs")
+
+const metricsAddress = "127.0.0.1:7481"
 
 func run(t *testing.T, dir, program string, args ...string) string {
 	t.Helper()
@@ -70,6 +74,7 @@ func TestThePackage(t *testing.T) {
 	before := containers()
 	run(t, root, "dpkg", install...)
 	for _, n := range c.Nodes() {
+		n.NodeletFlags = append(n.NodeletFlags, "--metrics-address", metricsAddress)
 		n.Restart(t, cluster.Nodelet)
 	}
 	c.Wait(t, 2)
@@ -78,6 +83,19 @@ func TestThePackage(t *testing.T) {
 		t.Errorf("an upgrade replaced containers:\n%s\n%s", before, after)
 	}
 
+	// From here on, the apiserver is frozen.
+	c1 := c.Node(t, "c1")
+	c1.Must(t, "pkill", "-STOP", "-x", bundle.APIServer)
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: c1.DialContext}}
+	cluster.Eventually(t, "nodelet's metrics show the apiserver as unhealthy", func() error {
+		response, err := client.Get("http://" + metricsAddress + "/metrics")
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		text, _ := io.ReadAll(response.Body)
+		return cluster.Contains(string(text), `eyewall_component_healthy{component="kube-apiserver"} 0`, `eyewall_component_healthy{component="etcd"} 1`)
+	})
 	for component, phrase := range map[string]string{bundle.APIServer: "Serving securely", bundle.Kubelet: "kubelet", "kube-proxy": "Proxier"} {
 		if log := c.Ctl(t, "logs", "c1", component, "--tail", "5000"); !strings.Contains(log, phrase) {
 			t.Errorf("the log of %s lacks %q:\n%s", component, phrase, log)
