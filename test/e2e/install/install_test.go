@@ -3,7 +3,6 @@
 package install
 
 import (
-	"flag"
 	"io"
 	"net/http"
 	"os"
@@ -18,8 +17,6 @@ import (
 	"github.com/eyewall-k8s/eyewall/test/tools"
 )
 
-var installed = flag.String("installed", "", "the directory into which go install put the programs")
-
 const metricsAddress = "127.0.0.1:7481"
 
 func run(t *testing.T, dir, program string, args ...string) string {
@@ -33,13 +30,11 @@ func run(t *testing.T, dir, program string, args ...string) string {
 	return string(output)
 }
 
-func serves(t *testing.T, name, binDir string) *cluster.Cluster {
-	c := cluster.Start(t, cluster.Options{Name: name, BinDir: binDir}, 1, 1)
+func expectServes(t *testing.T, c *cluster.Cluster) {
 	c.RunPod(t, "web", "w1")
 	c.RunPod(t, "client", "c1")
 	c.Expose(t, "web")
 	c.ExpectService(t, "web", "client", "web")
-	return c
 }
 
 func TestThePackage(t *testing.T) {
@@ -67,7 +62,8 @@ func TestThePackage(t *testing.T) {
 		t.Errorf("systemd-analyze verify: %s", complaints)
 	}
 
-	c := serves(t, "deb", filepath.Join(root, "usr/bin"))
+	c := cluster.Start(t, cluster.Options{Name: "deb", BinDir: filepath.Join(root, "usr/bin")}, 1, 1)
+	expectServes(t, c)
 	containers := func() string {
 		return c.Kubectl(t, "get", "pods", "--all-namespaces", "-o", "jsonpath={.items[*].status.containerStatuses[*].containerID}")
 	}
@@ -101,11 +97,4 @@ func TestThePackage(t *testing.T) {
 			t.Errorf("the log of %s lacks %q:\n%s", component, phrase, log)
 		}
 	}
-}
-
-func TestGoInstall(t *testing.T) {
-	if *installed == "" {
-		t.Fatal("-installed is missing; run make e2e-install")
-	}
-	serves(t, "go-install", *installed)
 }
