@@ -104,7 +104,7 @@ e2e-install: dist ## Bring up one lab cluster from the .deb and one from go inst
 	GOBIN="$$installed/bin" go -C "$$installed/source" install ./cmd/...; \
 	$(LAB_TEST) ./test/e2e/install -installed "$$installed/bin"
 
-bench: build ## Measure Eyewall beside kubeadm and etcd, which takes about 45 minutes; uses sudo
+bench: build ## Measure Eyewall beside kubeadm and etcd, which takes about 35 minutes; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) kubeadm >/dev/null
 	$(LAB_BENCH) -bench '$(or $(value RUN),Cluster|IdleWorker|Fleet|Failover|Flood)' -rounds $(ROUNDS)
 
