@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 )
 
@@ -33,7 +34,7 @@ func addManifests(out *folder, target *render.Target) error {
 				return err
 			}
 			name := fmt.Sprintf("%.200s", unsafeInName.ReplaceAllString(strings.ToLower(head.Kind+"-"+head.Name), "-"))
-			if head.Kind == "Namespace" || head.Kind == "CustomResourceDefinition" {
+			if bundle.HoldsOthers(head.GroupVersionKind().GroupKind().String()) {
 				name = "0-" + name
 			}
 			if taken[name]++; taken[name] > 1 {

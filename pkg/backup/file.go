@@ -30,7 +30,7 @@ const (
 func ReadPassphrase(path string) (string, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return "", fmt.Errorf("read the passphrase: %w", err)
+		return "", fmt.Errorf("read the passphrase: %w; name a file that holds it", err)
 	}
 	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
 		return "", fmt.Errorf("read the passphrase in %s: %w", path, err)

@@ -110,3 +110,9 @@ func digest(data []byte) string {
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:])
 }
+
+// HoldsOthers reports whether other objects live in those of a kind, given as schema.GroupKind prints
+// it. An addon's objects of such a kind are applied first, and never deleted, since that would cascade.
+func HoldsOthers(kind string) bool {
+	return kind == "Namespace" || kind == "CustomResourceDefinition.apiextensions.k8s.io"
+}

@@ -73,11 +73,15 @@ func Examples(commands ...*cobra.Command) string {
 	return strings.Join(lines, "\n")
 }
 
-// AddCompletion gives a program cobra's completion command, with examples.
-func AddCompletion(root *cobra.Command) {
+// AddBuiltins gives a program cobra's help and completion commands, with examples.
+func AddBuiltins(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {
-		if cmd.Name() == "completion" {
+		switch cmd.Name() {
+		case "help":
+			cmd.Example = "  " + root.Name() + " help completion"
+		case "completion":
 			for _, shell := range cmd.Commands() {
 				shell.Example = fmt.Sprintf("  %s completion %s > %[1]s.%[2]s", root.Name(), shell.Name())
 			}

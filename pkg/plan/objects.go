@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -58,7 +59,8 @@ func (c comparison) compareObjects(before, after *pb.Applier) error {
 		c.plan.Disruptive = c.plan.GetDisruptive() || disruptive
 	}
 	for _, o := range updated {
-		if was, existed := oldByKey[o.key]; !existed {
+		// A kept object is still there, and others may have changed it.
+		if was, existed := oldByKey[o.key]; !existed && !keeps(before, o.addon) {
 			add(pb.ObjectAction_OBJECT_ACTION_CREATE, o, false)
 		} else if !bytes.Equal(was.body, o.body) {
 			add(pb.ObjectAction_OBJECT_ACTION_UPDATE, o, o.key.kind.Group == "apps")
@@ -68,12 +70,15 @@ func (c comparison) compareObjects(before, after *pb.Applier) error {
 		if _, stays := updatedByKey[o.key]; stays {
 			continue
 		}
-		kept := slices.ContainsFunc(after.GetAddons(), func(addon *pb.Addon) bool { return addon.GetName() == o.addon && addon.GetKeep() })
-		if kept || o.key.kind.String() == "Namespace" || o.key.kind.String() == "CustomResourceDefinition.apiextensions.k8s.io" {
+		if keeps(after, o.addon) || bundle.HoldsOthers(o.key.kind.String()) {
 			add(pb.ObjectAction_OBJECT_ACTION_KEEP, o, false)
 		} else {
 			add(pb.ObjectAction_OBJECT_ACTION_DELETE, o, true)
 		}
 	}
 	return nil
+}
+
+func keeps(applier *pb.Applier, name string) bool {
+	return slices.ContainsFunc(applier.GetAddons(), func(addon *pb.Addon) bool { return addon.GetName() == name && addon.GetKeep() })
 }

@@ -113,6 +113,9 @@ func TestLookingAtAClusterGivesAwayNoSecret(t *testing.T) {
 				t.Errorf("%s lacks %q: %s", name, phrase, members["support/"+name])
 			}
 		}
+		if missing := members["support/missing.txt"]; strings.Contains(missing, "coredns") {
+			t.Errorf("CoreDNS need not run on any one node, but missing.txt has %s", missing)
+		}
 		for name, text := range members {
 			expectNone(t, name, text)
 		}

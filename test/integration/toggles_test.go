@@ -109,6 +109,7 @@ func TestComponents(t *testing.T) {
 			t.Errorf("the kept Corefile became %q", got)
 		}
 
+		k.Ctl("component", "enable", "coredns").Fails(t, "update Deployment kube-system/coredns", "--yes")
 		k.Ctl("component", "enable", "coredns", "--yes").OK(t).Says(t, "takes coredns back")
 		k.expectLost(t, before)
 		if got := getCorefile(t).Data; got["Corefile"] != ours || got["extra"] != "theirs" {

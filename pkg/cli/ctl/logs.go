@@ -39,10 +39,13 @@ coredns or a static pod such as kube-apiserver. The first two reach back to node
 
 // logsOf returns the components that may have a log on a node.
 func logsOf(node *pb.Node) []string {
-	names := append(namesOf(node.GetComponents()), "nodelet", bundle.Kubelet, "kube-proxy", "coredns")
+	names := slices.Concat(namesOf(node.GetComponents()), scheduledComponents(), []string{"nodelet", bundle.Kubelet})
 	if node.GetRole() == pb.NodeRole_NODE_ROLE_CONTROLLER {
 		names = append(names, bundle.Etcd, bundle.APIServer, bundle.ControllerManager, bundle.Scheduler)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
+
+// scheduledComponents have logs only on the nodes where Kubernetes runs them.
+func scheduledComponents() []string { return []string{"coredns", "kube-proxy"} }

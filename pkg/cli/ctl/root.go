@@ -53,7 +53,7 @@ func Command() *cobra.Command {
 		cli.Group("secrets", "Prepare an unattended boot", a.secretsGenerate()),
 		cli.Group("kubeconfig", "Print a kubeconfig: say which", a.kubeconfigAdmin(), a.kubeconfigKubelet(), a.kubeconfigUser()),
 	)
-	cli.AddCompletion(root)
+	cli.AddBuiltins(root)
 	return root
 }
 

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
@@ -42,13 +44,13 @@ anything shaped like a key or a token wherever they appear. Names and addresses 
 			}
 			ctx, cancel := context.WithTimeout(ctx, supportTimeout)
 			defer cancel()
-			status, err := readStatus(ctx, c)
+			current, err := readStatus(ctx, c)
 			if err != nil {
 				return err
 			}
 			s := &support{files: map[string]string{"version.txt": "ctl " + version.String() + "\n"}}
-			s.add("status.json", status, nil)
-			if status.GetStale() {
+			s.add("status.json", current, nil)
+			if current.GetStale() {
 				s.lacking = []string{"all but the status: there is no quorum"}
 			} else if err := s.gather(ctx, c); err != nil {
 				return err
@@ -131,7 +133,9 @@ func (s *support) gatherLogs(ctx context.Context, c *client.Client, node *pb.Nod
 		name := "logs/" + node.GetName() + "/" + url.PathEscape(component) + ".log"
 		response, err := c.GetLogs(ctx, &pb.GetLogsRequest{Node: node.GetName(), Component: component, Lines: supportLines})
 		if err != nil {
-			s.lacking = append(s.lacking, name+": "+err.Error())
+			if status.Code(err) != codes.NotFound || !slices.Contains(scheduledComponents(), component) {
+				s.lacking = append(s.lacking, name+": "+err.Error())
+			}
 			continue
 		}
 		var text strings.Builder

@@ -98,7 +98,7 @@ func initCommand(dataDir *string) *cobra.Command {
 			return err
 		}
 		cli.Printf(cmd.OutOrStdout(), "Created the cluster %s, with the controller %s at %s.\n", cluster.Name, host.Name, host.Addresses[0])
-		cli.Printf(cmd.ErrOrStderr(), "Credentials for ctl are in %s.\nNext: start `controlplane-d run` and `nodelet run`, then `ctl wait`.\n",
+		cli.Printf(cmd.ErrOrStderr(), "Credentials for ctl are in %s.\n"+startController+"`ctl wait` then follows the bring-up.\n",
 			filepath.Join(*dataDir, layout.AdminFile))
 		return nil
 	}
@@ -129,7 +129,7 @@ func joinCommand(dataDir *string) *cobra.Command {
 			verb = "is already in"
 		}
 		cli.Printf(cmd.OutOrStdout(), "This controller %s the cluster %s.\n", verb, cluster)
-		cli.Printf(cmd.ErrOrStderr(), "Next: start `controlplane-d run` and `nodelet run`.\n")
+		cli.Printf(cmd.ErrOrStderr(), startController)
 		return nil
 	}
 	return cmd

@@ -20,8 +20,13 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/version"
 )
 
-// maxTokenFile is many times the size of a token.
-const maxTokenFile = 4096
+const (
+	// maxTokenFile is many times the size of a token.
+	maxTokenFile = 4096
+
+	startController = "Next: `systemctl enable --now eyewall-controlplane eyewall-nodelet`, or start `controlplane-d run` and `nodelet run` yourself.\n"
+	startWorker     = "Next: `systemctl enable --now eyewall-nodelet`, or start `nodelet run` yourself.\n"
+)
 
 func program(name, short string) *cobra.Command {
 	root := &cobra.Command{Use: name, Short: short, Version: version.String()}
@@ -35,7 +40,7 @@ func program(name, short string) *cobra.Command {
 // finish adds what follows from a program's commands.
 func finish(root *cobra.Command) *cobra.Command {
 	root.Example = cli.Examples(root.Commands()...)
-	cli.AddCompletion(root)
+	cli.AddBuiltins(root)
 	return root
 }
 

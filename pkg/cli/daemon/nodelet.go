@@ -60,7 +60,7 @@ func nodeletJoin(host *nodelet.Host) *cobra.Command {
 			verb = "is already in"
 		}
 		cli.Printf(cmd.OutOrStdout(), "%s %s the cluster %s, in the pool %s.\n", name, verb, joined.Cluster, joined.Pool)
-		cli.Printf(cmd.ErrOrStderr(), "Next: start `nodelet run`.\n")
+		cli.Printf(cmd.ErrOrStderr(), startWorker)
 		return nil
 	}
 	return cmd

@@ -43,7 +43,7 @@ func restoreCommand(dataDir *string) *cobra.Command {
 			"this undoes every removal and revocation since the backup: those nodes and tokens work again, so remove and revoke them again",
 			"workers that joined since the backup are unknown, and must join again",
 		})
-		cli.Printf(cmd.ErrOrStderr(), "Credentials for ctl are in %s.\nNext: start `controlplane-d run` and `nodelet run`. "+
+		cli.Printf(cmd.ErrOrStderr(), "Credentials for ctl are in %s.\n"+startController+
 			"Workers find this host by an address or DNS name that they know, or else by `nodelet run --server`.\n", filepath.Join(*dataDir, layout.AdminFile))
 		return nil
 	}
@@ -67,7 +67,7 @@ Stop "controlplane-d run" first. Writes that had not reached this controller are
 			return err
 		}
 		cli.Printf(cmd.OutOrStdout(), "This is now the only controller.\n")
-		cli.Printf(cmd.ErrOrStderr(), "Next: start `controlplane-d run`; nodelet then restarts etcd as one member. Wipe the other controllers before they join again.\n")
+		cli.Printf(cmd.ErrOrStderr(), "Next: start controlplane-d again; nodelet then restarts etcd as one member. Wipe the other controllers before they join again.\n")
 		return nil
 	}
 	return cmd

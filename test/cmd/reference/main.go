@@ -72,6 +72,8 @@ func writeCommand(w io.Writer, cmd *cobra.Command) {
 		fmt.Fprintf(w, "```\n%s\n```\n\n", strings.Join(parts, "\n\n"))
 	}
 	for _, child := range cmd.Commands() {
-		writeCommand(w, child)
+		if child.Name() != "help" {
+			writeCommand(w, child)
+		}
 	}
 }

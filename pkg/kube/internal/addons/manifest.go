@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/rest"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/inventory"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -21,7 +22,6 @@ const Label = "eyewall.io/addon"
 
 // The kinds that get special treatment, as schema.GroupKind prints them.
 const (
-	kindNamespace   = "Namespace"
 	kindSecret      = "Secret"
 	kindService     = "Service"
 	kindCRD         = "CustomResourceDefinition.apiextensions.k8s.io"
@@ -35,7 +35,7 @@ const (
 type stage int
 
 const (
-	// stageFoundations holds what other objects live in. Deleting one cascades, so none is ever pruned.
+	// stageFoundations holds what other objects live in, and is never pruned.
 	stageFoundations stage = iota
 	stageSettings
 	// stageWorkloads follows the settings, so that new pods do not start with old ones.
@@ -46,9 +46,10 @@ const (
 )
 
 func stageOf(kind schema.GroupKind) stage {
-	switch kind.String() {
-	case kindNamespace, kindCRD:
+	if bundle.HoldsOthers(kind.String()) {
 		return stageFoundations
+	}
+	switch kind.String() {
 	case kindDeployment, kindDaemonSet, kindStatefulSet, "ReplicaSet.apps", "Job.batch", "CronJob.batch", "Pod":
 		return stageWorkloads
 	case "MutatingWebhookConfiguration.admissionregistration.k8s.io",
