@@ -23,7 +23,7 @@ const (
 	restartDelay = time.Second
 )
 
-// boot is process 1 of a host. It writes a byte to file 3 once containerd is ready.
+// boot is process 1 of a host. It writes a byte to file 3 once containerd is ready, or systemd takes over.
 func boot(args []string) error {
 	const readyFD = 3
 	syscall.CloseOnExec(readyFD)
@@ -57,6 +57,9 @@ func boot(args []string) error {
 	}
 	if err := configureContainerd(lab); err != nil {
 		return fmt.Errorf("configure containerd: %w", err)
+	}
+	if lab.Systemd {
+		return becomeSystemd(ready)
 	}
 	return supervise(ready)
 }

@@ -32,7 +32,7 @@ func (c cgroup) v2() bool { return c.Controllers == "" }
 // the host's must for pods, may hold no processes.
 func (c cgroup) leaf() string {
 	if c.v2() {
-		return filepath.Join(c.Dir, "init")
+		return filepath.Join(c.Dir, "init.scope") // systemd's name for it
 	}
 	return c.Dir
 }

@@ -33,7 +33,8 @@ disable_apparmor = true
 [plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
 base_runtime_spec = %q
-`, lab.Sandbox, !lab.Machine.NegativeOOMScores, baseSpec), 0o644)
+options.SystemdCgroup = %t
+`, lab.Sandbox, !lab.Machine.NegativeOOMScores, baseSpec, lab.Systemd), 0o644)
 }
 
 // writeBaseSpec makes /sys/module read-only in every container. A privileged one mounts a writable

@@ -33,8 +33,11 @@ func (h *Host) formatDisk() error {
 	// The machine may be a Kubernetes node itself.
 	for _, dir := range []string{"etc/cni", "etc/containerd", "etc/eyewall", "etc/kubernetes"} {
 		if _, err := os.Stat("/" + dir); err == nil {
-			errs = append(errs, os.Mkdir(path(dir), 0o755), unix.Setxattr(path(dir), "trusted.overlay.opaque", []byte("y"), 0))
+			errs = append(errs, h.hide(dir))
 		}
+	}
+	if h.lab.record.Systemd {
+		errs = append(errs, h.installSystemd())
 	}
 	errs = append(errs, os.MkdirAll(path("etc/cni/net.d"), 0o755), os.MkdirAll(path("etc/containerd"), 0o755))
 
@@ -57,4 +60,10 @@ func (h *Host) formatDisk() error {
 		errs = append(errs, os.WriteFile(path(name), []byte(text), 0o644))
 	}
 	return errors.Join(errs...)
+}
+
+// hide gives a disk that is not yet mounted an empty directory in place of the machine's.
+func (h *Host) hide(dir string) error {
+	path := filepath.Join(h.Disk(), dir)
+	return errors.Join(os.MkdirAll(path, 0o755), unix.Setxattr(path, "trusted.overlay.opaque", []byte("y"), 0))
 }

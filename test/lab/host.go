@@ -127,7 +127,7 @@ func (h *Host) Path(hostPath string) string {
 	return filepath.Join(h.Disk(), hostPath)
 }
 
-// PowerOn boots a host that is off. Only containerd starts by itself.
+// PowerOn boots a host that is off. Only containerd starts by itself, and under systemd the enabled units.
 func (h *Host) PowerOn(ctx context.Context) error {
 	return h.change(ctx, "power on", func(record hostRecord) error {
 		if record.Init.alive() {
@@ -220,7 +220,10 @@ func (h *Host) start(ctx context.Context, record *hostRecord) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, bootTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { ready.Close() })()
-	if _, err := io.ReadFull(ready, make([]byte, 1)); err != nil {
+	if _, err = io.ReadFull(ready, make([]byte, 1)); err == nil && h.lab.record.Systemd {
+		err = h.awaitContainerd(ctx)
+	}
+	if err != nil {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}

@@ -37,6 +37,8 @@ type Options struct {
 	// Images are references to build from local programs and load on every host, as ImagesFor
 	// returns them. ProbeImage is always added.
 	Images []string
+	// Systemd makes systemd each host's process 1, and the runtime's cgroup driver. Units log to /var/log/NAME.log.
+	Systemd bool
 }
 
 // A Lab is a network and the hosts on it. Its methods are safe for concurrent use.
@@ -73,6 +75,11 @@ func prepare(ctx context.Context, options Options) (labRecord, []image, error) {
 	if err != nil {
 		return labRecord{}, nil, err
 	}
+	if options.Systemd {
+		if err := checkSystemd(); err != nil {
+			return labRecord{}, nil, err
+		}
+	}
 	system, err := ensureSystem(ctx)
 	if err != nil {
 		return labRecord{}, nil, err
@@ -93,7 +100,7 @@ func prepare(ctx context.Context, options Options) (labRecord, []image, error) {
 	if err != nil {
 		return labRecord{}, nil, err
 	}
-	record := labRecord{Machine: machine, CNIDir: system.cniDir, Sandbox: sandbox}
+	record := labRecord{Machine: machine, CNIDir: system.cniDir, Sandbox: sandbox, Systemd: options.Systemd}
 	if options.BinDir != "" {
 		dir, err := filepath.Abs(options.BinDir)
 		if err == nil {

@@ -33,7 +33,11 @@ func (h *Host) switchRoot(cgroups []cgroup) error {
 	for _, dir := range []string{"/bin", "/sbin", "/lib", "/lib64"} {
 		t.share(dir)
 	}
-	t.mount("/dev", "/dev", "", unix.MS_BIND|unix.MS_REC, "")
+	if h.lab.record.Systemd {
+		t.ownDevices()
+	} else {
+		t.mount("/dev", "/dev", "", unix.MS_BIND|unix.MS_REC, "")
+	}
 	t.mount("tmpfs", "/dev/shm", "tmpfs", 0, "")
 	t.mount("tmpfs", "/run", "tmpfs", 0, "mode=755")
 	t.mount("proc", "/proc", "proc", 0, "")
@@ -163,4 +167,6 @@ func (t *tree) cgroups(groups []cgroup) {
 			t.symlink(name, cgroupMount+"/"+controller)
 		}
 	}
+	// Or systemd would mount the controllers that the machine leaves unused, which binds them machine-wide.
+	t.mount("tmpfs", cgroupMount, "", unix.MS_REMOUNT|unix.MS_RDONLY, "mode=755")
 }

@@ -25,6 +25,7 @@ type labRecord struct {
 	Kept   bool
 
 	Machine  machine
+	Systemd  bool
 	Programs []programDir // in the order of PATH
 	CNIDir   string
 	Sandbox  string // the reference of the pause image

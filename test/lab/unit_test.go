@@ -32,7 +32,7 @@ func TestPlanV1(t *testing.T) {
 
 func TestV2KeepsProcessesOutOfTheHostsRoot(t *testing.T) {
 	groups, err := planCgroups(true, "h")
-	if err != nil || len(groups) != 1 || groups[0].Dir != "/sys/fs/cgroup/h" || groups[0].leaf() != "/sys/fs/cgroup/h/init" {
+	if err != nil || len(groups) != 1 || groups[0].Dir != "/sys/fs/cgroup/h" || groups[0].leaf() != "/sys/fs/cgroup/h/init.scope" {
 		t.Errorf("got %v, %v; want /sys/fs/cgroup/h with the leaf init", groups, err)
 	}
 }

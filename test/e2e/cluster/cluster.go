@@ -37,6 +37,8 @@ type Options struct {
 	Images []string
 	// BinDir holds the three programs, by default the checkout's bin.
 	BinDir string
+	// Systemd boots the hosts with systemd and without Eyewall, for the test to install and start.
+	Systemd bool
 }
 
 // A Cluster is a lab and the nodes in it. Its methods are safe for concurrent use.
@@ -90,7 +92,10 @@ func New(t testing.TB, options Options) *Cluster {
 		Check(t, err)
 		images = append(images, references...)
 	}
-	l, err := lab.New(t.Context(), lab.Options{Name: "e2e-" + options.Name, KubernetesVersion: version, BinDir: bin, Images: images})
+	if options.Systemd {
+		bin = ""
+	}
+	l, err := lab.New(t.Context(), lab.Options{Name: "e2e-" + options.Name, KubernetesVersion: version, BinDir: bin, Images: images, Systemd: options.Systemd})
 	Check(t, err)
 	c := &Cluster{Lab: l, File: string(file), dualStack: options.DualStack}
 	t.Cleanup(func() {

@@ -84,9 +84,12 @@ func (n *Node) Start(t testing.TB, daemons ...Daemon) {
 // StartController starts both daemons on a host whose data directory holds a cluster.
 func (n *Node) StartController(t testing.TB) {
 	t.Helper()
-	n.controller.Store(true)
+	n.MarkController()
 	n.Start(t, ControlPlane, Nodelet)
 }
+
+// MarkController counts the host as a controller, when the test starts its daemons another way.
+func (n *Node) MarkController() { n.controller.Store(true) }
 
 // Stop ends a daemon with SIGTERM, and fails the test unless it exits cleanly.
 func (n *Node) Stop(t testing.TB, daemon Daemon) {

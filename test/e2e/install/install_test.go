@@ -3,98 +3,72 @@
 package install
 
 import (
-	"io"
-	"net/http"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
-	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/tools"
 )
 
-const metricsAddress = "127.0.0.1:7481"
+var installed = flag.String("installed", "", "the directory into which go install put the programs")
 
-func run(t *testing.T, dir, program string, args ...string) string {
-	t.Helper()
-	cmd := exec.CommandContext(t.Context(), program, args...)
-	cmd.Dir = dir
-	output, err := cmd.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%s %s: %v\n%s", program, args, err, output)
+func TestGoInstall(t *testing.T) {
+	if *installed == "" {
+		t.Fatal("-installed is missing; run make e2e-install")
 	}
-	return string(output)
+	expectServes(t, cluster.Start(t, cluster.Options{Name: "source", BinDir: *installed}, 1, 1))
+}
+
+func TestChecksums(t *testing.T) {
+	cmd := exec.CommandContext(t.Context(), "sha256sum", "--check", "--strict", "SHA256SUMS")
+	cmd.Dir = inCheckout(t, "dist")
+	output, err := cmd.CombinedOutput()
+	files, _ := os.ReadDir(cmd.Dir)
+	if checked := strings.Count(string(output), ": OK"); err != nil || checked != len(files)-1 {
+		t.Errorf("%d of %d files are checked: %v\n%s", checked, len(files)-1, err, output)
+	}
+}
+
+func inCheckout(t *testing.T, path string) string {
+	t.Helper()
+	checkout, err := tools.Checkout()
+	cluster.Check(t, err)
+	return filepath.Join(checkout, path)
+}
+
+// released returns the content of the one file in dist that matches a pattern.
+func released(t *testing.T, pattern string) string {
+	t.Helper()
+	paths, err := filepath.Glob(inCheckout(t, "dist/"+pattern))
+	if err != nil || len(paths) != 1 {
+		t.Fatalf("want one dist/%s, got %v: %v", pattern, paths, err)
+	}
+	return expect.File(t, paths[0])
+}
+
+// shell runs a line in root's home.
+func shell(t *testing.T, n *cluster.Node, line string) string {
+	t.Helper()
+	return strings.TrimSpace(n.Must(t, "bash", "-ec", "cd /root; "+line))
 }
 
 func expectServes(t *testing.T, c *cluster.Cluster) {
-	c.RunPod(t, "web", "w1")
-	c.RunPod(t, "client", "c1")
-	c.Expose(t, "web")
-	c.ExpectService(t, "web", "client", "web")
+	t.Helper()
+	c.ExpectService(t, "web", "c1", "w1")
 }
 
-func TestThePackage(t *testing.T) {
-	checkout, err := tools.Checkout()
-	cluster.Check(t, err)
-	dist, root := filepath.Join(checkout, "dist"), t.TempDir()
-	run(t, dist, "sha256sum", "--check", "--strict", "SHA256SUMS")
-	packages, err := filepath.Glob(filepath.Join(dist, "*_"+runtime.GOARCH+".deb"))
-	if err != nil || len(packages) != 1 {
-		t.Fatalf("want one package in %s, got %v: %v", dist, packages, err)
-	}
-	for _, dir := range []string{"var/lib/dpkg/info", "var/lib/dpkg/updates"} {
-		cluster.Check(t, os.MkdirAll(filepath.Join(root, dir), 0o755))
-	}
-	install := []string{"--root", root, "--log", filepath.Join(root, "dpkg.log"), "--force-script-chrootless", "--install", packages[0]}
-	run(t, root, "dpkg", install...)
-
-	if help := run(t, root, "usr/bin/eyewallctl", "--help"); !strings.Contains(help, "eyewallctl [command]") {
-		t.Errorf("eyewallctl's help is %s", help)
-	}
-	run(t, root, "bash", "-n", "usr/share/bash-completion/completions/eyewallctl")
-	// The units name programs that are only beneath the root, and need targets that are only outside it.
-	run(t, root, "bash", "-c", `cp -Rn /usr/lib/systemd/system/*.target usr/lib/systemd/system/`)
-	if complaints := run(t, root, "systemd-analyze", "verify", "--root", root, "--recursive-errors=no", "--man=no", "eyewall-controlplane.service", "eyewall-nodelet.service"); complaints != "" {
-		t.Errorf("systemd-analyze verify: %s", complaints)
-	}
-
-	c := cluster.Start(t, cluster.Options{Name: "deb", BinDir: filepath.Join(root, "usr/bin")}, 1, 1)
-	expectServes(t, c)
-	containers := func() string {
-		return c.Kubectl(t, "get", "pods", "--all-namespaces", "-o", "jsonpath={.items[*].status.containerStatuses[*].containerID}")
-	}
-	before := containers()
-	run(t, root, "dpkg", install...)
-	for _, n := range c.Nodes() {
-		n.NodeletFlags = append(n.NodeletFlags, "--metrics-address", metricsAddress)
-		n.Restart(t, cluster.Nodelet)
-	}
-	c.Wait(t, 2)
-	c.ExpectService(t, "web", "client", "web")
-	if after := containers(); after != before {
-		t.Errorf("an upgrade replaced containers:\n%s\n%s", before, after)
-	}
-
-	// From here on, the apiserver is frozen.
-	c1 := c.Node(t, "c1")
-	c1.Must(t, "pkill", "-STOP", "-x", bundle.APIServer)
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: c1.DialContext}}
-	cluster.Eventually(t, "nodelet's metrics show the apiserver as unhealthy", func() error {
-		response, err := client.Get("http://" + metricsAddress + "/metrics")
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		text, _ := io.ReadAll(response.Body)
-		return cluster.Contains(string(text), `eyewall_component_healthy{component="kube-apiserver"} 0`, `eyewall_component_healthy{component="etcd"} 1`)
+// shutDown runs `systemctl reboot` or `poweroff`, and cuts the power once every service has stopped.
+func shutDown(t *testing.T, n *cluster.Node, verb string) {
+	t.Helper()
+	n.Must(t, "systemctl", verb)
+	cluster.Eventually(t, n.Name+" to shut down", func() error {
+		_, err := n.Try(t.Context(), "systemctl", "is-active", verb+".target")
+		return err
 	})
-	for component, phrase := range map[string]string{bundle.APIServer: "Serving securely", bundle.Kubelet: "kubelet", "kube-proxy": "Proxier"} {
-		if log := c.Ctl(t, "logs", "c1", component, "--tail", "5000"); !strings.Contains(log, phrase) {
-			t.Errorf("the log of %s lacks %q:\n%s", component, phrase, log)
-		}
-	}
+	n.PowerOff(t)
 }
