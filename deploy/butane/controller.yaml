@@ -34,7 +34,7 @@ systemd:
         ExecStart=/usr/bin/mkdir -p /opt/eyewall/bin /opt/cni/bin
         ExecStart=/usr/bin/tar -C /opt/cni/bin -xzf /opt/cni/plugins.tar.gz
         ExecStart=/usr/bin/tar -C /opt/eyewall/bin --strip-components=1 -xzf /opt/eyewall/release.tar.gz
-        ExecStart=/usr/bin/sh -c 'cd /opt/eyewall/bin/systemd && for u in *; do sed s,/usr/bin/,/opt/eyewall/bin/, $$u >/etc/systemd/system/$$u; done'
+        ExecStart=/usr/bin/sh -c 'cd /opt/eyewall/bin/systemd && sed -i s,/usr/bin/,/opt/eyewall/bin/, *.service && cp -R * /etc/systemd/system'
         # On the other controllers: controlplane-d join --server SERVERS --token-file /etc/eyewall/controller.token
         ExecStart=/opt/eyewall/bin/controlplane-d init -f /etc/eyewall/cluster.yaml --secrets-file /etc/eyewall/secrets.yaml --if-absent --server OTHER_SERVERS
         ExecStartPost=/usr/bin/rm /etc/eyewall/secrets.yaml

@@ -35,7 +35,7 @@ systemd:
         ExecStart=/usr/bin/mkdir -p /opt/eyewall/bin /opt/cni/bin
         ExecStart=/usr/bin/tar -C /opt/cni/bin -xzf /opt/cni/plugins.tar.gz
         ExecStart=/usr/bin/tar -C /opt/eyewall/bin --strip-components=1 -xzf /opt/eyewall/release.tar.gz
-        ExecStart=/usr/bin/sh -c 'cd /opt/eyewall/bin/systemd && for u in *; do sed s,/usr/bin/,/opt/eyewall/bin/, $$u >/etc/systemd/system/$$u; done'
+        ExecStart=/usr/bin/sh -c 'cd /opt/eyewall/bin/systemd && sed -i s,/usr/bin/,/opt/eyewall/bin/, *.service && cp -R * /etc/systemd/system'
         ExecStart=/opt/eyewall/bin/nodelet join --server SERVERS --token-file /etc/eyewall/worker.token
         ExecStartPost=/usr/bin/rm /etc/eyewall/worker.token
         ExecStart=/usr/bin/systemctl daemon-reload

@@ -36,6 +36,7 @@ for platform in ${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 w
   if [ "$os" = linux ]; then
     GOOS=$os GOARCH=$arch build "$work/$name/" ./cmd/...
     cp -R deploy/systemd "$work/completions" "$work/$name"
+    cp -R deploy/systemd/cri-containerd-.scope.d "$work/$name/systemd/crio-.scope.d"
     for packager in deb rpm; do
       (cd "$work/$name" && ARCH=$arch nfpm package --config ../package/nfpm.yaml --packager $packager --target "$out")
     done

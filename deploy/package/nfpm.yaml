@@ -13,7 +13,9 @@ contents:
   - {src: nodelet, dst: /usr/bin/nodelet}
   - {src: ctl, dst: /usr/bin/ctl}
   - {src: ctl, dst: /usr/bin/eyewallctl, type: symlink}
-  - {src: systemd/*, dst: /usr/lib/systemd/system/}
+  - {src: systemd/*.service, dst: /usr/lib/systemd/system/}
+  - {src: systemd/cri-containerd-.scope.d/eyewall.conf, dst: /usr/lib/systemd/system/cri-containerd-.scope.d/}
+  - {src: systemd/crio-.scope.d/eyewall.conf, dst: /usr/lib/systemd/system/crio-.scope.d/}
   - {src: completions/bash/*, dst: /usr/share/bash-completion/completions/}
   - {src: completions/fish/*, dst: /usr/share/fish/vendor_completions.d/}
   - {src: completions/zsh/*, dst: /usr/share/zsh/vendor-completions/, packager: deb}

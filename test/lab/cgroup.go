@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,6 +18,8 @@ const (
 	cgroupMount = "/sys/fs/cgroup"
 	// drainTimeout is how long the helpers of a dead host's commands get to notice and exit.
 	drainTimeout = 30 * time.Second
+	// hybrid stands for the v2 hierarchy beside v1 ones. It has no controllers, but tells systemd when a cgroup empties.
+	hybrid = "unified"
 )
 
 // A cgroup is a host's directory in one hierarchy.
@@ -38,8 +41,8 @@ func (c cgroup) leaf() string {
 }
 
 // planCgroups says where the cgroups of a host go.
-func planCgroups(v2 bool, name string) ([]cgroup, error) {
-	if v2 {
+func planCgroups(lab labRecord, name string) ([]cgroup, error) {
+	if lab.Machine.CgroupV2 {
 		// Not beneath this process's cgroup: that holds processes, so it cannot hand out controllers.
 		return []cgroup{{Dir: filepath.Join(cgroupMount, name)}}, nil
 	}
@@ -51,7 +54,8 @@ func planCgroups(v2 bool, name string) ([]cgroup, error) {
 	if err != nil {
 		return nil, err
 	}
-	return planV1(string(membership), string(mountinfo), name)
+	groups, err := planV1(string(membership), string(mountinfo), name)
+	return slices.DeleteFunc(groups, func(c cgroup) bool { return c.Controllers == hybrid && !lab.Systemd }), err
 }
 
 // planV1 puts a cgroup beneath the caller's own in each mounted hierarchy, so its limits still hold.
@@ -59,15 +63,18 @@ func planV1(membership, mountinfo, name string) ([]cgroup, error) {
 	var groups []cgroup
 	for line := range strings.Lines(membership) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if len(fields) != 3 || fields[1] == "" {
+		if len(fields) != 3 {
 			continue
 		}
-		controllers, own := fields[1], fields[2]
+		controllers, own := cmp.Or(fields[1], hybrid), fields[2]
 		first, _, _ := strings.Cut(controllers, ",")
 		for mount := range strings.Lines(mountinfo) {
 			left, right, _ := strings.Cut(mount, " - ")
 			where, what := strings.Fields(left), strings.Fields(right)
-			if len(where) < 5 || len(what) < 3 || what[0] != "cgroup" || !slices.Contains(strings.Split(what[2], ","), first) {
+			if len(where) < 5 || len(what) < 3 {
+				continue
+			}
+			if v1 := what[0] == "cgroup" && slices.Contains(strings.Split(what[2], ","), first); !v1 && (what[0] != "cgroup2" || first != hybrid) {
 				continue
 			}
 			// In a container, the mount shows only a part of the hierarchy.

@@ -178,7 +178,7 @@ func (h *Host) change(ctx context.Context, verb string, action func(hostRecord) 
 }
 
 func (h *Host) start(ctx context.Context, record *hostRecord) (err error) {
-	if record.Cgroups, err = planCgroups(h.lab.record.Machine.CgroupV2, h.cgroupName()); err != nil {
+	if record.Cgroups, err = planCgroups(h.lab.record, h.cgroupName()); err != nil {
 		return err
 	}
 	if err := h.save(*record); err != nil {

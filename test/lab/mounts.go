@@ -156,6 +156,10 @@ func (t *tree) cgroups(groups []cgroup) {
 	}
 	t.mount("tmpfs", cgroupMount, "tmpfs", 0, "mode=755")
 	for _, group := range groups {
+		if group.Controllers == hybrid {
+			t.mount("cgroup2", cgroupMount+"/"+hybrid, "cgroup2", 0, "")
+			continue
+		}
 		name, named := strings.CutPrefix(group.Controllers, "name=")
 		options := group.Controllers
 		if named {

@@ -8,7 +8,7 @@ import (
 )
 
 func TestPlanV1(t *testing.T) {
-	const membership = "5:net_cls:/\n4:cpu,cpuacct:/user.slice\n3:memory:/docker/abc/job\n1:name=systemd:/\n0::/ignored\n"
+	const membership = "5:net_cls:/\n4:cpu,cpuacct:/user.slice\n3:memory:/docker/abc/job\n1:name=systemd:/\n0::/job\n"
 	const mountinfo = `30 25 0:26 / /sys/fs/cgroup/unified rw shared:9 - cgroup2 cgroup2 rw
 31 25 0:27 / /sys/fs/cgroup/systemd rw shared:10 - cgroup cgroup rw,xattr,name=systemd
 32 25 0:28 / /sys/fs/cgroup/cpuset rw - cgroup cgroup rw,cpuset
@@ -21,6 +21,7 @@ func TestPlanV1(t *testing.T) {
 		{"/sys/fs/cgroup/cpu,cpuacct/user.slice/h", "cpu,cpuacct"},
 		{"/sys/fs/cgroup/memory/job/h", "memory"},
 		{"/sys/fs/cgroup/systemd/h", "name=systemd"},
+		{"/sys/fs/cgroup/unified/job/h", hybrid},
 	}
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
@@ -31,9 +32,9 @@ func TestPlanV1(t *testing.T) {
 }
 
 func TestV2KeepsProcessesOutOfTheHostsRoot(t *testing.T) {
-	groups, err := planCgroups(true, "h")
+	groups, err := planCgroups(labRecord{Machine: machine{CgroupV2: true}}, "h")
 	if err != nil || len(groups) != 1 || groups[0].Dir != "/sys/fs/cgroup/h" || groups[0].leaf() != "/sys/fs/cgroup/h/init.scope" {
-		t.Errorf("got %v, %v; want /sys/fs/cgroup/h with the leaf init", groups, err)
+		t.Errorf("got %v, %v; want /sys/fs/cgroup/h with the leaf init.scope", groups, err)
 	}
 }
 

@@ -8,7 +8,9 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
@@ -76,15 +78,40 @@ func TestTheButaneExamples(t *testing.T) {
 	expect.Absent(t, c1.Path("/etc/eyewall/secrets.yaml"))
 	expect.Absent(t, w1.Path("/etc/eyewall/worker.token"))
 
+	c.Step(t, "a reboot keeps the node", rebootKeeps)
+	c.Step(t, "a power-off drains it", powerOffDrains)
+}
+
+func rebootKeeps(t *testing.T, c *cluster.Cluster) {
 	uid := c.ExpectReady(t, "w1").UID
-	shutDown(t, w1, "reboot")
-	w1.PowerOn(t)
+	rebootHost(t, c.Node(t, "w1"))
 	c.Wait(t, 2)
 	if node := c.ExpectReady(t, "w1"); node.UID != uid || node.Spec.Unschedulable {
-		t.Errorf("a reboot replaced or cordoned the Node: %v", node)
+		t.Errorf("the Node was replaced or cordoned: %v", node)
 	}
+}
 
-	shutDown(t, w1, "poweroff")
+func powerOffDrains(t *testing.T, c *cluster.Cluster) {
+	const preStop = 8 * time.Second
+	pods, w1 := c.Kube.CoreV1().Pods(metav1.NamespaceDefault), c.Node(t, "w1")
+	pod := cluster.WebPod("lingering", "w1")
+	pod.Spec.Containers[0].Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: int64(preStop.Seconds())}}}
+	_, err := pods.Create(t.Context(), pod, metav1.CreateOptions{})
+	cluster.Check(t, err)
+	url := fmt.Sprintf("http://%s:%d", c.RunPod(t, pod.Name, "w1").Status.PodIP, cluster.WebPort)
+
+	began := time.Now()
+	w1.Must(t, "systemctl", "poweroff")
+	for time.Since(began) < preStop/2 {
+		if _, err := c.Node(t, "c1").Try(t.Context(), "probe", "get", url); err != nil {
+			t.Fatalf("the pod was stopped %s into its preStop hook: %v", time.Since(began), err)
+		}
+	}
+	awaitShutdown(t, w1, "poweroff.target")
+	t.Logf("the host was down after %s", time.Since(began).Round(time.Second))
+	if log := expect.File(t, w1.Path("/var/log/eyewall-nodelet.log")); strings.Contains(log, "leaving anyway") {
+		t.Error("the drain did not finish")
+	}
 	cluster.Eventually(t, "w1's Node to go", func() error {
 		return expect.Gone(c.Kube.CoreV1().Nodes().Get(t.Context(), "w1", metav1.GetOptions{}))
 	})

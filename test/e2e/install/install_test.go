@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
 	"github.com/eyewall-k8s/eyewall/test/expect"
@@ -62,13 +63,22 @@ func expectServes(t *testing.T, c *cluster.Cluster) {
 	c.ExpectService(t, "web", "c1", "w1")
 }
 
-// shutDown runs `systemctl reboot` or `poweroff`, and cuts the power once every service has stopped.
-func shutDown(t *testing.T, n *cluster.Node, verb string) {
+// shutdownLimit is what a preempted host may have.
+const shutdownLimit = 30 * time.Second
+
+// awaitShutdown cuts the power once every service has stopped on the way to a target.
+func awaitShutdown(t *testing.T, n *cluster.Node, target string) {
 	t.Helper()
-	n.Must(t, "systemctl", verb)
-	cluster.Eventually(t, n.Name+" to shut down", func() error {
-		_, err := n.Try(t.Context(), "systemctl", "is-active", verb+".target")
+	cluster.Within(t, shutdownLimit, n.Name+" to shut down", func() error {
+		_, err := n.Try(t.Context(), "systemctl", "is-active", target)
 		return err
 	})
 	n.PowerOff(t)
+}
+
+func rebootHost(t *testing.T, n *cluster.Node) {
+	t.Helper()
+	n.Must(t, "systemctl", "reboot")
+	awaitShutdown(t, n, "reboot.target")
+	n.PowerOn(t)
 }

@@ -45,6 +45,7 @@ func contents(t *testing.T, c *cluster.Cluster) {
 	n := c.Node(t, "c1")
 	cluster.Check(t, cluster.Contains(shell(t, n, "eyewallctl --help"), "eyewallctl [command]"))
 	shell(t, n, "bash -n /usr/share/bash-completion/completions/eyewallctl")
+	shell(t, n, "grep Before= /usr/lib/systemd/system/{cri-containerd,crio}-.scope.d/eyewall.conf")
 	if complaints := shell(t, n, "systemd-analyze verify --man=no eyewall-controlplane.service eyewall-nodelet.service 2>&1"); complaints != "" {
 		t.Errorf("systemd-analyze verify: %s", complaints)
 	}
@@ -151,8 +152,7 @@ func crash(t *testing.T, c *cluster.Cluster) {
 func reboot(t *testing.T, c *cluster.Cluster) {
 	c.Ctl(t, "node", "ok-to-stop", "c2")
 	n := c.Node(t, "c2")
-	shutDown(t, n, "reboot")
-	n.PowerOn(t)
+	rebootHost(t, n)
 	c.Wait(t, len(c.Nodes()))
 	expectKubelets(t, n, "1")
 }
