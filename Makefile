@@ -97,7 +97,7 @@ e2e-rotation: build ## Run the long lab scenarios: every rotation under load, an
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
 	$(LAB_TEST) ./test/e2e/rotation
 
-e2e-install: dist ## Bring up one lab cluster from the .deb and one from go install; uses sudo, dpkg and systemd-analyze
+e2e-install: dist ## Bring up lab clusters from the .deb, the archive and go install; uses sudo, dpkg and systemd
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
 	@installed=$$(mktemp -d); trap 'rm -rf "$$installed"' EXIT; \
 	git clone --quiet "file://$$PWD" "$$installed/source"; \

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -50,6 +51,15 @@ func released(t *testing.T, pattern string) string {
 		t.Fatalf("want one dist/%s, got %v: %v", pattern, paths, err)
 	}
 	return expect.File(t, paths[0])
+}
+
+// providePackage puts the .deb at /root/eyewall.deb, readies dpkg, and returns the file's content.
+func providePackage(t *testing.T, n *cluster.Node) string {
+	t.Helper()
+	deb := released(t, "*_"+runtime.GOARCH+".deb")
+	n.WriteFile(t, "/root/eyewall.deb", deb)
+	shell(t, n, "mkdir -p /var/lib/dpkg/{info,updates}")
+	return deb
 }
 
 // shell runs a line in root's home.

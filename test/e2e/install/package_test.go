@@ -5,7 +5,6 @@ package install
 import (
 	"io"
 	"net/http"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -22,11 +21,10 @@ const (
 // TestThePackage runs the cluster of docs/install.md from the .deb, under systemd.
 func TestThePackage(t *testing.T) {
 	c := cluster.New(t, cluster.Options{Name: "deb", Systemd: true})
-	deb := released(t, "*_"+runtime.GOARCH+".deb")
 	for i, name := range []string{"c1", "c2", "c3", "w1", "w2"} {
 		n := c.AddHost(t, name, 11+i)
-		n.WriteFile(t, "/root/eyewall.deb", deb)
-		shell(t, n, "mkdir -p /var/lib/dpkg/{info,updates}; "+installPackage)
+		providePackage(t, n)
+		shell(t, n, installPackage)
 		shell(t, n, "echo NODELET_FLAGS=--metrics-address="+metricsAddress+" >> /etc/default/eyewall")
 	}
 	c.Step(t, "contents", contents)

@@ -1,0 +1,95 @@
+//go:build lab
+
+package install
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
+	"github.com/eyewall-k8s/eyewall/test/expect"
+)
+
+// userData is what a user puts into an example.
+type userData struct{ server, clusterFile, secrets, token string }
+
+// A provisioner does for an example what Ignition or cloud-init would do at the host's first boot.
+type provisioner func(t *testing.T, n *cluster.Node, example string, data userData)
+
+func readExample(t *testing.T, path string, into any, data userData, capitals ...string) {
+	text := strings.NewReplacer(append(capitals, "OTHER_SERVERS", "10.99.0.12", "SERVERS", data.server)...).Replace(expect.File(t, inCheckout(t, path)))
+	cluster.Check(t, yaml.UnmarshalStrict([]byte(text), into))
+}
+
+func checksum(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }
+
+func asIgnition(t *testing.T, n *cluster.Node, example string, data userData) {
+	var config struct {
+		Variant, Version string
+		Storage          struct {
+			Files []struct {
+				Path     string
+				Mode     int
+				Contents struct{ Source, Local, Inline string }
+			}
+		}
+		Systemd struct {
+			Units []struct {
+				Name, Contents string
+				Enabled        bool
+			}
+		}
+	}
+	archive := released(t, "*_linux_"+runtime.GOARCH+".tar.gz")
+	readExample(t, "deploy/butane/"+example, &config, data, "ARCHIVE_SHA256", checksum(archive))
+	sources := map[string]string{
+		"https://ARCHIVE_HOST/ARCHIVE_PATH":         archive,
+		"https://CNI_PLUGINS_HOST/CNI_PLUGINS_PATH": n.Must(t, "tar", "-C", "/opt/cni/bin", "--remove-files", "-cz", "bridge", "host-local", "loopback", "portmap"),
+		"cluster.yaml":         data.clusterFile,
+		"secrets/secrets.yaml": data.secrets,
+		"worker.token":         data.token,
+	}
+	for _, file := range config.Storage.Files {
+		n.WriteFile(t, file.Path, file.Contents.Inline+sources[file.Contents.Source+file.Contents.Local])
+	}
+	for _, unit := range config.Systemd.Units {
+		n.WriteFile(t, "/etc/systemd/system/"+unit.Name, unit.Contents)
+		if unit.Enabled {
+			n.Must(t, "systemctl", "enable", unit.Name)
+		}
+	}
+	// For the test's own commands.
+	shell(t, n, "ln -s /opt/eyewall/bin/ctl /usr/local/bin")
+	n.PowerCycle(t)
+}
+
+func asCloudInit(t *testing.T, n *cluster.Node, example string, data userData) {
+	var config struct {
+		PackageUpdate bool `json:"package_update"`
+		Packages      []string
+		WriteFiles    []struct{ Path, Permissions, Encoding, Content string } `json:"write_files"`
+		Runcmd        []string
+	}
+	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+	readExample(t, "deploy/cloud-init/"+example, &config, data, "DEB_URL", "file:///root/eyewall.deb", "DEB_SHA256", checksum(providePackage(t, n)),
+		"CLUSTER_FILE_BASE64", encode(data.clusterFile), "SECRETS_FILE_BASE64", encode(data.secrets), "WORKER_TOKEN", data.token)
+	for _, file := range config.WriteFiles {
+		if file.Encoding == "b64" {
+			content, err := base64.StdEncoding.DecodeString(file.Content)
+			cluster.Check(t, err)
+			file.Content = string(content)
+		}
+		n.WriteFile(t, file.Path, file.Content)
+	}
+	for _, script := range config.Runcmd {
+		// The lab's runtime needs the lab's settings.
+		n.Must(t, "sh", "-c", regexp.MustCompile(`containerd config default.*`).ReplaceAllString(script, ""))
+	}
+}
