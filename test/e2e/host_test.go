@@ -121,6 +121,12 @@ func preflightNames(t *testing.T, c *cluster.Cluster, n *cluster.Node, token str
 		cluster.Check(t, refused(err, wants...))
 		cluster.Check(t, forgotten(t, c, n.Name))
 	})
+	t.Run("preflight warns of a firewall that drops forwarded packets", func(t *testing.T) {
+		expectText(t, n.Must(t, "nodelet", "preflight", "-f", "/root/cluster.yaml"), "no nftables chain drops")
+		n.Must(t, "nft", "add table ip strict; add chain ip strict onward { type filter hook forward priority 0; policy drop; }")
+		defer n.Must(t, "nft", "delete table ip strict")
+		expectText(t, n.Must(t, "nodelet", "preflight", "-f", "/root/cluster.yaml"), "dropped by default in strict/onward", "the pod range")
+	})
 	t.Run("preflight names a kernel without IPVS", func(t *testing.T) {
 		_, loadedErr := os.Stat("/proc/net/ip_vs")
 		if _, err := n.Try(t.Context(), "modinfo", "ip_vs"); err == nil || loadedErr == nil {

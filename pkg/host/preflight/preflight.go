@@ -91,6 +91,7 @@ func Run(ctx context.Context, o Options) []Result {
 		named("proxy mode", h.proxyMode(k)),
 		named("pod network", h.podNetwork(k)),
 		named("bridge netfilter", h.bridgeFilter(k)),
+		named("firewall", h.firewall(k)),
 		named("ports", h.ports()),
 		named("cgroups", h.cgroups()),
 		named("swap", h.swap()),

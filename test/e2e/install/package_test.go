@@ -35,7 +35,8 @@ func TestThePackage(t *testing.T) {
 	c.Step(t, "a stop", keepingPods(stop))
 	c.Step(t, "a crash", keepingPods(crash))
 	c.Step(t, "a reboot", reboot)
-	c.Step(t, "a removal", removal)
+	c.Step(t, "a controller is removed and joins again", rejoin)
+	c.Step(t, "the package is removed", uninstall)
 	c.Step(t, "a frozen apiserver", frozenAPIServer)
 }
 
@@ -155,7 +156,28 @@ func reboot(t *testing.T, c *cluster.Cluster) {
 	expectKubelets(t, n, "1")
 }
 
-func removal(t *testing.T, c *cluster.Cluster) {
+// rejoin follows docs/recovery.md.
+func rejoin(t *testing.T, c *cluster.Cluster) {
+	const units = " eyewall-controlplane eyewall-nodelet"
+	n := c.Node(t, "c3")
+	c.Change(t, "node", "remove", n.Name)
+	expectIdle := func(when string) {
+		t.Helper()
+		cluster.Eventually(t, "both units to be inactive "+when, func() error {
+			return cluster.Contains(shell(t, n, "systemctl show --value --property ActiveState,NRestarts"+units+" | xargs"), "0 inactive 0 inactive")
+		})
+	}
+	expectIdle("after the removal")
+	rebootHost(t, n)
+	expectIdle("after a reboot")
+
+	n.WriteFile(t, "/root/controller.token", c.Ctl(t, "join-token", "create", "--role", "controller"))
+	shell(t, n, "nodelet reset --yes; rm -r /var/lib/eyewall/controlplane")
+	shell(t, n, "controlplane-d join --server "+c.Node(t, "c1").IPv4.String()+":7443 --token-file controller.token; systemctl enable --now"+units)
+	c.Wait(t, len(c.Nodes()))
+}
+
+func uninstall(t *testing.T, c *cluster.Cluster) {
 	n := c.Node(t, "w2")
 	before := containers(t, n)
 	shell(t, n, "dpkg --remove eyewall")
