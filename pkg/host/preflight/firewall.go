@@ -8,8 +8,8 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 )
 
-// firewall looks for a default that drops the pods' packets, as Docker's does. Other providers add
-// rules of their own to such a chain.
+// firewall looks for a default that drops the pods' packets, as Docker's does. flannel and Cilium
+// add rules of their own to that chain.
 func (h host) firewall(k kernel) Result {
 	if config.Provider(h.Provider) != config.Routed {
 		return ok("not checked: only the provider routed depends on it")
