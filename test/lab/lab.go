@@ -1,8 +1,9 @@
 // Package lab runs Kubernetes hosts on one Linux machine, on a network with no way out. It needs root.
 //
 // A host is a set of namespaces (network, mount, PID, UTS, IPC and cgroup) with its own disk and
-// containerd. Of the machine's files it sees only /usr and /etc, copy-on-write, and /dev. Host N
-// has the addresses 10.99.0.N and fd99::N on a bridge that has a network namespace to itself.
+// containerd. Of the machine's files it sees only /usr and /etc, copy-on-write, and /dev, or under
+// systemd a few devices. Host N has the addresses 10.99.0.N and fd99::N on a bridge that has a network
+// namespace to itself.
 //
 // Only processes hold these namespaces, so the machine's own network and mounts never change.
 // When the process that made a lab ends, by whatever means, the lab is removed unless Keep was
