@@ -3,6 +3,7 @@ package tools
 import (
 	"context"
 	"errors"
+	"os"
 	"path"
 	"path/filepath"
 )
@@ -53,7 +54,11 @@ func Probe(ctx context.Context) (string, error) {
 		return "", err
 	}
 	source := filepath.Join(root, "test", "cmd", "probe")
-	sum, err := digest(source, "")
+	requirements, err := os.ReadFile(filepath.Join(root, "test", "go.mod"))
+	if err != nil {
+		return "", err
+	}
+	sum, err := digest(source, string(requirements))
 	if err != nil {
 		return "", err
 	}

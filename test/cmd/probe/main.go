@@ -1,5 +1,5 @@
-// Command probe is the workload of the lab's pods, and its pause program. It uses only the standard
-// library, since its cached build is keyed on this directory alone.
+// Command probe is the workload of the lab's pods, and its pause program. It imports no other
+// package of ours, since its cached build is keyed on this directory and the module's go.mod alone.
 package main
 
 import (
@@ -24,6 +24,7 @@ const usage = `usage:
   probe forward LISTEN TARGET   relay TCP connections
   probe poll URL                get it ten times a second, and log each failure
   probe poll-api                the same for Kubernetes, trusting only the CA that the pod had at its start
+  probe blackhole IP            drop what this network namespace sends to IP, until SIGTERM
   probe sleep                   wait for SIGTERM`
 
 // timeout is short because callers retry, and everything in the lab is near.
@@ -56,6 +57,8 @@ func run(ctx context.Context, args []string) error {
 		return resolve(ctx, net.DefaultResolver.LookupAddr, args[1])
 	case is("forward", 2):
 		return forward(ctx, args[1], args[2])
+	case is("blackhole", 1):
+		return blackhole(ctx, args[1])
 	case is("sleep", 0):
 		// As process 1 of a pod it inherits orphans. This makes the kernel reap them.
 		signal.Ignore(syscall.SIGCHLD)

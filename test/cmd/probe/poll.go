@@ -35,7 +35,8 @@ func pollAPI(ctx context.Context) error {
 
 // poll makes a new connection for each request. It prints "ok COUNT" now and then, and "failed" with each error.
 func poll(ctx context.Context, url string, config *tls.Config, tokenFile string) error {
-	client := &http.Client{Timeout: timeout, Transport: &http.Transport{DialContext: fromPortsInTurn(), TLSClientConfig: config, DisableKeepAlives: true}}
+	transport := &http.Transport{DialContext: fromPortsInTurn(), TLSClientConfig: config, DisableKeepAlives: true}
+	client := &http.Client{Timeout: timeout, Transport: transport}
 	for succeeded := 0; ctx.Err() == nil; time.Sleep(pace) {
 		again, err := ask(ctx, client, url, tokenFile)
 		for try := 0; again && try < retries; try++ {
