@@ -40,9 +40,12 @@ func (g Goal) Blockers(s *pb.Status) []*pb.Problem {
 	return blockers
 }
 
-// Wait returns once the cluster meets a goal. It calls progress with what is in the way each time it
-// looks, and waits out controllers that do not answer.
+// Wait returns once the cluster meets a goal. It calls progress, unless that is nil, with what is in the
+// way each time it looks, and waits out controllers that do not answer.
 func (c *Client) Wait(ctx context.Context, goal Goal, progress func(blockers []*pb.Problem)) (*pb.Status, error) {
+	if progress == nil {
+		progress = func([]*pb.Problem) {}
+	}
 	var latest *pb.Status
 	err := poll(ctx, func() (bool, error) {
 		response, err := c.GetStatus(ctx, &pb.GetStatusRequest{})
@@ -63,7 +66,7 @@ func (c *Client) Wait(ctx context.Context, goal Goal, progress func(blockers []*
 }
 
 // WaitOperation returns an operation once it has ended or paused, or has more than a minute of an
-// overlap before it. It calls progress each time it looks.
+// overlap before it. It calls progress, unless that is nil, each time it looks.
 func (c *Client) WaitOperation(ctx context.Context, id uint32, progress func(*pb.Operation)) (*pb.Operation, error) {
 	var latest *pb.Operation
 	err := poll(ctx, func() (bool, error) {
@@ -72,7 +75,9 @@ func (c *Client) WaitOperation(ctx context.Context, id uint32, progress func(*pb
 			return false, err
 		}
 		latest = response.GetOperation()
-		progress(latest)
+		if progress != nil {
+			progress(latest)
+		}
 		long := latest.GetResumeTime() != nil && time.Until(latest.GetResumeTime().AsTime()) > time.Minute
 		return long || latest.GetEndTime() != nil || latest.GetState() == pb.OperationState_OPERATION_STATE_PAUSED, nil
 	})
