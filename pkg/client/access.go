@@ -23,6 +23,7 @@ func (c *Client) NewCredentials(ctx context.Context, request *pb.CreateAccessReq
 		return nil, nil, err
 	}
 	return &identity.Credentials{
-		Cluster: issued.GetCluster(), Servers: issued.GetServers(), CA: string(issued.GetCa()), Certificate: string(issued.GetCertificate()), Key: string(key),
+		Cluster: issued.GetCluster(), Servers: issued.GetServers(),
+		CA: string(issued.GetCa()), Certificate: string(issued.GetCertificate()), Key: string(key),
 	}, issued.GetAccess(), nil
 }

@@ -95,7 +95,8 @@ func (c caller) Invoke(ctx context.Context, method string, request, response any
 		c.client.learned.Set(servers)
 		c.SetServers(slices.Concat(c.client.given, servers))
 	}
-	if offered := header.Get(rpc.AuthoritiesHeader); len(offered) > 0 && method != pb.ClusterService_Rotate_FullMethodName && method != pb.ClusterService_RenewCredentials_FullMethodName {
+	renews := method == pb.ClusterService_Rotate_FullMethodName || method == pb.ClusterService_RenewCredentials_FullMethodName
+	if offered := header.Get(rpc.AuthoritiesHeader); len(offered) > 0 && !renews {
 		c.client.keepUp(ctx, offered[0])
 	}
 	return err

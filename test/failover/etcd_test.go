@@ -33,7 +33,10 @@ func (h *controller) askEtcd(ctx context.Context, ask func(context.Context, *cli
 	config := &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: x509.NewCertPool()}
 	config.RootCAs.AppendCertsFromPEM(ca)
 	client, err := clientv3.New(clientv3.Config{
-		Endpoints: []string{render.EtcdClientURL(netip.MustParseAddr(h.Address))}, TLS: config, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{grpc.WithNoProxy()},
+		Endpoints:   []string{render.EtcdClientURL(netip.MustParseAddr(h.Address))},
+		TLS:         config,
+		Logger:      zap.NewNop(),
+		DialOptions: []grpc.DialOption{grpc.WithNoProxy()},
 	})
 	if err != nil {
 		return err

@@ -29,7 +29,9 @@ func TestLoneSecondControllerVotesAfterAMinute(t *testing.T) {
 	if waited := time.Since(began); waited < time.Minute {
 		t.Errorf("c2 got its vote after %s", waited)
 	}
-	c.AwaitStatus(t, "both vote, with a warning", func(s *pb.Status) bool { return len(voters(s)) == 2 && reports(s, "join a third controller") })
+	c.AwaitStatus(t, "both vote, with a warning", func(s *pb.Status) bool {
+		return len(voters(s)) == 2 && reports(s, "join a third controller")
+	})
 }
 
 func TestLearnerThatNeverStartsMakesWayForAnother(t *testing.T) {

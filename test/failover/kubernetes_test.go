@@ -77,9 +77,14 @@ func TestAddonsFollowTheControllers(t *testing.T) {
 	c.Ctl("component", "disable", "coredns", "--yes").OK(t)
 	deployments, configMaps := client.AppsV1().Deployments(system), client.CoreV1().ConfigMaps(system)
 	loopback.Eventually(t, "CoreDNS is gone", func() error {
-		return errors.Join(expect.Gone(deployments.Get(t.Context(), "coredns", metav1.GetOptions{})), expect.Gone(configMaps.Get(t.Context(), "coredns", metav1.GetOptions{})))
+		return errors.Join(
+			expect.Gone(deployments.Get(t.Context(), "coredns", metav1.GetOptions{})),
+			expect.Gone(configMaps.Get(t.Context(), "coredns", metav1.GetOptions{})),
+		)
 	})
-	theirs, err := configMaps.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "coredns"}, Data: map[string]string{"Corefile": "a user's"}}, metav1.CreateOptions{})
+	theirs, err := configMaps.Create(t.Context(), &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: "coredns"}, Data: map[string]string{"Corefile": "a user's"},
+	}, metav1.CreateOptions{})
 	check(t, err)
 	list, err := deployments.List(t.Context(), metav1.ListOptions{})
 	check(t, err)
@@ -121,7 +126,9 @@ func TestRestoreKeepsKubernetesObjects(t *testing.T) {
 	old := c.found(t, "")
 	admin := c.Kubeconfig(t, "admin")
 	secrets := old.kube(t, admin).CoreV1().Secrets(system)
-	kept, err := secrets.Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "kept"}, StringData: map[string]string{"key": "value"}}, metav1.CreateOptions{})
+	kept, err := secrets.Create(t.Context(), &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: "kept"}, StringData: map[string]string{"key": "value"},
+	}, metav1.CreateOptions{})
 	check(t, err)
 	c.Ctl("wait", "--for", "converged", "--timeout", "110s").OK(t)
 	path := c.backUp(t)
@@ -135,7 +142,8 @@ func TestRestoreKeepsKubernetesObjects(t *testing.T) {
 	c.Ctl("wait", "--for", "converged", "--timeout", "110s").OK(t)
 	t.Logf("Kubernetes had converged %s after the restore began", time.Since(began))
 	secrets = client.CoreV1().Secrets(system)
-	if now, err := secrets.Get(t.Context(), "kept", metav1.GetOptions{}); err != nil || now.UID != kept.UID || string(now.Data["key"]) != "value" {
+	now, err := secrets.Get(t.Context(), "kept", metav1.GetOptions{})
+	if err != nil || now.UID != kept.UID || string(now.Data["key"]) != "value" {
 		t.Errorf("the Secret is now %v, %v", now, err)
 	}
 	check(t, expect.Gone(secrets.Get(t.Context(), "lost", metav1.GetOptions{})))
@@ -175,7 +183,9 @@ func TestRemovedKubeletIsBarredUntilItsNameJoinsAgain(t *testing.T) {
 	check(t, renew("w1"))
 
 	c.remove("w1").OK(t)
-	loopback.Eventually(t, "the Node is gone", func() error { return expect.Gone(admin.CoreV1().Nodes().Get(t.Context(), "w1", metav1.GetOptions{})) })
+	loopback.Eventually(t, "the Node is gone", func() error {
+		return expect.Gone(admin.CoreV1().Nodes().Get(t.Context(), "w1", metav1.GetOptions{}))
+	})
 	loopback.Eventually(t, "the kubelet cannot renew its certificate", func() error { return barred(renew("w1")) })
 	check(t, barred(register(metav1.CreateOptions{})))
 	check(t, renew("c1"))

@@ -23,8 +23,11 @@ func TestTheAlertsUseMetricsThatAreServed(t *testing.T) {
 	h.StartNodelet(t, "--metrics-address", h.Address+":7481")
 	c.Converge(t, 1)
 	check(t, os.Remove(h.Path(bundle.KubeletConfig)))
-	wanted := []string{"eyewall_raft_leader 1", "eyewall_node_streams 1", "eyewall_nodelet_connected 1", `eyewall_drift_repairs_total{where="host"} 1`}
-	for _, name := range regexp.MustCompile(`eyewall_\w+`).FindAllString(expect.File(t, filepath.Join(checkout(t), "deploy/prometheus/alerts.yaml")), -1) {
+	wanted := []string{
+		"eyewall_raft_leader 1", "eyewall_node_streams 1", "eyewall_nodelet_connected 1", `eyewall_drift_repairs_total{where="host"} 1`,
+	}
+	alerts := expect.File(t, filepath.Join(checkout(t), "deploy/prometheus/alerts.yaml"))
+	for _, name := range regexp.MustCompile(`eyewall_\w+`).FindAllString(alerts, -1) {
 		// A nodelet that only writes files has no process to judge.
 		if name != "eyewall_component_healthy" {
 			wanted = append(wanted, "# TYPE "+name+" ")

@@ -27,7 +27,8 @@ func (c *cluster) backUp(t *testing.T, flags ...string) string {
 
 func (c *cluster) tryRestore(t *testing.T, h *loopback.Host, path, passphrase string) loopback.Result {
 	t.Helper()
-	return h.RunControlPlane("restore", path, "--passphrase-file", c.File(t, "given-passphrase", passphrase), "--name", h.Name, "--address", h.Address)
+	given := c.File(t, "given-passphrase", passphrase)
+	return h.RunControlPlane("restore", path, "--passphrase-file", given, "--name", h.Name, "--address", h.Address)
 }
 
 // restore rebuilds the cluster on a host, starts it, and points ctl at it.
@@ -151,7 +152,9 @@ func TestRestoredClusterIgnoresTheOldMajority(t *testing.T) {
 		}
 	}
 	c.Host(t, "w1").Join(restored.Server(), token).OK(t)
-	c.AwaitStatus(t, "the restored controller is alone", func(s *pb.Status) bool { return len(s.GetControllers()) == 1 && s.GetLeader() == "c1" })
+	c.AwaitStatus(t, "the restored controller is alone", func(s *pb.Status) bool {
+		return len(s.GetControllers()) == 1 && s.GetLeader() == "c1"
+	})
 }
 
 func TestUnusableBackupWritesNothing(t *testing.T) {

@@ -115,7 +115,8 @@ func TestTheEyewallCAIsRotated(t *testing.T) {
 	w1, lost := c.worker(t, "w1", all[0].Server()), c.worker(t, "w2", all[0].Server())
 	c.Converge(t, 5)
 	oldToken, credentials := c.Token(t, "worker"), expect.File(t, c.Credentials)
-	unused, colleague, readOnly := c.File(t, "unused.yaml", credentials), c.File(t, "colleague.yaml", credentials), c.File(t, "read-only.yaml", credentials)
+	unused, colleague := c.File(t, "unused.yaml", credentials), c.File(t, "colleague.yaml", credentials)
+	readOnly := c.File(t, "read-only.yaml", credentials)
 	check(t, os.Chmod(readOnly, 0o400))
 	c.Ctl("--config", readOnly, "rotate", "ca", "eyewall", "--yes").Fails(t, "nothing was changed", "not a writable file")
 	// A connection that is open at the end must not outlive its CA.

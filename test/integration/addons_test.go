@@ -77,7 +77,8 @@ func TestUsersAddons(t *testing.T) {
 		if left, err := objects.List(t.Context(), metav1.ListOptions{}); err != nil || len(left.Items) > 0 {
 			t.Errorf("want the kind to stay, with no objects: %v, %v", left, err)
 		}
-		if namespace, err := k.admin.CoreV1().Namespaces().Get(t.Context(), "team", metav1.GetOptions{}); err != nil || namespace.DeletionTimestamp != nil {
+		namespace, err := k.admin.CoreV1().Namespaces().Get(t.Context(), "team", metav1.GetOptions{})
+		if err != nil || namespace.DeletionTimestamp != nil {
 			t.Errorf("want the namespace to stay: %v, %v", namespace, err)
 		}
 	})

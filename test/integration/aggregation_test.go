@@ -93,7 +93,9 @@ func serveExtension(t *testing.T, address, ca string) int {
 		Listener: listener,
 		TLS:      &tls.Config{ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: x509.NewCertPool()},
 		Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			_ = json.NewEncoder(w).Encode(caller{r.TLS.PeerCertificates[0].Subject.CommonName, r.Header.Get("X-Remote-User"), r.Header.Values("X-Remote-Group")})
+			_ = json.NewEncoder(w).Encode(caller{
+				r.TLS.PeerCertificates[0].Subject.CommonName, r.Header.Get("X-Remote-User"), r.Header.Values("X-Remote-Group"),
+			})
 		})},
 	}
 	server.TLS.ClientCAs.AppendCertsFromPEM([]byte(ca))

@@ -41,7 +41,9 @@ func TestCommandsThatReport(t *testing.T) {
 	})
 
 	t.Run("every report has three formats", func(t *testing.T) {
-		for _, command := range []string{"status", "version", "node list", "node describe w1", "join-token list", "component list", "config get"} {
+		for _, command := range []string{
+			"status", "version", "node list", "node describe w1", "join-token list", "component list", "config get",
+		} {
 			args := strings.Fields(command)
 			if table := c.Ctl(args...).OK(t); table.Stdout == "" || table.Stderr != "" {
 				t.Errorf("want a result on stdout alone: %s", table)
@@ -85,10 +87,12 @@ func TestCommandsThatReport(t *testing.T) {
 			tokens := listTokens(t, c)
 			listed := tokens[slices.IndexFunc(tokens, func(l listedToken) bool { return l.ID == tokenID(result.Stdout) })]
 			expires, err := time.Parse(time.RFC3339, listed.ExpireTime)
-			if listed.MaxUses != test.uses || (err != nil) != (test.ttl == 0) || err == nil && (time.Until(expires)-test.ttl).Abs() > loopback.Patience {
+			if listed.MaxUses != test.uses || (err != nil) != (test.ttl == 0) ||
+				err == nil && (time.Until(expires)-test.ttl).Abs() > loopback.Patience {
 				t.Errorf("%s gives %+v", test.flags, listed)
 			}
-			if secret := strings.Split(strings.TrimSpace(result.Stdout), ".")[2]; strings.Contains(c.Ctl("join-token", "list", "-o", "json").Stdout, secret) {
+			secret := strings.Split(strings.TrimSpace(result.Stdout), ".")[2]
+			if strings.Contains(c.Ctl("join-token", "list", "-o", "json").Stdout, secret) {
 				t.Error("the list shows a token's secret")
 			}
 		}

@@ -67,9 +67,13 @@ func TestRefusedChangeStoresNothing(t *testing.T) {
 	t.Run("a toggle says what follows, and needs a terminal or a yes", func(t *testing.T) {
 		sameConfig := storesNothing(t, c)
 		for name, follows := range map[string]string{
-			"coredns": "pods will lose DNS", "kube-proxy": "rules stay on the hosts until reboot", "kubeProxy": "until reboot", "cni": "lose their network",
+			"coredns":    "pods will lose DNS",
+			"kube-proxy": "rules stay on the hosts until reboot",
+			"kubeProxy":  "until reboot",
+			"cni":        "lose their network",
 		} {
-			c.Run(loopback.Command{Program: "ctl", Args: []string{"component", "disable", name}, Stdin: "y\n"}).Fails(t, "loopback", follows, "--yes")
+			c.Run(loopback.Command{Program: "ctl", Args: []string{"component", "disable", name}, Stdin: "y\n"}).
+				Fails(t, "loopback", follows, "--yes")
 		}
 		c.Ctl("component", "enable", "aggregation").Fails(t, "restart kube-apiserver", "outage", "--yes")
 		sameConfig()
@@ -126,7 +130,8 @@ func TestChangesReachTheHosts(t *testing.T) {
 	c.Converge(t, 3)
 
 	t.Run("a pool has its own kubelet settings and static pods", func(t *testing.T) {
-		c.File(t, "pod.yaml", "{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: web, image: registry.example/web:1}]}}")
+		c.File(t, "pod.yaml",
+			"{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: web, image: registry.example/web:1}]}}")
 		path := c.File(t, "cluster.yaml", loopback.ClusterFile(pools+"staticPods: [{name: web, pools: [gpu], file: pod.yaml}]"))
 		if plan := c.Ctl("plan", "-f", path, "--detailed-exitcode").Prints(t, "revision 1", "gpu1: start web"); plan.Status != 2 {
 			t.Errorf("want exit status 2: %s", plan)

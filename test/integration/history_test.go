@@ -51,7 +51,10 @@ func TestRollbackMakesANewRevisionOfAnOldConfig(t *testing.T) {
 	}](t, c.Ctl("history", "-o", "json")) {
 		got = append(got, fmt.Sprint(r.Number, " ", r.Actor, " ", r.Source, " ", r.Current))
 	}
-	want := []string{"1 controller/c1 init false", "2 admin/admin set false", "3 admin/admin apply false", "4 admin/admin rollback false", "5 admin/admin rollback true"}
+	want := []string{
+		"1 controller/c1 init false", "2 admin/admin set false", "3 admin/admin apply false",
+		"4 admin/admin rollback false", "5 admin/admin rollback true",
+	}
 	if !slices.Equal(got, want) {
 		t.Errorf("the history is %q, want %q", got, want)
 	}
@@ -102,13 +105,17 @@ func TestNoReportOfAChangeShowsASecret(t *testing.T) {
 addons: [{name: a, manifest: "{apiVersion: v1, kind: Secret, metadata: {name: a, namespace: default}, stringData: {a: hunter2}}"}]
 `))
 	results := []loopback.Result{
-		c.Ctl("plan", "-f", path).OK(t).Prints(t, "from revision 1", "--oidc-client-secret=(hidden)", "apiServer.extraEnv.KEY: (none) -> (hidden)",
+		c.Ctl("plan", "-f", path).OK(t).Prints(t,
+			"from revision 1", "--oidc-client-secret=(hidden)", "apiServer.extraEnv.KEY: (none) -> (hidden)",
 			"c1: restart kube-apiserver", "create Secret default/a", "outage"),
 		c.Ctl("plan", "-f", path, "-o", "json").OK(t),
 		c.Ctl("apply", "-f", path, "--yes").OK(t),
 	}
 	expectIn(t, expect.File(t, c1.Path(manifestDir+"kube-apiserver.yaml")), "a,hunter2")
-	results = append(results, set(c, "apiServer.extraArgs=[--secure-port=hunter2]").Fails(t, "--secure-port"), c.Ctl("rollback", "--yes").OK(t))
+	results = append(results,
+		set(c, "apiServer.extraArgs=[--secure-port=hunter2]").Fails(t, "--secure-port"),
+		c.Ctl("rollback", "--yes").OK(t),
+	)
 	for _, report := range [][]string{{"history"}, {"audit"}, {"operation", "list"}} {
 		results = append(results, c.Ctl(report...).OK(t).Prints(t, "apiServer."), c.Ctl(append(report, "-o", "json")...).OK(t))
 	}

@@ -33,7 +33,8 @@ func adminAndBootstrapCredentialsAreSeparate(t *testing.T, k *kube) {
 	if !slices.Equal(bootstrap.Groups, []string{"system:bootstrappers", "system:authenticated"}) {
 		t.Errorf("the bootstrap user is %v", bootstrap)
 	}
-	k.expectAccess(t, bootstrap, true, "create certificatesigningrequests,certificatesigningrequests/nodeclient,certificatesigningrequests/selfnodeclient certificates.k8s.io")
+	k.expectAccess(t, bootstrap, true,
+		"create certificatesigningrequests,certificatesigningrequests/nodeclient,certificatesigningrequests/selfnodeclient certificates.k8s.io")
 	k.expectAccess(t, bootstrap, false, "get,list,create secrets,nodes,pods", "update certificatesigningrequests/approval certificates.k8s.io")
 
 	user := whoAmI(t, k.Kubeconfig(t, "user", "jo", "--group", "dev"))
@@ -48,7 +49,8 @@ func adminAndBootstrapCredentialsAreSeparate(t *testing.T, k *kube) {
 
 func onlyKubeletClientRequestsAreApprovedUnasked(t *testing.T, k *kube, kubelet *rest.Config) {
 	bootstrap := k.Kubeconfig(t, "kubelet")
-	client := requestCertificate(t, bootstrap, certificatesv1.KubeAPIServerClientSignerName, certificatesv1.UsageClientAuth, pkix.Name{CommonName: "sam"})
+	client := requestCertificate(t, bootstrap,
+		certificatesv1.KubeAPIServerClientSignerName, certificatesv1.UsageClientAuth, pkix.Name{CommonName: "sam"})
 	waiting := []request{
 		client,
 		requestCertificate(t, kubelet, certificatesv1.KubeletServingSignerName, certificatesv1.UsageServerAuth, nodeSubject("w1"), "w1"),
@@ -73,7 +75,9 @@ func onlyKubeletClientRequestsAreApprovedUnasked(t *testing.T, k *kube, kubelet 
 	}
 
 	csr := k.getRequest(t, client)
-	csr.Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{{Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue}}
+	csr.Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{
+		{Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue},
+	}
 	_, err = k.admin.CertificatesV1().CertificateSigningRequests().UpdateApproval(t.Context(), csr.Name, csr, metav1.UpdateOptions{})
 	check(t, err)
 	if user := whoAmI(t, k.signed(t, client)); user.Username != "sam" {
@@ -95,13 +99,15 @@ func kubeletIsConfinedToItsNode(t *testing.T, k *kube, config *rest.Config) {
 	expectForbidden(t, "deleting another Node", kubelet.Nodes().Delete(ctx, "c1", metav1.DeleteOptions{}))
 	check(t, kubelet.Nodes().Delete(ctx, "w1", metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}))
 
-	_, err = k.admin.CoreV1().Secrets("default").Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "unrelated"}}, metav1.CreateOptions{})
+	unrelated := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "unrelated"}}
+	_, err = k.admin.CoreV1().Secrets("default").Create(ctx, unrelated, metav1.CreateOptions{})
 	check(t, err)
 	_, err = kubelet.Secrets("default").Get(ctx, "unrelated", metav1.GetOptions{})
 	expectForbidden(t, "reading an unrelated Secret", err)
 
 	k.expectAccess(t, user, true, "get,list deployments,daemonsets,statefulsets apps", "create pods/eviction")
-	k.expectAccess(t, user, false, "update,delete deployments apps", "list secrets", "create certificatesigningrequests/nodeclient certificates.k8s.io")
+	k.expectAccess(t, user, false,
+		"update,delete deployments apps", "list secrets", "create certificatesigningrequests/nodeclient certificates.k8s.io")
 	bindings, err := k.admin.RbacV1().ClusterRoleBindings().List(ctx, metav1.ListOptions{})
 	check(t, err)
 	for _, binding := range bindings.Items {

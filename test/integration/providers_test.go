@@ -66,7 +66,9 @@ func TestClusterWithFlannel(t *testing.T) {
 	})
 	t.Run("each component has its own identity", func(t *testing.T) { eachComponentHasItsOwnIdentity(t, k) })
 	t.Run("admin and bootstrap credentials are separate", func(t *testing.T) { adminAndBootstrapCredentialsAreSeparate(t, k) })
-	t.Run("only kubelet client requests are approved unasked", func(t *testing.T) { onlyKubeletClientRequestsAreApprovedUnasked(t, k, kubelet) })
+	t.Run("only kubelet client requests are approved unasked", func(t *testing.T) {
+		onlyKubeletClientRequestsAreApprovedUnasked(t, k, kubelet)
+	})
 	t.Run("a kubelet is confined to its Node", func(t *testing.T) { kubeletIsConfinedToItsNode(t, k, kubelet) })
 	t.Run("the audit log reaches the host", func(t *testing.T) { auditLogReachesTheHost(t, k) })
 	t.Run("a worker drains and leaves", func(t *testing.T) { workerDrainsAndLeaves(t, k) })
@@ -140,7 +142,8 @@ func ciliumHasItsGrants(t *testing.T, k *kube) {
 		"get,list,watch networkpolicies networking.k8s.io",
 		"get,list,watch endpointslices discovery.k8s.io",
 		"get,list,watch customresourcedefinitions apiextensions.k8s.io",
-		"list,watch ciliumloadbalancerippools,ciliumclusterwideenvoyconfigs,ciliumclusterwidenetworkpolicies,ciliumegressgatewaypolicies cilium.io",
+		"list,watch ciliumloadbalancerippools,ciliumclusterwideenvoyconfigs,"+
+			"ciliumclusterwidenetworkpolicies,ciliumegressgatewaypolicies cilium.io",
 		"list,watch ciliumendpoints,ciliumendpointslices,ciliumenvoyconfigs,ciliumidentities,ciliumlocalredirectpolicies cilium.io",
 		"list,watch ciliumnetworkpolicies,ciliumnodes,ciliumnodeconfigs,ciliumcidrgroups,ciliuml2announcementpolicies cilium.io",
 		"create,update ciliumidentities,ciliumnodes cilium.io",
@@ -159,9 +162,11 @@ func ciliumHasItsGrants(t *testing.T, k *kube) {
 		"delete,list,watch ciliumendpoints,ciliumidentities cilium.io",
 		"create,update,get,list,watch,delete ciliumnodes cilium.io",
 		"update ciliumidentities,ciliumnodes/status,ciliumbgpclusterconfigs/status,ciliumbgppeerconfigs/status cilium.io",
-		"create,update,get,list,watch,delete,patch ciliumendpointslices,ciliumenvoyconfigs,ciliumbgppeerconfigs,ciliumbgpadvertisements,ciliumbgpnodeconfigs cilium.io",
+		"create,update,get,list,watch,delete,patch ciliumendpointslices,ciliumenvoyconfigs,"+
+			"ciliumbgppeerconfigs,ciliumbgpadvertisements,ciliumbgpnodeconfigs cilium.io",
 		"get,list,watch ciliumloadbalancerippools,ciliumpodippools,ciliumbgpclusterconfigs,ciliumbgpnodeconfigoverrides cilium.io",
-		"create ciliumpodippools cilium.io", "patch ciliumloadbalancerippools/status cilium.io", "deletecollection ciliumendpointslices cilium.io",
+		"create ciliumpodippools cilium.io", "patch ciliumloadbalancerippools/status cilium.io",
+		"deletecollection ciliumendpointslices cilium.io",
 		"create,get,list,watch,update customresourcedefinitions apiextensions.k8s.io",
 		"create,get,update leases coordination.k8s.io kube-system",
 	)
@@ -206,10 +211,12 @@ func (k *kube) awaitPlacement(t *testing.T, want map[string][]string) {
 // unknown field or a warning, such as one of deprecation, fails it.
 func acceptsRenderedObjects(t *testing.T, k *kube, among ...string) {
 	out := t.TempDir()
-	k.Ctl("render", "-f", k.File(t, "live.yaml", k.Ctl("config", "get").OK(t).Stdout), "--controller", "c1="+k.controller.Address, "--out", out).OK(t)
+	liveFile := k.File(t, "live.yaml", k.Ctl("config", "get").OK(t).Stdout)
+	k.Ctl("render", "-f", liveFile, "--controller", "c1="+k.controller.Address, "--out", out).OK(t)
 	bin, err := tools.Kubernetes(t.Context(), tools.KubernetesVersion())
 	check(t, err)
-	kubectl := exec.CommandContext(t.Context(), filepath.Join(bin, "kubectl"), "apply", "--server-side", "--force-conflicts", "--dry-run=server",
+	kubectl := exec.CommandContext(t.Context(), filepath.Join(bin, "kubectl"),
+		"apply", "--server-side", "--force-conflicts", "--dry-run=server",
 		"--validate=strict", "--warnings-as-errors", "--recursive", "-f", filepath.Join(out, "manifests"))
 	kubectl.Env = []string{"HOME=" + t.TempDir(), "KUBECONFIG=" + k.File(t, "kubeconfig", k.Ctl("kubeconfig", "admin").OK(t).Stdout)}
 	output, err := kubectl.CombinedOutput()

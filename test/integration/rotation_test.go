@@ -81,7 +81,9 @@ func (k *kube) renewLeaves(t *testing.T) {
 	check(t, err)
 	defer conn.Close()
 	live := conn.(*tls.Conn).ConnectionState().PeerCertificates[0]
-	if after := listed(); after.GetSerial() == before.GetSerial() || after.GetSerial() != live.SerialNumber.Text(16) || !after.GetExpireTime().AsTime().Equal(live.NotAfter) {
+	after := listed()
+	if after.GetSerial() == before.GetSerial() || after.GetSerial() != live.SerialNumber.Text(16) ||
+		!after.GetExpireTime().AsTime().Equal(live.NotAfter) {
 		t.Errorf("the list went from %v to %v, and the socket serves %x", before, after, live.SerialNumber)
 	}
 	// The scheduler does not run here.
@@ -100,7 +102,8 @@ func (k *kube) interfere(t *testing.T, allow func(secret string) bool) {
 		}
 	}))
 	t.Cleanup(server.Close)
-	_, err := k.admin.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(t.Context(), &registrationv1.ValidatingWebhookConfiguration{
+	webhooks := k.admin.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	_, err := webhooks.Create(t.Context(), &registrationv1.ValidatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: "interfere"},
 		Webhooks: []registrationv1.ValidatingWebhook{{
 			Name: "interfere.example.com", SideEffects: new(registrationv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},

@@ -23,7 +23,9 @@ const secretConfig = `apiServer:
   extraEnv: {CLOUD_KEY: hush-in-a-variable}
   extraFiles: [{name: webhook, content: hush-in-a-file}]
 kubelet: {downloadURL: "https://mirror.invalid/{version}/{arch}/kubelet?signature=hush-in-a-url"}
-addons: [{name: app, manifest: "{apiVersion: v1, kind: Secret, metadata: {name: app, namespace: default}, stringData: {a: hush-in-an-addon}}"}]
+addons:
+- name: app
+  manifest: "{apiVersion: v1, kind: Secret, metadata: {name: app, namespace: default}, stringData: {a: hush-in-an-addon}}"
 `
 
 // steering would set a terminal's title, clear it, and turn text around.
@@ -92,7 +94,8 @@ func TestLookingAtAClusterGivesAwayNoSecret(t *testing.T) {
 
 	t.Run("text cannot steer a terminal", func(t *testing.T) {
 		for _, format := range []string{"table", "json", "yaml"} {
-			if got := c.Ctl("logs", "c1", "kube-apiserver", "-o", format).OK(t).Prints(t, "title").Stdout; strings.ContainsAny(got, "\x1b\a\u009b\u202e\r") {
+			got := c.Ctl("logs", "c1", "kube-apiserver", "-o", format).OK(t).Prints(t, "title").Stdout
+			if strings.ContainsAny(got, "\x1b\a\u009b\u202e\r") {
 				t.Errorf("as %s: %q", format, got)
 			}
 		}
@@ -126,7 +129,10 @@ func TestLookingAtAClusterGivesAwayNoSecret(t *testing.T) {
 		viewer := func(args ...string) loopback.Result { return c.Ctl(append(args, "--config", credentials)...) }
 		plain := c.File(t, "plain.yaml", loopback.ClusterFile(""))
 		viewer("plan", "-f", plain).OK(t).Prints(t, "apiServer.extraArgs", "addons.app")
-		for _, line := range []string{"plan -f " + plain, "config get", "status", "node describe c1", "history", "audit", "operation list", "token show", "join-token list", "cert list", "access list"} {
+		for _, line := range []string{
+			"plan -f " + plain, "config get", "status", "node describe c1", "history", "audit", "operation list",
+			"token show", "join-token list", "cert list", "access list",
+		} {
 			r := viewer(append(strings.Fields(line), "-o", "json")...).OK(t)
 			expectNone(t, line, r.Stdout+r.Stderr)
 		}

@@ -97,7 +97,8 @@ func TestComponents(t *testing.T) {
 		if state := componentState(t, k.Cluster, "coredns"); state != "kept" {
 			t.Errorf("coredns is %s", state)
 		}
-		_, err := configMaps.Patch(t.Context(), "coredns", types.MergePatchType, []byte(`{"data": {"Corefile": "theirs", "extra": "theirs"}}`), metav1.PatchOptions{})
+		patch := []byte(`{"data": {"Corefile": "theirs", "extra": "theirs"}}`)
+		_, err := configMaps.Patch(t.Context(), "coredns", types.MergePatchType, patch, metav1.PatchOptions{})
 		check(t, err)
 
 		// A new applier and a whole rollout give Eyewall every chance to interfere.
@@ -119,7 +120,9 @@ func TestComponents(t *testing.T) {
 
 	t.Run("drift is repaired and shown", func(t *testing.T) {
 		check(t, configMaps.Delete(t.Context(), "kube-proxy", metav1.DeleteOptions{}))
-		k.AwaitStatus(t, "the repair is shown", func(s *pb.Status) bool { return strings.Contains(fmt.Sprint(s.GetRepairs()), "kube-system/kube-proxy") })
+		k.AwaitStatus(t, "the repair is shown", func(s *pb.Status) bool {
+			return strings.Contains(fmt.Sprint(s.GetRepairs()), "kube-system/kube-proxy")
+		})
 		_, err := configMaps.Get(t.Context(), "kube-proxy", metav1.GetOptions{})
 		check(t, err)
 	})
@@ -139,5 +142,7 @@ func TestComponents(t *testing.T) {
 	})
 
 	t.Run("aggregation is off until it is enabled", func(t *testing.T) { aggregationIsOffUntilEnabled(t, k) })
-	t.Run("an upgrade saves etcd first, and a disabled kube-proxy stays gone", func(t *testing.T) { upgradeSavesEtcdFirstAndRevivesNothing(t, k) })
+	t.Run("an upgrade saves etcd first, and a disabled kube-proxy stays gone", func(t *testing.T) {
+		upgradeSavesEtcdFirstAndRevivesNothing(t, k)
+	})
 }

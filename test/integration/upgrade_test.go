@@ -55,7 +55,8 @@ func upgradeSavesEtcdFirstAndRevivesNothing(t *testing.T, k *kube) {
 	set(k.Cluster, "kubernetesVersion="+next).OK(t)
 	k.Ctl("wait", "--for", "converged", "--timeout", "110s").OK(t)
 
-	if events := logged(k.controller, before, `(saved an etcd snapshot|moving nodes)`); len(events) < 2 || events[0] != "saved an etcd snapshot" {
+	events := logged(k.controller, before, `(saved an etcd snapshot|moving nodes)`)
+	if len(events) < 2 || events[0] != "saved an etcd snapshot" {
 		t.Errorf("the snapshot did not come first: %q", events)
 	}
 	saved, err := filepath.Glob(filepath.Join(k.controller.DataDir(), "etcd-snapshots", "*"))

@@ -95,7 +95,9 @@ func New(t testing.TB, options Options) *Cluster {
 	if options.Systemd {
 		bin = ""
 	}
-	l, err := lab.New(t.Context(), lab.Options{Name: "e2e-" + options.Name, KubernetesVersion: version, BinDir: bin, Images: images, Systemd: options.Systemd})
+	l, err := lab.New(t.Context(), lab.Options{
+		Name: "e2e-" + options.Name, KubernetesVersion: version, BinDir: bin, Images: images, Systemd: options.Systemd,
+	})
 	Check(t, err)
 	c := &Cluster{Lab: l, File: string(file), dualStack: options.DualStack}
 	t.Cleanup(func() {

@@ -88,7 +88,8 @@ func (c *Cluster) TryKubectl(ctx context.Context, args ...string) (string, error
 	if err := c.provide(n, kubeconfigPath, kubeconfig); err != nil {
 		return "", err
 	}
-	return n.Try(ctx, "kubectl", append([]string{"--kubeconfig", kubeconfigPath, "--server", fmt.Sprint("https://", conn.RemoteAddr())}, args...)...)
+	flags := []string{"--kubeconfig", kubeconfigPath, "--server", fmt.Sprint("https://", conn.RemoteAddr())}
+	return n.Try(ctx, "kubectl", append(flags, args...)...)
 }
 
 // Kubectl runs kubectl and returns its stdout.
