@@ -30,7 +30,11 @@ const (
 	socketName  = "status.sock"
 )
 
-var errNotEnrolled = errors.New("this host is not enrolled; run `nodelet join`, or on a controller `controlplane-d init` or `join` (and check --controlplane-dir)")
+var (
+	errNotEnrolled = errors.New("this host is not enrolled; run `nodelet join`, " +
+		"or on a controller `controlplane-d init` or `join` (and check --controlplane-dir)")
+	errRunning = errors.New("`nodelet run` is running on this host; stop it first")
+)
 
 // Host says where nodelet works.
 type Host struct {
@@ -87,7 +91,7 @@ func (h Host) lock() (io.Closer, error) {
 	}
 	lock, err := disk.Lock(h.path(stateDir))
 	if errors.Is(err, disk.ErrLocked) {
-		return nil, errors.New("`nodelet run` is running on this host; stop it first")
+		return nil, errRunning
 	}
 	return lock, err
 }

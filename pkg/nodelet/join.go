@@ -40,6 +40,10 @@ func Join(ctx context.Context, host Host, request enroll.Request) (Joined, error
 			return Joined{}, err
 		}
 		defer lock.Close()
+		// A kubelet registers its Node only when it starts.
+		if _, err := host.stopKubelet(ctx); err != nil {
+			return Joined{}, err
+		}
 	}
 	response, err := join.Finish(ctx)
 	if err != nil {

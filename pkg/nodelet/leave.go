@@ -25,8 +25,19 @@ type LeaveOptions struct {
 	Progress func(step string)
 }
 
-// Leave drains a worker, deletes its Node and removes it from the cluster. It is safe to repeat.
+// Leave drains a worker, deletes its Node, removes it from the cluster and stops its kubelet. It is safe to repeat.
 func Leave(ctx context.Context, options LeaveOptions) error {
+	if err := leave(ctx, options); err != nil {
+		return err
+	}
+	// A running nodelet learns of the removal, and stops the kubelet itself.
+	if _, err := StopKubelet(ctx, options.Host); !errors.Is(err, errRunning) {
+		return err
+	}
+	return nil
+}
+
+func leave(ctx context.Context, options LeaveOptions) error {
 	credentials, self, err := options.credentials()
 	if err != nil || options.removed() != "" {
 		return err
@@ -40,7 +51,7 @@ func Leave(ctx context.Context, options LeaveOptions) error {
 	}
 
 	if _, err := options.askAgent(ctx); err != nil {
-		options.Progress("nodelet is not running, so no kubelet can stop the pods; leaving without a drain")
+		options.Progress("nodelet is not running, so the kubelet may not be able to stop the pods; leaving without a drain")
 	} else if err := options.retireNode(ctx, self.Name); err != nil {
 		if !options.Force {
 			return fmt.Errorf("%w; the node stays in the cluster and may be cordoned. Try again, or add --force", err)

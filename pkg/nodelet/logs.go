@@ -15,7 +15,7 @@ import (
 // ReadLog picks from the components that the host has, so no name in a request becomes a path.
 func (a *agent) ReadLog(request *pb.LogRequest) (lines []string, err error) {
 	name := request.GetComponent()
-	recent := map[string]*logs.Recent{"nodelet": a.ownLog, bundle.Kubelet: a.kubeletLog}
+	recent := map[string]*logs.Recent{"nodelet": a.ownLog, bundle.Kubelet: a.recentOfKubelet()}
 	type pod struct{ namespace, pattern string }
 	pods := map[string]pod{"kube-proxy": {"kube-system", "kube-proxy-*"}, "coredns": {"kube-system", "coredns-*"}}
 	for _, p := range a.holding.Get().spec.GetStaticPods() {
@@ -31,4 +31,16 @@ func (a *agent) ReadLog(request *pb.LogRequest) (lines []string, err error) {
 		err = fmt.Errorf("there is no component %.80q; choose from %s", name, strings.Join(known, ", "))
 	}
 	return lines[max(0, len(lines)-int(request.GetLines())):], err
+}
+
+// recentOfKubelet prefers the host's log, which also has what the kubelet printed before this nodelet started.
+func (a *agent) recentOfKubelet() *logs.Recent {
+	if a.machine != nil {
+		if tail := a.machine.kubelet.Tail(logs.Window); len(tail) > 0 {
+			recent := &logs.Recent{}
+			_, _ = recent.Write(tail)
+			return recent
+		}
+	}
+	return a.kubeletLog
 }

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
@@ -16,6 +16,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/host/kubelet"
 	"github.com/eyewall-k8s/eyewall/pkg/host/proxy"
 	"github.com/eyewall-k8s/eyewall/pkg/host/routed"
+	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -23,7 +24,7 @@ import (
 // machine is all that nodelet drives besides files: the runtime, the kubelet, the proxy and the routes.
 type machine struct {
 	host      Host
-	name      string
+	id, name  string
 	addresses []netip.Addr
 	log       *slog.Logger
 	kubelet   *kubelet.Supervisor
@@ -50,10 +51,10 @@ type hostFacts struct {
 	mtu int
 }
 
-func newMachine(options RunOptions, name string, addresses []string) *machine {
+func newMachine(options RunOptions, self identity.Identity, addresses []string) *machine {
 	return &machine{
-		host: options.Host, name: name, addresses: parseAddresses(addresses), log: options.Log,
-		kubelet: kubelet.NewSupervisor(options.Log, options.KubeletOutput),
+		host: options.Host, id: self.ID, name: self.Name, addresses: parseAddresses(addresses), log: options.Log,
+		kubelet: kubelet.NewDetachedSupervisor(options.Log, options.KubeletOutput, options.Root),
 		proxy:   proxy.New(options.Root, options.Log),
 	}
 }
@@ -121,7 +122,8 @@ func (m *machine) syncNetwork(spec *pb.Spec) ([]string, error) {
 func (m *machine) start(ctx context.Context, spec *pb.Spec, facts hostFacts, now time.Time) (string, error) {
 	proxyErr := m.setProxy(ctx, spec.GetProxy())
 	wanted := spec.GetKubelet()
-	hash := fmt.Sprint(wanted.GetRestartHash(), facts.Host)
+	// The next release compares this with its own, so a change of its form would restart every kubelet.
+	hash := strings.Join([]string{wanted.GetRestartHash(), m.id, facts.CgroupDriver, facts.ResolvConf, facts.RuntimeEndpoint}, " ")
 	if m.binaryVersion != wanted.GetVersion() {
 		binary, err := kubelet.Find(ctx, m.host.Root, wanted.GetVersion())
 		if err != nil {

@@ -14,8 +14,14 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/host/routed"
 )
 
-// Reset stops the host's pods and removes what nodelet wrote. etcd's data is moved aside, never deleted.
+// Reset stops the host's kubelet and pods, and removes what nodelet wrote. etcd's data is moved aside, never deleted.
 func Reset(ctx context.Context, host Host, progress func(step string)) error {
+	// First, or it would start the pods again.
+	if stopped, err := StopKubelet(ctx, host); err != nil {
+		return err
+	} else if stopped {
+		progress("stopped the kubelet")
+	}
 	if _, err := os.Stat(host.path(stateDir)); os.IsNotExist(err) {
 		progress("nodelet has written nothing on this host")
 		return nil

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/eyewall-k8s/eyewall/pkg/host/files"
+	"github.com/eyewall-k8s/eyewall/pkg/host/kubelet"
 	"github.com/eyewall-k8s/eyewall/pkg/host/logs"
 	"github.com/eyewall-k8s/eyewall/pkg/host/shutdown"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
@@ -65,8 +66,8 @@ type agent struct {
 	report watch.Value[*pb.Report]
 }
 
-// Run keeps the host at its desired state until ctx ends or the node is removed. It stops the
-// kubelet when it returns, and no pod.
+// Run keeps the host at its desired state until ctx ends or the node is removed. It stops no pod.
+// The kubelet runs on for the next Run to adopt, unless the node is removed or the host is shutting down.
 func Run(ctx context.Context, options RunOptions) error {
 	if options.Kubelet && !options.whole() {
 		return errors.New("a kubelet cannot run beneath --root, since the runtime mounts real host paths; add --kubelet=false to write files only")
@@ -76,7 +77,8 @@ func Run(ctx context.Context, options RunOptions) error {
 		return err
 	}
 	if reason := options.removed(); reason != "" {
-		return fmt.Errorf("%s; run `nodelet join` to come back, or `nodelet reset` to clean the host", reason)
+		_, err := StopKubelet(ctx, options.Host)
+		return errors.Join(fmt.Errorf("%s; run `nodelet join` to come back, or `nodelet reset` to clean the host", reason), err)
 	}
 	lock, err := options.lock()
 	if err != nil {
@@ -106,8 +108,12 @@ func Run(ctx context.Context, options RunOptions) error {
 		return err
 	}
 	defer a.tree.Close()
+	// One without a certificate serves no Service, and may have read a token that has since been replaced.
+	if !options.Kubelet || kubelet.ClientCertificate() == nil {
+		a.endKubelet(ctx, "it is not to be adopted")
+	}
 	if options.Kubelet {
-		a.machine = newMachine(options, self.Name, credentials.Addresses)
+		a.machine = newMachine(options, self, credentials.Addresses)
 		defer a.machine.close()
 	}
 	a.log.Info("running", "cluster", credentials.Cluster, "name", self.Name, "version", version.String())
@@ -133,7 +139,7 @@ func (a *agent) run(stop context.Context) error {
 	case <-stop.Done():
 		if a.LeaveOnShutdown && shutdown.PoweringOff(ctx) {
 			a.log.Info("the host is powering off; leaving the cluster")
-			leaveErr = Leave(context.WithoutCancel(ctx), LeaveOptions{
+			leaveErr = leave(context.WithoutCancel(ctx), LeaveOptions{
 				Host: a.Host, DrainTimeout: shutdownDrain, Force: true, Progress: func(step string) { a.log.Info(step) },
 			})
 		}
@@ -141,13 +147,29 @@ func (a *agent) run(stop context.Context) error {
 	}
 	err := group.Wait()
 	if rpc.IsRemoved(err) {
-		a.log.Info("stopped the kubelet: " + err.Error())
+		a.log.Info(err.Error())
+		a.endKubelet(ctx, "the node is removed")
 		return a.markRemoved(err.Error())
+	}
+	if a.removed() != "" {
+		a.endKubelet(ctx, "the node has left")
+	} else if a.machine != nil && shutdown.UnderWay(ctx) {
+		// It would try to start again each container that the init system stops.
+		a.endKubelet(ctx, "the host is shutting down")
 	}
 	if errors.Is(err, context.Canceled) {
 		err = nil
 	}
 	return errors.Join(leaveErr, err)
+}
+
+// endKubelet is for when no supervisor runs. It works even if ctx has ended.
+func (a *agent) endKubelet(ctx context.Context, why string) {
+	if stopped, err := a.stopKubelet(context.WithoutCancel(ctx)); err != nil {
+		a.log.Error("a kubelet may still be running", "cause", err)
+	} else if stopped {
+		a.log.Info("stopped the kubelet", "cause", why)
+	}
 }
 
 // message returns the text of an error as a report may carry it, or "" for nil.

@@ -31,25 +31,29 @@ func leaveOnShutdown(t *testing.T, c *cluster.Cluster) {
 	n.NodeletFlags = []string{"--leave-on-shutdown"}
 	c.Join(t, n, c.WorkerToken(t, ""))
 	uid := c.ExpectReady(t, n.Name).UID
-	stopAndStay := func(target string) {
+	stopAndStay := func(target string, kubelets int) {
 		t.Helper()
 		pretendShutdown(t, n, target)
 		n.Stop(t, cluster.Nodelet)
 		if node, err := getNode(t, c, n.Name); err != nil || node.UID != uid || node.Spec.Unschedulable {
 			t.Fatalf("on the way to %s, the Node was deleted or cordoned: %v", target, err)
 		}
+		if running := processesOf(n, "kubelet"); len(running) != kubelets {
+			t.Errorf("on the way to %s, the kubelets are %v, want %d", target, running, kubelets)
+		}
 		n.Start(t, cluster.Nodelet)
 	}
 
-	stopAndStay("multi-user.target")
+	stopAndStay("multi-user.target", 1)
 	c.Wait(t, 3)
-	stopAndStay("reboot.target")
+	stopAndStay("reboot.target", 0)
 	n.PowerCycle(t)
 	c.RunPod(t, "preempted", n.Name)
 
 	pretendShutdown(t, n, "poweroff.target")
 	n.Stop(t, cluster.Nodelet)
 	cluster.Check(t, forgotten(t, c, n.Name))
+	expectNoKubelet(t, n)
 	if left := c.Kubectl(t, "get", "pod", "preempted", "--ignore-not-found", "-o", "name"); left != "" {
 		t.Errorf("the drain left %s", left)
 	}

@@ -75,22 +75,27 @@ func expectPodsOn(t *testing.T, c *cluster.Cluster, app string, nodes ...string)
 	return pods
 }
 
+// processesOf returns the directories in /proc of the host's processes that run program.
+func processesOf(n *cluster.Node, program string) (dirs []string) {
+	entries, _ := os.ReadDir(n.Path("/proc"))
+	for _, entry := range entries {
+		dir := "/proc/" + entry.Name() + "/"
+		command, _ := os.ReadFile(n.Path(dir + "cmdline"))
+		if name, _, _ := strings.Cut(string(command), "\x00"); strings.HasSuffix(name, program) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
 // procFile returns a file in /proc of the host's one process that runs program.
 func procFile(t *testing.T, n *cluster.Node, program, file string) string {
 	t.Helper()
 	var found []string
 	// Between fork and exec, a child looks like a second process of its parent's program.
 	cluster.Eventually(t, "one "+program+" on "+n.Name, func() error {
-		entries, err := os.ReadDir(n.Path("/proc"))
-		found = nil
-		for _, entry := range entries {
-			dir := "/proc/" + entry.Name() + "/"
-			if command, err := os.ReadFile(n.Path(dir + "cmdline")); err == nil && strings.HasSuffix(strings.Split(string(command), "\x00")[0], program) {
-				found = append(found, dir)
-			}
-		}
-		if len(found) != 1 {
-			return errors.Join(err, fmt.Errorf("it runs in %v", found))
+		if found = processesOf(n, program); len(found) != 1 {
+			return fmt.Errorf("it runs in %v", found)
 		}
 		return nil
 	})

@@ -28,9 +28,18 @@ func holdKubeletPort(t *testing.T, n *cluster.Node) *lab.Process {
 	return squatter
 }
 
+func expectNoKubelet(t *testing.T, n *cluster.Node) {
+	t.Helper()
+	if running := processesOf(n, "kubelet"); len(running) > 0 {
+		t.Errorf("%s runs a kubelet: %v", n.Name, running)
+	}
+}
+
 func waitExplains(t *testing.T, c *cluster.Cluster) {
 	w2 := c.Node(t, "w2")
 	w2.Stop(t, cluster.Nodelet)
+	expectText(t, w2.Must(t, "nodelet", "stop-kubelet"), "The kubelet is stopped")
+	expectNoKubelet(t, w2)
 	squatter := holdKubeletPort(t, w2)
 	w2.Start(t, cluster.Nodelet)
 	cluster.Eventually(t, "ctl wait to explain itself", func() error {
@@ -76,6 +85,7 @@ func leaveAndReturn(t *testing.T, c *cluster.Cluster, token string) {
 		t.Fatal("nodelet runs on after the host has left")
 	}
 	cluster.Check(t, forgotten(t, c, "w2"))
+	expectNoKubelet(t, w2)
 	expectOn("w1")
 
 	w2.Must(t, "nodelet", "reset")
@@ -96,6 +106,23 @@ func leaveAndReturn(t *testing.T, c *cluster.Cluster, token string) {
 	c.Join(t, w2, token)
 	c.Wait(t, 3)
 	c.ExpectService(t, "after-return", "w1", "w2")
+}
+
+// leftKubeletIsStopped ends a host's membership while its nodelet is stopped and its kubelet runs on.
+func leftKubeletIsStopped(t *testing.T, c *cluster.Cluster, token string) {
+	w2 := c.Node(t, "w2")
+	for _, command := range []string{"leave", "reset"} {
+		w2.Stop(t, cluster.Nodelet)
+		kubeletPID(t, w2)
+		if command == "reset" {
+			c.Change(t, "node", "remove", w2.Name)
+		}
+		w2.Must(t, "nodelet", command)
+		expectNoKubelet(t, w2)
+		w2.Must(t, "nodelet", "reset")
+		c.Join(t, w2, token)
+		c.Wait(t, 3)
+	}
 }
 
 // preflightNames breaks a clean host in several ways, and mends it again.

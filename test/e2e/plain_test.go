@@ -35,8 +35,12 @@ func TestPlainCluster(t *testing.T) {
 	c.Step(t, "a changed host file is repaired and reported", fileDrift)
 	c.Step(t, "a changed addon object is repaired and reported", addonDrift)
 	c.Step(t, "restarting the daemons restarts no pod and changes no file", quietRestarts)
+	c.Step(t, "the kubelet outlives nodelet, and no pod leaves its Service", kubeletOutlivesNodelet)
 	c.Step(t, "a wait that times out names node, component and error", waitExplains)
 	c.Step(t, "a worker leaves, is reset and joins again", func(t *testing.T, c *cluster.Cluster) { leaveAndReturn(t, c, token) })
+	c.Step(t, "leave and reset stop a kubelet that has no nodelet", func(t *testing.T, c *cluster.Cluster) {
+		leftKubeletIsStopped(t, c, token)
+	})
 	// Late, since a kubelet that saw the copy restarts the apiserver when it goes.
 	c.Step(t, "a stray copy of a manifest is set aside and reported", strayManifest)
 	c.Step(t, "no CA key or join token lies in raft, logs or a worker's disk", func(t *testing.T, c *cluster.Cluster) { noSecretLeaks(t, c, token) })

@@ -3,7 +3,9 @@
 package e2e
 
 import (
+	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -12,6 +14,12 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
@@ -78,6 +86,95 @@ func quietRestarts(t *testing.T, c *cluster.Cluster) {
 			t.Errorf("files of %s changed from %v to %v", n.Name, without(before, after), without(after, before))
 		}
 	}
+}
+
+// kubeletPID returns the ID of the host's one kubelet.
+func kubeletPID(t *testing.T, n *cluster.Node) string {
+	t.Helper()
+	return strings.Fields(procFile(t, n, "kubelet", "stat"))[0]
+}
+
+// serveProbed puts a pod behind a Service. A kubelet that restarted would call it not ready for several seconds.
+func serveProbed(t *testing.T, c *cluster.Cluster, name, node string) {
+	pod := cluster.WebPod(name, node)
+	pod.Spec.Containers[0].ReadinessProbe = &corev1.Probe{
+		PeriodSeconds: 2, TimeoutSeconds: 5, SuccessThreshold: 3,
+		ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(cluster.WebPort)}},
+	}
+	_, err := c.Kube.CoreV1().Pods(metav1.NamespaceDefault).Create(t.Context(), pod, metav1.CreateOptions{})
+	cluster.Check(t, err)
+	c.Expose(t, name)
+}
+
+func oneReadyEndpoint(slice *discoveryv1.EndpointSlice) bool {
+	return len(slice.Endpoints) == 1 && slice.Endpoints[0].Conditions.Ready != nil && *slice.Endpoints[0].Conditions.Ready
+}
+
+// watchEndpoint waits until a Service's one pod is ready. The function that it returns fails the test
+// if any version of the EndpointSlice since then has said otherwise.
+func watchEndpoint(t *testing.T, c *cluster.Cluster, service string) (expectAlwaysReady func()) {
+	api := c.Kube.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault)
+	options, name := metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service}, ""
+	cluster.Eventually(t, "a ready endpoint of "+service, func() error {
+		list, err := api.List(t.Context(), options)
+		if err != nil || len(list.Items) != 1 || !oneReadyEndpoint(&list.Items[0]) {
+			return errors.Join(err, fmt.Errorf("it has %v", list))
+		}
+		options.ResourceVersion, name = list.ResourceVersion, list.Items[0].Name
+		return nil
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), 3*cluster.Patience)
+	t.Cleanup(cancel)
+	watcher, err := api.Watch(ctx, options)
+	cluster.Check(t, err)
+	return func() {
+		t.Helper()
+		defer watcher.Stop()
+		// The watch has shown every earlier version once it shows this one.
+		last, err := api.Patch(ctx, name, types.MergePatchType, []byte(`{"metadata": {"annotations": {"seen": "all"}}}`), metav1.PatchOptions{})
+		cluster.Check(t, err)
+		for event := range watcher.ResultChan() {
+			slice, ok := event.Object.(*discoveryv1.EndpointSlice)
+			if !ok {
+				t.Fatalf("the watch failed: %v", event.Object)
+			}
+			if !oneReadyEndpoint(slice) {
+				t.Errorf("the pod was out of its Service: %v", slice)
+			}
+			if slice.ResourceVersion == last.ResourceVersion {
+				return
+			}
+		}
+		t.Fatal("the watch ended early")
+	}
+}
+
+func kubeletOutlivesNodelet(t *testing.T, c *cluster.Cluster) {
+	w1 := c.Node(t, "w1")
+	serveProbed(t, c, "probed", w1.Name)
+	expectAlwaysReady, pid := watchEndpoint(t, c, "probed"), kubeletPID(t, w1)
+	// A label changes the kubelet's arguments, but is no reason to restart it.
+	c.Change(t, "config", "set", "nodePools.default.labels.kubelet=kept")
+
+	for signal, end := range map[string]func(testing.TB, cluster.Daemon){"sigterm": w1.Stop, "sigkill": w1.Kill} {
+		end(t, cluster.Nodelet)
+		w1.Must(t, "nodelet", "preflight")
+		w1.Start(t, cluster.Nodelet)
+		c.Wait(t, 3)
+		// A kubelet that has started a new pod has also reported on the old ones.
+		c.RunPod(t, "after-"+signal, w1.Name)
+		if now := kubeletPID(t, w1); now != pid {
+			t.Errorf("after %s, the kubelet is process %s, and was %s", signal, now, pid)
+		}
+	}
+	expectAlwaysReady()
+	// The kubelet named the first pod to an earlier nodelet.
+	expectText(t, c.Ctl(t, "logs", w1.Name, "kubelet", "--tail", "5000"), "default/probed", "default/after-sigterm", "default/after-sigkill")
+
+	_, err := w1.Try(t.Context(), "nodelet", "stop-kubelet")
+	cluster.Check(t, refused(err, "`nodelet run` is running"))
+	w1.Must(t, "sh", "-c", "kill -KILL "+kubeletPID(t, w1))
+	c.RunPod(t, "after-crash", w1.Name)
 }
 
 func rebootAlone(t *testing.T, c *cluster.Cluster) {

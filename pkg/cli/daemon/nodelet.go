@@ -28,7 +28,8 @@ func Nodelet() *cobra.Command {
 		host.Root, err = filepath.Abs(host.Root)
 		return err
 	}
-	root.AddCommand(nodeletJoin(host), nodeletRun(host), nodeletLeave(host), nodeletStatus(host), nodeletPreflight(host), nodeletReset(host))
+	root.AddCommand(nodeletJoin(host), nodeletRun(host), nodeletLeave(host), nodeletStatus(host), nodeletPreflight(host), nodeletReset(host),
+		nodeletStopKubelet(host))
 	return finish(root)
 }
 
@@ -69,6 +70,10 @@ func nodeletJoin(host *nodelet.Host) *cobra.Command {
 func nodeletRun(host *nodelet.Host) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "run", Short: "Keep this host at its desired state, and supervise the kubelet", Args: cli.Args(0),
+		Long: `Keep this host at its desired state, and supervise the kubelet.
+
+The kubelet runs on when this command ends, and the next "nodelet run" adopts it. It is stopped when
+the node is removed or the host shuts down, and by "nodelet stop-kubelet".`,
 		Example: "  nodelet run\n  nodelet run --leave-on-shutdown",
 	}
 	servers := cmd.Flags().String("server", "", "controllers to try as well as the known ones, as HOST:PORT, comma-separated")
@@ -113,9 +118,9 @@ func nodeletLeave(host *nodelet.Host) *cobra.Command {
 
 func nodeletReset(host *nodelet.Host) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "reset", Short: "Stop this host's pods and remove what nodelet wrote", Args: cli.Args(0), Example: "  nodelet leave && nodelet reset",
-		Long: `Stop this host's pods and remove what nodelet wrote: its credentials, the static pods, the keys and
-the routes. etcd's data is moved aside, and controlplane-d's data directory is left alone.
+		Use: "reset", Short: "Stop this host's kubelet and pods, and remove what nodelet wrote", Args: cli.Args(0), Example: "  nodelet leave && nodelet reset",
+		Long: `Stop this host's kubelet and pods, and remove what nodelet wrote: its credentials, the static pods, the
+keys and the routes. etcd's data is moved aside, and controlplane-d's data directory is left alone.
 
 The cluster is not told. The node's name and address stay taken until "nodelet leave" before, or
 "ctl node remove" after.`,
@@ -132,6 +137,29 @@ The cluster is not told. The node's name and address stay taken until "nodelet l
 		return nil
 	}
 	return cmd
+}
+
+func nodeletStopKubelet(host *nodelet.Host) *cobra.Command {
+	return &cobra.Command{
+		Use: "stop-kubelet", Short: "Stop the kubelet that a stopped nodelet left running", Args: cli.Args(0),
+		Long: `Stop the kubelet that a stopped nodelet left running. Its pods run on. It is safe to repeat.
+
+Stop "nodelet run" first, or it would start another. Use this before you go back to a nodelet that
+lacks this command, which cannot adopt a kubelet. The packages do so by themselves.`,
+		Example: "  systemctl stop eyewall-nodelet && nodelet stop-kubelet",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			stopped, err := nodelet.StopKubelet(cmd.Context(), *host)
+			switch {
+			case err != nil:
+				return err
+			case stopped:
+				cli.Printf(cmd.OutOrStdout(), "The kubelet is stopped. Its pods run on.\n")
+			default:
+				cli.Printf(cmd.OutOrStdout(), "No kubelet of nodelet's is running.\n")
+			}
+			return nil
+		},
+	}
 }
 
 // confirmOnTerminal asks a person but not a script: these commands belong in shutdown hooks and runbooks.

@@ -1,5 +1,4 @@
-// Package kubelet finds the kubelet, fits its configuration to the host and keeps it running as a
-// child process.
+// Package kubelet finds the kubelet, fits its configuration to the host and keeps it running.
 package kubelet
 
 import (

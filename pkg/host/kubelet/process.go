@@ -25,11 +25,13 @@ type Process struct {
 	Server string
 
 	restarts int
+	// outdated marks an adopted kubelet whose program has been replaced.
+	outdated bool
 }
 
 // same reports whether a kubelet started as p may go on running as other.
 func (p *Process) same(other *Process) bool {
-	return p != nil && other != nil && p.Path == other.Path && p.Hash == other.Hash && p.restarts == other.restarts
+	return p != nil && other != nil && !p.outdated && p.Path == other.Path && p.Hash == other.Hash && p.restarts == other.restarts
 }
 
 // flag returns the last value of a flag, as the kubelet reads it.

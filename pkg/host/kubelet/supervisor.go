@@ -2,16 +2,14 @@ package kubelet
 
 import (
 	"context"
-	"errors"
 	"io"
 	"log/slog"
-	"os/exec"
 	"runtime"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/host/internal/detached"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 )
 
@@ -34,16 +32,22 @@ type Supervisor struct {
 	output    io.Writer
 	stopGrace time.Duration
 	wake      watch.Signal
+	// dir is empty if the kubelet is to die with us.
+	dir detached.Dir
+	// adopted is the kubelet that ran before us, until Run takes it up.
+	adopted *detached.Kubelet
 
 	mu   sync.Mutex
 	want *Process
+	// undecided is true from an adoption to the first Set. Until then, any kubelet will do.
+	undecided bool
 	// restarts counts the calls of Restart.
 	restarts int
 	// current is the latest start, running or not. crashed is the last one of its kind to exit unasked.
 	current, crashed *attempt
 }
 
-// attempt is one start of the kubelet. The Supervisor's mutex guards running and exit.
+// attempt is one start of the kubelet. The Supervisor's mutex guards running, attached and exit.
 type attempt struct {
 	process   *Process
 	healthURL string
@@ -51,14 +55,16 @@ type attempt struct {
 	restarts  int
 	output    *tee
 	running   bool
-	exit      error
-	// ended closes when the process has gone.
+	// attached is true if it dies with us.
+	attached bool
+	exit     error
+	// ended closes when the process has gone, or has been left to itself.
 	ended chan struct{}
 }
 
 func (a *attempt) young() bool { return time.Since(a.started) < steadyAfter }
 
-// NewSupervisor returns a Supervisor that copies all the kubelet prints to output.
+// NewSupervisor returns a Supervisor that copies all the kubelet prints to output. Its kubelet ends with it.
 func NewSupervisor(log *slog.Logger, output io.Writer) *Supervisor {
 	return &Supervisor{log: log, output: output, stopGrace: stopGrace, wake: watch.NewSignal()}
 }
@@ -68,6 +74,7 @@ func NewSupervisor(log *slog.Logger, output io.Writer) *Supervisor {
 func (s *Supervisor) Set(p *Process) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.undecided = false
 	s.set(p)
 }
 
@@ -110,7 +117,7 @@ func (s *Supervisor) Stop(ctx context.Context) {
 	}
 }
 
-// Age returns how long the kubelet has been running, if it is.
+// Age returns how long the kubelet has been running, if it is. That includes its time before an adoption.
 func (s *Supervisor) Age() (age time.Duration, running bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -126,13 +133,28 @@ func (s *Supervisor) wanted() *Process {
 	return s.want
 }
 
-// Run supervises until ctx ends, then stops the kubelet and returns nil.
+// keeps reports whether a kubelet started as p may go on running.
+func (s *Supervisor) keeps(p *Process) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.undecided || p.same(s.want)
+}
+
+// Run supervises until ctx ends, then stops the kubelet unless it is detached, and returns nil.
 func (s *Supervisor) Run(ctx context.Context) error {
 	// The kernel sends the parent-death signal when the thread that forked ends, not the process.
 	// Holding the thread keeps any other goroutine from taking it and ending it.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
+	if s.adopted != nil {
+		a := s.current
+		err := s.follow(ctx, a, s.resume(a))
+		s.adopted = nil
+		if s.end(a, err); err != nil {
+			s.log.Warn("the kubelet is not running", "error", err, "cause", a.output.cause())
+		}
+	}
 	delay := firstDelay
 	for ctx.Err() == nil {
 		p := s.wanted()
@@ -163,8 +185,12 @@ func (s *Supervisor) Run(ctx context.Context) error {
 	return nil
 }
 
+func (s *Supervisor) newAttempt(p *Process, healthURL string, started time.Time) *attempt {
+	return &attempt{process: p, healthURL: healthURL, started: started, output: &tee{to: s.output}, ended: make(chan struct{})}
+}
+
 func (s *Supervisor) begin(p *Process) *attempt {
-	a := &attempt{process: p, healthURL: p.healthURL(), started: time.Now(), output: &tee{to: s.output}, ended: make(chan struct{})}
+	a := s.newAttempt(p, p.healthURL(), time.Now())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.crashed != nil && s.crashed == s.current && p.same(s.crashed.process) {
@@ -187,7 +213,7 @@ func (s *Supervisor) end(a *attempt, exit error) {
 	}
 }
 
-// execute runs the kubelet once. It returns nil if the kubelet stopped because it was told to.
+// execute runs the kubelet once. It returns nil if the kubelet stopped because it was told to, or was left running.
 func (s *Supervisor) execute(ctx context.Context, a *attempt) error {
 	p := a.process
 	dropped, err := p.dropStaleKubeconfig()
@@ -197,48 +223,53 @@ func (s *Supervisor) execute(ctx context.Context, a *attempt) error {
 	if dropped {
 		s.log.Info("removed the kubelet's kubeconfig, which named another server", "server", p.Server)
 	}
-	cmd := exec.Command(p.Path, p.Args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = environment(), a.output, a.output, outputGrace
-	// A kubelet that outlived us would hold the ports against the next one. In a group of its own,
-	// it does not take a terminal's Ctrl-C for a crash.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
-	if err := cmd.Start(); err != nil {
+	k, err := s.start(a)
+	if err != nil {
 		return err
 	}
 	s.mu.Lock()
-	a.running = true
+	a.running, a.attached = true, !k.detached
 	s.mu.Unlock()
-	s.log.Info("started the kubelet", "path", p.Path, "pid", cmd.Process.Pid)
+	s.log.Info("started the kubelet", "path", p.Path, "pid", k.process.Pid)
+	return s.follow(ctx, a, k)
+}
 
-	exited := make(chan struct{})
-	go func() {
-		defer close(exited)
-		// ProcessState says how it ended.
-		_ = cmd.Wait()
-	}()
-	if s.await(ctx, p, exited) {
-		return errors.New(cmd.ProcessState.String())
+// start prefers a kubelet that dies with us to none.
+func (s *Supervisor) start(a *attempt) (*instance, error) {
+	if s.dir == "" {
+		return startAttached(a.process, a.output)
 	}
+	k, detachErr := s.startDetached(a)
+	if detachErr == nil {
+		return k, nil
+	}
+	k, err := startAttached(a.process, a.output)
+	if err == nil {
+		s.log.Warn("this kubelet will stop when nodelet does", "cause", detachErr, "fix", "make "+string(s.dir)+" writable")
+	}
+	return k, err
+}
 
+// follow returns how a kubelet failed, or else stops it or leaves it, as the Supervisor is told.
+func (s *Supervisor) follow(ctx context.Context, a *attempt, k *instance) error {
+	if s.await(ctx, a.process, k.exited) {
+		k.release(outputGrace)
+		return k.exit
+	}
+	if k.detached && s.keeps(a.process) && ctx.Err() != nil {
+		k.release(0)
+		return nil
+	}
 	s.mu.Lock()
 	a.running = false
 	s.mu.Unlock()
-	s.log.Info("stopping the kubelet", "pid", cmd.Process.Pid)
-	// A signal fails only if the process has already gone.
-	_ = cmd.Process.Signal(syscall.SIGTERM)
-	select {
-	case <-exited:
-	case <-time.After(s.stopGrace):
-		s.log.Warn("killing the kubelet, which did not stop", "waited", s.stopGrace)
-		_ = cmd.Process.Kill()
-		<-exited
-	}
-	return nil
+	defer k.release(outputGrace)
+	return k.stop(context.WithoutCancel(ctx), s.log, s.stopGrace)
 }
 
 // await returns true when done closes, and false when ctx ends or p is no longer wanted.
 func (s *Supervisor) await(ctx context.Context, p *Process, done <-chan struct{}) bool {
-	for p.same(s.wanted()) {
+	for s.keeps(p) {
 		select {
 		case <-done:
 			return true

@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -20,6 +21,7 @@ import (
 	"time"
 )
 
+// parentRole makes the test binary a Supervisor: a detached one, if its value is a root directory.
 const parentRole = "EYEWALL_TEST_SUPERVISOR"
 
 func TestMain(m *testing.M) {
@@ -27,6 +29,9 @@ func TestMain(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	s := NewSupervisor(slog.New(slog.DiscardHandler), os.Stdout)
+	if root := os.Getenv(parentRole); filepath.IsAbs(root) {
+		s = NewDetachedSupervisor(slog.New(slog.DiscardHandler), os.Stdout, root)
+	}
 	s.Set(shell("h", idle))
 	panic(s.Run(context.Background()))
 }
@@ -46,13 +51,20 @@ type supervised struct {
 	stop  func()
 }
 
-func supervise(t *testing.T, grace time.Duration) supervised {
+// supervise runs a detached Supervisor on a new host.
+func supervise(t *testing.T) supervised { return superviseAt(t, hostRoot(t), time.Minute) }
+
+// superviseAt runs a detached Supervisor, or one that is not if root is empty.
+func superviseAt(t *testing.T, root string, grace time.Duration) supervised {
 	r, w, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
 	}
 	_ = r.SetReadDeadline(time.Now().Add(time.Minute))
 	s := NewSupervisor(slog.New(slog.DiscardHandler), w)
+	if root != "" {
+		s = NewDetachedSupervisor(slog.New(slog.DiscardHandler), w, root)
+	}
 	s.stopGrace = grace
 	ctx, cancel := context.WithCancel(t.Context())
 	var wg sync.WaitGroup
@@ -75,6 +87,13 @@ func started(t *testing.T, lines *bufio.Reader) (pid int, rest string) {
 		t.Fatalf("read %q, %v", line, err)
 	}
 	return pid, rest
+}
+
+// withPatience also serves in a cleanup, when the test's context has ended.
+func withPatience(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), time.Minute)
+	t.Cleanup(cancel)
+	return ctx
 }
 
 func eventually(t *testing.T, what string, ok func() bool) {
@@ -103,7 +122,7 @@ func alive(pid int) bool {
 }
 
 func TestOnlyANewHashRestarts(t *testing.T) {
-	s := supervise(t, time.Minute)
+	s := supervise(t)
 	s.Set(shell("a", idle, "--one"))
 	first, _ := started(t, s.lines)
 	s.reaches("a", "health", healthy)
@@ -135,7 +154,7 @@ func TestOnlyANewHashRestarts(t *testing.T) {
 func TestACrashLoopIsExplained(t *testing.T) {
 	server := httptest.NewServer(http.NotFoundHandler())
 	defer server.Close()
-	s := supervise(t, time.Minute)
+	s := supervise(t)
 	s.Set(shell("a", `echo "Error: unknown flag: --nope" >&2; for i in $(seq 50); do echo "  --flag"; done; exit 3`,
 		"--healthz-port", portOf(server)))
 	h := s.reaches("a", "two restarts", func(h Health) bool { return h.Restarts >= 2 })
@@ -159,7 +178,7 @@ func TestHealthAsksTheConfiguredPort(t *testing.T) {
 	}))
 	defer server.Close()
 	config := put(t, t.TempDir()+"/kubelet.yaml", "healthzPort: "+portOf(server))
-	s := supervise(t, time.Minute)
+	s := supervise(t)
 	s.Set(&Process{Path: "/bin/sh", Hash: "a", Args: []string{"-c", idle, "kubelet", "--config=" + config}})
 	s.reaches("a", "the failed check", func(h Health) bool { return !h.Healthy && strings.Contains(h.Message, "syncloop failed") })
 	well.Store(true)
@@ -168,7 +187,7 @@ func TestHealthAsksTheConfiguredPort(t *testing.T) {
 
 func TestAKubeconfigForAnotherServerIsDropped(t *testing.T) {
 	path := put(t, t.TempDir()+"/kubeconfig", "clusters:\n- cluster: {server: 'https://old.test'}\n")
-	s := supervise(t, time.Minute)
+	s := supervise(t)
 	for _, server := range []string{"https://old.test", "https://new.test"} {
 		p := shell(server, idle, "--kubeconfig="+path)
 		p.Server = server
@@ -184,7 +203,7 @@ func TestProxyVariablesDoNotReachTheKubelet(t *testing.T) {
 	for _, name := range []string{"HTTPS_PROXY", "http_proxy", "NOTIFY_SOCKET", "KEPT"} {
 		t.Setenv(name, name)
 	}
-	s := supervise(t, time.Minute)
+	s := supervise(t)
 	s.Set(shell("a", `echo $$ $HTTPS_PROXY $http_proxy $NOTIFY_SOCKET $KEPT; exec sleep 600`))
 	if _, got := started(t, s.lines); got != "KEPT" {
 		t.Errorf("it saw %q", got)
@@ -192,7 +211,7 @@ func TestProxyVariablesDoNotReachTheKubelet(t *testing.T) {
 }
 
 func TestStoppingAsksFirstAndThenKills(t *testing.T) {
-	s := supervise(t, time.Minute)
+	s := superviseAt(t, "", time.Minute)
 	s.Set(shell("a", `trap 'echo $$ asked; exit' TERM; echo $$; while :; do sleep 0.05; done`))
 	started(t, s.lines)
 	s.stop()
@@ -200,15 +219,21 @@ func TestStoppingAsksFirstAndThenKills(t *testing.T) {
 		t.Errorf("it said %q", got)
 	}
 
-	s = supervise(t, time.Millisecond)
+	s = superviseAt(t, "", time.Millisecond)
 	s.Set(shell("a", `trap '' TERM; `+idle))
 	pid, _ := started(t, s.lines)
 	if s.stop(); alive(pid) {
 		t.Error("Run left a process that ignores TERM")
 	}
+
+	root := hostRoot(t)
+	pid = leave(t, root, shell("a", `trap '' TERM; `+idle))
+	if superviseAt(t, root, time.Millisecond).Stop(withPatience(t)); alive(pid) {
+		t.Error("Stop left an adopted process that ignores TERM")
+	}
 }
 
-func TestTheKubeletDiesWithItsParent(t *testing.T) {
+func TestAKubeletThatIsNotDetachedDiesWithItsParent(t *testing.T) {
 	parent := exec.CommandContext(t.Context(), os.Args[0])
 	parent.Env = append(os.Environ(), parentRole+"=1")
 	out, err := parent.StdoutPipe()

@@ -25,6 +25,12 @@ func (t *tee) Write(p []byte) (int, error) {
 	if t.to != nil {
 		_, _ = t.to.Write(p)
 	}
+	t.remember(p)
+	return len(p), nil
+}
+
+// remember adds to the digest alone.
+func (t *tee) remember(p []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for line := range bytes.Lines(p) {
@@ -33,7 +39,6 @@ func (t *tee) Write(p []byte) (int, error) {
 			t.endLine()
 		}
 	}
-	return len(p), nil
 }
 
 func (t *tee) endLine() {

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/host/internal/detached"
 )
 
 // neededPorts maps each TCP port to its user.
@@ -45,13 +46,16 @@ func (h host) ports() Result {
 	if table == "" {
 		return warning("cannot read /proc/net/tcp", "mount /proc")
 	}
-	needed := h.neededPorts()
+	needed, own := h.neededPorts(), h.ownKubeletsSockets()
 	taken := map[uint16]string{}
 	for line := range strings.Lines(table + readText(h.kernelPath("proc/net/tcp6"))) {
 		at, inode, listens := parseListener(line)
-		if listens && needed[at.Port()] != "" && h.collides(at.Addr()) {
+		if listens && needed[at.Port()] != "" && h.collides(at.Addr()) && !own[socketLink(inode)] {
 			taken[at.Port()] = inode
 		}
+	}
+	if len(taken) == 0 && len(own) > 0 {
+		return ok(fmt.Sprintf("all %d are free, or held by the kubelet that nodelet left running", len(needed)))
 	}
 	if len(taken) == 0 {
 		return ok(fmt.Sprintf("all %d are free", len(needed)))
@@ -63,6 +67,21 @@ func (h host) ports() Result {
 	return failure(strings.Join(details, "; "),
 		"stop and disable what holds them; for a packaged kubelet, `systemctl disable --now kubelet`, since nodelet runs its own")
 }
+
+// ownKubeletsSockets returns what is open in the kubelet that nodelet would adopt or replace.
+func (h host) ownKubeletsSockets() map[string]bool {
+	open := map[string]bool{}
+	if pid, running := detached.Beneath(h.path("/")).PID(); running {
+		descriptors, _ := filepath.Glob(h.kernelPath(fmt.Sprintf("proc/%d/fd/*", pid)))
+		for _, fd := range descriptors {
+			target, _ := os.Readlink(fd)
+			open[target] = true
+		}
+	}
+	return open
+}
+
+func socketLink(inode string) string { return "socket:[" + inode + "]" }
 
 // collides is false for a listener on an address that the node does not use.
 func (h host) collides(addr netip.Addr) bool {
@@ -90,7 +109,7 @@ func parseListener(line string) (at netip.AddrPort, inode string, listens bool) 
 func (h host) holder(inode string) string {
 	descriptors, _ := filepath.Glob(h.kernelPath("proc/[0-9]*/fd/*"))
 	for _, fd := range descriptors {
-		if target, _ := os.Readlink(fd); target == "socket:["+inode+"]" {
+		if target, _ := os.Readlink(fd); target == socketLink(inode) {
 			process := filepath.Dir(filepath.Dir(fd))
 			return fmt.Sprintf("%s (process %s)", strings.TrimSpace(readText(process+"/comm")), filepath.Base(process))
 		}

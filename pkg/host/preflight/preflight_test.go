@@ -4,14 +4,20 @@ import (
 	"bytes"
 	"compress/gzip"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"net/netip"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/eyewall-k8s/eyewall/pkg/host/internal/detached"
 )
 
 type tree map[string]string
@@ -165,6 +171,52 @@ func TestARealListenerIsTracedToItsProcess(t *testing.T) {
 		}
 	}
 	t.Errorf("did not find %s", want)
+}
+
+func TestTheKubeletThatNodeletLeftMayHoldItsPorts(t *testing.T) {
+	socket, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer socket.Close()
+	file, err := socket.(*net.TCPListener).File()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	info, _ := file.Stat()
+	// The table says that the socket is on the kubelet's port, and that another holds the proxy's.
+	table := fmt.Sprintf("0: %08d:%04X 0:0 0A 0:0 0:0 0 0 0 %d\n", 0, 10250, info.Sys().(*syscall.Stat_t).Ino)
+	root := tree{"proc/net/tcp": table, "proc/net/tcp6": listening(7445)["proc/net/tcp6"]}.write(t)
+	h := host{kernelRoot: root, Options: Options{Root: root}}
+
+	cmd := exec.Command("sleep", "600")
+	cmd.ExtraFiles = []*os.File{file}
+	output, err := detached.Beneath(root).Start(cmd, detached.Origin{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	stop := sync.OnceFunc(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+		output.CopyTo(io.Discard)(time.Minute)
+	})
+	defer stop()
+	process := fmt.Sprint("/proc/", cmd.Process.Pid)
+	if err := os.Symlink(process, root+process); err != nil {
+		t.Fatal(err)
+	}
+	if r := h.ports(); r.Level != OK || !strings.Contains(r.Detail, "nodelet left running") {
+		t.Errorf("with our own kubelet: %+v", r)
+	}
+	h.LocalProxy = true
+	if r := h.ports(); r.Level != Failure || strings.Contains(r.Detail, "10250") {
+		t.Errorf("with a stranger on the proxy's port: %+v", r)
+	}
+	stop()
+	if r := h.ports(); !strings.Contains(r.Detail, "10250") {
+		t.Errorf("with a stranger on the kubelet's port: %+v", r)
+	}
 }
 
 func TestErrListsEveryFailureAndNoWarning(t *testing.T) {

@@ -11,9 +11,23 @@ import (
 // timeout keeps a busy init system from using up the 30 seconds that a preempted host may have.
 const timeout = 3 * time.Second
 
+// course is where a host is going.
+type course int
+
+const (
+	staying course = iota
+	rebooting
+	poweringOff
+)
+
 // PoweringOff reports whether the host is powering off or halting. It is false at a reboot, when
 // only this service stops, and in doubt. It answers even if ctx has ended, as it has after SIGTERM.
-func PoweringOff(ctx context.Context) bool {
+func PoweringOff(ctx context.Context) bool { return ask(ctx) == poweringOff }
+
+// UnderWay is like PoweringOff, but true at a reboot too.
+func UnderWay(ctx context.Context) bool { return ask(ctx) != staying }
+
+func ask(ctx context.Context) course {
 	off := false
 	// Each line is "ID UNIT TYPE STATE".
 	for line := range strings.Lines(output(ctx, "systemctl", "list-jobs", "--no-legend", "--no-pager", "--full")) {
@@ -23,17 +37,19 @@ func PoweringOff(ctx context.Context) bool {
 		}
 		switch fields[1] {
 		case "reboot.target", "kexec.target", "soft-reboot.target":
-			return false
+			return rebooting
 		case "poweroff.target", "halt.target":
 			off = true
 		}
 	}
 	if off {
-		return true
+		return poweringOff
 	}
 	// It prints the previous level and then the current one.
-	levels := strings.Fields(output(ctx, "runlevel"))
-	return len(levels) == 2 && levels[1] == "0"
+	if levels := strings.Fields(output(ctx, "runlevel")); len(levels) == 2 {
+		return map[string]course{"0": poweringOff, "6": rebooting}[levels[1]]
+	}
+	return staying
 }
 
 // output returns nothing for a program that is missing or fails.

@@ -10,17 +10,17 @@ func TestPoweringOff(t *testing.T) {
 	const stopping = "echo '7 nodelet.service stop running'; "
 	for name, tc := range map[string]struct {
 		systemctl, runlevel string
-		want                bool
+		want                course
 	}{
-		"power-off":              {stopping + "echo ' 9 poweroff.target start waiting'", "", true},
-		"halt":                   {stopping + "echo '9 halt.target start waiting'", "", true},
-		"reboot":                 {stopping + "echo '9 reboot.target start waiting'", "echo 5 0", false},
-		"a cancelled power-off":  {"echo '9 poweroff.target stop waiting'", "echo N 5", false},
-		"service restart":        {stopping, "echo N 5", false},
-		"no systemd, halt":       {"exit 1", "echo 3 0", true},
-		"no systemd, reboot":     {"", "echo 3 6", false},
-		"no systemd, after halt": {"", "echo 0 3", false},
-		"nothing to ask":         {"", "", false},
+		"power-off":              {stopping + "echo ' 9 poweroff.target start waiting'", "", poweringOff},
+		"halt":                   {stopping + "echo '9 halt.target start waiting'", "", poweringOff},
+		"reboot":                 {stopping + "echo '9 reboot.target start waiting'", "echo 5 0", rebooting},
+		"a cancelled power-off":  {"echo '9 poweroff.target stop waiting'", "echo N 5", staying},
+		"service restart":        {stopping, "echo N 5", staying},
+		"no systemd, halt":       {"exit 1", "echo 3 0", poweringOff},
+		"no systemd, reboot":     {"", "echo 3 6", rebooting},
+		"no systemd, after halt": {"", "echo 0 3", staying},
+		"nothing to ask":         {"", "", staying},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -35,8 +35,11 @@ func TestPoweringOff(t *testing.T) {
 			}
 			ctx, cancel := context.WithCancel(t.Context())
 			cancel()
-			if got := PoweringOff(ctx); got != tc.want {
-				t.Errorf("got %v", got)
+			if got := PoweringOff(ctx); got != (tc.want == poweringOff) {
+				t.Errorf("PoweringOff is %v", got)
+			}
+			if got := UnderWay(ctx); got != (tc.want != staying) {
+				t.Errorf("UnderWay is %v", got)
 			}
 		})
 	}
