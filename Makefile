@@ -102,7 +102,9 @@ e2e-install: dist ## Bring up lab clusters from the .deb, the archive and go ins
 	@installed=$$(mktemp -d); trap 'rm -rf "$$installed"' EXIT; \
 	git clone --quiet "file://$$PWD" "$$installed/source"; \
 	GOBIN="$$installed/bin" go -C "$$installed/source" install ./cmd/...; \
-	$(LAB_TEST) ./test/e2e/install -installed "$$installed/bin"
+	git -C "$$installed/source" checkout --quiet 83e866c; \
+	PLATFORMS=linux/$$(go env GOARCH) make -C "$$installed/source" dist VERSION=83e866c; \
+	$(LAB_TEST) ./test/e2e/install -installed "$$installed/bin" -first-release "$$installed/source/dist"
 
 bench: build ## Measure Eyewall beside kubeadm and etcd, which takes about 35 minutes; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) kubeadm >/dev/null

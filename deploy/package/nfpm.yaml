@@ -25,3 +25,4 @@ contents:
 scripts:
   postinstall: ../package/postinstall.sh
   preremove: ../package/preremove.sh
+  postremove: ../package/postremove.sh

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Starts nothing: a host must init or join first. An upgrade restarts what runs, which stops no pod.
+# Starts nothing: a host must init or join first. An upgrade restarts what runs, which stops neither the kubelet nor a pod.
 set -e
 if [ -z "${DPKG_ROOT:-}" ] && [ -d /run/systemd/system ]; then
   systemctl daemon-reload

@@ -83,6 +83,7 @@ func awaitShutdown(t *testing.T, n *cluster.Node, target string) {
 		_, err := n.Try(t.Context(), "systemctl", "is-active", target)
 		return err
 	})
+	expectKubelets(t, n, "0")
 	n.PowerOff(t)
 }
 

@@ -3,6 +3,7 @@
 package install
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -31,9 +32,10 @@ func TestThePackage(t *testing.T) {
 	if !c.Step(t, "the manual's commands", typeTheManual) {
 		return
 	}
-	c.Step(t, "an upgrade", keepingPods(upgrade))
-	c.Step(t, "a stop", keepingPods(stop))
-	c.Step(t, "a crash", keepingPods(crash))
+	c.Step(t, "an upgrade", keepingKubelets(upgrade))
+	c.Step(t, "a stop", keepingKubelets(stop))
+	c.Step(t, "the kubelet is stopped too", keepingPods(stopKubelet))
+	c.Step(t, "a crash", keepingKubelets(crash))
 	c.Step(t, "a reboot", reboot)
 	c.Step(t, "a controller is removed and joins again", rejoin)
 	c.Step(t, "the package is removed", uninstall)
@@ -99,6 +101,34 @@ func keepingPods(step func(*testing.T, *cluster.Cluster)) func(*testing.T, *clus
 	}
 }
 
+// keepingKubelets is keepingPods, and also fails a step after which any host runs another kubelet.
+func keepingKubelets(step func(*testing.T, *cluster.Cluster)) func(*testing.T, *cluster.Cluster) {
+	return func(t *testing.T, c *cluster.Cluster) {
+		before := map[string]string{}
+		for _, n := range c.Nodes() {
+			before[n.Name] = kubelet(t, n)
+		}
+		keepingPods(step)(t, c)
+		for _, n := range c.Nodes() {
+			if after := kubelet(t, n); after != before[n.Name] {
+				t.Errorf("the kubelet on %s was process %s and is %s", n.Name, before[n.Name], after)
+			}
+		}
+	}
+}
+
+// kubelet waits until the host has one kubelet, and returns its process ID.
+func kubelet(t *testing.T, n *cluster.Node) (pid string) {
+	t.Helper()
+	cluster.Eventually(t, "one kubelet on "+n.Name, func() error {
+		if pid = shell(t, n, "pgrep -x kubelet || true"); len(strings.Fields(pid)) != 1 {
+			return fmt.Errorf("it runs %q", pid)
+		}
+		return nil
+	})
+	return pid
+}
+
 func containers(t *testing.T, n *cluster.Node) string {
 	return shell(t, n, "ctr --namespace k8s.io tasks list | grep RUNNING | sort | tr -s ' '")
 }
@@ -131,6 +161,14 @@ func upgrade(t *testing.T, c *cluster.Cluster) {
 func stop(t *testing.T, c *cluster.Cluster) {
 	n := c.Node(t, "w1")
 	shell(t, n, "systemctl stop eyewall-nodelet")
+	expectKubelets(t, n, "1")
+	expectServes(t, c)
+	shell(t, n, "systemctl start eyewall-nodelet")
+}
+
+func stopKubelet(t *testing.T, c *cluster.Cluster) {
+	n := c.Node(t, "w1")
+	shell(t, n, "systemctl stop eyewall-nodelet; nodelet stop-kubelet")
 	expectKubelets(t, n, "0")
 	expectServes(t, c)
 	shell(t, n, "systemctl start eyewall-nodelet")
@@ -168,6 +206,7 @@ func rejoin(t *testing.T, c *cluster.Cluster) {
 		})
 	}
 	expectIdle("after the removal")
+	expectKubelets(t, n, "0")
 	rebootHost(t, n)
 	expectIdle("after a reboot")
 
