@@ -39,7 +39,7 @@ SUDO := sudo
 AS_ROOT = sudo env "EYEWALL_CACHE=$(shell $(TOOLS) cache)" "EYEWALL_LAB_DIR=$(EYEWALL_LAB_DIR)" "KUBE_VERSION=$(KUBE_VERSION)"
 endif
 
-.PHONY: help build dist generate baseline lint test e2e e2e-install e2e-changes e2e-rotation bench soak robustness fuzz demo demo-down lab-command
+.PHONY: help build dist generate baseline apidiff lint test e2e e2e-install e2e-changes e2e-rotation bench soak robustness fuzz demo demo-down lab-command
 
 help: ## Show this list
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | awk -F '\t' '{ printf "  make %-13s %s\n", $$1, $$2 }'
@@ -60,7 +60,15 @@ generate: ## Regenerate the code in proto/ and the pages in docs/reference/
 baseline: ## Record the protos that later versions must stay compatible with; run it for a release
 	@$$($(TOOLS) buf) build --exclude-source-info -o proto/baseline.binpb
 
-lint: ## Run linters and check that generated code and go.mod files are current
+# apidiff exits with 0 whatever it finds.
+apidiff: ## Check that Go programs written against the latest release still compile
+	@apidiff=$$($(TOOLS) apidiff); released=$$($(TOOLS) released-api); \
+	echo 'apidiff against the latest release'; \
+	broken=$$(GOWORK=off "$$apidiff" -m -incompatible "$$released" github.com/eyewall-k8s/eyewall \
+		2> >(grep -v '^Ignoring internal package' >&2)); \
+	[ -z "$$broken" ] || { printf '%s\n' "$$broken" 'These names were released; keep each working, marked Deprecated: if it is superseded' >&2; exit 1; }
+
+lint: apidiff ## Run linters and check that generated code and go.mod files are current
 	@tools=$$($(TOOLS) -path buf protoc-gen-go protoc-gen-go-grpc); PATH=$$tools:$$PATH; \
 	echo 'buf lint, breaking, format and generate'; \
 	buf lint; \

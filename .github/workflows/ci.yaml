@@ -19,7 +19,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          # The version comes from the tags.
+          # The version comes from the tags, and the latest release is built from its commit.
           fetch-depth: 0
       - uses: actions/setup-go@v5
         with:

@@ -10,6 +10,7 @@ import (
 
 // The versions of programs that have no module under modules/.
 const (
+	apidiffVersion         = "0.0.0-20261211212107-2c960c75c82f"
 	bufVersion             = "1.66.0"
 	golangciLintVersion    = "2.12.2"
 	grpcurlVersion         = "1.9.3"
@@ -65,6 +66,11 @@ func Probe(ctx context.Context) (string, error) {
 	return cachedProgram(ctx, "probe-"+sum, "probe", func(dir string) error {
 		return goCommand(ctx, source, nil, "build", "-buildvcs=false", "-ldflags="+strip, "-o", filepath.Join(dir, "probe"), ".")
 	})
+}
+
+// Apidiff returns the path of the program that compares two versions of a Go API.
+func Apidiff(ctx context.Context) (string, error) {
+	return installed(ctx, "golang.org/x/exp/cmd/apidiff", apidiffVersion)
 }
 
 // Buf returns the path of buf.

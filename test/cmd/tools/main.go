@@ -30,6 +30,7 @@ func main() {
 
 func run(ctx context.Context, names []string, asPath bool) error {
 	known := map[string]func(context.Context) (string, error){
+		"apidiff":            tools.Apidiff,
 		"buf":                tools.Buf,
 		"cache":              func(context.Context) (string, error) { return tools.CacheDir() },
 		"containerd":         tools.Containerd,
@@ -43,6 +44,9 @@ func run(ctx context.Context, names []string, asPath bool) error {
 		"probe":              tools.Probe,
 		"protoc-gen-go":      tools.ProtocGenGo,
 		"protoc-gen-go-grpc": tools.ProtocGenGoGRPC,
+		"released":           tools.Released,
+		"released-api":       tools.ReleasedAPI,
+		"released-sdk-user":  tools.ReleasedSDKUser,
 	}
 	if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return known[name] == nil }) {
 		return fmt.Errorf("usage: tools [-path] NAME..., with names from: %s", strings.Join(slices.Sorted(maps.Keys(known)), ", "))
