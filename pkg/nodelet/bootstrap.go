@@ -24,7 +24,8 @@ type bootstrap struct {
 // usable reports whether the apiservers accept a kubelet's certificate, and will go on doing so. With
 // a zero now, dates are not judged: only the leader's clock is good enough to discard a certificate by.
 func usable(leaf *x509.Certificate, wanted *pb.Kubelet, now time.Time) bool {
-	return leaf != nil && pki.IssuedBy(leaf, wanted.GetClientIssuers()) && (now.IsZero() || now.After(leaf.NotBefore) && now.Before(leaf.NotAfter))
+	return leaf != nil && pki.IssuedBy(leaf, wanted.GetClientIssuers()) &&
+		(now.IsZero() || now.After(leaf.NotBefore) && now.Before(leaf.NotAfter))
 }
 
 func kubeletCertificate(wanted *pb.Kubelet, now time.Time) *pb.CertificateStatus {

@@ -69,7 +69,8 @@ func (h Host) credentials() (*identity.Credentials, identity.Identity, error) {
 		own = left
 	case leftErr == nil && own.Key != left.Key:
 		// The pods and the etcd data of the earlier enrolment would pass for the new one's.
-		return nil, identity.Identity{}, fmt.Errorf("nodelet is still enrolled in the cluster %q from before, and %s is a new enrolment; run `nodelet reset` first",
+		return nil, identity.Identity{}, fmt.Errorf("nodelet is still enrolled in the cluster %q from before, "+
+			"and %s is a new enrolment; run `nodelet reset` first",
 			own.Cluster, h.enrolmentPath())
 	case errors.Is(err, fs.ErrNotExist) && errors.Is(leftErr, fs.ErrNotExist):
 		return nil, identity.Identity{}, errNotEnrolled

@@ -60,7 +60,8 @@ func (h Host) undo(ctx context.Context, progress func(step string)) error {
 		progress("moved etcd's data to " + aside)
 	}
 	// The kubelet would go on using credentials of the old cluster. The rest of its directory may hold mounted volumes.
-	if err := errors.Join(os.RemoveAll(h.path(bundle.KubeletKubeconfig)), os.RemoveAll(filepath.Dir(h.path(bundle.KubeletClientCertificate)))); err != nil {
+	certificates := filepath.Dir(h.path(bundle.KubeletClientCertificate))
+	if err := errors.Join(os.RemoveAll(h.path(bundle.KubeletKubeconfig)), os.RemoveAll(certificates)); err != nil {
 		return err
 	}
 

@@ -70,7 +70,8 @@ type agent struct {
 // The kubelet runs on for the next Run to adopt, unless the node is removed or the host is shutting down.
 func Run(ctx context.Context, options RunOptions) error {
 	if options.Kubelet && !options.whole() {
-		return errors.New("a kubelet cannot run beneath --root, since the runtime mounts real host paths; add --kubelet=false to write files only")
+		return errors.New("a kubelet cannot run beneath --root, since the runtime mounts real host paths; " +
+			"add --kubelet=false to write files only")
 	}
 	credentials, self, err := options.credentials()
 	if err != nil {
@@ -89,7 +90,10 @@ func Run(ctx context.Context, options RunOptions) error {
 	ownLog, kubeletLog := &logs.Recent{}, &logs.Recent{}
 	options.Log = slog.New(slog.NewMultiHandler(options.Log.Handler(), slog.NewTextHandler(ownLog, nil)))
 	options.KubeletOutput = io.MultiWriter(kubeletLog, cmp.Or(options.KubeletOutput, io.Discard))
-	a := &agent{RunOptions: options, log: options.Log, self: self, applier: kube.NewApplier(options.Root, options.Log), ownLog: ownLog, kubeletLog: kubeletLog}
+	a := &agent{
+		RunOptions: options, log: options.Log, self: self, applier: kube.NewApplier(options.Root, options.Log),
+		ownLog: ownLog, kubeletLog: kubeletLog,
+	}
 	held, err := options.readCache(self.ID)
 	if errors.Is(err, errDamagedCache) {
 		a.log.Warn("the cached bundle is damaged; the host stays as it is until the leader sends it again")

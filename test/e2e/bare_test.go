@@ -15,7 +15,8 @@ var podNetwork string
 
 // addonNetworkConfig has no pod network of Eyewall's, and one as an addon.
 func addonNetworkConfig(enable bool) string {
-	return fmt.Sprintf("network: {provider: none}\naddons: [{name: bridge-network, enable: %t, systemTolerations: true, manifest: %q}]", enable, podNetwork)
+	return fmt.Sprintf("network: {provider: none}\naddons: [{name: bridge-network, enable: %t, systemTolerations: true, manifest: %q}]",
+		enable, podNetwork)
 }
 
 // TestBareCluster starts with no CoreDNS, kube-proxy or pod network, adds them, and then has

@@ -86,7 +86,8 @@ func toggles(t *testing.T, c *cluster.Cluster) {
 	c.Change(t, "component", "disable", "coredns")
 	cluster.Eventually(t, "CoreDNS to be gone", func() error {
 		left, err := c.TryKubectl(t.Context(), "-n", system, "get", "--ignore-not-found", "-o", "name",
-			"deployment/coredns", "service/coredns", "configmap/coredns", "serviceaccount/coredns", "clusterrole/eyewall:coredns", "configmap/bystander")
+			"deployment/coredns", "service/coredns", "configmap/coredns", "serviceaccount/coredns",
+			"clusterrole/eyewall:coredns", "configmap/bystander")
 		if err == nil && left != "configmap/bystander\n" {
 			err = errors.New("what is left: " + left)
 		}

@@ -46,7 +46,8 @@ func addonDrift(t *testing.T, c *cluster.Cluster) {
 	maps := c.Kube.CoreV1().ConfigMaps(system)
 	before, err := maps.Get(t.Context(), "coredns", metav1.GetOptions{})
 	cluster.Check(t, err)
-	_, err = maps.Patch(t.Context(), "coredns", types.MergePatchType, []byte(`{"data": {"Corefile": ".:53 {}", "theirs": "kept"}}`), metav1.PatchOptions{})
+	patch := []byte(`{"data": {"Corefile": ".:53 {}", "theirs": "kept"}}`)
+	_, err = maps.Patch(t.Context(), "coredns", types.MergePatchType, patch, metav1.PatchOptions{})
 	cluster.Check(t, err)
 	took := cluster.Within(t, addonRepair, "the repair of the Corefile", func() error {
 		after, err := maps.Get(t.Context(), "coredns", metav1.GetOptions{})

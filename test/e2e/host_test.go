@@ -58,12 +58,14 @@ func waitExplains(t *testing.T, c *cluster.Cluster) {
 func leaveAndReturn(t *testing.T, c *cluster.Cluster, token string) {
 	w2 := c.Node(t, "w2")
 	c.Kubectl(t, "create", "deployment", "evicted", "--image", lab.ProbeImage, "--replicas", "0", "--", "probe", "sleep")
-	c.Kubectl(t, "patch", "deployment", "evicted", "-p", `{"spec": {"replicas": 1, "template": {"spec": {"nodeSelector": {"evicted": "here"}}}}}`)
+	c.Kubectl(t, "patch", "deployment", "evicted", "-p",
+		`{"spec": {"replicas": 1, "template": {"spec": {"nodeSelector": {"evicted": "here"}}}}}`)
 	c.Kubectl(t, "label", "node", "w2", "evicted=here")
 	expectOn := func(node string) {
 		t.Helper()
 		cluster.Eventually(t, "the Deployment's pod on "+node, func() error {
-			got, err := c.TryKubectl(t.Context(), "get", "pods", "-l", "app=evicted", "-o", "jsonpath={.items[*].spec.nodeName} {.items[*].status.phase}")
+			got, err := c.TryKubectl(t.Context(), "get", "pods", "-l", "app=evicted",
+				"-o", "jsonpath={.items[*].spec.nodeName} {.items[*].status.phase}")
 			if err == nil && got != node+" Running" {
 				err = fmt.Errorf("got %q", got)
 			}
@@ -89,7 +91,10 @@ func leaveAndReturn(t *testing.T, c *cluster.Cluster, token string) {
 	expectOn("w1")
 
 	w2.Must(t, "nodelet", "reset")
-	for _, path := range []string{bundle.PKIDir, bundle.ManifestDir, bundle.BootstrapKubeconfig, bundle.KubeletConfig, bundle.KubeletKubeconfig, routed.ConfigPath, "/var/lib/eyewall/nodelet"} {
+	for _, path := range []string{
+		bundle.PKIDir, bundle.ManifestDir, bundle.BootstrapKubeconfig, bundle.KubeletConfig, bundle.KubeletKubeconfig,
+		routed.ConfigPath, "/var/lib/eyewall/nodelet",
+	} {
 		if err := noFile(w2, path); err != nil {
 			t.Error(err)
 		}
@@ -97,7 +102,8 @@ func leaveAndReturn(t *testing.T, c *cluster.Cluster, token string) {
 	if left := containers(t, w2); len(left) > 0 {
 		t.Errorf("reset left the containers %v", left)
 	}
-	if network := w2.Must(t, "ip", "link") + w2.Must(t, "ip", "route") + w2.Must(t, "nft", "list", "tables"); strings.Contains(network, "eyewall") || strings.Contains(network, "10.20.") {
+	network := w2.Must(t, "ip", "link") + w2.Must(t, "ip", "route") + w2.Must(t, "nft", "list", "tables")
+	if strings.Contains(network, "eyewall") || strings.Contains(network, "10.20.") {
 		t.Errorf("reset left some of the pod network:\n%s", network)
 	}
 

@@ -97,7 +97,8 @@ func issuedToW1(t *testing.T, c *cluster.Cluster) ([]certificatesv1.CertificateS
 }
 
 func kubeletBootstraps(t *testing.T, c *cluster.Cluster) {
-	expectText(t, c.Kubectl(t, "-n", system, "get", "secrets", "--field-selector", "type=bootstrap.kubernetes.io/token", "-o", "name"), "bootstrap-token-")
+	secrets := c.Kubectl(t, "-n", system, "get", "secrets", "--field-selector", "type=bootstrap.kubernetes.io/token", "-o", "name")
+	expectText(t, secrets, "bootstrap-token-")
 	requests, err := issuedToW1(t, c)
 	cluster.Check(t, err)
 	i := slices.IndexFunc(requests, func(request certificatesv1.CertificateSigningRequest) bool {

@@ -85,7 +85,8 @@ func proxyMetrics(t *testing.T, c *cluster.Cluster) {
 	metrics := c.Node(t, "w2").Must(t, "probe", "get", "http://"+c.Node(t, "w1").IPv4.String()+":10249/metrics")
 	expectText(t, metrics, "kubeproxy_sync_proxy_rules_duration_seconds")
 	pod := expectPodsOn(t, c, "kube-proxy", "c1", "w1", "w2")[0]
-	if ports := pod.Spec.Containers[0].Ports; !slices.ContainsFunc(ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == 10249 }) {
+	ports := pod.Spec.Containers[0].Ports
+	if !slices.ContainsFunc(ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == 10249 }) {
 		t.Errorf("the pod lists the ports %v", ports)
 	}
 }

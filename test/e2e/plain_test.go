@@ -43,7 +43,9 @@ func TestPlainCluster(t *testing.T) {
 	})
 	// Late, since a kubelet that saw the copy restarts the apiserver when it goes.
 	c.Step(t, "a stray copy of a manifest is set aside and reported", strayManifest)
-	c.Step(t, "no CA key or join token lies in raft, logs or a worker's disk", func(t *testing.T, c *cluster.Cluster) { noSecretLeaks(t, c, token) })
+	c.Step(t, "no CA key or join token lies in raft, logs or a worker's disk", func(t *testing.T, c *cluster.Cluster) {
+		noSecretLeaks(t, c, token)
+	})
 	c.Step(t, "hosts reboot into Kubernetes without controlplane-d", rebootAlone)
 }
 

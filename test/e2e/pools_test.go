@@ -84,7 +84,8 @@ func poolsChange(t *testing.T, c *cluster.Cluster) {
 	c.Apply(t, strings.NewReplacer("accelerator: big", "accelerator: small", "maxPods: 30", "maxPods: 40").Replace(c.Ctl(t, "config", "get")))
 	expectNode(t, c, "w2", 40, "accelerator=small", "node-role.kubernetes.io/gpu=", "gpu=true:NoSchedule")
 
-	c.Change(t, "config", "set", "nodePools.gpu.labels={}", "nodePools.gpu.taints=[gpu=shared:PreferNoSchedule]", "staticPods.driver.pools=[default]")
+	c.Change(t, "config", "set", "nodePools.gpu.labels={}", "nodePools.gpu.taints=[gpu=shared:PreferNoSchedule]",
+		"staticPods.driver.pools=[default]")
 	expectNode(t, c, "w2", 40, "gpu=shared:PreferNoSchedule")
 	expectNode(t, c, "w1", 110)
 	cluster.Eventually(t, "the static pod to move to the other pool", func() error {

@@ -108,7 +108,8 @@ func noSecretLeaks(t *testing.T, c *cluster.Cluster, token string) {
 	// Kubeconfigs and Secrets hold PEM in base64, so each key is also planted that way.
 	planted := t.TempDir()
 	plant := func(name string, secret []byte) {
-		cluster.Check(t, os.WriteFile(filepath.Join(planted, name), []byte(base64.StdEncoding.EncodeToString(append([]byte("x"), secret...))), 0o600))
+		encoded := base64.StdEncoding.EncodeToString(append([]byte("x"), secret...))
+		cluster.Check(t, os.WriteFile(filepath.Join(planted, name), []byte(encoded), 0o600))
 	}
 	for _, name := range []string{state.EyewallCA, state.KubernetesCA, state.EtcdCA, state.AggregationCA} {
 		key, err := resolver.Key(s, name, desired.Signer(s, name))
@@ -126,7 +127,8 @@ func noSecretLeaks(t *testing.T, c *cluster.Cluster, token string) {
 		t.Fatalf("of the planted secrets, the search finds only %v", found)
 	}
 	// The controller manager signs with the Kubernetes CA, so that key, and no other, is there.
-	if found := secrets.search(t, c1.Path(bundle.KubernetesDir)); !slices.Equal(slices.Collect(maps.Keys(found)), []string{state.KubernetesCA}) {
+	found := secrets.search(t, c1.Path(bundle.KubernetesDir))
+	if !slices.Equal(slices.Collect(maps.Keys(found)), []string{state.KubernetesCA}) {
 		t.Errorf("the controller's files hold %v, want the Kubernetes CA's key alone", found)
 	}
 	for _, root := range []string{c1.Path(raftDir), c1.Path("/var/log"), c.Node(t, "w2").Path("/var/log"), c.Node(t, "w1").Disk()} {

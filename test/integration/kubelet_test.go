@@ -37,7 +37,9 @@ type request struct {
 	key  []byte
 }
 
-func requestCertificate(t *testing.T, as *rest.Config, signer string, usage certificatesv1.KeyUsage, subject pkix.Name, names ...string) request {
+func requestCertificate(
+	t *testing.T, as *rest.Config, signer string, usage certificatesv1.KeyUsage, subject pkix.Name, names ...string,
+) request {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	check(t, err)
@@ -45,7 +47,8 @@ func requestCertificate(t *testing.T, as *rest.Config, signer string, usage cert
 	check(t, err)
 	csr, err := certutil.MakeCSR(key, &subject, names, nil)
 	check(t, err)
-	created, err := kubernetes.NewForConfigOrDie(as).CertificatesV1().CertificateSigningRequests().Create(t.Context(), &certificatesv1.CertificateSigningRequest{
+	requests := kubernetes.NewForConfigOrDie(as).CertificatesV1().CertificateSigningRequests()
+	created, err := requests.Create(t.Context(), &certificatesv1.CertificateSigningRequest{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "csr-"},
 		Spec: certificatesv1.CertificateSigningRequestSpec{
 			Request: csr, SignerName: signer, Usages: []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, usage},
@@ -82,7 +85,8 @@ func (k *kube) signed(t *testing.T, r request) *rest.Config {
 
 func (k *kube) kubeletCertificate(t *testing.T, as *rest.Config, node string) *rest.Config {
 	t.Helper()
-	return k.signed(t, requestCertificate(t, as, certificatesv1.KubeAPIServerClientKubeletSignerName, certificatesv1.UsageClientAuth, nodeSubject(node)))
+	signer := certificatesv1.KubeAPIServerClientKubeletSignerName
+	return k.signed(t, requestCertificate(t, as, signer, certificatesv1.UsageClientAuth, nodeSubject(node)))
 }
 
 // register does what a host's kubelet does when it first starts, from the files that nodelet wrote:
@@ -96,7 +100,9 @@ func (k *kube) register(t *testing.T, h *loopback.Host) *rest.Config {
 	bootstrap.BearerToken = file.AuthInfos[file.Contexts[file.CurrentContext].AuthInfo].Token
 	config := k.kubeletCertificate(t, bootstrap, h.Name)
 
-	own, err := kubeconfig.Config{Cluster: "loopback", User: "kubelet", Server: config.Host, CA: config.CAData, Certificate: config.CertData, Key: config.KeyData}.YAML()
+	own, err := kubeconfig.Config{
+		Cluster: "loopback", User: "kubelet", Server: config.Host, CA: config.CAData, Certificate: config.CertData, Key: config.KeyData,
+	}.YAML()
 	check(t, err)
 	check(t, os.MkdirAll(filepath.Dir(h.Path(bundle.KubeletKubeconfig)), 0o700))
 	check(t, os.WriteFile(h.Path(bundle.KubeletKubeconfig), own, 0o600))

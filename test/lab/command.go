@@ -54,7 +54,8 @@ func (h *Host) Run(ctx context.Context, name string, args ...string) (stdout str
 	cmd := h.Command(ctx, name, args...)
 	cmd.Stdout, cmd.Stderr = &out, &stderr
 	if err := cmd.Run(); err != nil {
-		return out.String(), fmt.Errorf("%s on %s: %w\n%s", name, h.Name, errors.Join(err, context.Cause(ctx)), strings.TrimSpace(stderr.String()))
+		cause := errors.Join(err, context.Cause(ctx))
+		return out.String(), fmt.Errorf("%s on %s: %w\n%s", name, h.Name, cause, strings.TrimSpace(stderr.String()))
 	}
 	return out.String(), nil
 }

@@ -81,7 +81,8 @@ type packageManager struct {
 // findPackageManager returns one with no program if the machine's is not known.
 func findPackageManager() packageManager {
 	for _, manager := range []packageManager{
-		{"apt-get", []string{"update", "-qq"}, []string{"install", "-y", "-qq", "--no-install-recommends"}, "iptables", "containernetworking-plugins"},
+		{"apt-get", []string{"update", "-qq"}, []string{"install", "-y", "-qq", "--no-install-recommends"},
+			"iptables", "containernetworking-plugins"},
 		{"dnf", nil, []string{"install", "-y", "-q"}, "iptables-nft", "containernetworking-plugins"},
 		{"zypper", nil, []string{"--non-interactive", "install"}, "iptables", "cni-plugins"},
 		{"pacman", nil, []string{"-S", "--noconfirm", "--needed"}, "iptables", "cni-plugins"},

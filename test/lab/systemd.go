@@ -83,7 +83,8 @@ func becomeSystemd(ready *os.File) error {
 	if _, err := ready.Write([]byte{1}); err != nil {
 		return err
 	}
-	return unix.Exec(systemdProgram, []string{systemdProgram, "--unit=multi-user.target", "--log-target=null"}, []string{"container=eyewall-lab"})
+	args := []string{systemdProgram, "--unit=multi-user.target", "--log-target=null"}
+	return unix.Exec(systemdProgram, args, []string{"container=eyewall-lab"})
 }
 
 // awaitContainerd waits for systemd to have started it.

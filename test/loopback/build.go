@@ -47,7 +47,8 @@ func build(dir string) error {
 		return err
 	}
 	// The detector makes scrypt, which shares nothing, take a minute for each backup.
-	return goBuild(filepath.Join(dir, raceDir), "CGO_ENABLED=1", "-race", "-gcflags=golang.org/x/crypto/scrypt=-race=false", "./cmd/controlplane-d", "./cmd/nodelet")
+	return goBuild(filepath.Join(dir, raceDir), "CGO_ENABLED=1", "-race", "-gcflags=golang.org/x/crypto/scrypt=-race=false",
+		"./cmd/controlplane-d", "./cmd/nodelet")
 }
 
 func goBuild(dir, env string, args ...string) error {

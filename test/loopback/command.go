@@ -48,7 +48,9 @@ func (c *Cluster) Run(command Command) Result {
 	if status < 0 {
 		fmt.Fprintf(&stderr, "\n(%v; deadline: %v)", err, ctx.Err())
 	}
-	return Result{Command: command.Program + " " + strings.Join(command.Args, " "), Stdout: stdout.String(), Stderr: stderr.String(), Status: status}
+	return Result{
+		Command: command.Program + " " + strings.Join(command.Args, " "), Stdout: stdout.String(), Stderr: stderr.String(), Status: status,
+	}
 }
 
 // Ctl runs ctl with the cluster's Credentials.

@@ -21,7 +21,8 @@ import (
 func ControlPlane() *cobra.Command {
 	root := program("controlplane-d", "Hold an Eyewall cluster's config and keys, and serve them to its nodes")
 	dataDir := root.PersistentFlags().String("data-dir", layout.ControlPlaneDir, "where the cluster's state is kept")
-	root.AddCommand(initCommand(dataDir), joinCommand(dataDir), restoreCommand(dataDir), recoverCommand(dataDir), adminCommand(dataDir), serveCommand(dataDir))
+	root.AddCommand(initCommand(dataDir), joinCommand(dataDir), restoreCommand(dataDir), recoverCommand(dataDir),
+		adminCommand(dataDir), serveCommand(dataDir))
 	return finish(root)
 }
 

@@ -24,8 +24,9 @@ const (
 	// maxTokenFile is many times the size of a token.
 	maxTokenFile = 4096
 
-	startController = "Next: `systemctl enable --now eyewall-controlplane eyewall-nodelet`, or start `controlplane-d run` and `nodelet run` yourself.\n"
-	startWorker     = "Next: `systemctl enable --now eyewall-nodelet`, or start `nodelet run` yourself.\n"
+	startController = "Next: `systemctl enable --now eyewall-controlplane eyewall-nodelet`, " +
+		"or start `controlplane-d run` and `nodelet run` yourself.\n"
+	startWorker = "Next: `systemctl enable --now eyewall-nodelet`, or start `nodelet run` yourself.\n"
 )
 
 func program(name, short string) *cobra.Command {
@@ -53,7 +54,8 @@ type hostFlags struct{ name, address string }
 
 func (f *hostFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.name, "name", "", "the node's name (default the hostname)")
-	cmd.Flags().StringVar(&f.address, "address", "", "an IP, a CIDR that picks one, or IPv4,IPv6 (default the source address of the default route)")
+	cmd.Flags().StringVar(&f.address, "address", "",
+		"an IP, a CIDR that picks one, or IPv4,IPv6 (default the source address of the default route)")
 }
 
 func (f *hostFlags) resolve() (name string, addresses []string, err error) {

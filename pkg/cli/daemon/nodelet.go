@@ -21,7 +21,8 @@ func Nodelet() *cobra.Command {
 	host := &nodelet.Host{}
 	flags := root.PersistentFlags()
 	flags.StringVar(&host.Root, "root", "/", "the directory beneath which every host path lies")
-	flags.StringVar(&host.ControlPlaneDir, "controlplane-dir", "", "controlplane-d's data directory (default "+layout.ControlPlaneDir+" beneath --root)")
+	flags.StringVar(&host.ControlPlaneDir, "controlplane-dir", "",
+		"controlplane-d's data directory (default "+layout.ControlPlaneDir+" beneath --root)")
 	flags.BoolVar(&host.Kubelet, "kubelet", true, "run the kubelet; false writes files only, skips host checks and counts applied as healthy")
 	flags.StringVar(&host.CRISocket, "cri-socket", "", "the runtime's socket (default containerd's or CRI-O's)")
 	root.PersistentPreRunE = func(*cobra.Command, []string) (err error) {
@@ -80,7 +81,9 @@ the node is removed or the host shuts down, and by "nodelet stop-kubelet".`,
 	leave := cmd.Flags().Bool("leave-on-shutdown", false, "leave the cluster at power-off, never at a reboot or a service restart")
 	metrics := metricsFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		options := nodelet.RunOptions{Host: *host, MetricsAddress: *metrics, LeaveOnShutdown: *leave, Log: logger(cmd), KubeletOutput: cmd.ErrOrStderr()}
+		options := nodelet.RunOptions{
+			Host: *host, MetricsAddress: *metrics, LeaveOnShutdown: *leave, Log: logger(cmd), KubeletOutput: cmd.ErrOrStderr(),
+		}
 		if *servers != "" {
 			if options.Servers, err = rpc.ParseServers(*servers); err != nil {
 				return err
@@ -106,7 +109,8 @@ func nodeletLeave(host *nodelet.Host) *cobra.Command {
 		if err := confirmOnTerminal(cmd, *yes, "Evict this host's pods and remove it from the cluster?"); err != nil {
 			return err
 		}
-		if err := nodelet.Leave(cmd.Context(), nodelet.LeaveOptions{Host: *host, DrainTimeout: *timeout, Force: *force, Progress: steps(cmd)}); err != nil {
+		options := nodelet.LeaveOptions{Host: *host, DrainTimeout: *timeout, Force: *force, Progress: steps(cmd)}
+		if err := nodelet.Leave(cmd.Context(), options); err != nil {
 			return err
 		}
 		cli.Printf(cmd.OutOrStdout(), "This host has left the cluster.\n")
@@ -118,7 +122,8 @@ func nodeletLeave(host *nodelet.Host) *cobra.Command {
 
 func nodeletReset(host *nodelet.Host) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "reset", Short: "Stop this host's kubelet and pods, and remove what nodelet wrote", Args: cli.Args(0), Example: "  nodelet leave && nodelet reset",
+		Use: "reset", Short: "Stop this host's kubelet and pods, and remove what nodelet wrote", Args: cli.Args(0),
+		Example: "  nodelet leave && nodelet reset",
 		Long: `Stop this host's kubelet and pods, and remove what nodelet wrote: its credentials, the static pods, the
 keys and the routes. etcd's data is moved aside, and controlplane-d's data directory is left alone.
 

@@ -15,7 +15,8 @@ import (
 
 func restoreCommand(dataDir *string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "restore FILE --passphrase-file FILE", Short: "Rebuild a cluster from a backup, with this host as its only controller", Args: cli.Args(1),
+		Use: "restore FILE --passphrase-file FILE", Short: "Rebuild a cluster from a backup, with this host as its only controller",
+		Args:    cli.Args(1),
 		Example: "  controlplane-d restore prod.age --passphrase-file passphrase",
 	}
 	var flags hostFlags
@@ -44,7 +45,8 @@ func restoreCommand(dataDir *string) *cobra.Command {
 			"workers that joined since the backup are unknown, and must join again",
 		})
 		cli.Printf(cmd.ErrOrStderr(), "Credentials for ctl are in %s.\n"+startController+
-			"Workers find this host by an address or DNS name that they know, or else by `nodelet run --server`.\n", filepath.Join(*dataDir, layout.AdminFile))
+			"Workers find this host by an address or DNS name that they know, or else by `nodelet run --server`.\n",
+			filepath.Join(*dataDir, layout.AdminFile))
 		return nil
 	}
 	return cmd
@@ -60,14 +62,16 @@ Stop "controlplane-d run" first. Writes that had not reached this controller are
 	yes := cli.YesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		err := controlplane.Recover(cmd.Context(), *dataDir, func(dropped []string) error {
-			cli.Warn(cmd, []string{"this removes " + strings.Join(dropped, ", ") + " for good, and loses any write that had not reached this controller"})
+			cli.Warn(cmd, []string{"this removes " + strings.Join(dropped, ", ") +
+				" for good, and loses any write that had not reached this controller"})
 			return confirmOnTerminal(cmd, *yes, "Recover?")
 		})
 		if err != nil {
 			return err
 		}
 		cli.Printf(cmd.OutOrStdout(), "This is now the only controller.\n")
-		cli.Printf(cmd.ErrOrStderr(), "Next: start controlplane-d again; nodelet then restarts etcd as one member. Wipe the other controllers before they join again.\n")
+		cli.Printf(cmd.ErrOrStderr(), "Next: start controlplane-d again; nodelet then restarts etcd as one member. "+
+			"Wipe the other controllers before they join again.\n")
 		return nil
 	}
 	return cmd

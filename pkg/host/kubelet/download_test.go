@@ -82,7 +82,8 @@ func TestABadDownloadInstallsNothingAndShowsNoSecret(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			root := t.TempDir()
 			_, err := Ensure(t.Context(), root, "v1.34.3", c.mirror.start(t))
-			if text := fmt.Sprint(err); !strings.Contains(text, c.want) || !strings.Contains(text, "no kubelet v1.34.3") || strings.Contains(text, "hunter2") {
+			text := fmt.Sprint(err)
+			if !strings.Contains(text, c.want) || !strings.Contains(text, "no kubelet v1.34.3") || strings.Contains(text, "hunter2") {
 				t.Errorf("got %v, want %q and no secret", err, c.want)
 			}
 			if left, _ := filepath.Glob(filepath.Join(root, InstallDir, "*", "*")); len(left) > 0 {

@@ -47,7 +47,8 @@ func TestFindTakesOnlyTheRightVersion(t *testing.T) {
 
 func TestFitAddsOnlyWhatIsUnset(t *testing.T) {
 	h := Host{CgroupDriver: "systemd", ResolvConf: "/upstream", RuntimeEndpoint: "unix:///cri.sock"}
-	got, err := Fit([]byte(`{"resolvConf":"","cgroupDriver":null,"oomScoreAdj":0,"failSwapOn":false,"podPidsLimit":9007199254740993,"future":"no"}`), h)
+	const config = `{"resolvConf":"","cgroupDriver":null,"oomScoreAdj":0,"failSwapOn":false,"podPidsLimit":9007199254740993,"future":"no"}`
+	got, err := Fit([]byte(config), h)
 	want := `cgroupDriver: systemd
 containerRuntimeEndpoint: unix:///cri.sock
 failSwapOn: false

@@ -72,7 +72,8 @@ func Container(path string, window int) (lines []string, err error) {
 			lines, partial[stream] = append(lines, partial[stream]), ""
 		}
 	}
-	return append(lines, slices.DeleteFunc([]string{partial["stdout"], partial["stderr"]}, func(rest string) bool { return rest == "" })...), err
+	unfinished := slices.DeleteFunc([]string{partial["stdout"], partial["stderr"]}, func(rest string) bool { return rest == "" })
+	return append(lines, unfinished...), err
 }
 
 // Pod returns the lines of each container of the pods whose name matches a pattern: of its latest

@@ -35,7 +35,8 @@ func FuzzContainer(f *testing.F) {
 			t.Fatal(err)
 		}
 		lines, err := Container(path, 64)
-		if err != nil || len(strings.Join(lines, "\n")) > 64 || slices.ContainsFunc(lines, func(line string) bool { return !utf8.ValidString(line) || strings.Contains(line, "\n") }) {
+		malformed := func(line string) bool { return !utf8.ValidString(line) || strings.Contains(line, "\n") }
+		if err != nil || len(strings.Join(lines, "\n")) > 64 || slices.ContainsFunc(lines, malformed) {
 			t.Errorf("got %q, %v", lines, err)
 		}
 	})

@@ -24,7 +24,8 @@ func (h host) firewall(k kernel) Result {
 	}
 	var dropping []string
 	for _, chain := range chains {
-		if chain.Hooknum != nil && *chain.Hooknum == *nftables.ChainHookForward && chain.Policy != nil && *chain.Policy == nftables.ChainPolicyDrop {
+		if chain.Hooknum != nil && *chain.Hooknum == *nftables.ChainHookForward &&
+			chain.Policy != nil && *chain.Policy == nftables.ChainPolicyDrop {
 			dropping = append(dropping, chain.Table.Name+"/"+chain.Name)
 		}
 	}

@@ -85,7 +85,8 @@ func socketLink(inode string) string { return "socket:[" + inode + "]" }
 
 // collides is false for a listener on an address that the node does not use.
 func (h host) collides(addr netip.Addr) bool {
-	return len(h.Addresses) == 0 || addr.IsUnspecified() || addr == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || slices.Contains(h.Addresses, addr)
+	return len(h.Addresses) == 0 || addr.IsUnspecified() || addr == netip.AddrFrom4([4]byte{127, 0, 0, 1}) ||
+		slices.Contains(h.Addresses, addr)
 }
 
 // parseListener reads a line of /proc/net/tcp, which prints an address as 32-bit words in the CPU's byte order.

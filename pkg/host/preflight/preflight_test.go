@@ -61,7 +61,8 @@ func TestChecks(t *testing.T) {
 	monolithic := tree{"proc/config.gz": gzipped("CONFIG_NF_TABLES=y\n# CONFIG_IP_VS is not set\nCONFIG_IP_SET=y\n")}
 	distribution := tree{
 		modules + "modules.builtin": "kernel/net/bridge/bridge.ko\n",
-		modules + "modules.dep":     "kernel/net/ip_vs.ko.zst: kernel/lib/veth.ko.zst\nkernel/net/ip_set.ko.zst:\nkernel/net/br_netfilter.ko.zst:\nkernel/net/vxlan.ko:\n",
+		modules + "modules.dep": "kernel/net/ip_vs.ko.zst: kernel/lib/veth.ko.zst\n" +
+			"kernel/net/ip_set.ko.zst:\nkernel/net/br_netfilter.ko.zst:\nkernel/net/vxlan.ko:\n",
 	}
 	plugins := tree{"usr/lib/cni/bridge": "", "usr/lib/cni/host-local": "", "usr/lib/cni/loopback": "", "usr/lib/cni/portmap": ""}
 	etcd := tree{"var/lib/etcd/member/wal/0.wal": ""}
@@ -76,8 +77,10 @@ func TestChecks(t *testing.T) {
 		{"runtime", nil, Options{}, Failure, "| install and start containerd"},
 		{"address", nil, Options{Addresses: []netip.Addr{netip.MustParseAddr("2001:db8:dead::1")}}, Failure, "none of this host's interfaces"},
 		{"kubelet", nil, Options{}, OK, "not known yet"},
-		{"kubelet", nil, Options{KubernetesVersion: "v1.34.3"}, Warning, "will download it | if this host cannot reach the release site or kubelet.downloadURL, put the linux/"},
-		{"kubelet", tree{"opt/eyewall/kubelet/v1.34.3/kubelet": "#!/bin/sh\necho Kubernetes v1.34.3"}, Options{KubernetesVersion: "v1.34.3"}, OK, "v1.34.3 at"},
+		{"kubelet", nil, Options{KubernetesVersion: "v1.34.3"}, Warning,
+			"will download it | if this host cannot reach the release site or kubelet.downloadURL, put the linux/"},
+		{"kubelet", tree{"opt/eyewall/kubelet/v1.34.3/kubelet": "#!/bin/sh\necho Kubernetes v1.34.3"},
+			Options{KubernetesVersion: "v1.34.3"}, OK, "v1.34.3 at"},
 
 		{"leftovers", tree{"etc/cni/net.d/10-calico.conflist": ""}, Options{Provider: "routed"}, Warning, "10-calico.conflist"},
 		{"CNI plugins", plugins, Options{Provider: "routed"}, OK, "found"},
@@ -94,7 +97,8 @@ func TestChecks(t *testing.T) {
 		{"proxy mode", distribution, Options{ProxyMode: "nftables"}, Failure, "lacks nf_tables"},
 		{"proxy mode", tree{"boot/config-6.8.0": "CONFIG_NF_TABLES=m\n"}, Options{ProxyMode: "nftables"}, Failure, "install the modules"},
 		{"proxy mode", tree{"sys/module/nf_tables/x": "", "sys/module/nft_compat/x": ""}, Options{ProxyMode: "iptables"}, OK, "nft_compat"},
-		{"proxy mode", tree{"sys/module/nf_tables/x": "", "proc/sys/kernel/osrelease": "5.4.0-1"}, Options{ProxyMode: "nftables"}, Failure, "5.13"},
+		{"proxy mode", tree{"sys/module/nf_tables/x": "", "proc/sys/kernel/osrelease": "5.4.0-1"},
+			Options{ProxyMode: "nftables"}, Failure, "5.13"},
 		{"proxy mode", tree{"proc/kallsyms": "0 T nft_register_expr\n"}, Options{ProxyMode: "nftables"}, OK, "has nf_tables"},
 		{"proxy mode", nil, Options{ProxyMode: "nftables"}, Warning, "cannot tell"},
 		{"proxy mode", nil, Options{ProxyMode: "ipvs"}, Failure, "lacks ip_vs"},
@@ -106,7 +110,8 @@ func TestChecks(t *testing.T) {
 		{"bridge netfilter", monolithic, Options{Provider: "none"}, OK, "not needed"},
 
 		{"ports", listening(6443, 7445, 10249), Options{}, OK, "free"},
-		{"ports", listening(6443, 7445), Options{Controller: true, LocalProxy: true}, Failure, "6443, for kube-apiserver, is held by another process; port 7445"},
+		{"ports", listening(6443, 7445), Options{Controller: true, LocalProxy: true}, Failure,
+			"6443, for kube-apiserver, is held by another process; port 7445"},
 		{"ports", listening(10250), Options{Running: true}, OK, "own components"},
 
 		{"cgroups", nil, Options{KubernetesVersion: "v1.34.3"}, OK, "v1"},

@@ -37,7 +37,8 @@ func (h host) kubelet(ctx context.Context) Result {
 	path, err := kubelet.Find(ctx, h.Root, h.KubernetesVersion)
 	if err != nil {
 		missing := failureOf(err, "correct kubernetesVersion in the cluster file")
-		return warning(missing.Detail+", so nodelet will download it", "if this host cannot reach the release site or kubelet.downloadURL, "+missing.Fix)
+		return warning(missing.Detail+", so nodelet will download it",
+			"if this host cannot reach the release site or kubelet.downloadURL, "+missing.Fix)
 	}
 	return ok(h.KubernetesVersion + " at " + path)
 }
@@ -58,7 +59,8 @@ func (h host) ifBridged(r Result) Result {
 func (h host) plugins(dirs []string) Result {
 	installsOwn := h.Provider == string(config.Flannel) || h.Provider == string(config.Cilium)
 	if installsOwn && len(dirs) > 0 && !slices.ContainsFunc(dirs, func(dir string) bool { return filepath.Clean(dir) == upstreamPluginDir }) {
-		return failure(fmt.Sprintf("%s puts its plugin in %s, and the runtime looks only in %s", h.Provider, upstreamPluginDir, strings.Join(dirs, " and ")),
+		return failure(
+			fmt.Sprintf("%s puts its plugin in %s, and the runtime looks only in %s", h.Provider, upstreamPluginDir, strings.Join(dirs, " and ")),
 			"set bin_dir to "+upstreamPluginDir+" in /etc/containerd/config.toml, restart containerd, and link the other plugins there")
 	}
 	if !h.usesBridge() {

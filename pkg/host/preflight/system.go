@@ -91,5 +91,6 @@ func (h host) otherNetworks() Result {
 	if len(configs) == 0 || h.Provider == string(config.NoNetwork) {
 		return ok("none of another cluster")
 	}
-	return warning("the runtime uses the first CNI config by name, and this host has "+strings.Join(configs, ", "), "remove those that another cluster or a package left")
+	return warning("the runtime uses the first CNI config by name, and this host has "+strings.Join(configs, ", "),
+		"remove those that another cluster or a package left")
 }

@@ -57,7 +57,9 @@ func powerOffDrains(t *testing.T, c *cluster.Cluster) {
 	const preStop = 8 * time.Second
 	pods, w1 := c.Kube.CoreV1().Pods(metav1.NamespaceDefault), c.Node(t, "w1")
 	pod := cluster.WebPod("lingering", "w1")
-	pod.Spec.Containers[0].Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: int64(preStop.Seconds())}}}
+	pod.Spec.Containers[0].Lifecycle = &corev1.Lifecycle{
+		PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: int64(preStop.Seconds())}},
+	}
 	_, err := pods.Create(t.Context(), pod, metav1.CreateOptions{})
 	cluster.Check(t, err)
 	url := fmt.Sprintf("http://%s:%d", c.RunPod(t, pod.Name, "w1").Status.PodIP, cluster.WebPort)

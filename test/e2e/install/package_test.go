@@ -47,7 +47,8 @@ func contents(t *testing.T, c *cluster.Cluster) {
 	cluster.Check(t, cluster.Contains(shell(t, n, "eyewallctl --help"), "eyewallctl [command]"))
 	shell(t, n, "bash -n /usr/share/bash-completion/completions/eyewallctl")
 	shell(t, n, "grep Before= /usr/lib/systemd/system/{cri-containerd,crio}-.scope.d/eyewall.conf")
-	if complaints := shell(t, n, "systemd-analyze verify --man=no eyewall-controlplane.service eyewall-nodelet.service 2>&1"); complaints != "" {
+	complaints := shell(t, n, "systemd-analyze verify --man=no eyewall-controlplane.service eyewall-nodelet.service 2>&1")
+	if complaints != "" {
 		t.Errorf("systemd-analyze verify: %s", complaints)
 	}
 }
@@ -146,7 +147,8 @@ func expectKubelets(t *testing.T, n *cluster.Node, want string) {
 
 func upgrade(t *testing.T, c *cluster.Cluster) {
 	for _, n := range c.Nodes() {
-		for unit, before := range map[string]string{"eyewall-controlplane": mainPID(t, n, "eyewall-controlplane"), "eyewall-nodelet": mainPID(t, n, "eyewall-nodelet")} {
+		for _, unit := range []string{"eyewall-controlplane", "eyewall-nodelet"} {
+			before := mainPID(t, n, unit)
 			defer func() {
 				if after := mainPID(t, n, unit); (before == "0") != (after == "0") || before != "0" && after == before {
 					t.Errorf("%s on %s had the process %s and has %s; want a restart of what ran, and only of that", unit, n.Name, before, after)
@@ -212,7 +214,8 @@ func rejoin(t *testing.T, c *cluster.Cluster) {
 
 	n.WriteFile(t, "/root/controller.token", c.Ctl(t, "join-token", "create", "--role", "controller"))
 	shell(t, n, "nodelet reset --yes; rm -r /var/lib/eyewall/controlplane")
-	shell(t, n, "controlplane-d join --server "+c.Node(t, "c1").IPv4.String()+":7443 --token-file controller.token; systemctl enable --now"+units)
+	shell(t, n, "controlplane-d join --server "+c.Node(t, "c1").IPv4.String()+":7443 --token-file controller.token")
+	shell(t, n, "systemctl enable --now"+units)
 	c.Wait(t, len(c.Nodes()))
 }
 
@@ -238,9 +241,11 @@ func frozenAPIServer(t *testing.T, c *cluster.Cluster) {
 		}
 		defer response.Body.Close()
 		text, _ := io.ReadAll(response.Body)
-		return cluster.Contains(string(text), `eyewall_component_healthy{component="kube-apiserver"} 0`, `eyewall_component_healthy{component="etcd"} 1`)
+		return cluster.Contains(string(text),
+			`eyewall_component_healthy{component="kube-apiserver"} 0`, `eyewall_component_healthy{component="etcd"} 1`)
 	})
-	for component, phrase := range map[string]string{bundle.APIServer: "Serving securely", bundle.Kubelet: "kubelet", "kube-proxy": "Proxier"} {
+	phrases := map[string]string{bundle.APIServer: "Serving securely", bundle.Kubelet: "kubelet", "kube-proxy": "Proxier"}
+	for component, phrase := range phrases {
 		cluster.Check(t, cluster.Contains(c.Ctl(t, "logs", "c1", component, "--tail", "5000"), phrase))
 	}
 }

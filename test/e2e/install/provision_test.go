@@ -24,7 +24,8 @@ type userData struct{ server, clusterFile, secrets, token string }
 type provisioner func(t *testing.T, n *cluster.Node, example string, data userData)
 
 func readExample(t *testing.T, path string, into any, data userData, capitals ...string) {
-	text := strings.NewReplacer(append(capitals, "OTHER_SERVERS", "10.99.0.12", "SERVERS", data.server)...).Replace(expect.File(t, inCheckout(t, path)))
+	replacer := strings.NewReplacer(append(capitals, "OTHER_SERVERS", "10.99.0.12", "SERVERS", data.server)...)
+	text := replacer.Replace(expect.File(t, inCheckout(t, path)))
 	cluster.Check(t, yaml.UnmarshalStrict([]byte(text), into))
 }
 
@@ -50,8 +51,9 @@ func asIgnition(t *testing.T, n *cluster.Node, example string, data userData) {
 	archive := released(t, "*_linux_"+runtime.GOARCH+".tar.gz")
 	readExample(t, "deploy/butane/"+example, &config, data, "ARCHIVE_SHA256", checksum(archive))
 	sources := map[string]string{
-		"https://ARCHIVE_HOST/ARCHIVE_PATH":         archive,
-		"https://CNI_PLUGINS_HOST/CNI_PLUGINS_PATH": n.Must(t, "tar", "-C", "/opt/cni/bin", "--remove-files", "-cz", "bridge", "host-local", "loopback", "portmap"),
+		"https://ARCHIVE_HOST/ARCHIVE_PATH": archive,
+		"https://CNI_PLUGINS_HOST/CNI_PLUGINS_PATH": n.Must(t, "tar", "-C", "/opt/cni/bin", "--remove-files", "-cz",
+			"bridge", "host-local", "loopback", "portmap"),
 		"cluster.yaml":         data.clusterFile,
 		"secrets/secrets.yaml": data.secrets,
 		"worker.token":         data.token,
@@ -78,7 +80,8 @@ func asCloudInit(t *testing.T, n *cluster.Node, example string, data userData) {
 		Runcmd        []string
 	}
 	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
-	readExample(t, "deploy/cloud-init/"+example, &config, data, "DEB_URL", "file:///root/eyewall.deb", "DEB_SHA256", checksum(providePackage(t, n)),
+	readExample(t, "deploy/cloud-init/"+example, &config, data,
+		"DEB_URL", "file:///root/eyewall.deb", "DEB_SHA256", checksum(providePackage(t, n)),
 		"CLUSTER_FILE_BASE64", encode(data.clusterFile), "SECRETS_FILE_BASE64", encode(data.secrets), "WORKER_TOKEN", data.token)
 	for _, file := range config.WriteFiles {
 		if file.Encoding == "b64" {
