@@ -40,7 +40,7 @@ func newTenure(a *Applier, endpoint *pb.Endpoint) *tenure {
 	return &tenure{
 		applier: a, endpoint: endpoint, nodes: keeper, apiError: "the apiserver has not answered yet",
 		addons: addons.NewManager(addons.Config{
-			Log: a.log, Inventory: inv, DownNodes: keeper.Down, Changed: a.changed.Raise, Repaired: a.repaired,
+			Log: a.log, Inventory: inv, Nodes: keeper.States, Changed: a.changed.Raise, Repaired: a.repaired,
 		}),
 	}
 }

@@ -3,7 +3,6 @@ package addons
 import (
 	"strings"
 	"testing"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -63,7 +62,7 @@ func TestOnlyDaemonsOnDownNodesAreExcused(t *testing.T) {
 				Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionStatus(words[2])}}},
 			})
 		}
-		if got := daemonsMissing(d, "new", pods, map[string]bool{"down": true}, time.Time{}); got != test.want {
+		if got := (daemons{set: d, hash: "new", pods: pods}).missing(map[string]bool{"down": true}); got != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
 	}

@@ -3,7 +3,6 @@ package addons
 import (
 	"crypto/sha256"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -26,17 +25,18 @@ type mark struct {
 	uid      types.UID
 	deleting bool
 	entry    [sha256.Size]byte
+	// written is when an apply last changed the object, in Unix seconds. It gives away somebody else
+	// who applies under Eyewall's name.
+	written int64
 }
 
 func markOf(live *metav1.PartialObjectMetadata) mark {
 	m := mark{uid: live.UID, deleting: live.DeletionTimestamp != nil}
 	if entry := ourEntry(live); entry != nil {
-		// The time gives away somebody else who applies under Eyewall's name.
-		var applied int64
 		if entry.Time != nil {
-			applied = entry.Time.Unix()
+			m.written = entry.Time.Unix()
 		}
-		m.entry = sha256.Sum256(fmt.Appendf(nil, "%d %s", applied, canonical(entry.FieldsV1)))
+		m.entry = sha256.Sum256(canonical(entry.FieldsV1))
 	}
 	return m
 }

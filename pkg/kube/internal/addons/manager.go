@@ -22,6 +22,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/inventory"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/loop"
+	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/nodes"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -33,8 +34,8 @@ const syncInterval = time.Second
 type Config struct {
 	Log       *slog.Logger
 	Inventory *inventory.Inventory
-	// DownNodes returns the names of the Nodes that are known not to be Ready.
-	DownNodes func() map[string]bool
+	// Nodes returns every Node by name, if they are known.
+	Nodes func() (states map[string]nodes.State, known bool)
 	// Changed is called when Status may have changed.
 	Changed func()
 	// Repaired is called when drift has been undone.
@@ -67,8 +68,9 @@ type revision struct {
 	manifest func() *manifest
 	// replaced is closed when Set brings other content.
 	replaced chan struct{}
-	// applied passes from each revision to the next, and is used by one worker at a time.
-	applied map[inventory.Ref]record
+	// applied and rollouts pass from each revision to the next, and are used by one worker at a time.
+	applied  map[inventory.Ref]record
+	rollouts map[inventory.Ref]rollout
 	// status is nil until a worker has judged the revision. Manager.mu guards it.
 	status *pb.AddonStatus
 }
@@ -110,13 +112,14 @@ func (m *Manager) Set(version bundle.Version, specs []*pb.Addon) {
 
 func (m *Manager) revise(name string, spec *pb.Addon) *revision {
 	r := &revision{
-		name: name, spec: spec, replaced: make(chan struct{}), applied: map[inventory.Ref]record{},
+		name: name, spec: spec, replaced: make(chan struct{}),
+		applied: map[inventory.Ref]record{}, rollouts: map[inventory.Ref]rollout{},
 		// Parsing megabytes takes too long for Set.
 		manifest: sync.OnceValue(func() *manifest { return parseAddon(spec) }),
 	}
 	if old := m.byName[name]; old != nil {
 		close(old.replaced)
-		r.applied = old.applied
+		r.applied, r.rollouts = old.applied, old.rollouts
 	}
 	m.byName[name] = r
 	return r
@@ -182,6 +185,7 @@ func (m *Manager) Run(ctx context.Context, client *conn.Client) {
 		if superseded != nil {
 			// What the other applier changes is not drift.
 			clear(r.applied)
+			clear(r.rollouts)
 		}
 	}
 	m.mu.Unlock()

@@ -3,6 +3,7 @@ package addons
 import (
 	"context"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -140,6 +141,7 @@ func (w *worker) remember() {
 			w.revision.applied[it.ref] = it.record
 		}
 	}
+	maps.DeleteFunc(w.revision.rollouts, func(ref inventory.Ref, _ rollout) bool { return !w.manifest.refs[ref] })
 }
 
 func (w *worker) all(yield func(*item) bool) {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -55,20 +56,25 @@ type node struct {
 	hasPodCIDR      bool
 	ready           bool
 	deleting        bool
+	created         time.Time
+	// downSince is when it stopped being Ready. It means nothing while it is.
+	downSince time.Time
 }
 
 func trim(n *corev1.Node) *node {
 	t := &node{
 		name: n.Name, uid: n.UID, resourceVersion: n.ResourceVersion, labels: n.Labels, taints: n.Spec.Taints,
-		hasPodCIDR: n.Spec.PodCIDR != "", deleting: n.DeletionTimestamp != nil,
+		hasPodCIDR: n.Spec.PodCIDR != "", deleting: n.DeletionTimestamp != nil, created: n.CreationTimestamp.Time,
 	}
 	if json.Unmarshal([]byte(n.Annotations[shareAnnotation]), &t.recorded) != nil {
 		// Without a readable record nothing is known to be ours, so nothing is removed.
 		t.recorded = share{}
 	}
-	t.ready = slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+	for _, c := range n.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			t.ready, t.downSince = c.Status == corev1.ConditionTrue, c.LastTransitionTime.Time
+		}
+	}
 	return t
 }
 

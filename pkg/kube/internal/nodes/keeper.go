@@ -44,6 +44,7 @@ type Keeper struct {
 	removedIDs map[string]bool
 	// live is empty while the Nodes are not known.
 	live   map[string]*node
+	known  bool
 	silent map[string]time.Time
 }
 
@@ -81,19 +82,6 @@ func (k *Keeper) Ready() []string {
 	return names
 }
 
-// Down returns the Nodes, enrolled or not, that are known not to be Ready.
-func (k *Keeper) Down() map[string]bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	down := map[string]bool{}
-	for name, n := range k.live {
-		if !n.ready {
-			down[name] = true
-		}
-	}
-	return down
-}
-
 // Run does the Keeper's work until ctx ends. After it, nothing is known of any Node.
 func (k *Keeper) Run(ctx context.Context, client *conn.Client) {
 	request := func(options metav1.ListOptions) *rest.Request {
@@ -113,7 +101,7 @@ func (k *Keeper) Run(ctx context.Context, client *conn.Client) {
 	running.Go(func() { k.watchLeases(ctx, client) })
 	(&editor{keeper: k, client: client, attempts: map[string]*attempt{}}).run(ctx)
 	running.Wait()
-	k.listed(nil, nil)
+	k.replace(nil, false)
 	k.setSilent(nil)
 }
 
@@ -121,12 +109,16 @@ func (k *Keeper) listed(all []*node, err error) {
 	if err != nil {
 		k.config.Log.Warn("cannot list the Nodes", "error", err)
 	}
+	k.replace(all, err == nil)
+}
+
+func (k *Keeper) replace(all []*node, known bool) {
 	live := make(map[string]*node, len(all))
-	for _, n := range all {
-		live[n.name] = n
-	}
 	k.mu.Lock()
-	k.live = live
+	for _, n := range all {
+		live[n.name] = n.after(k.live[n.name], time.Now())
+	}
+	k.live, k.known = live, known
 	k.mu.Unlock()
 	k.wake.Raise()
 	k.config.Changed()
@@ -138,7 +130,7 @@ func (k *Keeper) changed(n *node, deleted bool) {
 	if deleted {
 		delete(k.live, n.name)
 	} else {
-		k.live[n.name] = n
+		k.live[n.name] = n.after(old, time.Now())
 	}
 	k.mu.Unlock()
 	if deleted || old == nil || !old.sameAs(n) {
