@@ -36,4 +36,5 @@ func TestOneController(t *testing.T) {
 	c := cluster.Start(t, cluster.Options{Name: "one", Version: older, UpgradeTo: newer}, 1, 2)
 	c.Step(t, "a bad apiserver flag is undone with no apiserver up", undone("apiServer.extraArgs=--no-such-flag", "unknown flag: --no-such-flag", undoLimit))
 	c.Step(t, "a Service answers throughout an upgrade", upgradeWhileServing)
+	c.Step(t, "a dead worker holds up no good change and lets no bad one pass", deadWorker)
 }
