@@ -42,9 +42,9 @@ type Applier struct {
 	changed watch.Signal
 
 	mu sync.Mutex
-	// tenure is nil while this node is not the applier.
-	tenure *tenure
-	// stop ends the tenure that Run last took up.
+	// term is nil while this node is not the applier.
+	term *term
+	// stop ends the term that Run last took up.
 	stop context.CancelFunc
 
 	// repairsMu is apart from mu because repairs are recorded from beneath other locks.
@@ -61,13 +61,13 @@ func NewApplier(root string, log *slog.Logger) *Applier {
 // Run does the work given to Set until ctx ends, and then returns nil. It retries every failure and shows it in Status.
 func (a *Applier) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
-		tenureCtx, stop := context.WithCancel(ctx)
+		termCtx, stop := context.WithCancel(ctx)
 		a.mu.Lock()
-		t := a.tenure
+		t := a.term
 		a.stop = stop
 		a.mu.Unlock()
 		if t != nil {
-			t.run(tenureCtx)
+			t.run(termCtx)
 		} else {
 			select {
 			case <-ctx.Done():
@@ -84,16 +84,16 @@ func (a *Applier) Run(ctx context.Context) error {
 func (a *Applier) Set(version bundle.Version, work *pb.Applier) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.tenure != nil && (work == nil || !proto.Equal(a.tenure.endpoint, work.GetApiserver())) {
+	if a.term != nil && (work == nil || !proto.Equal(a.term.endpoint, work.GetApiserver())) {
 		a.stop()
-		a.tenure = nil
+		a.term = nil
 	}
 	if work != nil {
-		if a.tenure == nil {
-			a.tenure = newTenure(a, work.GetApiserver())
+		if a.term == nil {
+			a.term = newTerm(a, work.GetApiserver())
 		}
-		a.tenure.addons.Set(version, work.GetAddons())
-		a.tenure.nodes.Set(work.GetNodes(), work.GetRemovedNodeIds())
+		a.term.addons.Set(version, work.GetAddons())
+		a.term.nodes.Set(work.GetNodes(), work.GetRemovedNodeIds())
 	}
 	a.wake.Raise()
 	a.changed.Raise()
@@ -105,10 +105,10 @@ func (a *Applier) Set(version bundle.Version, work *pb.Applier) {
 func (a *Applier) Status() *pb.ApplierStatus {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.tenure == nil {
+	if a.term == nil {
 		return nil
 	}
-	return a.tenure.status()
+	return a.term.status()
 }
 
 // Repairs returns the latest drift that was undone, oldest first.

@@ -38,8 +38,8 @@ type Election struct {
 	client *conn.Client
 	// prefix begins the identity of this host's candidate, which is its hostname and a random ID.
 	prefix string
-	// rigged is true once the policy is in place, and tried once any of it may be.
-	rigged, tried bool
+	// restricted is true once the policy is in place, and tried once any of it may be.
+	restricted, tried bool
 	// first is the Lease as first seen. Until it changes, its holder may be a process that has ended.
 	first *coordinationv1.LeaseSpec
 }
@@ -64,15 +64,15 @@ func (e *Election) Won(ctx context.Context) (bool, error) {
 		e.first = &lease.Spec
 	}
 	if holder := lease.Spec.HolderIdentity; holder != nil && strings.HasPrefix(*holder, e.prefix) && !lease.Spec.RenewTime.Equal(e.first.RenewTime) {
-		return true, e.unrig(ctx)
+		return true, e.unrestrict(ctx)
 	}
-	if e.rigged {
+	if e.restricted {
 		return false, nil
 	}
-	return false, e.rig(ctx)
+	return false, e.restrict(ctx)
 }
 
-func (e *Election) rig(ctx context.Context) error {
+func (e *Election) restrict(ctx context.Context) error {
 	meta := func(kind string) metav1.TypeMeta {
 		return metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: kind}
 	}
@@ -102,7 +102,7 @@ func (e *Election) rig(ctx context.Context) error {
 	if err := errors.Join(e.apply(ctx, policies, policy), e.apply(ctx, bindings, binding)); err != nil {
 		return fmt.Errorf("make the other controller managers stand by: %w", err)
 	}
-	e.rigged = true
+	e.restricted = true
 	return nil
 }
 
@@ -114,7 +114,7 @@ func (e *Election) apply(ctx context.Context, path string, object any) error {
 	return e.client.Core.Patch(types.ApplyPatchType).AbsPath(path).Param("fieldManager", FieldManager).Param("force", "true").Body(body).Do(ctx).Error()
 }
 
-func (e *Election) unrig(ctx context.Context) error {
+func (e *Election) unrestrict(ctx context.Context) error {
 	if !e.tried {
 		return nil
 	}
@@ -123,7 +123,7 @@ func (e *Election) unrig(ctx context.Context) error {
 			return fmt.Errorf("let the other controller managers stand again: %w", err)
 		}
 	}
-	e.rigged, e.tried = false, false
+	e.restricted, e.tried = false, false
 	return nil
 }
 
@@ -131,6 +131,6 @@ func (e *Election) unrig(ctx context.Context) error {
 func (e *Election) Close(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), electionCall)
 	defer cancel()
-	_ = e.unrig(ctx)
+	_ = e.unrestrict(ctx)
 	e.client.Close()
 }

@@ -32,11 +32,11 @@ func (w *worker) converge(ctx context.Context, items []*item) {
 		if w.stopped(ctx) {
 			return
 		}
-		if time.Now().Before(it.trouble.retryAt) || !w.locate(ctx, it) || !w.owns(it) {
+		if time.Now().Before(it.retry.retryAt) || !w.locate(ctx, it) || !w.owns(it) {
 			continue
 		}
 		switch {
-		case it.record == (record{}) || it.trouble.err != nil && !it.suspect:
+		case it.record == (record{}) || it.retry.err != nil && !it.suspect:
 			it.due = true
 		case it.suspect && it.repairs.Tokens() >= 1:
 			suspects = append(suspects, it)
@@ -54,7 +54,7 @@ func (w *worker) converge(ctx context.Context, items []*item) {
 	if err := w.manager.config.Inventory.Sync(ctx, w.client); err != nil {
 		w.manager.wake.Raise()
 		for _, it := range outstanding {
-			it.trouble.note(time.Now(), err, blameless)
+			it.retry.note(time.Now(), err, retryForever)
 		}
 		return
 	}
@@ -67,16 +67,16 @@ func (w *worker) converge(ctx context.Context, items []*item) {
 	})
 }
 
-// locate finds the item's resource. After trouble it asks again, since the kind may have been redefined.
+// locate finds the item's resource. After a failure it asks again, since the kind may have been redefined.
 func (w *worker) locate(ctx context.Context, it *item) bool {
 	resource, known := w.resources[it.kind]
-	if !known || it.trouble.err != nil {
+	if !known || it.retry.err != nil {
 		var err error
 		if resource, err = w.discovery.Resource(ctx, it.kind); err != nil {
 			if errors.Is(err, conn.ErrUnknownKind) {
 				err = fmt.Errorf("%w in %s; correct the apiVersion or install its CustomResourceDefinition", err, it.kind.GroupVersion())
 			}
-			it.fail(err, patience)
+			it.fail(err, retryWindow)
 			return false
 		}
 		w.resources[it.kind] = resource
@@ -90,12 +90,12 @@ func (w *worker) locate(ctx context.Context, it *item) bool {
 func (w *worker) owns(it *item) bool {
 	owner := w.plan.owner(it.ref, it.resource)
 	// A plan without the item is newer than this worker, which is about to stop.
-	if it.ceded = owner != it.object; !it.ceded {
+	if it.shadowed = owner != it.object; !it.shadowed {
 		return true
 	}
 	it.record = record{}
 	if owner == nil || owner.digest == it.digest {
-		it.trouble = trouble{}
+		it.retry = retry{}
 	} else {
 		it.fail(fmt.Errorf("addon %s already defines it differently; keep one definition", owner.addon), 0)
 	}
@@ -109,11 +109,11 @@ func (w *worker) inspect(ctx context.Context, it *item) {
 	case apierrors.IsNotFound(err):
 		it.drift, it.due = "was deleted", true
 	case err != nil:
-		it.fail(explain(it.ref, err), patience)
+		it.fail(explain(it.ref, err), retryWindow)
 	case markOf(live) != it.record.mark:
 		it.drift, it.due = describeDrift(it.record.mark, live), true
 	case !it.due:
-		it.suspect, it.drift, it.trouble = false, "", trouble{}
+		it.suspect, it.drift, it.retry = false, "", retry{}
 	}
 }
 
@@ -126,10 +126,10 @@ func (w *worker) apply(ctx context.Context, it *item) {
 		it.fail(explainImmutable(err), 0)
 		return
 	case err != nil:
-		it.fail(explain(it.ref, err), w.plan.patienceWith(it.object, err))
+		it.fail(explain(it.ref, err), w.plan.retryWindowFor(it.object, err))
 		return
 	case live.DeletionTimestamp != nil:
-		it.fail(errors.New("is being deleted, and Eyewall makes it again once it is gone; if it stays, check its finalizers"), patience)
+		it.fail(errors.New("is being deleted, and Eyewall makes it again once it is gone; if it stays, check its finalizers"), retryWindow)
 		return
 	}
 
@@ -143,7 +143,7 @@ func (w *worker) apply(ctx context.Context, it *item) {
 	}
 	it.record, it.verdict, it.drift, it.suspect, it.due = applied, verdict{}, "", false, false
 	if !it.is(kindCRD) {
-		it.trouble = trouble{}
+		it.retry = retry{}
 	}
 }
 
@@ -165,12 +165,12 @@ func (w *worker) establish(ctx context.Context, it *item) {
 	for {
 		wait, err := w.established(ctx, it)
 		if err == nil {
-			it.trouble = trouble{}
+			it.retry = retry{}
 			return
 		}
 		if !wait || time.Now().After(deadline) || !watch.Sleep(ctx, establishPoll) || w.stopped(ctx) {
 			it.record = record{}
-			it.fail(err, patience)
+			it.fail(err, retryWindow)
 			return
 		}
 	}
@@ -206,6 +206,6 @@ func (w *worker) endpoint(it *item) metadata.ResourceInterface {
 	return w.client.Metadata.Resource(it.resource.GroupVersionResource).Namespace(it.live().Namespace)
 }
 
-func (it *item) fail(err error, patience time.Duration) {
-	it.trouble.note(time.Now(), fmt.Errorf("%s: %w", it.live(), err), patience)
+func (it *item) fail(err error, window time.Duration) {
+	it.retry.note(time.Now(), fmt.Errorf("%s: %w", it.live(), err), window)
 }

@@ -165,19 +165,19 @@ func (m *Manager) Claim(ctx context.Context, client *conn.Client) error {
 // Run keeps the addons true until ctx ends or another applier takes over. After it, all are pending.
 func (m *Manager) Run(ctx context.Context, client *conn.Client) {
 	ctx, cancel := context.WithCancel(ctx)
-	team := newTeam(m, client)
+	supervisor := newSupervisor(m, client)
 	var superseded *inventory.SupersededError
 	for {
 		revisions, err := m.record(ctx, client)
 		if err == nil {
-			team.staff(ctx, revisions)
+			supervisor.reconcile(ctx, revisions)
 		}
 		if errors.As(err, &superseded) || !loop.Wait(ctx, syncInterval, m.wake) {
 			break
 		}
 	}
 	cancel()
-	team.wait()
+	supervisor.wait()
 
 	m.mu.Lock()
 	for _, r := range m.byName {

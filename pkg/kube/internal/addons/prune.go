@@ -33,7 +33,7 @@ func (w *worker) prune(ctx context.Context) {
 	var leftovers []*leftover
 	recorded, known := inv.Objects(w.revision.name)
 	if !known {
-		w.pruning.note(time.Now(), errors.New("waiting for the inventory"), blameless)
+		w.pruning.note(time.Now(), errors.New("waiting for the inventory"), retryForever)
 		return
 	}
 	for _, ref := range recorded {
@@ -42,12 +42,12 @@ func (w *worker) prune(ctx context.Context) {
 		}
 	}
 	if len(leftovers) == 0 {
-		w.pruning = trouble{}
+		w.pruning = retry{}
 		return
 	}
 	if err := inv.Sync(ctx, w.client); err != nil {
 		w.manager.wake.Raise()
-		w.pruning.note(time.Now(), err, blameless)
+		w.pruning.note(time.Now(), err, retryForever)
 		return
 	}
 
@@ -79,16 +79,16 @@ func (w *worker) prune(ctx context.Context) {
 			failure = fmt.Errorf("delete %s: %w", l.ref, explain(l.ref, l.err))
 		}
 	}
-	limit := patience
+	limit := retryWindow
 	if len(settled) > 0 {
 		if err := inv.Forget(ctx, w.client, w.revision.name, settled); err != nil && failure == nil {
-			failure, limit = err, blameless
+			failure, limit = err, retryForever
 		}
 	}
 	if failure = cmp.Or(failure, ctx.Err()); failure != nil {
 		w.pruning.note(time.Now(), failure, limit)
 	} else {
-		w.pruning = trouble{}
+		w.pruning = retry{}
 	}
 }
 

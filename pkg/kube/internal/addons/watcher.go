@@ -23,8 +23,8 @@ type watcher struct {
 	running  sync.WaitGroup
 	followed map[schema.GroupVersionKind]following
 
-	mu   sync.Mutex
-	news news
+	mu     sync.Mutex
+	events events
 }
 
 type following struct {
@@ -32,33 +32,33 @@ type following struct {
 	stop     context.CancelFunc
 }
 
-// news is what the watches have seen since the worker last asked.
-type news map[schema.GroupVersionKind]*kindNews
+// events is what the watches have seen since the worker last asked.
+type events map[schema.GroupVersionKind]*kindEvents
 
-type kindNews struct {
+type kindEvents struct {
 	marks map[types.NamespacedName]mark
 	// whole says that an object which is not in marks was not seen to exist.
 	whole bool
 }
 
-type sighting struct {
+type observation struct {
 	name types.NamespacedName
 	mark mark
 }
 
-// about returns the latest mark of an object, if there is news of it.
-func (n news) about(kind schema.GroupVersionKind, ref inventory.Ref) (mark, bool) {
-	if n[kind] == nil {
+// about returns the latest mark of an object, if there is an event for it.
+func (e events) about(kind schema.GroupVersionKind, ref inventory.Ref) (mark, bool) {
+	if e[kind] == nil {
 		return mark{}, false
 	}
-	m, ok := n[kind].marks[types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}]
-	return m, ok || n[kind].whole
+	m, ok := e[kind].marks[types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}]
+	return m, ok || e[kind].whole
 }
 
 func newWatcher(client *conn.Client, addon string, wake watch.Signal) *watcher {
 	return &watcher{
 		client: client, selector: Label + "=" + addon, wake: wake,
-		followed: map[schema.GroupVersionKind]following{}, news: news{},
+		followed: map[schema.GroupVersionKind]following{}, events: events{},
 	}
 }
 
@@ -80,9 +80,9 @@ func (w *watcher) follow(ctx context.Context, resources map[schema.GroupVersionK
 	}
 }
 
-func (w *watcher) follower(kind schema.GroupVersionKind, resource conn.Resource) conn.Follower[*metav1.PartialObjectMetadata, sighting] {
+func (w *watcher) follower(kind schema.GroupVersionKind, resource conn.Resource) conn.Follower[*metav1.PartialObjectMetadata, observation] {
 	collection := w.client.Metadata.Resource(resource.GroupVersionResource)
-	return conn.Follower[*metav1.PartialObjectMetadata, sighting]{
+	return conn.Follower[*metav1.PartialObjectMetadata, observation]{
 		List: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			options.LabelSelector = w.selector
 			return collection.List(ctx, options)
@@ -91,12 +91,12 @@ func (w *watcher) follower(kind schema.GroupVersionKind, resource conn.Resource)
 			options.LabelSelector = w.selector
 			return collection.Watch(ctx, options)
 		},
-		Trim: func(live *metav1.PartialObjectMetadata) sighting {
-			return sighting{types.NamespacedName{Namespace: live.Namespace, Name: live.Name}, markOf(live)}
+		Trim: func(live *metav1.PartialObjectMetadata) observation {
+			return observation{types.NamespacedName{Namespace: live.Namespace, Name: live.Name}, markOf(live)}
 		},
 		// A failed list makes every object suspect, so the worker polls for as long as it fails.
-		Listed: func(all []sighting, _ error) { w.add(kind, true, all...) },
-		Changed: func(s sighting, deleted bool) {
+		Listed: func(all []observation, _ error) { w.add(kind, true, all...) },
+		Changed: func(s observation, deleted bool) {
 			if deleted {
 				s.mark = mark{}
 			}
@@ -105,23 +105,23 @@ func (w *watcher) follower(kind schema.GroupVersionKind, resource conn.Resource)
 	}
 }
 
-func (w *watcher) add(kind schema.GroupVersionKind, whole bool, sightings ...sighting) {
+func (w *watcher) add(kind schema.GroupVersionKind, whole bool, observations ...observation) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if whole || w.news[kind] == nil {
-		w.news[kind] = &kindNews{marks: map[types.NamespacedName]mark{}, whole: whole}
+	if whole || w.events[kind] == nil {
+		w.events[kind] = &kindEvents{marks: map[types.NamespacedName]mark{}, whole: whole}
 	}
-	for _, s := range sightings {
-		w.news[kind].marks[s.name] = s.mark
+	for _, s := range observations {
+		w.events[kind].marks[s.name] = s.mark
 	}
 	w.wake.Raise()
 }
 
-func (w *watcher) take() news {
+func (w *watcher) take() events {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	taken := w.news
-	w.news = news{}
+	taken := w.events
+	w.events = events{}
 	return taken
 }
 

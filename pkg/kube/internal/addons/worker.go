@@ -24,8 +24,8 @@ const (
 	// fullPassInterval spaces the passes that apply everything, in case drift left no trace in the
 	// metadata. Such an apply writes nothing to etcd, but it does reach webhooks and audit logs.
 	fullPassInterval = 10 * time.Minute
-	// breather lets a burst of events share one pass.
-	breather = 20 * time.Millisecond
+	// debounce lets a burst of events share one pass.
+	debounce = 20 * time.Millisecond
 )
 
 // worker makes one revision of one addon true.
@@ -41,7 +41,7 @@ type worker struct {
 	items     [stages][]*item
 	resources map[schema.GroupVersionKind]conn.Resource
 	watcher   *watcher
-	pruning   trouble
+	pruning   retry
 	// plan and discovery are those of the current pass.
 	plan      *plan
 	discovery *conn.Discovery
@@ -53,8 +53,8 @@ type item struct {
 	resource conn.Resource
 	// record is zero unless this very content has been applied.
 	record record
-	// ceded says that an earlier definition of the same object is applied instead.
-	ceded bool
+	// shadowed says that an earlier definition of the same object is applied instead.
+	shadowed bool
 	// suspect says that the live object may differ from record.
 	suspect bool
 	// due says that the object is to be applied even if it looks right.
@@ -62,7 +62,7 @@ type item struct {
 	// drift describes a difference that was confirmed and is not yet repaired.
 	drift   string
 	repairs *rate.Limiter
-	trouble trouble
+	retry   retry
 	verdict verdict
 }
 
@@ -111,7 +111,7 @@ func (w *worker) run(ctx context.Context) {
 		if w.revision.spec == nil && status.GetState() == pb.AddonState_ADDON_STATE_APPLIED {
 			return
 		}
-		watch.Sleep(ctx, breather)
+		watch.Sleep(ctx, debounce)
 		select {
 		case <-ctx.Done():
 		case <-w.revision.replaced:
@@ -162,16 +162,16 @@ func (w *worker) stopped(ctx context.Context) bool {
 // pass does whatever is outstanding. When nothing is, it sends no request.
 func (w *worker) pass(ctx context.Context) {
 	plan := w.manager.plan.Load()
-	news := w.watcher.take()
+	events := w.watcher.take()
 	for it := range w.all {
-		seen, ok := news.about(it.kind, it.live())
+		seen, ok := events.about(it.kind, it.live())
 		if ok {
 			it.suspect = it.suspect || seen != it.record.mark
 			it.verdict.expires = time.Time{}
 		}
 		// A delete clears the way for a changed immutable field, and a new plan may bring a missing CRD.
 		if ok && seen == (mark{}) || plan != w.plan {
-			it.trouble.retryAt = time.Time{}
+			it.retry.retryAt = time.Time{}
 		}
 	}
 	w.plan, w.discovery = plan, w.client.Discover()
@@ -185,7 +185,7 @@ func (w *worker) pass(ctx context.Context) {
 		w.prune(ctx)
 	}
 	for _, it := range w.items[stageWorkloads] {
-		if !it.ceded && it.trouble.err == nil && !w.stopped(ctx) && time.Now().After(it.verdict.expires) {
+		if !it.shadowed && it.retry.err == nil && !w.stopped(ctx) && time.Now().After(it.verdict.expires) {
 			it.verdict = w.judge(ctx, it)
 		}
 	}
@@ -194,7 +194,7 @@ func (w *worker) pass(ctx context.Context) {
 // complete reports whether every object of the addon is applied.
 func (w *worker) complete() bool {
 	for it := range w.all {
-		if it.trouble.err != nil || !it.ceded && it.record == (record{}) {
+		if it.retry.err != nil || !it.shadowed && it.record == (record{}) {
 			return false
 		}
 	}
@@ -208,9 +208,9 @@ func (w *worker) pause() time.Duration {
 		pause = min(pause, time.Until(w.pruning.retryAt))
 	}
 	for it := range w.all {
-		if it.trouble.err != nil {
-			pause = min(pause, time.Until(it.trouble.retryAt))
-		} else if !it.ceded && it.verdict.missing != "" {
+		if it.retry.err != nil {
+			pause = min(pause, time.Until(it.retry.retryAt))
+		} else if !it.shadowed && it.verdict.missing != "" {
 			pause = min(pause, time.Until(it.verdict.expires))
 		}
 	}
@@ -219,17 +219,17 @@ func (w *worker) pause() time.Duration {
 
 func (w *worker) status() *pb.AddonStatus {
 	var failed, pending, unavailable []string
-	note := func(t trouble) {
-		if t.failed {
-			failed = append(failed, t.err.Error())
-		} else if t.err != nil {
-			pending = append(pending, t.err.Error())
+	note := func(r retry) {
+		if r.failed {
+			failed = append(failed, r.err.Error())
+		} else if r.err != nil {
+			pending = append(pending, r.err.Error())
 		}
 	}
-	note(trouble{err: w.manifest.err, failed: w.manifest.err != nil})
+	note(retry{err: w.manifest.err, failed: w.manifest.err != nil})
 	for it := range w.all {
-		note(it.trouble)
-		if !it.ceded && it.verdict.missing != "" {
+		note(it.retry)
+		if !it.shadowed && it.verdict.missing != "" {
 			unavailable = append(unavailable, it.live().String()+": "+it.verdict.missing)
 		}
 	}

@@ -73,7 +73,7 @@ func (t *transport) refresh() error {
 		ForceAttemptHTTP2:   true,
 		// Closes a connection with old credentials soon after its last watch ends.
 		IdleConnTimeout: 30 * time.Second,
-		// A watch on a dead connection looks like a quiet one unless somebody pings.
+		// A watch on a dead connection looks like an idle one unless somebody pings.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: 2 * probeTimeout, PingTimeout: 2 * probeTimeout},
 	}
 	return nil

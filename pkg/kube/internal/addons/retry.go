@@ -19,19 +19,19 @@ import (
 
 // How long a refusal may last before its addon counts as failed.
 const (
-	// patience is ample for another addon to bring a namespace or a CRD.
-	patience = 10 * time.Second
-	// briefPatience is for an invalid object that a write already under way can make valid.
-	briefPatience = 3 * time.Second
-	// blameless is for obstacles that are no fault of the addon.
-	blameless = time.Duration(math.MaxInt64)
+	// retryWindow is ample for another addon to bring a namespace or a CRD.
+	retryWindow = 10 * time.Second
+	// briefRetryWindow is for an invalid object that a write already under way can make valid.
+	briefRetryWindow = 3 * time.Second
+	// retryForever is for obstacles that are no fault of the addon.
+	retryForever = time.Duration(math.MaxInt64)
 )
 
 // retryLimit bounds the wait after someone has removed an obstacle that no watch of ours shows.
 const retryLimit = 15 * time.Second
 
-// trouble is a run of failures. The zero value means none.
-type trouble struct {
+// retry is the state of a run of failures. The zero value means none.
+type retry struct {
 	err     error
 	since   time.Time
 	retryAt time.Time
@@ -39,23 +39,23 @@ type trouble struct {
 	failed bool
 }
 
-func (t *trouble) note(now time.Time, err error, patience time.Duration) {
-	if t.err == nil {
-		t.since = now
+func (r *retry) note(now time.Time, err error, window time.Duration) {
+	if r.err == nil {
+		r.since = now
 	}
-	lasted := now.Sub(t.since)
-	t.err, t.failed = err, t.failed || lasted >= patience
-	t.retryAt = now.Add(loop.Backoff(lasted, retryLimit))
+	lasted := now.Sub(r.since)
+	r.err, r.failed = err, r.failed || lasted >= window
+	r.retryAt = now.Add(loop.Backoff(lasted, retryLimit))
 }
 
-// patienceWith returns how long the apiserver may refuse o in this way.
-func (p *plan) patienceWith(o *object, refusal error) time.Duration {
+// retryWindowFor returns how long the apiserver may refuse o in this way.
+func (p *plan) retryWindowFor(o *object, refusal error) time.Duration {
 	switch {
 	case !invalid(refusal):
-		return patience
+		return retryWindow
 	case p.customGroups[o.kind.Group], o.is(kindService):
 		// A new schema takes a moment to come into force, and a removed Service to free its address.
-		return briefPatience
+		return briefRetryWindow
 	}
 	return 0
 }
@@ -73,7 +73,7 @@ func invalid(err error) bool {
 	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
 }
 
-// saysImmutable catches what a trial create cannot, such as a Service whose own node port is in the way.
+// saysImmutable catches what a dry-run create cannot, such as a Service whose own node port is in the way.
 func saysImmutable(refusal error) bool {
 	return slices.ContainsFunc(causes(refusal), func(cause metav1.StatusCause) bool {
 		return strings.Contains(cause.Message, "field is immutable") || strings.Contains(cause.Message, "may not change once set")

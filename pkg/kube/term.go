@@ -22,9 +22,9 @@ const (
 	readyPoll = 500 * time.Millisecond
 )
 
-// tenure is one unbroken spell as the applier. Nothing that it learns is trusted in the next, since
+// term is one unbroken period as the applier. Nothing that it learns is trusted in the next, since
 // another node may have been the applier in between.
-type tenure struct {
+type term struct {
 	applier  *Applier
 	endpoint *pb.Endpoint
 	addons   *addons.Manager
@@ -34,10 +34,10 @@ type tenure struct {
 	apiError string
 }
 
-func newTenure(a *Applier, endpoint *pb.Endpoint) *tenure {
+func newTerm(a *Applier, endpoint *pb.Endpoint) *term {
 	inv := inventory.New(a.repaired)
 	keeper := nodes.NewKeeper(nodes.Config{Log: a.log, Inventory: inv, Changed: a.changed.Raise, Repaired: a.repaired})
-	return &tenure{
+	return &term{
 		applier: a, endpoint: endpoint, nodes: keeper, apiError: "the apiserver has not answered yet",
 		addons: addons.NewManager(addons.Config{
 			Log: a.log, Inventory: inv, Nodes: keeper.States, Changed: a.changed.Raise, Repaired: a.repaired,
@@ -45,7 +45,7 @@ func newTenure(a *Applier, endpoint *pb.Endpoint) *tenure {
 	}
 }
 
-func (t *tenure) run(ctx context.Context) {
+func (t *term) run(ctx context.Context) {
 	for {
 		client, err := conn.New(t.endpoint.GetUrl(), func() (conn.Credentials, error) {
 			return endpointCredentials(t.applier.root, t.endpoint)
@@ -64,7 +64,7 @@ func (t *tenure) run(ctx context.Context) {
 
 // serve works for as long as the apiserver is ready. Starting over after an outage is what brings
 // the watches back at once and restarts the Leases' clocks.
-func (t *tenure) serve(ctx context.Context, client *conn.Client) {
+func (t *term) serve(ctx context.Context, client *conn.Client) {
 	if !t.probe(ctx, client) {
 		return
 	}
@@ -86,7 +86,7 @@ func (t *tenure) serve(ctx context.Context, client *conn.Client) {
 }
 
 // write keeps addons and Nodes true until ctx ends or a newer applier shows up.
-func (t *tenure) write(ctx context.Context, client *conn.Client) {
+func (t *term) write(ctx context.Context, client *conn.Client) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() { t.nodes.Run(ctx, client) })
@@ -95,7 +95,7 @@ func (t *tenure) write(ctx context.Context, client *conn.Client) {
 	running.Wait()
 }
 
-func (t *tenure) probe(ctx context.Context, client *conn.Client) bool {
+func (t *term) probe(ctx context.Context, client *conn.Client) bool {
 	err := client.Ready(ctx)
 	if ctx.Err() != nil {
 		return false
@@ -104,7 +104,7 @@ func (t *tenure) probe(ctx context.Context, client *conn.Client) bool {
 	return err == nil
 }
 
-func (t *tenure) setAPIError(err error) {
+func (t *term) setAPIError(err error) {
 	message := ""
 	if err != nil {
 		message = conn.Bounded(err.Error())
@@ -122,7 +122,7 @@ func (t *tenure) setAPIError(err error) {
 	t.applier.changed.Raise()
 }
 
-func (t *tenure) status() *pb.ApplierStatus {
+func (t *term) status() *pb.ApplierStatus {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	status := &pb.ApplierStatus{ApiError: t.apiError, Addons: t.addons.Status()}

@@ -19,55 +19,55 @@ const (
 	handover = 2 * time.Second
 )
 
-// team runs one worker for each addon, during one Manager.Run.
-type team struct {
+// supervisor runs one worker for each addon, during one Manager.Run.
+type supervisor struct {
 	manager *Manager
 	client  *conn.Client
 	running sync.WaitGroup
-	shifts  map[string]*shift
+	runs    map[string]*workerRun
 }
 
-// shift is the life of one worker.
-type shift struct {
+// workerRun is the life of one worker.
+type workerRun struct {
 	worker *worker
 	cancel context.CancelFunc
 	done   chan struct{}
 }
 
-func newTeam(m *Manager, client *conn.Client) *team {
-	return &team{manager: m, client: client, shifts: map[string]*shift{}}
+func newSupervisor(m *Manager, client *conn.Client) *supervisor {
+	return &supervisor{manager: m, client: client, runs: map[string]*workerRun{}}
 }
 
-// staff starts a worker for each revision that has none, and has the others look at the plan and the inventory again.
-func (t *team) staff(ctx context.Context, revisions []*revision) {
-	for name, s := range t.shifts {
-		if closed(s.done) {
-			delete(t.shifts, name)
+// reconcile starts a worker for each revision that has none, and has the others look at the plan and the inventory again.
+func (s *supervisor) reconcile(ctx context.Context, revisions []*revision) {
+	for name, run := range s.runs {
+		if closed(run.done) {
+			delete(s.runs, name)
 		}
 	}
 	for _, r := range revisions {
 		if r.name == bundle.CoreAddon {
-			t.start(ctx, r, nil)
+			s.start(ctx, r, nil)
 		}
 	}
 	for _, r := range revisions {
 		if r.name != bundle.CoreAddon {
-			t.start(ctx, r, t.shifts[bundle.CoreAddon])
+			s.start(ctx, r, s.runs[bundle.CoreAddon])
 		}
 	}
 }
 
-func (t *team) start(ctx context.Context, r *revision, core *shift) {
-	previous := t.shifts[r.name]
+func (s *supervisor) start(ctx context.Context, r *revision, core *workerRun) {
+	previous := s.runs[r.name]
 	if previous != nil && previous.worker.revision == r {
 		previous.worker.wake.Raise()
 		return
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	s := &shift{worker: newWorker(t.manager, t.client, r), cancel: cancel, done: make(chan struct{})}
-	t.shifts[r.name] = s
-	t.running.Go(func() {
-		defer close(s.done)
+	run := &workerRun{worker: newWorker(s.manager, s.client, r), cancel: cancel, done: make(chan struct{})}
+	s.runs[r.name] = run
+	s.running.Go(func() {
+		defer close(run.done)
 		defer cancel()
 		if previous != nil {
 			loop.Wait(ctx, handover, previous.done)
@@ -77,11 +77,11 @@ func (t *team) start(ctx context.Context, r *revision, core *shift) {
 		if core != nil {
 			loop.Wait(ctx, headStart, core.worker.tried)
 		}
-		s.worker.run(ctx)
+		run.worker.run(ctx)
 	})
 }
 
-func (t *team) wait() { t.running.Wait() }
+func (s *supervisor) wait() { s.running.Wait() }
 
 func closed(c <-chan struct{}) bool {
 	select {

@@ -1,0 +1,27 @@
+package addons
+
+import (
+	"errors"
+	"testing"
+	"time"
+)
+
+func TestRetryBecomesFailureAndIsRetriedEverMoreSlowly(t *testing.T) {
+	var run retry
+	for _, step := range []struct {
+		at, retryWindow, retry time.Duration
+		failed                 bool
+	}{
+		{0, retryWindow, 100 * time.Millisecond, false},
+		{8 * time.Second, retryWindow, 2 * time.Second, false},
+		{12 * time.Second, retryForever, 3 * time.Second, false},
+		{16 * time.Second, retryWindow, 4 * time.Second, true},
+		{time.Hour, retryForever, retryLimit, true},
+	} {
+		now := time.Unix(0, 0).Add(step.at)
+		run.note(now, errors.New("refused"), step.retryWindow)
+		if run.failed != step.failed || run.retryAt.Sub(now) != step.retry {
+			t.Errorf("at %s: failed is %t and the retry is in %s, want %+v", step.at, run.failed, run.retryAt.Sub(now), step)
+		}
+	}
+}
