@@ -41,5 +41,6 @@ func Uncordon(ctx context.Context, root, nodeName string) error {
 }
 
 func patchNode(ctx context.Context, client *conn.Client, nodeName, patch string) error {
-	return client.Core.Patch(types.MergePatchType).Resource("nodes").Name(nodeName).Param("fieldManager", FieldManager).Body([]byte(patch)).Do(ctx).Error()
+	return client.Core.Patch(types.MergePatchType).Resource("nodes").Name(nodeName).Param("fieldManager", FieldManager).
+		Body([]byte(patch)).Do(ctx).Error()
 }

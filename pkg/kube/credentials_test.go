@@ -22,12 +22,13 @@ func TestAHostWithoutAKubeletHasNothingToDrain(t *testing.T) {
 
 func TestABadKubeconfigIsNamedAndNotQuoted(t *testing.T) {
 	const context = "current-context: c\ncontexts: [{name: c, context: {cluster: c, user: c}}]\nusers: [{name: c, user: {}}]\n"
+	const goneCA = "clusters: [{name: c, cluster: {server: 'https://127.0.88.1:1', certificate-authority: gone.crt}}]"
 	for contents, want := range map[string]string{
 		"":               "not a usable kubeconfig",
 		"users: hunter2": "not a usable kubeconfig",
 		context:          "not a usable kubeconfig",
-		context + "clusters: [{name: c, cluster: {server: 'http://127.0.88.1:1'}}]":                                   "https://HOST:PORT",
-		context + "clusters: [{name: c, cluster: {server: 'https://127.0.88.1:1', certificate-authority: gone.crt}}]": bundle.KubeletDir + "/gone.crt",
+		context + "clusters: [{name: c, cluster: {server: 'http://127.0.88.1:1'}}]": "https://HOST:PORT",
+		context + goneCA: bundle.KubeletDir + "/gone.crt",
 	} {
 		root := t.TempDir()
 		path := filepath.Join(root, bundle.KubeletKubeconfig)

@@ -63,7 +63,8 @@ func (e *Election) Won(ctx context.Context) (bool, error) {
 	if e.first == nil {
 		e.first = &lease.Spec
 	}
-	if holder := lease.Spec.HolderIdentity; holder != nil && strings.HasPrefix(*holder, e.prefix) && !lease.Spec.RenewTime.Equal(e.first.RenewTime) {
+	holder := lease.Spec.HolderIdentity
+	if holder != nil && strings.HasPrefix(*holder, e.prefix) && !lease.Spec.RenewTime.Equal(e.first.RenewTime) {
 		return true, e.unrestrict(ctx)
 	}
 	if e.restricted {
@@ -76,6 +77,12 @@ func (e *Election) restrict(ctx context.Context) error {
 	meta := func(kind string) metav1.TypeMeta {
 		return metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: kind}
 	}
+	admitted := []string{
+		fmt.Sprintf(`request.namespace != %q`, metav1.NamespaceSystem),
+		`object.spec.holderIdentity == ""`,
+		fmt.Sprintf(`object.spec.holderIdentity.startsWith(%q)`, e.prefix),
+		fmt.Sprintf(`timestamp(object.spec.renewTime) > timestamp(%q)`, time.Now().Add(ElectionWindow).UTC().Format(time.RFC3339)),
+	}
 	policy := &admissionv1.ValidatingAdmissionPolicy{
 		TypeMeta: meta("ValidatingAdmissionPolicy"), ObjectMeta: metav1.ObjectMeta{Name: electionPolicy},
 		Spec: admissionv1.ValidatingAdmissionPolicySpec{
@@ -84,19 +91,22 @@ func (e *Election) restrict(ctx context.Context) error {
 				ResourceNames: []string{bundle.ControllerManager},
 				RuleWithOperations: admissionv1.RuleWithOperations{
 					Operations: []admissionv1.OperationType{admissionv1.Update},
-					Rule:       admissionv1.Rule{APIGroups: []string{coordinationv1.GroupName}, APIVersions: []string{"v1"}, Resources: []string{"leases"}},
+					Rule: admissionv1.Rule{
+						APIGroups: []string{coordinationv1.GroupName}, APIVersions: []string{"v1"}, Resources: []string{"leases"},
+					},
 				},
 			}}},
 			Validations: []admissionv1.Validation{{
-				Expression: fmt.Sprintf(`request.namespace != %q || object.spec.holderIdentity == "" || object.spec.holderIdentity.startsWith(%q) || timestamp(object.spec.renewTime) > timestamp(%q)`,
-					metav1.NamespaceSystem, e.prefix, time.Now().Add(ElectionWindow).UTC().Format(time.RFC3339)),
-				Message: "Eyewall is trying a changed controller manager as the leader",
+				Expression: strings.Join(admitted, " || "),
+				Message:    "Eyewall is trying a changed controller manager as the leader",
 			}},
 		},
 	}
 	binding := &admissionv1.ValidatingAdmissionPolicyBinding{
 		TypeMeta: meta("ValidatingAdmissionPolicyBinding"), ObjectMeta: metav1.ObjectMeta{Name: electionPolicy},
-		Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: electionPolicy, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny}},
+		Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+			PolicyName: electionPolicy, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+		},
 	}
 	e.tried = true
 	if err := errors.Join(e.apply(ctx, policies, policy), e.apply(ctx, bindings, binding)); err != nil {
@@ -111,7 +121,8 @@ func (e *Election) apply(ctx context.Context, path string, object any) error {
 	if err != nil {
 		return err
 	}
-	return e.client.Core.Patch(types.ApplyPatchType).AbsPath(path).Param("fieldManager", FieldManager).Param("force", "true").Body(body).Do(ctx).Error()
+	return e.client.Core.Patch(types.ApplyPatchType).AbsPath(path).Param("fieldManager", FieldManager).
+		Param("force", "true").Body(body).Do(ctx).Error()
 }
 
 func (e *Election) unrestrict(ctx context.Context) error {

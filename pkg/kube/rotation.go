@@ -79,7 +79,8 @@ func (c *Client) RewriteSecrets(ctx context.Context, names []string) error {
 			}
 			// The message of a webhook or a policy could quote the Secret.
 			if refused, ok := errors.AsType[*apierrors.StatusError](err); ok {
-				return fmt.Errorf("the Secret %s, whose update Kubernetes refuses with status %d; `kubectl annotate` on it shows why", name, refused.Status().Code)
+				return fmt.Errorf("the Secret %s, whose update Kubernetes refuses with status %d; `kubectl annotate` on it shows why",
+					name, refused.Status().Code)
 			}
 			return fmt.Errorf("the Secret %s: %w", name, err)
 		})
@@ -91,7 +92,8 @@ func (c *Client) RewriteSecrets(ctx context.Context, names []string) error {
 func (c *Client) rewrite(ctx context.Context, qualified string) error {
 	namespace, name, _ := strings.Cut(qualified, "/")
 	at := func(request *rest.Request) *rest.Request {
-		return request.Namespace(namespace).Resource("secrets").Name(name).SetHeader("Accept", "application/json").SetHeader("Content-Type", "application/json")
+		return request.Namespace(namespace).Resource("secrets").Name(name).SetHeader("Accept", "application/json").
+			SetHeader("Content-Type", "application/json")
 	}
 	stored, err := at(c.conn.Core.Get()).DoRaw(ctx)
 	if err != nil {

@@ -70,7 +70,8 @@ func TestAnInvalidAddonFailsAndBlocksNoOther(t *testing.T) {
 		&pb.Addon{Name: "garbage", Objects: [][]byte{[]byte("{")}},
 		c.addon("good", configMap("good", "1")))
 	// Were these merely retried, they would first show as pending with the reason.
-	for name, reason := range map[string]string{bundle.CoreAddon: "metadata.name", "typo": "replicaz", "garbage": "object 1 is not a JSON object"} {
+	reasons := map[string]string{bundle.CoreAddon: "metadata.name", "typo": "replicaz", "garbage": "object 1 is not a JSON object"}
+	for name, reason := range reasons {
 		a.await(name+" refused", func(s *pb.ApplierStatus) bool { return strings.Contains(addonIn(s, name).GetMessage(), reason) })
 		if got := a.addon(name); got.GetState() != failed {
 			t.Errorf("an invalid addon did not fail at once: %v", got)
@@ -94,7 +95,8 @@ func TestASlowAddonBlocksNoOther(t *testing.T) {
 	hook := listen()
 	defer hook.Close()
 	stuck := `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: $NS}, webhooks: [{
-    name: stuck.example.com, clientConfig: {url: "https://` + hook.Addr().String() + `"}, timeoutSeconds: 30, sideEffects: None, admissionReviewVersions: [v1],
+    name: stuck.example.com, clientConfig: {url: "https://` + hook.Addr().String() + `"}, timeoutSeconds: 30,
+    sideEffects: None, admissionReviewVersions: [v1],
     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}},
     rules: [{apiGroups: [""], apiVersions: [v1], resources: [serviceaccounts], operations: [CREATE]}]}]}`
 	c.create(stuck)
@@ -142,7 +144,8 @@ func TestAnImmutableChangeIsReportedAndNotForced(t *testing.T) {
 		{workload("Deployment", "web", "VALUE", ""), "old", "new", "spec.selector"},
 		{`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {namespace: $NS, name: b},
       roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: VALUE}}`, "old", "new", "roleRef"},
-		{`{apiVersion: v1, kind: Service, metadata: {namespace: $NS, name: s}, spec: {clusterIP: VALUE, ports: [{port: 53}]}}`, "10.3.0.76", "10.3.0.77", "spec.clusterIP"},
+		{`{apiVersion: v1, kind: Service, metadata: {namespace: $NS, name: s}, spec: {clusterIP: VALUE, ports: [{port: 53}]}}`,
+			"10.3.0.76", "10.3.0.77", "spec.clusterIP"},
 	} {
 		before, after := strings.ReplaceAll(kind.manifest, "VALUE", kind.before), strings.ReplaceAll(kind.manifest, "VALUE", kind.after)
 		a.apply(c.addon("app", before))
@@ -209,7 +212,8 @@ func TestChangesArePendingAsSoonAsSetReturns(t *testing.T) {
 	a := c.newApplier()
 	a.endpoint.Url = f.url
 	same := c.addon("same", configMap("same", "1"))
-	a.apply(same, c.addon("changed", configMap("changed", "1")), c.addon("removed", configMap("removed", "1")), c.addon("kept", configMap("kept", "1")))
+	a.apply(same, c.addon("changed", configMap("changed", "1")), c.addon("removed", configMap("removed", "1")),
+		c.addon("kept", configMap("kept", "1")))
 	hold.Store(true)
 	a.set(same, c.addon("changed", configMap("changed", "2")), &pb.Addon{Name: "kept", Keep: true})
 	status := a.Status()
@@ -224,13 +228,16 @@ func TestNothingIsWrittenWithoutNeed(t *testing.T) {
 	c := newCluster(t)
 	manifests := []string{
 		widgetCRD, widget, configMap("settings", "1"), deployment("web"), workload("DaemonSet", "agent", "agent", ""),
-		workload("StatefulSet", "db", "db", "volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}],"),
+		workload("StatefulSet", "db", "db",
+			"volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}],"),
 		`{apiVersion: v1, kind: Secret, metadata: {namespace: $NS, name: token}, stringData: {a: b}}`,
 		`{apiVersion: v1, kind: Service, metadata: {namespace: $NS, name: web}, spec: {ports: [{port: 80}]}}`,
 	}
 	c.create(node("$NS"))
 	work := func() *pb.Applier {
-		return &pb.Applier{Addons: []*pb.Addon{c.addon("app", manifests...)}, Nodes: []*pb.NodeObject{{Name: c.ns, Labels: map[string]string{"a": "b"}}}}
+		return &pb.Applier{
+			Addons: []*pb.Addon{c.addon("app", manifests...)}, Nodes: []*pb.NodeObject{{Name: c.ns, Labels: map[string]string{"a": "b"}}},
+		}
 	}
 	settle := func(a *applier) {
 		a.setWork(work())
@@ -258,7 +265,9 @@ func TestNothingIsWrittenWithoutNeed(t *testing.T) {
 	}
 	writes := a.writes()
 	settle(a)
-	c.eventually("the new version recorded", func() bool { return c.field(inventoryObject, "metadata", "annotations", "eyewall.io/serial") == "2" })
+	c.eventually("the new version recorded", func() bool {
+		return c.field(inventoryObject, "metadata", "annotations", "eyewall.io/serial") == "2"
+	})
 	c.stays("one write, for the new version", func() bool { return a.writes() == writes+1 && len(a.Repairs()) == 0 })
 }
 
@@ -268,7 +277,8 @@ func TestSixteenMebibytesOfManifestsAreApplied(t *testing.T) {
 	big := &pb.Addon{Name: "big"}
 	for i := range 64 {
 		big.Objects = append(big.Objects, fmt.Appendf(nil,
-			`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"namespace":%q,"name":"c%d"},"data":{"key":%q}}`, c.ns, i, strings.Repeat("x", 256<<10)))
+			`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"namespace":%q,"name":"c%d"},"data":{"key":%q}}`,
+			c.ns, i, strings.Repeat("x", 256<<10)))
 	}
 	a.apply(big)
 	c.wantExists(true, configMap("c0", ""), configMap("c63", ""))

@@ -41,10 +41,12 @@ func TestAPoweredOffHostDoesNotHoldBackADaemonSet(t *testing.T) {
 	a.apply(c.addon("app", agent))
 	metadata := func(name, hash string) string {
 		return fmt.Sprintf(`metadata: {namespace: $NS, name: %s, labels: {app: agent, controller-revision-hash: %s},
-      ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: agent, uid: %s, controller: true}]}`, name, hash, c.field(agent, "metadata", "uid"))
+      ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: agent, uid: %s, controller: true}]}`,
+			name, hash, c.field(agent, "metadata", "uid"))
 	}
 	pod := func(name, hash string) string {
-		return `{apiVersion: v1, kind: Pod, ` + metadata(name, hash) + `, spec: {nodeName: $NS-` + name + `, containers: [{name: main, image: app}]}}`
+		return `{apiVersion: v1, kind: Pod, ` + metadata(name, hash) +
+			`, spec: {nodeName: $NS-` + name + `, containers: [{name: main, image: app}]}}`
 	}
 	c.create(node("$NS-up"), node("$NS-down"), pod("up", "new"), pod("down", "old"),
 		`{apiVersion: apps/v1, kind: ControllerRevision, `+metadata("new", "new")+`, revision: 2, data: {}}`,

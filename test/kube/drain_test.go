@@ -27,7 +27,8 @@ func (c *cluster) kubeletRoot() string {
 }
 
 func pod(name, nodeName, metadata string) string {
-	return fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: $NS, name: %s, %s}, spec: {nodeName: %s, containers: [{name: main, image: app}]}}`,
+	return fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {namespace: $NS, name: %s, %s},
+  spec: {nodeName: %s, containers: [{name: main, image: app}]}}`,
 		name, metadata, nodeName)
 }
 
@@ -40,7 +41,8 @@ func TestDrainEvictsAllButDaemonAndMirrorPods(t *testing.T) {
 	}
 	plain, guarded := pod("plain", "$NS", ""), pod("guarded", "$NS", "labels: {app: db}")
 	latecomer := pod("tolerant", "$NS", "")
-	budget := `{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {namespace: $NS, name: db}, spec: {minAvailable: 1, selector: {matchLabels: {app: db}}}}`
+	budget := `{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {namespace: $NS, name: db},
+  spec: {minAvailable: 1, selector: {matchLabels: {app: db}}}}`
 	c.create(append(spared, node("$NS"), plain, guarded, budget)...)
 	c.patch(guarded, `{status: {phase: Running, conditions: [{type: Ready, status: "True"}]}}`, "status")
 	c.patch(budget, `{status: {observedGeneration: 1, disruptionsAllowed: 0, currentHealthy: 1, desiredHealthy: 1}}`, "status")
@@ -53,7 +55,8 @@ func TestDrainEvictsAllButDaemonAndMirrorPods(t *testing.T) {
 			cancel()
 		}
 	})
-	if want := c.expand("pod $NS/guarded (The disruption budget db"); !errors.Is(err, context.Canceled) || !strings.Contains(err.Error(), want) {
+	want := c.expand("pod $NS/guarded (The disruption budget db")
+	if !errors.Is(err, context.Canceled) || !strings.Contains(err.Error(), want) {
 		t.Fatalf("a drain that was cut short returned %v, want it to name %s", err, want)
 	}
 	c.wantField("true", node("$NS"), "spec", "unschedulable")
@@ -91,7 +94,8 @@ func TestAKubeletDeletesItsOwnNodeOnly(t *testing.T) {
 		t.Errorf("without the role, DeleteNode returned %v", err)
 	}
 	c.create(
-		`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS}, rules: [{apiGroups: [""], resources: [nodes], verbs: [delete]}]}`,
+		`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $NS},
+  rules: [{apiGroups: [""], resources: [nodes], verbs: [delete]}]}`,
 		`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: $NS},
       roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: $NS}, subjects: [{kind: User, name: "system:node:$NS"}]}`)
 	c.eventually("the role in force", func() bool { return kube.DeleteNode(t.Context(), root, c.ns) == nil })

@@ -17,11 +17,12 @@ func TestEveryKindOfEditIsRepaired(t *testing.T) {
 		detail string
 		do     func(name string)
 	}{
-		"delete":        {"was deleted", func(name string) { c.delete(deployment(name)) }},
-		"change-field":  {"was edited (other writers: tester)", func(name string) { c.patch(deployment(name), `{spec: {replicas: 7}}`) }},
-		"remove-field":  {"was edited", func(name string) { c.patch(deployment(name), `{spec: {replicas: null}}`) }},
-		"remove-label":  {"was edited", func(name string) { c.patch(deployment(name), `{metadata: {labels: null}}`) }},
-		"clear-owners":  {"was edited", func(name string) { c.patch(deployment(name), `{metadata: {managedFields: [{}]}, spec: {replicas: 7}}`) }},
+		"delete":       {"was deleted", func(name string) { c.delete(deployment(name)) }},
+		"change-field": {"was edited (other writers: tester)", func(name string) { c.patch(deployment(name), `{spec: {replicas: 7}}`) }},
+		"remove-field": {"was edited", func(name string) { c.patch(deployment(name), `{spec: {replicas: null}}`) }},
+		"remove-label": {"was edited", func(name string) { c.patch(deployment(name), `{metadata: {labels: null}}`) }},
+		"clear-owners": {"was edited",
+			func(name string) { c.patch(deployment(name), `{metadata: {managedFields: [{}]}, spec: {replicas: 7}}`) }},
 		"scale":         {"was edited", func(name string) { c.kubectl("", "scale", "deployment", name, "--replicas=7") }},
 		"edit":          {"kubectl-edit", func(name string) { c.kubectl("", "edit", "deployment", name, "--validate=false") }},
 		"replace":       {"kubectl-replace", func(name string) { c.kubectl(scaled(name), "replace", "--validate=false", "-f", "-") }},

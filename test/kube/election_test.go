@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	electionPolicy  = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: eyewall.controller-manager-trial}}`
-	electionBinding = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: eyewall.controller-manager-trial}}`
+	electionPolicy = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy,
+  metadata: {name: eyewall.controller-manager-trial}}`
+	electionBinding = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding,
+  metadata: {name: eyewall.controller-manager-trial}}`
 )
 
 func leaseIn(namespace, name string) string {

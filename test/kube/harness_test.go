@@ -71,14 +71,16 @@ func namespace(name string) string {
 }
 
 func configMapIn(namespace, name, value string) string {
-	return fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {namespace: %q, name: %s}, data: {key: %q, other: x}}`, namespace, name, value)
+	return fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {namespace: %q, name: %s}, data: {key: %q, other: x}}`,
+		namespace, name, value)
 }
 
 func configMap(name, value string) string { return configMapIn("$NS", name, value) }
 
 func workload(kind, name, app, more string) string {
 	return fmt.Sprintf(`{apiVersion: apps/v1, kind: %s, metadata: {namespace: $NS, name: %s}, spec: {%s selector: {matchLabels: {app: %s}},
-  template: {metadata: {creationTimestamp: null, labels: {app: %[4]s}}, spec: {containers: [{name: main, image: "app:1", resources: {}}]}}}, status: {}}`,
+  template: {metadata: {creationTimestamp: null, labels: {app: %[4]s}},
+    spec: {containers: [{name: main, image: "app:1", resources: {}}]}}}, status: {}}`,
 		kind, name, more, app)
 }
 
@@ -86,7 +88,8 @@ func deployment(name string) string { return workload("Deployment", name, name, 
 
 const (
 	widgetCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.$NS.example.com},
-  spec: {group: $NS.example.com, scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, storage: true,
+  spec: {group: $NS.example.com, scope: Namespaced, names: {kind: Widget, plural: widgets},
+  versions: [{name: v1, served: true, storage: true,
     schema: {openAPIV3Schema: {type: object, properties: {size: {type: integer}}}}}]}}`
 	widget = `{apiVersion: $NS.example.com/v1, kind: Widget, metadata: {namespace: $NS, name: w}, size: 1}`
 )
@@ -184,7 +187,9 @@ func (c *cluster) delete(manifest string) {
 func (c *cluster) kubectl(manifest string, args ...string) {
 	c.Helper()
 	cmd := exec.CommandContext(c.Context(), filepath.Join(c.server.bin, "kubectl"), append([]string{"--namespace", c.ns}, args...)...)
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + c.server.dir, "KUBECONFIG=" + c.server.path("kubeconfig"), "KUBE_EDITOR=sed -i s/app:1/app:2/"}
+	cmd.Env = []string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + c.server.dir, "KUBECONFIG=" + c.server.path("kubeconfig"), "KUBE_EDITOR=sed -i s/app:1/app:2/",
+	}
 	cmd.Stdin = bytes.NewReader(c.json(manifest))
 	if output, err := cmd.CombinedOutput(); err != nil {
 		c.Fatalf("kubectl %v: %v\n%s", args, err, output)

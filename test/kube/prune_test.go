@@ -157,7 +157,8 @@ func TestALostInventoryIsWrittenAgain(t *testing.T) {
 	restored := func() bool { return c.field(inventoryObject, "binaryData") == contents }
 	name := "ConfigMap kube-system/" + kube.InventoryName
 	a.repairs(name, "was deleted", func() { c.delete(inventoryObject) }, restored)
-	a.repairs(name, "was unreadable", func() { c.patch(inventoryObject, `{binaryData: {objects.json.gz: `+strings.Repeat("A", 8)+`}}`) }, restored)
+	a.repairs(name, "was unreadable",
+		func() { c.patch(inventoryObject, `{binaryData: {objects.json.gz: `+strings.Repeat("A", 8)+`}}`) }, restored)
 	a.apply()
 	c.wantExists(false, configMap("listed", ""))
 }

@@ -11,7 +11,8 @@ import (
 // The tests in this file mostly wait, so they run side by side. Only one may use the shared apiserver.
 
 func lease(name string) string {
-	return `{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: kube-node-lease, name: ` + name + `}, spec: {renewTime: "2001-01-01T00:00:00.000000Z"}}`
+	return `{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: kube-node-lease, name: ` + name + `},
+  spec: {renewTime: "2001-01-01T00:00:00.000000Z"}}`
 }
 
 func TestWorkResumesAfterAnAPIServerRestart(t *testing.T) {
@@ -20,7 +21,10 @@ func TestWorkResumesAfterAnAPIServerRestart(t *testing.T) {
 	c := &cluster{T: t, server: server, ns: "kube-system"}
 	a := c.newApplier()
 	object := configMap("settings", "1")
-	a.setWork(&pb.Applier{Addons: []*pb.Addon{c.addon(bundle.CoreAddon, object)}, Nodes: []*pb.NodeObject{{Name: "spot", Ephemeral: true, Labels: map[string]string{"a": "b"}}}})
+	a.setWork(&pb.Applier{
+		Addons: []*pb.Addon{c.addon(bundle.CoreAddon, object)},
+		Nodes:  []*pb.NodeObject{{Name: "spot", Ephemeral: true, Labels: map[string]string{"a": "b"}}},
+	})
 	if status := a.Status(); status.GetApiError() == "" || addonIn(status, bundle.CoreAddon).GetState() != pending {
 		t.Errorf("before the apiserver has started, the status is %v", status)
 	}

@@ -93,7 +93,7 @@ func (m *Manager) Set(version bundle.Version, specs []*pb.Addon) {
 		}
 		listed[name] = true
 		r := m.byName[name]
-		if r == nil || r.spec == nil || r.spec.GetKeep() != spec.GetKeep() || !slices.EqualFunc(r.spec.GetObjects(), spec.GetObjects(), bytes.Equal) {
+		if r == nil || r.spec == nil || !sameContent(r.spec, spec) {
 			r = m.revise(name, spec)
 		}
 		if name == bundle.CoreAddon {
@@ -108,6 +108,10 @@ func (m *Manager) Set(version bundle.Version, specs []*pb.Addon) {
 		}
 	}
 	m.wake.Raise()
+}
+
+func sameContent(a, b *pb.Addon) bool {
+	return a.GetKeep() == b.GetKeep() && slices.EqualFunc(a.GetObjects(), b.GetObjects(), bytes.Equal)
 }
 
 func (m *Manager) revise(name string, spec *pb.Addon) *revision {

@@ -98,7 +98,8 @@ func explain(ref inventory.Ref, err error) error {
 	if invalid(err) {
 		reason = "invalid"
 	}
-	return fmt.Errorf("refused as %s%s; the details could quote the Secret, so see them with kubectl apply --server-side --dry-run=server", reason, fields(err))
+	return fmt.Errorf("refused as %s%s; the details could quote the Secret, so see them with kubectl apply --server-side --dry-run=server",
+		reason, fields(err))
 }
 
 func explainImmutable(refusal error) error {

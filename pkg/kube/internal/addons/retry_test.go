@@ -6,11 +6,11 @@ import (
 	"time"
 )
 
-func TestRetryBecomesFailureAndIsRetriedEverMoreSlowly(t *testing.T) {
+func TestARefusalBecomesAFailureAndIsRetriedEverMoreSlowly(t *testing.T) {
 	var run retry
 	for _, step := range []struct {
-		at, retryWindow, retry time.Duration
-		failed                 bool
+		at, window, retry time.Duration
+		failed            bool
 	}{
 		{0, retryWindow, 100 * time.Millisecond, false},
 		{8 * time.Second, retryWindow, 2 * time.Second, false},
@@ -19,7 +19,7 @@ func TestRetryBecomesFailureAndIsRetriedEverMoreSlowly(t *testing.T) {
 		{time.Hour, retryForever, retryLimit, true},
 	} {
 		now := time.Unix(0, 0).Add(step.at)
-		run.note(now, errors.New("refused"), step.retryWindow)
+		run.note(now, errors.New("refused"), step.window)
 		if run.failed != step.failed || run.retryAt.Sub(now) != step.retry {
 			t.Errorf("at %s: failed is %t and the retry is in %s, want %+v", step.at, run.failed, run.retryAt.Sub(now), step)
 		}

@@ -86,7 +86,8 @@ func encode(version bundle.Version, o objects) (*corev1.ConfigMap, error) {
 		return nil, err
 	}
 	if packed.Len() > corev1.MaxSecretSize {
-		return nil, fmt.Errorf("the objects' names take %d bytes compressed and a ConfigMap holds %d; use fewer objects", packed.Len(), corev1.MaxSecretSize)
+		return nil, fmt.Errorf("the objects' names take %d bytes compressed and a ConfigMap holds %d; use fewer objects",
+			packed.Len(), corev1.MaxSecretSize)
 	}
 	stored := &corev1.ConfigMap{BinaryData: map[string][]byte{objectsKey: packed.Bytes()}}
 	stored.Namespace, stored.Name = Namespace, Name

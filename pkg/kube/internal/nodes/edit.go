@@ -36,7 +36,9 @@ type goal struct {
 }
 
 func goalOf(spec *pb.NodeObject) goal {
-	g := goal{share: share{Labels: spec.GetLabels(), Taints: map[string]string{}}, podCIDRs: spec.GetPodCidrs(), ephemeral: spec.GetEphemeral()}
+	g := goal{
+		share: share{Labels: spec.GetLabels(), Taints: map[string]string{}}, podCIDRs: spec.GetPodCidrs(), ephemeral: spec.GetEphemeral(),
+	}
 	for _, taint := range spec.GetTaints() {
 		g.Taints[taint.GetKey()+":"+taint.GetEffect()] = taint.GetValue()
 	}
