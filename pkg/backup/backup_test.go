@@ -68,7 +68,8 @@ func TestABackupGivesBackWhatWentIn(t *testing.T) {
 	got, err := ReadFile(path, "right", &etcd)
 	check(t, err)
 	sameKeys := bytes.Equal(testca.Must(got.Keys.Marshal()), testca.Must(contents.Keys.Marshal()))
-	if !proto.Equal(got.State.State, contents.State.State) || !sameKeys || !got.Time.Equal(tc.Start()) || !got.HasEtcd || etcd.String() != "a snapshot" {
+	if !proto.Equal(got.State.State, contents.State.State) || !sameKeys || !got.Time.Equal(tc.Start()) ||
+		!got.HasEtcd || etcd.String() != "a snapshot" {
 		t.Errorf("got %v and the snapshot %q", got, etcd.String())
 	}
 
@@ -85,7 +86,8 @@ func TestAFailedBackupLeavesTheLastOne(t *testing.T) {
 		_, err := w.Write(make([]byte, 1<<17))
 		return errors.Join(err, failure)
 	})
-	if left := listing(filepath.Dir(path)); !errors.Is(err, failure) || string(testca.Must(os.ReadFile(path))) != "the last" || len(left) != 1 {
+	left := listing(filepath.Dir(path))
+	if !errors.Is(err, failure) || string(testca.Must(os.ReadFile(path))) != "the last" || len(left) != 1 {
 		t.Errorf("got %v, and the folder has %v", err, left)
 	}
 	if err := WriteFile(t.TempDir(), "right", nil); err == nil || !strings.Contains(err.Error(), "not a regular file") {
@@ -149,7 +151,8 @@ func TestPruneKeepsTheNewestAndWhatIsNotItsOwn(t *testing.T) {
 		check(t, os.WriteFile(filepath.Join(folder.Dir, name), nil, 0o600))
 	}
 	check(t, errors.Join(folder.Prune(9), folder.Prune(2)))
-	if got, want := listing(folder.Dir), append([]string{"prod-20300103T000000Z.age", "prod-20300104T000000Z.age"}, others...); !slices.Equal(got, want) {
+	got, want := listing(folder.Dir), append([]string{"prod-20300103T000000Z.age", "prod-20300104T000000Z.age"}, others...)
+	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -157,7 +160,8 @@ func TestPruneKeepsTheNewestAndWhatIsNotItsOwn(t *testing.T) {
 func TestPruneDeletesAbandonedDrafts(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	for name, age := range map[string]time.Duration{".backup-1": 2 * draftLifetime, ".backup-2": time.Hour, ".backup-notes": 2 * draftLifetime} {
+	ages := map[string]time.Duration{".backup-1": 2 * draftLifetime, ".backup-2": time.Hour, ".backup-notes": 2 * draftLifetime}
+	for name, age := range ages {
 		path := filepath.Join(dir, name)
 		check(t, errors.Join(os.WriteFile(path, nil, 0o600), os.Chtimes(path, time.Time{}, time.Now().Add(-age))))
 	}

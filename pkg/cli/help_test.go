@@ -11,7 +11,8 @@ import (
 )
 
 func TestEveryCommandHasHelpWithAnExampleOfItself(t *testing.T) {
-	for queue := []*cobra.Command{ctl.Command(), daemon.ControlPlane(), daemon.Nodelet()}; len(queue) > 0; queue = append(queue[1:], queue[0].Commands()...) {
+	programs := []*cobra.Command{ctl.Command(), daemon.ControlPlane(), daemon.Nodelet()}
+	for queue := programs; len(queue) > 0; queue = append(queue[1:], queue[0].Commands()...) {
 		if cmd := queue[0]; cmd.Short == "" || !strings.Contains(cmd.Example, cmd.CommandPath()) {
 			t.Errorf("%s has the summary %q and the example %q", cmd.CommandPath(), cmd.Short, cmd.Example)
 		}

@@ -19,7 +19,8 @@ var (
 func (l *loader) checkControlPlane(c *Cluster) {
 	l.checkPort("apiServer.externalPort", c.APIServer.ExternalPort)
 	// Kubernetes takes any text as an issuer, but wants a URL once it has a colon.
-	if issuer := c.APIServer.ServiceAccountIssuer; issuer == "" || strings.ContainsFunc(issuer, unicode.IsSpace) || strings.Contains(issuer, ":") {
+	issuer := c.APIServer.ServiceAccountIssuer
+	if issuer == "" || strings.ContainsFunc(issuer, unicode.IsSpace) || strings.Contains(issuer, ":") {
 		l.checkURL("apiServer.serviceAccountIssuer", issuer, "https://oidc.example.com")
 	}
 	for _, pod := range c.controlPlane() {
@@ -49,7 +50,8 @@ func (l *loader) loadExtraFiles(list string, files []File) {
 		if fileName.MatchString(f.Name) {
 			l.checkUnique(at+".name", f.Name, taken)
 		} else {
-			l.errorf(at+".name", `%s is not a plain file name; use up to 128 letters, digits, "_", "-" and ".", such as audit-policy.yaml`, shown(f.Name))
+			l.errorf(at+".name",
+				`%s is not a plain file name; use up to 128 letters, digits, "_", "-" and ".", such as audit-policy.yaml`, shown(f.Name))
 		}
 		if l.checkOneSource(at, "content", "file", l.stated[at+".content"], f.File != "") && f.File != "" {
 			src, _ := l.readSource(at+".file", f.File)
@@ -64,14 +66,16 @@ func (l *loader) checkVolumes(list string, volumes []Volume) {
 	for i, v := range volumes {
 		at := document.Item(list, i)
 		if l.checkAbsolute(at+".hostPath", v.HostPath) && !v.ReadOnly && isSystemPath(v.HostPath) {
-			l.errorf(at+".hostPath", "%s is a system directory, and a writable volume is handed to the pod's user; set readOnly: true, or use a directory of its own such as /var/log/kubernetes/audit", v.HostPath)
+			l.errorf(at+".hostPath", "%s is a system directory, and a writable volume is handed to the pod's user; "+
+				"set readOnly: true, or use a directory of its own such as /var/log/kubernetes/audit", v.HostPath)
 		}
 		if !l.checkAbsolute(at+".mountPath", v.MountPath) {
 			continue
 		}
 		switch mount := v.MountPath; {
 		case within(mount, "/etc/kubernetes") || within("/etc/kubernetes", mount):
-			l.errorf(at+".mountPath", "%s collides with /etc/kubernetes, which holds the pod's credentials; mount it elsewhere, or use extraFiles", mount)
+			l.errorf(at+".mountPath",
+				"%s collides with /etc/kubernetes, which holds the pod's credentials; mount it elsewhere, or use extraFiles", mount)
 		case mount == "/etc/ssl/certs" || mount == "/etc/pki" || list == "etcd.extraVolumes" && within(mount, "/var/lib/etcd"):
 			l.errorf(at+".mountPath", "Eyewall mounts %s itself; remove the volume, or mount it elsewhere", mount)
 		default:

@@ -78,7 +78,8 @@ func (l *loader) checkRangesAgree(n Network) {
 		path = podPath
 	}
 	if !slices.EqualFunc(n.PodCIDR, n.ServiceCIDR, sameFamily) {
-		l.errorf(path, "podCIDR %s and serviceCIDR %s differ in address families; give both the same families, in the same order", n.PodCIDR, n.ServiceCIDR)
+		l.errorf(path, "podCIDR %s and serviceCIDR %s differ in address families; give both the same families, in the same order",
+			n.PodCIDR, n.ServiceCIDR)
 	}
 	for _, pods := range n.PodCIDR {
 		for _, services := range n.ServiceCIDR {

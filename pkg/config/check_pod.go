@@ -34,7 +34,9 @@ func (r *report) checkPod(pod *corev1.Pod) {
 	if len(spec.Containers) == 0 {
 		r.errorf("spec.containers", "is required; give at least one container")
 	}
-	scope := podScope{hostNetwork: spec.HostNetwork, volumes: map[string]string{}, containers: map[string]string{}, hostPorts: map[string]string{}}
+	scope := podScope{
+		hostNetwork: spec.HostNetwork, volumes: map[string]string{}, containers: map[string]string{}, hostPorts: map[string]string{},
+	}
 	for i := range spec.Volumes {
 		path := document.Item("spec.volumes", i)
 		r.checkName(path+".name", spec.Volumes[i].Name, scope.volumes)
@@ -85,7 +87,8 @@ func (r *report) checkPodMetadata(pod *corev1.Pod) {
 
 func (r *report) refuseReference(path string, present bool) {
 	if present {
-		r.errorf(path, "refers to an API object, which a static pod cannot; use a hostPath volume or a literal value, or make the pod a DaemonSet in addons")
+		r.errorf(path,
+			"refers to an API object, which a static pod cannot; use a hostPath volume or a literal value, or make the pod a DaemonSet in addons")
 	}
 }
 
@@ -113,7 +116,8 @@ func (r *report) checkPodVolume(path string, v *corev1.VolumeSource) {
 		r.errorf(path, "has several sources (%s); keep one", strings.Join(kinds, ", "))
 	}
 	for _, kind := range kinds {
-		r.refuseReference(path+"."+kind, slices.Contains([]string{"configMap", "secret", "persistentVolumeClaim", "ephemeral", "csi", "azureFile", "glusterfs"}, kind))
+		fromAPI := []string{"configMap", "secret", "persistentVolumeClaim", "ephemeral", "csi", "azureFile", "glusterfs"}
+		r.refuseReference(path+"."+kind, slices.Contains(fromAPI, kind))
 	}
 	r.refuseReference(path+".iscsi.secretRef", v.ISCSI != nil && v.ISCSI.SecretRef != nil)
 	r.refuseReference(path+".flexVolume.secretRef", v.FlexVolume != nil && v.FlexVolume.SecretRef != nil)
@@ -159,7 +163,8 @@ func (r *report) checkContainer(path string, c *corev1.Container, scope podScope
 			r.errorf(at, "%s is above its limit of %s; lower it, or raise the limit", &request, &limit)
 		}
 	}
-	if s := c.SecurityContext; s != nil && s.Privileged != nil && *s.Privileged && s.AllowPrivilegeEscalation != nil && !*s.AllowPrivilegeEscalation {
+	s := c.SecurityContext
+	if s != nil && s.Privileged != nil && *s.Privileged && s.AllowPrivilegeEscalation != nil && !*s.AllowPrivilegeEscalation {
 		r.errorf(path+".securityContext.allowPrivilegeEscalation", "cannot be false in a privileged container; remove one of the two")
 	}
 }
@@ -184,14 +189,16 @@ func (r *report) checkContainerPorts(list string, ports []corev1.ContainerPort, 
 			}
 		}
 		if hostPort != 0 {
-			r.checkUnique(path+".hostPort", fmt.Sprintf("%s:%d/%s", port.HostIP, hostPort, cmp.Or(port.Protocol, corev1.ProtocolTCP)), scope.hostPorts)
+			r.checkUnique(path+".hostPort",
+				fmt.Sprintf("%s:%d/%s", port.HostIP, hostPort, cmp.Or(port.Protocol, corev1.ProtocolTCP)), scope.hostPorts)
 		}
 	}
 }
 
 func (r *report) checkPortName(path, name string) {
 	if len(validation.IsValidPortName(name)) > 0 {
-		r.errorf(path, `%s is not a port's name; use up to 15 lower-case letters, digits and "-", or a number without quotes where one is allowed`, shown(name))
+		r.errorf(path,
+			`%s is not a port's name; use up to 15 lower-case letters, digits and "-", or a number without quotes where one is allowed`, shown(name))
 	}
 }
 

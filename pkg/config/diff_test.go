@@ -8,14 +8,16 @@ import (
 
 func TestDiffHidesTheWholeValueOfASecretFlag(t *testing.T) {
 	with := func(flag string) *Cluster {
-		return mustLoad(t, minimal+fmt.Sprintf("apiServer: {extraArgs: [%q, --v=2]}\nnodePools: [{name: p, kubelet: {extraArgs: [%[1]q]}}]", flag))
+		return mustLoad(t,
+			minimal+fmt.Sprintf("apiServer: {extraArgs: [%q, --v=2]}\nnodePools: [{name: p, kubelet: {extraArgs: [%[1]q]}}]", flag))
 	}
 	for _, flag := range []string{
 		"--oidc-client-secret=" + secret, "--password=a," + secret, "--Auth_Token=a " + secret, `--token="` + secret, "--token=a]'" + secret,
 	} {
 		name, _, _ := strings.Cut(strings.ReplaceAll(flag, "_", "-"), "=")
 		for _, changes := range [][]Change{Diff(mustLoad(t, minimal), with(flag)), Diff(with(flag), with(flag+"2"))} {
-			if all := fmt.Sprint(changes); strings.Contains(all, secret) || strings.Count(all, name+"=(hidden)") < 2 || !strings.Contains(all, "--v=2") {
+			all := fmt.Sprint(changes)
+			if strings.Contains(all, secret) || strings.Count(all, name+"=(hidden)") < 2 || !strings.Contains(all, "--v=2") {
 				t.Errorf("%s shows as %s", flag, all)
 			}
 		}

@@ -66,15 +66,20 @@ func TestSavedFormsGiveTheSameCluster(t *testing.T) {
 func TestEqualMeaningGivesEqualBytes(t *testing.T) {
 	const addon = `manifest: "{apiVersion: v1, kind: Namespace, metadata: {name: n1}}"`
 	for name, pair := range map[string][2]string{
-		"order and comments": {"network: {domain: x, provider: none}\ncloudProvider: external", "# why\ncloudProvider: external # so\nnetwork:\n  provider: none\n  domain: x"},
-		"empty sections":     {"", "apiServer:\nnetwork: {}\naddons: []\nkubelet:\n  config:\ncomponents:\n  kubeProxy: {config: {ipvs: {}}}\nnodePools: [{name: default}]"},
-		"booleans":           {"apiServer: {aggregation: true, localProxy: false}", `apiServer: {aggregation: "True", localProxy: no}`},
-		"a quoted port":      {"apiServer: {externalPort: 443}", `apiServer: {externalPort: "443"}`},
-		"days":               {"certificates: {lifetime: 720h, kubeletLifetime: 36h}", "certificates: {lifetime: 30d, kubeletLifetime: 1d720m}"},
-		"flags":              {"etcd: {extraArgs: [--log-level=a_b]}", "etcd: {extraArgs: [-log_level=a_b]}"},
-		"hosts":              {`apiServer: {hosts: [a.example.com, "2001:db8::1"]}`, `apiServer: {hosts: [A.Example.com., "[2001:DB8:0::1]", a.example.com]}`},
-		"ranges":             {"network: {podCIDR: '10.8.0.0/16,fd00::/56', serviceCIDR: '10.9.0.0/24,fd01::/112'}", "network: {podCIDR: [10.8.0.0/16, 'FD00::/56'], serviceCIDR: '10.9.0.0/24, fd01::/112'}"},
-		"taints":             {"nodePools: [{name: p, taints: ['a=b:NoSchedule', 'c:NoExecute']}]", "nodePools: [{name: p, taints: [{key: c, effect: NoExecute}, {key: a, value: b, effect: NoSchedule}]}]"},
+		"order and comments": {"network: {domain: x, provider: none}\ncloudProvider: external",
+			"# why\ncloudProvider: external # so\nnetwork:\n  provider: none\n  domain: x"},
+		"empty sections": {"", "apiServer:\nnetwork: {}\naddons: []\nkubelet:\n  config:\ncomponents:\n" +
+			"  kubeProxy: {config: {ipvs: {}}}\nnodePools: [{name: default}]"},
+		"booleans":      {"apiServer: {aggregation: true, localProxy: false}", `apiServer: {aggregation: "True", localProxy: no}`},
+		"a quoted port": {"apiServer: {externalPort: 443}", `apiServer: {externalPort: "443"}`},
+		"days":          {"certificates: {lifetime: 720h, kubeletLifetime: 36h}", "certificates: {lifetime: 30d, kubeletLifetime: 1d720m}"},
+		"flags":         {"etcd: {extraArgs: [--log-level=a_b]}", "etcd: {extraArgs: [-log_level=a_b]}"},
+		"hosts": {`apiServer: {hosts: [a.example.com, "2001:db8::1"]}`,
+			`apiServer: {hosts: [A.Example.com., "[2001:DB8:0::1]", a.example.com]}`},
+		"ranges": {"network: {podCIDR: '10.8.0.0/16,fd00::/56', serviceCIDR: '10.9.0.0/24,fd01::/112'}",
+			"network: {podCIDR: [10.8.0.0/16, 'FD00::/56'], serviceCIDR: '10.9.0.0/24, fd01::/112'}"},
+		"taints": {"nodePools: [{name: p, taints: ['a=b:NoSchedule', 'c:NoExecute']}]",
+			"nodePools: [{name: p, taints: [{key: c, effect: NoExecute}, {key: a, value: b, effect: NoSchedule}]}]"},
 		"anchors and merges": {
 			"nodePools: [{name: p, labels: {a: b, c: d}}, {name: q, labels: {a: b, c: e}}]",
 			"x-labels: &l {a: b, c: d}\nnodePools:\n- &p {name: p, labels: *l}\n- <<: [*p]\n  name: q\n  labels: {c: e, <<: *l}",
@@ -84,10 +89,11 @@ func TestEqualMeaningGivesEqualBytes(t *testing.T) {
 			"kubelet: {config: {kind: KubeletConfiguration, kubeReserved: {cpu: 1}, syncFrequency: 60s, failSwapOn: 'no', maxPods: '5'}}",
 		},
 		"Cilium replaces kube-proxy": {"network: {provider: cilium}", "network: {provider: Cilium}\ncomponents: {kubeProxy: {enable: false}}"},
-		"but only if it is ours":     {"network: {provider: cilium}\ncomponents: {cni: {enable: false}}", "network: {provider: cilium}\ncomponents: {cni: {enable: false}, kubeProxy: {enable: true}}"},
-		"addons are on":              {"addons: [{name: x, " + addon + "}]", "addons: [{name: x, enable: yes, " + addon + "}]"},
-		"ephemeral pools":            {"nodePools: [{name: p, ephemeral: true}]", "nodePools: [{name: p, ephemeral: true, forgetAfter: 10m}]"},
-		"a short rotation":           {"bootstrapToken: {rotateEvery: 1m}", "bootstrapToken: {rotateEvery: 1m, overlap: 30s}"},
+		"but only if it is ours": {"network: {provider: cilium}\ncomponents: {cni: {enable: false}}",
+			"network: {provider: cilium}\ncomponents: {cni: {enable: false}, kubeProxy: {enable: true}}"},
+		"addons are on":    {"addons: [{name: x, " + addon + "}]", "addons: [{name: x, enable: yes, " + addon + "}]"},
+		"ephemeral pools":  {"nodePools: [{name: p, ephemeral: true}]", "nodePools: [{name: p, ephemeral: true, forgetAfter: 10m}]"},
+		"a short rotation": {"bootstrapToken: {rotateEvery: 1m}", "bootstrapToken: {rotateEvery: 1m, overlap: 30s}"},
 	} {
 		t.Run(name, func(t *testing.T) { wantSame(t, mustLoad(t, minimal+pair[1]), mustLoad(t, minimal+pair[0])) })
 	}
@@ -95,7 +101,8 @@ func TestEqualMeaningGivesEqualBytes(t *testing.T) {
 }
 
 func TestTextKeepsItsSpelling(t *testing.T) {
-	c := mustLoad(t, "name: 012345\nkubernetesVersion: v1.34.3\ndaemonSetTolerations: [no]\netcd: {extraEnv: {A: 1.30, B: 0x1F, C: 2024-01-02, D: 12:30}}")
+	c := mustLoad(t,
+		"name: 012345\nkubernetesVersion: v1.34.3\ndaemonSetTolerations: [no]\netcd: {extraEnv: {A: 1.30, B: 0x1F, C: 2024-01-02, D: 12:30}}")
 	for _, want := range []string{`name: "012345"`, `- "no"`, `A: "1.30"`, `B: "0x1F"`, `C: "2024-01-02"`, `D: "12:30"`} {
 		if !strings.Contains(string(c.YAML()), want+"\n") {
 			t.Errorf("%s is missing from:\n%s", want, c.YAML())
@@ -104,8 +111,10 @@ func TestTextKeepsItsSpelling(t *testing.T) {
 }
 
 func TestUpstreamConfigsKeepExplicitZeros(t *testing.T) {
-	c := mustLoad(t, minimal+"kubelet: {config: {readOnlyPort: 0, evictionHard: {}, enforceNodeAllocatable: [], resolvConf: '', protectKernelDefaults: false, cgroupDriver: systemd}}")
-	const want = `{"cgroupDriver":"systemd","enforceNodeAllocatable":[],"evictionHard":{},"protectKernelDefaults":false,"readOnlyPort":0,"resolvConf":""}`
+	c := mustLoad(t, minimal+"kubelet: {config: {readOnlyPort: 0, evictionHard: {}, "+
+		"enforceNodeAllocatable: [], resolvConf: '', protectKernelDefaults: false, cgroupDriver: systemd}}")
+	const want = `{"cgroupDriver":"systemd","enforceNodeAllocatable":[],"evictionHard":{},` +
+		`"protectKernelDefaults":false,"readOnlyPort":0,"resolvConf":""}`
 	if got := string(c.Kubelet.Config); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
@@ -128,33 +137,36 @@ func TestUnreadableFiles(t *testing.T) {
 		bomb += fmt.Sprintf("x-%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
 	}
 	for name, tc := range map[string]struct{ text, want string }{
-		"empty":             {"# nothing\n---\n", "c.yaml: the file is empty"},
-		"a tab":             {minimal + "network:\n\tprovider: none\n", "c.yaml:4: this line is indented with a tab"},
-		"a later tab":       {minimal + "network:\n  domain: a\n\tprovider: none\n", "c.yaml:5: this line is indented with a tab"},
-		"indentation":       {minimal + "network:\n  domain: a\n    provider: none\n", "c.yaml:5: …check the indentation"},
-		"an open quote":     {minimal + "cloudProvider: \"hunter2\n", "c.yaml:3: a quote is never closed"},
-		"Latin-1":           {minimal + "# caf\xe9\n", "c.yaml:3: this line is neither UTF-8 nor UTF-16"},
-		"binary":            {"\x1f\x8b\x08\x00hunter2", "c.yaml:1: the file holds a NUL byte"},
-		"terminal colours":  {minimal + "\x1b[0m\n", "c.yaml:3: this line holds a control character"},
-		"a Markdown fence":  {"```yaml\n" + minimal + "```\n", "c.yaml:1: this line is a Markdown fence"},
-		"a no-break space":  {"name:\u00a0a\nkubernetesVersion: v1.34.3\n", "c.yaml:1: this line holds a no-break space"},
-		"a JSON comment":    {"// note\n{\n\"name\": \"a\"}", "c.yaml:1: neither YAML nor JSON has // comments"},
-		"two documents":     {minimal + "---\nname: b\n", "c.yaml:4: a second document"},
-		"a template":        {"name: {{ name }}\n", "c.yaml:1: …render the template"},
-		"an unknown alias":  {minimal + "etcd:\n  extraEnv: {A: *hunter2}\n", "c.yaml:4: a value that starts with * is an alias"},
-		"an unknown tag":    {minimal + "cloudProvider: !hunter2 external\n", "c.yaml:3: cloudProvider: a value that starts with !"},
-		"a merged scalar":   {minimal + "network: {<<: a}\n", "c.yaml:3: network.<<: can merge only mappings"},
-		"an alias cycle":    {minimal + "x-a: &a [*a, *a]\n", "c.yaml:3: this alias is inside its own anchor"},
-		"an alias bomb":     {minimal + bomb, "c.yaml:…aliases expand to more than"},
-		"a bomb of text":    {minimal + "x-a: &a " + strings.Repeat("x", 1<<20) + "\nx-b: [" + strings.Repeat("*a,", 20) + "]", "c.yaml:4: aliases expand"},
-		"deep nesting":      {minimal + "x-a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200), "c.yaml:3: values are nested more than 100"},
-		"deeper nesting":    {strings.Repeat("[", 100_000), "c.yaml:1: values are nested more than 100"},
-		"many values":       {minimal + "x-a: [" + strings.Repeat("a,", maxValues) + "]", "c.yaml:3: the file has more than 100000 keys"},
-		"very many values":  {"[" + strings.Repeat("a,", 4_000_000) + "]", "c.yaml: the file has more than 100000 keys"},
-		"too large":         {strings.Repeat("#", MaxFileSize+1), "c.yaml: the file is larger than 64 MiB"},
-		"a kubeconfig":      {"apiVersion: v1\nkind: Config\nclusters: []\nusers: [{token: hunter2}]", "c.yaml: this is a kubeconfig"},
-		"credentials":       {"apiVersion: eyewall/v1\nkind: Credentials\nkey: hunter2", "c.yaml: this file holds ctl's credentials"},
-		"a kubeadm config":  {"apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\n---\nkind: ClusterConfiguration", "c.yaml: this is a kubeadm config"},
+		"empty":            {"# nothing\n---\n", "c.yaml: the file is empty"},
+		"a tab":            {minimal + "network:\n\tprovider: none\n", "c.yaml:4: this line is indented with a tab"},
+		"a later tab":      {minimal + "network:\n  domain: a\n\tprovider: none\n", "c.yaml:5: this line is indented with a tab"},
+		"indentation":      {minimal + "network:\n  domain: a\n    provider: none\n", "c.yaml:5: …check the indentation"},
+		"an open quote":    {minimal + "cloudProvider: \"hunter2\n", "c.yaml:3: a quote is never closed"},
+		"Latin-1":          {minimal + "# caf\xe9\n", "c.yaml:3: this line is neither UTF-8 nor UTF-16"},
+		"binary":           {"\x1f\x8b\x08\x00hunter2", "c.yaml:1: the file holds a NUL byte"},
+		"terminal colours": {minimal + "\x1b[0m\n", "c.yaml:3: this line holds a control character"},
+		"a Markdown fence": {"```yaml\n" + minimal + "```\n", "c.yaml:1: this line is a Markdown fence"},
+		"a no-break space": {"name:\u00a0a\nkubernetesVersion: v1.34.3\n", "c.yaml:1: this line holds a no-break space"},
+		"a JSON comment":   {"// note\n{\n\"name\": \"a\"}", "c.yaml:1: neither YAML nor JSON has // comments"},
+		"two documents":    {minimal + "---\nname: b\n", "c.yaml:4: a second document"},
+		"a template":       {"name: {{ name }}\n", "c.yaml:1: …render the template"},
+		"an unknown alias": {minimal + "etcd:\n  extraEnv: {A: *hunter2}\n", "c.yaml:4: a value that starts with * is an alias"},
+		"an unknown tag":   {minimal + "cloudProvider: !hunter2 external\n", "c.yaml:3: cloudProvider: a value that starts with !"},
+		"a merged scalar":  {minimal + "network: {<<: a}\n", "c.yaml:3: network.<<: can merge only mappings"},
+		"an alias cycle":   {minimal + "x-a: &a [*a, *a]\n", "c.yaml:3: this alias is inside its own anchor"},
+		"an alias bomb":    {minimal + bomb, "c.yaml:…aliases expand to more than"},
+		"a bomb of text": {minimal + "x-a: &a " + strings.Repeat("x", 1<<20) + "\nx-b: [" + strings.Repeat("*a,", 20) + "]",
+			"c.yaml:4: aliases expand"},
+		"deep nesting": {minimal + "x-a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200),
+			"c.yaml:3: values are nested more than 100"},
+		"deeper nesting":   {strings.Repeat("[", 100_000), "c.yaml:1: values are nested more than 100"},
+		"many values":      {minimal + "x-a: [" + strings.Repeat("a,", maxValues) + "]", "c.yaml:3: the file has more than 100000 keys"},
+		"very many values": {"[" + strings.Repeat("a,", 4_000_000) + "]", "c.yaml: the file has more than 100000 keys"},
+		"too large":        {strings.Repeat("#", MaxFileSize+1), "c.yaml: the file is larger than 64 MiB"},
+		"a kubeconfig":     {"apiVersion: v1\nkind: Config\nclusters: []\nusers: [{token: hunter2}]", "c.yaml: this is a kubeconfig"},
+		"credentials":      {"apiVersion: eyewall/v1\nkind: Credentials\nkey: hunter2", "c.yaml: this file holds ctl's credentials"},
+		"a kubeadm config": {"apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\n---\nkind: ClusterConfiguration",
+			"c.yaml: this is a kubeadm config"},
 		"tfvars":            {"# vars\ncluster_name = \"a\"\ncomponents = {\n  enable: true\n}\n", "c.yaml: this is a Terraform variables file"},
 		"tfvars as JSON":    {`{"cluster_name": "a"}`, "c.yaml: this is a Terraform variables file"},
 		"a manifest":        {"apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: a}", "c.yaml: this is a Deployment object"},
@@ -234,7 +246,8 @@ func TestLiveCluster(t *testing.T) {
 	if err != nil || c.Components.KubeProxy.Mode != "iptables" {
 		t.Errorf("the next minor with no mode gave %v, %v", c, err)
 	}
-	_, err = Load([]byte("name: b\nkubernetesVersion: v1.36.0\nnetwork:\n  provider: none\n  podCIDR: 10.8.0.0/16\n  serviceCIDR: 10.9.0.0/16\n"), opts)
+	_, err = Load([]byte("name: b\nkubernetesVersion: v1.36.0\nnetwork:\n  provider: none\n"+
+		"  podCIDR: 10.8.0.0/16\n  serviceCIDR: 10.9.0.0/16\n"), opts)
 	wantErrors(t, err,
 		"c.yaml:1: name: cannot change on a live cluster, from a to b",
 		"c.yaml:2: kubernetesVersion: …cannot skip a minor version",
@@ -272,7 +285,8 @@ func TestExample(t *testing.T) {
 func FuzzLoad(f *testing.F) {
 	f.Add(fullFile(f))
 	f.Add(string(mustLoad(f, minimal).JSON()))
-	f.Add(minimal + "x-a: &a {extraEnv: {A: \" b\\n\"}}\netcd: {<<: *a}\nkubelet: {config: {logging: {flushFrequency: 5s}, memoryThrottlingFactor: 0.5}}")
+	f.Add(minimal + "x-a: &a {extraEnv: {A: \" b\\n\"}}\netcd: {<<: *a}\n" +
+		"kubelet: {config: {logging: {flushFrequency: 5s}, memoryThrottlingFactor: 0.5}}")
 	f.Fuzz(func(t *testing.T, text string) {
 		c, err := Load([]byte(text), Options{})
 		if err == nil {

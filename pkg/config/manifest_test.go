@@ -18,8 +18,10 @@ func configMap(name string) string {
 
 func TestAddonFilesBecomeOneManifest(t *testing.T) {
 	c, err := loadWith(minimal+"addons: [{name: x, files: [a.yaml, b.json, empty.yaml, c.yaml]}]", map[string]string{
-		"a.yaml":     encode(t, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), strings.ReplaceAll("---\n"+configMap("a")+"---\n# none\n---\n"+configMap("b"), "\n", "\r\n")),
-		"b.json":     `{"kind": "List", "items": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, "data": {"k": "\ud83d\ude00\/"}}]}`,
+		"a.yaml": encode(t, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
+			strings.ReplaceAll("---\n"+configMap("a")+"---\n# none\n---\n"+configMap("b"), "\n", "\r\n")),
+		"b.json": `{"kind": "List", "items": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, ` +
+			`"data": {"k": "\ud83d\ude00\/"}}]}`,
 		"empty.yaml": "",
 		"c.yaml":     "%YAML 1.2\n---\napiVersion: example.com/v1\nkind: AllowList\nmetadata: {name: d}\nitems: [a]",
 	})
@@ -69,22 +71,25 @@ func TestAddonRules(t *testing.T) {
 	const one = "addons: [{name: x, files: [a.yaml]}]"
 	const two = "addons: [{name: x, files: [a.yaml]}, {name: z, files: [a.yaml], enable: %t}]"
 	for name, tc := range map[string]struct{ text, file, want string }{
-		"a reserved name":  {"addons: [{name: kubeProxy, files: [a.yaml]}]", configMap("a"), "c.yaml:3: addons[0].name: …built-in component"},
-		"no manifest":      {"addons: [{name: x}]", "", "c.yaml:3: addons[0]: has no manifest"},
-		"an absent file":   {"addons: [{name: x, files: [b.yaml]}]", "", `c.yaml:3: addons[0].files[0]: cannot read "b.yaml"`},
-		"an empty file":    {one, "# nothing\n", "c.yaml:3: addons[0].files[0]: holds no objects"},
-		"no name":          {one, configMap("a") + "---\napiVersion: v1\nkind: Secret\ndata: {a: hunter2}", "a.yaml:5: addons[0].files[0]: metadata.name: is required"},
-		"a numeric name":   {one, configMap("123"), "a.yaml:3: addons[0].files[0]: metadata.name: is not text"},
-		"a path as name":   {one, configMap("a/b"), "a.yaml:3: addons[0].files[0]: metadata.name: cannot be part of an API path"},
-		"a boolean label":  {one, configMap("a, labels: {b: true}"), "a.yaml:3: addons[0].files[0]: metadata.labels.b: is not text"},
-		"not an object":    {one, "hunter2", "a.yaml:1: addons[0].files[0]: this is not a Kubernetes object"},
-		"a kustomization":  {one, "apiVersion: kustomize.config.k8s.io/v1beta1", "a.yaml:1: addons[0].files[0]: this is a kustomization"},
-		"a tab":            {one, configMap("a") + "data:\n\ta: hunter2", "a.yaml:5: addons[0].files[0]: this line is indented with a tab"},
-		"two values":       {one, configMap("a") + "kind: Secret", "a.yaml:4: addons[0].files[0]: kind: is given twice"},
-		"twice in one":     {one, configMap("a") + "---\n" + configMap("a, namespace: default"), `a.yaml:5: addons[0].files[0]: ConfigMap "a" is already in addon x`},
-		"twice in two":     {fmt.Sprintf(two, true), configMap("a"), `a.yaml:1: addons[1].files[0]: ConfigMap "a" is already in addon x`},
-		"too large":        {one, strings.Repeat("#", MaxAddonSize+1), "c.yaml:3: addons[0]: takes the addons past 16 MiB"},
-		"an inline block":  {"addons:\n- name: x\n  manifest: |\n\n    apiVersion: v1\n    kind: Secret\n    metadata: {name: 1}", "", "c.yaml:9: addons[0].manifest: metadata.name: "},
+		"a reserved name": {"addons: [{name: kubeProxy, files: [a.yaml]}]", configMap("a"), "c.yaml:3: addons[0].name: …built-in component"},
+		"no manifest":     {"addons: [{name: x}]", "", "c.yaml:3: addons[0]: has no manifest"},
+		"an absent file":  {"addons: [{name: x, files: [b.yaml]}]", "", `c.yaml:3: addons[0].files[0]: cannot read "b.yaml"`},
+		"an empty file":   {one, "# nothing\n", "c.yaml:3: addons[0].files[0]: holds no objects"},
+		"no name": {one, configMap("a") + "---\napiVersion: v1\nkind: Secret\ndata: {a: hunter2}",
+			"a.yaml:5: addons[0].files[0]: metadata.name: is required"},
+		"a numeric name":  {one, configMap("123"), "a.yaml:3: addons[0].files[0]: metadata.name: is not text"},
+		"a path as name":  {one, configMap("a/b"), "a.yaml:3: addons[0].files[0]: metadata.name: cannot be part of an API path"},
+		"a boolean label": {one, configMap("a, labels: {b: true}"), "a.yaml:3: addons[0].files[0]: metadata.labels.b: is not text"},
+		"not an object":   {one, "hunter2", "a.yaml:1: addons[0].files[0]: this is not a Kubernetes object"},
+		"a kustomization": {one, "apiVersion: kustomize.config.k8s.io/v1beta1", "a.yaml:1: addons[0].files[0]: this is a kustomization"},
+		"a tab":           {one, configMap("a") + "data:\n\ta: hunter2", "a.yaml:5: addons[0].files[0]: this line is indented with a tab"},
+		"two values":      {one, configMap("a") + "kind: Secret", "a.yaml:4: addons[0].files[0]: kind: is given twice"},
+		"twice in one": {one, configMap("a") + "---\n" + configMap("a, namespace: default"),
+			`a.yaml:5: addons[0].files[0]: ConfigMap "a" is already in addon x`},
+		"twice in two": {fmt.Sprintf(two, true), configMap("a"), `a.yaml:1: addons[1].files[0]: ConfigMap "a" is already in addon x`},
+		"too large":    {one, strings.Repeat("#", MaxAddonSize+1), "c.yaml:3: addons[0]: takes the addons past 16 MiB"},
+		"an inline block": {"addons:\n- name: x\n  manifest: |\n\n    apiVersion: v1\n    kind: Secret\n    metadata: {name: 1}",
+			"", "c.yaml:9: addons[0].manifest: metadata.name: "},
 		"an inline string": {`addons: [{name: x, manifest: "\nhunter2"}]`, "", "c.yaml:3: addons[0].manifest: line 2 of the manifest: "},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -133,20 +138,25 @@ func TestStaticPodRules(t *testing.T) {
 		{podWith("name: p", "imgae: a", ""), 6, `spec.containers[0].imgae: …did you mean "image"?`},
 		{container("command: sleep hunter2"), 6, "spec.containers[0].command: must be a list"},
 		{container("ports: [{containerPort: 0}]"), 6, "spec.containers[0].ports[0].containerPort: 0 is not a port"},
-		{container("ports: [{containerPort: 1, hostPort: 2}, {containerPort: 3, hostPort: 2}]"), 6, "spec.containers[0].ports[1].hostPort: …also used"},
-		{podWith("name: p", image+"ports: [{containerPort: 1, hostPort: 2}]", "hostNetwork: true"), 6, "spec.containers[0].ports[0].hostPort: must equal"},
+		{container("ports: [{containerPort: 1, hostPort: 2}, {containerPort: 3, hostPort: 2}]"), 6,
+			"spec.containers[0].ports[1].hostPort: …also used"},
+		{podWith("name: p", image+"ports: [{containerPort: 1, hostPort: 2}]", "hostNetwork: true"), 6,
+			"spec.containers[0].ports[0].hostPort: must equal"},
 		{container("volumeMounts: [{name: v, mountPath: /v}]"), 6, `spec.containers[0].volumeMounts[0].name: "v" is not in spec.volumes`},
-		{container("env: [{name: A, valueFrom: {secretKeyRef: {name: s, key: k}}}]"), 6, "spec.containers[0].env[0].valueFrom: refers to an API object"},
+		{container("env: [{name: A, valueFrom: {secretKeyRef: {name: s, key: k}}}]"), 6,
+			"spec.containers[0].env[0].valueFrom: refers to an API object"},
 		{container("envFrom: [{configMapRef: {name: m}}]"), 6, "spec.containers[0].envFrom: refers"},
 		{container("livenessProbe: {periodSeconds: 1}"), 6, "spec.containers[0].livenessProbe: needs exactly one handler"},
 		{container("livenessProbe: {httpGet: {port: '80'}}"), 6, "spec.containers[0].livenessProbe.httpGet.port: …without quotes"},
-		{container("resources: {requests: {cpu: 2}, limits: {cpu: 500m}}"), 6, "spec.containers[0].resources.requests.cpu: 2 is above its limit of 500m"},
+		{container("resources: {requests: {cpu: 2}, limits: {cpu: 500m}}"), 6,
+			"spec.containers[0].resources.requests.cpu: 2 is above its limit of 500m"},
 		{container("resources: {limits: {memory: 1e999999999}}"), 6, "spec.containers[0].resources.limits.memory: …is not a quantity"},
 		{spec("serviceAccountName: a"), 7, "spec.serviceAccountName: refers"},
 		{spec("restartPolicy: always"), 7, `spec.restartPolicy: …did you mean "Always"?`},
 		{spec("initContainers: [{name: c, image: a}]"), 7, "spec.initContainers[0].name: …also used by spec.containers[0]"},
 		{spec("volumes: [{name: v, secret: {secretName: s}}]"), 7, "spec.volumes[0].secret: refers"},
-		{spec("volumes: [{name: v, projected: {sources: [{serviceAccountToken: {path: t}}]}}]"), 7, "spec.volumes[0].projected.sources[0].serviceAccountToken: refers"},
+		{spec("volumes: [{name: v, projected: {sources: [{serviceAccountToken: {path: t}}]}}]"), 7,
+			"spec.volumes[0].projected.sources[0].serviceAccountToken: refers"},
 		{spec("volumes: [{name: v, emptyDir: {}, hostPath: {path: /a}}]"), 7, "spec.volumes[0]: has several sources"},
 		{spec("volumes: [{name: v, hostPath: {path: a}}]"), 7, "spec.volumes[0].hostPath.path: must be an absolute path"},
 	} {
@@ -163,10 +173,12 @@ func TestStaticPodRules(t *testing.T) {
 func TestStaticPodPlacement(t *testing.T) {
 	files := map[string]string{"p.yaml": podWith("name: p", "image: a", "")}
 	for list, wants := range map[string][]string{
-		"{name: kube-scheduler, file: p.yaml}":                                                    {"c.yaml:3: staticPods[0].name: …control plane pod"},
-		"{name: ../a, file: p.yaml}":                                                              {"c.yaml:3: staticPods[0].name: …not a valid name"},
-		"{name: a, file: p.yaml, pools: [controllers]}":                                           {`c.yaml:3: staticPods[0].pools[0]: …did you mean "controller"?`},
-		"{name: a, file: p.yaml}, {name: b, file: p.yaml, pools: [default]}":                      {"p.yaml:3: staticPods[1].file: metadata.name: …also the pod of staticPods[0]"},
+		"{name: kube-scheduler, file: p.yaml}":          {"c.yaml:3: staticPods[0].name: …control plane pod"},
+		"{name: ../a, file: p.yaml}":                    {"c.yaml:3: staticPods[0].name: …not a valid name"},
+		"{name: a, file: p.yaml, pools: [controllers]}": {`c.yaml:3: staticPods[0].pools[0]: …did you mean "controller"?`},
+		"{name: a, file: p.yaml}, {name: b, file: p.yaml, pools: [default]}": {
+			"p.yaml:3: staticPods[1].file: metadata.name: …also the pod of staticPods[0]",
+		},
 		"{name: a, file: p.yaml, pools: [controller]}, {name: b, file: p.yaml, pools: [default]}": nil,
 	} {
 		_, err := loadWith(minimal+"staticPods: ["+list+"]", files)
@@ -182,7 +194,8 @@ func TestPodReadsValuesByTheirType(t *testing.T) {
 		t.Fatal(err)
 	}
 	c, volumes := pod.Spec.Containers[0], pod.Spec.Volumes
-	got := fmt.Sprint(c.Args, c.Resources.Limits.Cpu(), c.ReadinessProbe.TCPSocket.Port.IntVal, *volumes[0].DownwardAPI.DefaultMode, volumes[1].EmptyDir != nil)
+	got := fmt.Sprint(c.Args, c.Resources.Limits.Cpu(), c.ReadinessProbe.TCPSocket.Port.IntVal,
+		*volumes[0].DownwardAPI.DefaultMode, volumes[1].EmptyDir != nil)
 	if want := "[no 010] 500m 80 420 true"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

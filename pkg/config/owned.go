@@ -50,7 +50,8 @@ func ownedFlags(section string) ownership {
 			{"client-ca-file kubelet-certificate-authority kubelet-client-certificate kubelet-client-key", fixKeys},
 			{"service-account-key-file service-account-signing-key-file service-account-signing-endpoint", fixKeys},
 			{"encryption-provider-config encryption-provider-config-automatic-reload", "remove it: Eyewall encrypts Secrets with a key of its own"},
-			{"requestheader-client-ca-file requestheader-allowed-names proxy-client-cert-file proxy-client-key-file", "set apiServer.aggregation instead"},
+			{"requestheader-client-ca-file requestheader-allowed-names proxy-client-cert-file proxy-client-key-file",
+				"set apiServer.aggregation instead"},
 			{"enable-bootstrap-token-auth", "remove it: kubelets join with the bootstrap token (see bootstrapToken)"},
 		}
 	case "controllerManager":
@@ -75,12 +76,14 @@ func ownedFlags(section string) ownership {
 	case "etcd":
 		return ownership{
 			{"name", fixName},
-			{"initial-cluster* force-new-cluster discovery*", "remove it: etcd's members follow the controllers (see `controlplane-d join` and `ctl node remove`)"},
+			{"initial-cluster* force-new-cluster discovery*",
+				"remove it: etcd's members follow the controllers (see `controlplane-d join` and `ctl node remove`)"},
 			{"listen-client-urls listen-client-http-urls listen-peer-urls advertise-client-urls initial-advertise-peer-urls", fixAddress},
 			{"listen-metrics-urls", fixPort},
 			{"data-dir wal-dir", "remove it, and mount the disk that etcd should use at /var/lib/etcd on the host"},
 			{"cert-file key-file client-cert-file client-key-file trusted-ca-file client-cert-auth auto-tls", fixKeys},
-			{"peer-cert-file peer-key-file peer-client-cert-file peer-client-key-file peer-trusted-ca-file peer-client-cert-auth peer-auto-tls", fixKeys},
+			{"peer-cert-file peer-key-file peer-client-cert-file peer-client-key-file peer-trusted-ca-file peer-client-cert-auth peer-auto-tls",
+				fixKeys},
 			{"config-file", "etcd would ignore every other flag, so give its settings in etcd.extraArgs"},
 		}
 	default:

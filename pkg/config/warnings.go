@@ -19,14 +19,16 @@ func (c *Cluster) Warnings() []string {
 	cilium := c.Network.Provider == Cilium && c.Components.CNI.Enable
 
 	warn(c.Minor() > newestMinor,
-		"kubernetesVersion: %s is newer than 1.%d, the newest that this release of Eyewall knows, and gets that version's flags; try it on a spare cluster first",
+		"kubernetesVersion: %s is newer than 1.%d, the newest that this release of Eyewall knows, and gets that version's flags; "+
+			"try it on a spare cluster first",
 		c.KubernetesVersion, newestMinor)
 	warn(proxy.Enable && proxy.Mode == modeIPVS && c.Minor() >= ipvsDeprecatedMinor,
 		"components.kubeProxy.mode: Kubernetes deprecates ipvs from 1.%d; move to nftables", ipvsDeprecatedMinor)
 	warn(!proxy.Enable && !proxy.Keep && !cilium,
 		"components.kubeProxy.enable: Services, cluster DNS among them, will not work without kube-proxy; install a replacement, or enable it")
 	warn(len(api.Hosts) == 0 && !api.UsesLocalProxy(),
-		"apiServer.localProxy: with no local proxy and no hosts, every node depends on one controller; enable it, or list a load balancer in apiServer.hosts")
+		"apiServer.localProxy: with no local proxy and no hosts, every node depends on one controller; "+
+			"enable it, or list a load balancer in apiServer.hosts")
 	warn(len(api.Hosts) == 0 && api.ExternalPort != defaults().APIServer.ExternalPort,
 		"apiServer.externalPort: %d is the port of a load balancer, but apiServer.hosts is empty; list the load balancer there", api.ExternalPort)
 	warn(strings.HasPrefix(c.Kubelet.DownloadURL, "http:"),
@@ -34,9 +36,11 @@ func (c *Cluster) Warnings() []string {
 	warn(c.Kubelet.DownloadURL != "" && !strings.Contains(c.Kubelet.DownloadURL, "{version}"),
 		"kubelet.downloadURL: without {version} the kubelet cannot follow kubernetesVersion; add it")
 	warn(c.Certificates.Lifetime.Std() < 20*time.Minute,
-		"certificates.lifetime: Kubernetes' own clients take up to five minutes to use a renewed certificate, so with %s they will be refused at times; use 20m or more", c.Certificates.Lifetime)
+		"certificates.lifetime: Kubernetes' own clients take up to five minutes to use a renewed certificate, "+
+			"so with %s they will be refused at times; use 20m or more", c.Certificates.Lifetime)
 	warn(c.MaxNodes() < 16,
-		"network.podCIDR: %s has room for only %d node(s) and cannot change later; use a larger range if the cluster may grow", c.Network.PodCIDR, c.MaxNodes())
+		"network.podCIDR: %s has room for only %d node(s) and cannot change later; use a larger range if the cluster may grow",
+		c.Network.PodCIDR, c.MaxNodes())
 
 	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"} {
 		tag := tagOf(c.Images.Overrides[name])
@@ -71,5 +75,6 @@ func (c *Cluster) systemDaemonSets() []string {
 }
 
 func (c *Cluster) daemonSetsTolerate(taint Taint) bool {
-	return taint.Effect == "PreferNoSchedule" || slices.Contains(c.SystemTaints(), taint.Key) || slices.Contains(c.DaemonSetTolerations, taint.Key)
+	return taint.Effect == "PreferNoSchedule" || slices.Contains(c.SystemTaints(), taint.Key) ||
+		slices.Contains(c.DaemonSetTolerations, taint.Key)
 }

@@ -13,7 +13,8 @@ import (
 func TestWritePrivateLeavesOneFileForItsOwnerAlone(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
 	path := filepath.Join(dir, "key")
-	if err := errors.Join(disk.WritePrivate(path, []byte("the old one")), os.Chmod(path, 0o644), disk.WritePrivate(path, []byte("new"))); err != nil {
+	err := errors.Join(disk.WritePrivate(path, []byte("the old one")), os.Chmod(path, 0o644), disk.WritePrivate(path, []byte("new")))
+	if err != nil {
 		t.Fatal(err)
 	}
 	if got := string(testca.Must(os.ReadFile(path))); got != "new" {

@@ -99,7 +99,8 @@ func (j *Join) addSlot(path string) ([]byte, error) {
 	j.slots = append(j.slots, s)
 	switch held, err := identity.ReadCredentials(path); {
 	case err == nil && !held.Trusts(j.request.Token.Pin):
-		return nil, fmt.Errorf("this host belongs to the cluster %q, and the token is for a cluster with another CA; check the token, or reset the host first", held.Cluster)
+		return nil, fmt.Errorf("this host belongs to the cluster %q, and the token is for a cluster with another CA; "+
+			"check the token, or reset the host first", held.Cluster)
 	case err == nil:
 		s.key, j.Returning = []byte(held.Key), true
 	case !errors.Is(err, fs.ErrNotExist):
@@ -171,7 +172,8 @@ func (j *Join) dropPendingKeys() {
 // refused reports whether the server has certainly enrolled nothing.
 func refused(err error) bool {
 	switch status.Code(err) {
-	case codes.InvalidArgument, codes.AlreadyExists, codes.FailedPrecondition, codes.Unauthenticated, codes.PermissionDenied, codes.ResourceExhausted:
+	case codes.InvalidArgument, codes.AlreadyExists, codes.FailedPrecondition, codes.Unauthenticated,
+		codes.PermissionDenied, codes.ResourceExhausted:
 		return true
 	default:
 		return false

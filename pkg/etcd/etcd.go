@@ -46,7 +46,9 @@ func Dial(endpoints []string, trusted, pair []byte) (*Client, error) {
 		return nil, err
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: roots, MinVersion: tls.VersionTLS12}
-	client, err := clientv3.New(clientv3.Config{Endpoints: endpoints, TLS: config, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{grpc.WithNoProxy()}})
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints: endpoints, TLS: config, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{grpc.WithNoProxy()},
+	})
 	if err != nil {
 		return nil, fmt.Errorf("connect to etcd: %w", err)
 	}
@@ -63,7 +65,8 @@ func call[T any](ctx context.Context, action string, do func(context.Context) (T
 	switch {
 	case err == nil:
 		return result, nil
-	case errors.Is(err, rpctypes.ErrUnhealthy), errors.Is(err, rpctypes.ErrMemberLearnerNotReady), errors.Is(err, rpctypes.ErrMemberNotEnoughStarted):
+	case errors.Is(err, rpctypes.ErrUnhealthy), errors.Is(err, rpctypes.ErrMemberLearnerNotReady),
+		errors.Is(err, rpctypes.ErrMemberNotEnoughStarted):
 		return result, fmt.Errorf("%s: %w: %w", action, ErrNotYet, err)
 	case errors.Is(err, context.DeadlineExceeded):
 		return result, fmt.Errorf("%s: etcd does not answer, or has no quorum", action)
@@ -93,7 +96,9 @@ func Find(members []Member, peerURL string) (Member, bool) {
 
 // Members lists the members. The read is linearizable, so it also proves a quorum.
 func (c *Client) Members(ctx context.Context) ([]Member, error) {
-	response, err := call(ctx, "list etcd's members", func(ctx context.Context) (*clientv3.MemberListResponse, error) { return c.etcd.MemberList(ctx) })
+	response, err := call(ctx, "list etcd's members", func(ctx context.Context) (*clientv3.MemberListResponse, error) {
+		return c.etcd.MemberList(ctx)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +134,9 @@ func (c *Client) Remove(ctx context.Context, m Member) error {
 
 // StepDown makes the Client's one endpoint hand leadership to another member, if it leads.
 func (c *Client) StepDown(ctx context.Context, to Member) error {
-	_, err := call(ctx, "move etcd's leader", func(ctx context.Context) (*clientv3.MoveLeaderResponse, error) { return c.etcd.MoveLeader(ctx, to.ID) })
+	_, err := call(ctx, "move etcd's leader", func(ctx context.Context) (*clientv3.MoveLeaderResponse, error) {
+		return c.etcd.MoveLeader(ctx, to.ID)
+	})
 	if errors.Is(err, rpctypes.ErrNotLeader) {
 		return nil
 	}

@@ -32,7 +32,10 @@ func TestEachMistakeInATokenIsNamed(t *testing.T) {
 	if got, err := identity.ParseJoinToken("\ufeff " + text + "\r\n"); got != token {
 		t.Errorf("a pasted token: %v", err)
 	}
-	mistakes := map[string]string{" ": "empty", "abcdef.0123456789abcdef": "bootstrap token", "hello": "not a join token", "ew2" + text[3:]: "format", text + "a": "checksum"}
+	mistakes := map[string]string{
+		" ": "empty", "abcdef.0123456789abcdef": "bootstrap token", "hello": "not a join token",
+		"ew2" + text[3:]: "format", text + "a": "checksum",
+	}
 	for i := len("ew1.0123abcd."); i < len(text); i++ {
 		mistakes[text[:i]] = "cut short"
 		if text[i] != 'a' {
@@ -65,7 +68,8 @@ func FuzzParseJoinToken(f *testing.F) {
 func TestEachMistakeInCredentialsIsNamed(t *testing.T) {
 	ca := testca.New(t)
 	good := ca.Credentials(identity.Admin, "a")
-	if got, err := identity.ParseCredentials(good.Marshal()); err != nil || got.Key != good.Key || !got.Trusts(ca.Token().Pin) || got.Trusts(identity.Pin{}) {
+	got, err := identity.ParseCredentials(good.Marshal())
+	if err != nil || got.Key != good.Key || !got.Trusts(ca.Token().Pin) || got.Trusts(identity.Pin{}) {
 		t.Errorf("good credentials did not come back: %v", err)
 	}
 	unpaired, noCA := *good, *good
@@ -78,7 +82,8 @@ func TestEachMistakeInCredentialsIsNamed(t *testing.T) {
 		"not a pair":     string(unpaired.Marshal()),
 		"in the CA":      string(noCA.Marshal()),
 	} {
-		if _, err := identity.ParseCredentials([]byte(data)); err == nil || !strings.Contains(err.Error(), want) || quotes(err.Error(), keyBody(good)) {
+		_, err := identity.ParseCredentials([]byte(data))
+		if err == nil || !strings.Contains(err.Error(), want) || quotes(err.Error(), keyBody(good)) {
 			t.Errorf("got %v, want %q and none of the key", err, want)
 		}
 	}

@@ -73,9 +73,11 @@ func ParseJoinToken(text string) (JoinToken, error) {
 	case text == "":
 		return JoinToken{}, errors.New("the join token is empty; make one with `ctl join-token create`")
 	case len(parts) == 2 && len(parts[0]) == 6 && len(parts[1]) == 16:
-		return JoinToken{}, errors.New("wrong token: this is a Kubernetes bootstrap token, not a join token; make one with `ctl join-token create`")
+		return JoinToken{}, errors.New("wrong token: this is a Kubernetes bootstrap token, not a join token; " +
+			"make one with `ctl join-token create`")
 	case len(parts) != 3 || !strings.HasPrefix(parts[0], tokenPrefix):
-		return JoinToken{}, errors.New("wrong token: this is not a join token, which starts with \"" + tokenVersion + ".\"; make one with `ctl join-token create`")
+		return JoinToken{}, errors.New("wrong token: this is not a join token, which starts with \"" + tokenVersion + ".\"; " +
+			"make one with `ctl join-token create`")
 	case parts[0] != tokenVersion:
 		return JoinToken{}, errors.New("the join token has a format that this release does not know; use the release that the controllers run")
 	}

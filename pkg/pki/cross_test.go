@@ -20,7 +20,8 @@ func succeed(old *pki.Authority, now time.Time) *pki.Authority {
 
 func chainOf(ca *pki.Authority, now time.Time) []*x509.Certificate {
 	_, request, err := pki.NewKeyAndRequest()
-	return testca.Must(pki.ParseCertificates(testca.Must(ca.Sign(testca.Must(request, err), pki.Leaf{Server: true, Lifetime: time.Hour}, now))))
+	signed := testca.Must(ca.Sign(testca.Must(request, err), pki.Leaf{Server: true, Lifetime: time.Hour}, now))
+	return testca.Must(pki.ParseCertificates(signed))
 }
 
 func verifies(chain []*x509.Certificate, root *pki.Authority, now time.Time) bool {

@@ -26,7 +26,8 @@ func sign(ca *testca.CA, leaf pki.Leaf, now time.Time) (*x509.Certificate, error
 func TestALeafIsGoodOnlyForItsNamesAndUse(t *testing.T) {
 	ca, roots := testca.New(t), x509.NewCertPool()
 	roots.AddCert(ca.Certificate)
-	cert := testca.Must(sign(ca, pki.Leaf{Server: true, DNSNames: []string{"a.example"}, Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.1")}}, time.Now()))
+	cert := testca.Must(sign(ca,
+		pki.Leaf{Server: true, DNSNames: []string{"a.example"}, Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.1")}}, time.Now()))
 	for name, c := range map[string]struct {
 		options x509.VerifyOptions
 		ok      bool
@@ -84,7 +85,8 @@ func TestBadRequestsAreRefused(t *testing.T) {
 	}
 	damaged := slices.Clone(newCSR())
 	damaged[len(damaged)-1] ^= 1
-	for want, der := range map[string][]byte{"not valid DER": []byte("text"), "P-256": testca.Must(pki.NewRequest(rsa)), "not signed": damaged} {
+	requests := map[string][]byte{"not valid DER": []byte("text"), "P-256": testca.Must(pki.NewRequest(rsa)), "not signed": damaged}
+	for want, der := range requests {
 		if _, err := pki.ParseRequest(der); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

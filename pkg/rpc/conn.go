@@ -43,7 +43,10 @@ type Conn struct {
 // NewConn connects lazily. A call gives up after finding no server for as long as patience; with
 // zero it tries each server once.
 func NewConn(addresses []string, config *tls.Config, patience time.Duration) *Conn {
-	return &Conn{IdleTimeout: time.Minute, tls: config, dial: Direct, patience: patience, addresses: slices.Clone(addresses), servers: map[string]*server{}}
+	return &Conn{
+		IdleTimeout: time.Minute, tls: config, dial: Direct, patience: patience, addresses: slices.Clone(addresses),
+		servers: map[string]*server{},
+	}
 }
 
 // SetServers replaces the list of servers. A call under way is not disturbed.
@@ -91,7 +94,9 @@ func (c *Conn) Invoke(ctx context.Context, method string, request, response any,
 }
 
 // NewStream opens a stream. To follow a redirect, which comes as its first message, use Try.
-func (c *Conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (stream grpc.ClientStream, err error) {
+func (c *Conn) NewStream(
+	ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption,
+) (stream grpc.ClientStream, err error) {
 	err = c.Try(ctx, func(conn grpc.ClientConnInterface) (err error) {
 		stream, err = conn.NewStream(ctx, desc, method, options...)
 		return err

@@ -144,7 +144,8 @@ func TestOnlyControllersReachRaft(t *testing.T) {
 
 func TestParseServersAddsThePortAndRefusesTheRest(t *testing.T) {
 	for list, want := range map[string]string{
-		"a.example": "a.example:7443", " a:1 , https://b:2/": "a:1 b:2", "2001:db8::1": "[2001:db8::1]:7443", "[::1]": "[::1]:7443", "[::1]:9": "[::1]:9",
+		"a.example": "a.example:7443", " a:1 , https://b:2/": "a:1 b:2", "2001:db8::1": "[2001:db8::1]:7443",
+		"[::1]": "[::1]:7443", "[::1]:9": "[::1]:9",
 		"": "", "a,": "", "a:0": "", "a:65536": "", "a:http": "", ":1": "", "http://a": "", "a/b": "", "a b": "", "a:b:c": "",
 	} {
 		if got, err := rpc.ParseServers(list); strings.Join(got, " ") != want || (err != nil) != (want == "") {

@@ -56,7 +56,8 @@ func Unmarshal(data []byte) (*Keys, error) {
 		return nil, errors.New("the sealing key file is damaged; copy it from another controller")
 	}
 	if file.GetFormat() > fileFormat {
-		return nil, fmt.Errorf("the sealing key file has format %d and this release reads up to %d; run the newer release that wrote it", file.GetFormat(), fileFormat)
+		return nil, fmt.Errorf("the sealing key file has format %d and this release reads up to %d; run the newer release that wrote it",
+			file.GetFormat(), fileFormat)
 	}
 	return Import(file.GetKeys())
 }
@@ -147,7 +148,8 @@ func (k *Keys) aead(generation uint32) (cipher.AEAD, error) {
 func (k *Keys) derive(generation uint32, purpose string) ([]byte, error) {
 	key, ok := k.keys[generation]
 	if !ok {
-		return nil, fmt.Errorf("this controller lacks generation %d of the sealing key; it gets it from another controller that answers, or copy the key file from one", generation)
+		return nil, fmt.Errorf("this controller lacks generation %d of the sealing key; "+
+			"it gets it from another controller that answers, or copy the key file from one", generation)
 	}
 	return hkdf.Expand(sha256.New, key, "eyewall/"+purpose, keySize)
 }

@@ -72,9 +72,13 @@ func Generate(dir string, servers []string, now time.Time) error {
 		return err
 	}
 
-	credentials := identity.Credentials{Servers: servers, CA: string(caCertificate), Certificate: string(adminCertificate), Key: string(adminKey)}
+	credentials := identity.Credentials{
+		Servers: servers, CA: string(caCertificate), Certificate: string(adminCertificate), Key: string(adminKey),
+	}
 	files := map[string][]byte{layout.AdminFile: credentials.Marshal()}
-	secrets := Secrets{APIVersion: config.APIVersion, Kind: kind, CACertificate: string(caCertificate), CAKey: string(caKey), AdminID: admin.ID}
+	secrets := Secrets{
+		APIVersion: config.APIVersion, Kind: kind, CACertificate: string(caCertificate), CAKey: string(caKey), AdminID: admin.ID,
+	}
 	for name, record := range map[string]*Token{"controller.token": &secrets.ControllerToken, "worker.token": &secrets.WorkerToken} {
 		token := identity.JoinToken{ID: identity.NewTokenID(), Pin: identity.PinOf(ca.Certificate)}
 		_, _ = rand.Read(token.Secret[:]) // Documented never to fail.
@@ -110,7 +114,8 @@ func Read(path string) (*Secrets, error) {
 		return nil, fmt.Errorf("%s has a format that this release does not know; use the release that wrote it", path)
 	}
 	_, err = tls.X509KeyPair([]byte(s.CACertificate), []byte(s.CAKey))
-	if err != nil || s.AdminID == "" || s.ControllerToken.hash() == nil || s.WorkerToken.hash() == nil || s.ControllerToken.ID == s.WorkerToken.ID {
+	twoTokens := s.ControllerToken.hash() != nil && s.WorkerToken.hash() != nil && s.ControllerToken.ID != s.WorkerToken.ID
+	if err != nil || s.AdminID == "" || !twoTokens {
 		return nil, fmt.Errorf("%s is damaged or cut short; copy it again", path)
 	}
 	return s, nil

@@ -38,7 +38,9 @@ func TestTheFilesFitEachOther(t *testing.T) {
 	dir := generate(t)
 	s := testca.Must(Read(filepath.Join(dir, "secrets.yaml")))
 	admin := testca.Must(identity.ReadCredentials(filepath.Join(dir, layout.AdminFile)))
-	if who := testca.Must(admin.Identity()); who.Role != identity.Admin || who.ID != s.AdminID || admin.CA != s.CACertificate || !slices.Equal(admin.Servers, []string{"192.0.2.1:7443"}) {
+	who := testca.Must(admin.Identity())
+	if who.Role != identity.Admin || who.ID != s.AdminID || admin.CA != s.CACertificate ||
+		!slices.Equal(admin.Servers, []string{"192.0.2.1:7443"}) {
 		t.Errorf("admin.yaml is for %v at %v", who, admin.Servers)
 	}
 
@@ -49,7 +51,8 @@ func TestTheFilesFitEachOther(t *testing.T) {
 		role pb.NodeRole
 	}{{"controller.token", pb.NodeRole_NODE_ROLE_CONTROLLER}, {"worker.token", pb.NodeRole_NODE_ROLE_WORKER}} {
 		token, record := testca.Must(identity.ParseJoinToken(strings.TrimSpace(text(dir, want.file)))), records[i]
-		if record.GetId() != token.ID || !bytes.Equal(record.GetSecretHash(), token.SecretHash()) || record.GetRole() != want.role || !admin.Trusts(token.Pin) {
+		if record.GetId() != token.ID || !bytes.Equal(record.GetSecretHash(), token.SecretHash()) ||
+			record.GetRole() != want.role || !admin.Trusts(token.Pin) {
 			t.Errorf("%s does not fit the record %v", want.file, record)
 		}
 	}
@@ -87,7 +90,8 @@ func TestReadRefusesWhatInitCouldNotUse(t *testing.T) {
 		{"cut in the last hash", whole[:len(whole)-3], "cut short"},
 		{"one ID for both tokens", strings.Replace(whole, s.WorkerToken.ID, s.ControllerToken.ID, 1), "damaged"},
 	} {
-		if _, err := readText(t, test.content); err == nil || !strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), keyLine) {
+		_, err := readText(t, test.content)
+		if err == nil || !strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), keyLine) {
 			t.Errorf("%s: got %v, want %q and no secret", test.name, err, test.want)
 		}
 	}

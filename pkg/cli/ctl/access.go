@@ -42,12 +42,14 @@ func (a *app) accessCreate() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		cli.Printf(cmd.ErrOrStderr(), "Issued %s/%s, until %s. The key cannot be shown again.\n", cli.Word(access.GetRole()), access.GetName(), accessExpiry(access))
+		cli.Printf(cmd.ErrOrStderr(), "Issued %s/%s, until %s. The key cannot be shown again.\n",
+			cli.Word(access.GetRole()), access.GetName(), accessExpiry(access))
 		if *dir == "" {
 			_, err := cmd.OutOrStdout().Write(credentials.Marshal())
 			return err
 		}
-		for name, text := range map[string]string{"ca.crt": credentials.CA, "client.crt": credentials.Certificate, "client.key": credentials.Key} {
+		pemFiles := map[string]string{"ca.crt": credentials.CA, "client.crt": credentials.Certificate, "client.key": credentials.Key}
+		for name, text := range pemFiles {
 			err = errors.Join(err, os.WriteFile(filepath.Join(*dir, name), []byte(text), 0o600))
 		}
 		return err

@@ -13,7 +13,8 @@ import (
 
 func (a *app) backup() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "backup FILE --passphrase-file FILE", Short: "Write Eyewall's state, the sealing key and an etcd snapshot to one encrypted file", Args: cli.Args(1),
+		Use: "backup FILE --passphrase-file FILE", Args: cli.Args(1),
+		Short:   "Write Eyewall's state, the sealing key and an etcd snapshot to one encrypted file",
 		Example: "  ctl backup prod.age --passphrase-file passphrase",
 	}
 	passphraseFile := cli.PassphraseFlag(cmd)

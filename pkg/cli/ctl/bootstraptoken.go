@@ -14,15 +14,20 @@ import (
 
 func (a *app) bootstrapToken() *cobra.Command {
 	group := cli.Group("token", "Show and replace the token that kubelets start from", a.bootstrapTokenShow(), a.rotating(&cobra.Command{
-		Use: "rotate", Short: "Replace the bootstrap token; no kubelet restarts", Example: "  ctl token rotate\n  ctl token rotate --overlap 0 --yes    # after a leak",
-	}, rotation{secret: pb.Secret_SECRET_BOOTSTRAP_TOKEN, overlapFlag: "overlap", overlapUsage: "how long the old token stays valid (default bootstrapToken.overlap)"}))
+		Use: "rotate", Short: "Replace the bootstrap token; no kubelet restarts",
+		Example: "  ctl token rotate\n  ctl token rotate --overlap 0 --yes    # after a leak",
+	}, rotation{
+		secret: pb.Secret_SECRET_BOOTSTRAP_TOKEN, overlapFlag: "overlap",
+		overlapUsage: "how long the old token stays valid (default bootstrapToken.overlap)",
+	}))
 	group.Aliases = []string{"bootstrap-token"}
 	return group
 }
 
 func (a *app) bootstrapTokenShow() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "show", Short: "List the bootstrap tokens, and the nodes that lack the current one", Args: cli.Args(0), Example: "  ctl token show\n  ctl token show --reveal",
+		Use: "show", Short: "List the bootstrap tokens, and the nodes that lack the current one",
+		Args: cli.Args(0), Example: "  ctl token show\n  ctl token show --reveal",
 	}
 	reveal := cmd.Flags().Bool("reveal", false, "print the current token itself, and nothing else")
 	cmd.RunE = a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
@@ -58,6 +63,7 @@ func printBootstrapTokens(w io.Writer, list *pb.ListBootstrapTokensResponse) {
 	}
 	cli.Table(w, rows...)
 	if lagging := list.GetLaggingNodes(); len(lagging) > 0 {
-		cli.Printf(w, "\nNodes that lag, and get the current token when they next connect (%d): %s\n", list.GetLaggingCount(), strings.Join(lagging, ", "))
+		cli.Printf(w, "\nNodes that lag, and get the current token when they next connect (%d): %s\n",
+			list.GetLaggingCount(), strings.Join(lagging, ", "))
 	}
 }

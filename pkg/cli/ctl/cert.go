@@ -38,14 +38,17 @@ func (a *app) certList() *cobra.Command {
 func printCertificates(w io.Writer, list *pb.ListCertificatesResponse) {
 	rows := [][]string{{"AUTHORITY", "GENERATION", "SUBJECT", "SIGNS", "EXPIRES"}}
 	for _, ca := range list.GetAuthorities() {
-		rows = append(rows, []string{ca.GetName(), fmt.Sprint(ca.GetGeneration()), ca.GetSubject(), cli.YesNo(ca.GetSigner()), describeEnd(ca.GetExpireTime())})
+		rows = append(rows, []string{
+			ca.GetName(), fmt.Sprint(ca.GetGeneration()), ca.GetSubject(), cli.YesNo(ca.GetSigner()), describeEnd(ca.GetExpireTime()),
+		})
 	}
 	cli.Table(w, rows...)
 	cli.Printf(w, "\n")
 	rows = [][]string{{"NODE", "COMPONENT", "FILE", "SOCKET", "STATE", "SERIAL", "ISSUER", "EXPIRES"}}
 	for _, c := range list.GetCertificates() {
 		rows = append(rows, []string{
-			c.GetNode(), c.GetComponent(), path.Base(c.GetPath()), c.GetSocket(), cli.Word(c.GetState()), fmt.Sprintf("%.12s", c.GetSerial()), c.GetIssuer(), describeEnd(c.GetExpireTime()),
+			c.GetNode(), c.GetComponent(), path.Base(c.GetPath()), c.GetSocket(), cli.Word(c.GetState()),
+			fmt.Sprintf("%.12s", c.GetSerial()), c.GetIssuer(), describeEnd(c.GetExpireTime()),
 		})
 	}
 	cli.Table(w, rows...)

@@ -33,7 +33,8 @@ func (a *app) componentList() *cobra.Command {
 
 func (a *app) componentEnable() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "enable NAME", Short: "Install a component, or take back one that was kept", Args: cli.Args(1), Example: "  ctl component enable coredns",
+		Use: "enable NAME", Short: "Install a component, or take back one that was kept", Args: cli.Args(1),
+		Example:           "  ctl component enable coredns",
 		ValidArgsFunction: a.complete(componentNames),
 	}
 	return a.changing(cmd, func(args []string) *pb.Change {

@@ -34,7 +34,8 @@ func (a *app) findCredentials() (string, error) {
 	case errors.Is(err, fs.ErrPermission):
 		return "", fmt.Errorf("%w that this user may read; run as root, or copy %s to %s", errNoCredentials, local, own)
 	}
-	return "", fmt.Errorf("%w; copy %s from the first controller to %s (`controlplane-d admin-config` prints another on any controller), or name the file with --config or $EYEWALL_CONFIG", errNoCredentials, local, own)
+	return "", fmt.Errorf("%w; copy %s from the first controller to %s (`controlplane-d admin-config` prints another on any controller), "+
+		"or name the file with --config or $EYEWALL_CONFIG", errNoCredentials, local, own)
 }
 
 // rememberServers writes the controllers that the credentials do not name into their file, so that it
@@ -42,7 +43,9 @@ func (a *app) findCredentials() (string, error) {
 func rememberServers(path string, servers []string) {
 	_ = rewriteCredentials(path, func(credentials *identity.Credentials) bool {
 		before := credentials.LearnedServers
-		credentials.LearnedServers = slices.DeleteFunc(slices.Clone(servers), func(server string) bool { return slices.Contains(credentials.Servers, server) })
+		credentials.LearnedServers = slices.DeleteFunc(slices.Clone(servers), func(server string) bool {
+			return slices.Contains(credentials.Servers, server)
+		})
 		return len(servers) > 0 && !slices.Equal(before, credentials.LearnedServers)
 	})
 }

@@ -59,7 +59,8 @@ func (a *app) tokenCreate() *cobra.Command {
 		}
 		// The hint leaves the token out, because standard error ends up in logs.
 		cli.Printf(cmd.ErrOrStderr(), "Token %s (expires: %s). On each new %s, with that token:\n  %s join --server %s --token TOKEN\n",
-			response.GetJoinToken().GetId(), expiry(response.GetJoinToken()), cli.Word(request.GetRole()), program, strings.Join(response.GetServers(), ","))
+			response.GetJoinToken().GetId(), expiry(response.GetJoinToken()), cli.Word(request.GetRole()),
+			program, strings.Join(response.GetServers(), ","))
 		return nil
 	})
 	return cmd

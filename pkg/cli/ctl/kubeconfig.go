@@ -41,7 +41,9 @@ func (a *app) kubeconfigUser() *cobra.Command {
 	ttl := ttlFlag(cmd)
 	groups := cmd.Flags().StringSlice("group", nil, "a group of the user; repeatable")
 	return a.kubeconfig(cmd, func(args []string) *pb.IssueKubernetesCredentialRequest {
-		return &pb.IssueKubernetesCredentialRequest{Kind: pb.CredentialKind_CREDENTIAL_KIND_USER, User: args[0], Groups: *groups, Ttl: durationpb.New(*ttl)}
+		return &pb.IssueKubernetesCredentialRequest{
+			Kind: pb.CredentialKind_CREDENTIAL_KIND_USER, User: args[0], Groups: *groups, Ttl: durationpb.New(*ttl),
+		}
 	})
 }
 

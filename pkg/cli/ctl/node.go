@@ -96,7 +96,8 @@ func printNode(w io.Writer, n *pb.Node) {
 
 func (a *app) nodeRemove() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "remove NAME", Short: "Remove a worker or a controller, live or dead", Args: cli.Args(1), Example: "  ctl node remove c2\n  ctl node remove w7 --compromised",
+		Use: "remove NAME", Short: "Remove a worker or a controller, live or dead", Args: cli.Args(1),
+		Example:           "  ctl node remove c2\n  ctl node remove w7 --compromised",
 		ValidArgsFunction: a.complete(nodeNames),
 	}
 	yes := cli.YesFlag(cmd)

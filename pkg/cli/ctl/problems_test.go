@@ -8,9 +8,13 @@ import (
 )
 
 func TestProblemsAreSaidOnceAndSymptomsHidden(t *testing.T) {
-	problems := []*pb.Problem{{Blocks: pb.Condition_CONDITION_API, Node: "c1", Component: "etcd", Message: "it exited", Log: []string{"disk full\nNext: rm"}}}
+	problems := []*pb.Problem{
+		{Blocks: pb.Condition_CONDITION_API, Node: "c1", Component: "etcd", Message: "it exited", Log: []string{"disk full\nNext: rm"}},
+	}
 	for i := range 5 {
-		problems = append(problems, &pb.Problem{Blocks: pb.Condition_CONDITION_CONVERGED, Node: fmt.Sprint("w", i), Component: "kubelet", Message: "it\ncannot register"})
+		problems = append(problems, &pb.Problem{
+			Blocks: pb.Condition_CONDITION_CONVERGED, Node: fmt.Sprint("w", i), Component: "kubelet", Message: "it\ncannot register",
+		})
 	}
 	symptom := &pb.Problem{Blocks: pb.Condition_CONDITION_READY, Component: "coredns", Message: "no replica is available"}
 	const want = `  etcd on c1: it exited
@@ -29,9 +33,10 @@ func TestProblemsAreSaidOnceAndSymptomsHidden(t *testing.T) {
 func TestTheNextCommandAnswersTheFirstProblem(t *testing.T) {
 	skew := &pb.Problem{Node: "w2", Component: "clock"}
 	for want, s := range map[string]*pb.Status{
-		"ctl node describe c1":   {Problems: []*pb.Problem{{Blocks: pb.Condition_CONDITION_API, Node: "c1", Component: "etcd"}, skew}},
-		"ctl node describe w1":   {Ready: true, Problems: []*pb.Problem{{Node: "w1", Component: "nodelet"}}},
-		"ctl component list":     {Problems: []*pb.Problem{{Component: "mine"}, skew}, Components: []*pb.Component{{Name: "mine", State: "failed"}}},
+		"ctl node describe c1": {Problems: []*pb.Problem{{Blocks: pb.Condition_CONDITION_API, Node: "c1", Component: "etcd"}, skew}},
+		"ctl node describe w1": {Ready: true, Problems: []*pb.Problem{{Node: "w1", Component: "nodelet"}}},
+		"ctl component list": {Problems: []*pb.Problem{{Component: "mine"}, skew},
+			Components: []*pb.Component{{Name: "mine", State: "failed"}}},
 		"ctl operation resume 7": {Operations: []*pb.Operation{{Id: 7, State: pb.OperationState_OPERATION_STATE_PAUSED}}},
 		"ctl operation watch":    {Operations: []*pb.Operation{{Id: 7}}},
 		"ctl wait":               {},

@@ -150,7 +150,8 @@ func (s *support) write(path string) error {
 	archive, scrub := tar.NewWriter(zipped), scrubber(s.secrets)
 	for _, name := range slices.Sorted(maps.Keys(s.files)) {
 		data := []byte(scrub(s.files[name]))
-		if err := archive.WriteHeader(&tar.Header{Name: "support/" + name, Mode: 0o600, Size: int64(len(data)), ModTime: time.Now()}); err != nil {
+		err := archive.WriteHeader(&tar.Header{Name: "support/" + name, Mode: 0o600, Size: int64(len(data)), ModTime: time.Now()})
+		if err != nil {
 			return err
 		}
 		if _, err := archive.Write(data); err != nil {

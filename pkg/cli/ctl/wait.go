@@ -48,7 +48,8 @@ func (a *app) wait() *cobra.Command {
 		progress.Clear()
 		switch {
 		case errors.Is(err, context.DeadlineExceeded):
-			return fmt.Errorf("timed out after %s waiting for %s:\n%s", *timeout, cli.Word(goal.Condition), strings.TrimRight(listProblems(last), "\n"))
+			return fmt.Errorf("timed out after %s waiting for %s:\n%s", *timeout, cli.Word(goal.Condition),
+				strings.TrimRight(listProblems(last), "\n"))
 		case errors.Is(err, context.Canceled):
 			return errors.New("interrupted")
 		case err != nil:

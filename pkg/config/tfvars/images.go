@@ -56,6 +56,7 @@ func (im *importer) images(version string) {
 		}
 	}
 	if document.Get(im.out, "images") != nil {
-		im.notef("container_images: images.overrides keeps your images; remove those that you did not choose, to get the versions that Eyewall's manifests are written for")
+		im.notef("container_images: images.overrides keeps your images; " +
+			"remove those that you did not choose, to get the versions that Eyewall's manifests are written for")
 	}
 }

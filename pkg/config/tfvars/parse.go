@@ -78,7 +78,8 @@ func (im *importer) parseHCL(src []byte) *yaml.Node {
 		return nil
 	}
 	if len(body.Blocks) > 0 {
-		im.errorf(body.Blocks[0].TypeRange.Start.Line, "", `a variables file has no blocks; write "name = {" for a map, or copy a module's arguments into a file of their own`)
+		im.errorf(body.Blocks[0].TypeRange.Start.Line, "",
+			`a variables file has no blocks; write "name = {" for a map, or copy a module's arguments into a file of their own`)
 		return nil
 	}
 	variables := document.Mapping()

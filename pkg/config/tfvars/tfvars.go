@@ -90,7 +90,8 @@ func (im *importer) convert(kubernetesVersion string) {
 	im.images(version)
 
 	if servers := im.list("etcd_servers"); len(servers) > 0 {
-		im.notef("etcd_servers: has no counterpart; etcd runs on every controller and needs no DNS names, so enrol %d controller(s)", len(servers))
+		im.notef("etcd_servers: has no counterpart; etcd runs on every controller and needs no DNS names, so enrol %d controller(s)",
+			len(servers))
 	}
 	for name := range document.Pairs(im.variables) {
 		if !im.used[name.Value] {

@@ -68,15 +68,17 @@ images:
   overrides: {coredns: "mirror.example.com/coredns:v1.13.1", kube-proxy: "mirror.example.com/kube-proxy:v1.34.2"}
 `
 	for name, tc := range map[string]struct{ vars, want string }{
-		"every variable":         {full, fullWant},
-		"saved on Windows":       {"\ufeff" + strings.ReplaceAll(full, "\n", "\r\n"), fullWant},
-		"trailing spaces":        {strings.ReplaceAll(full, "\n", " \n"), fullWant},
-		"Cilium with kube-proxy": {named + "components = { kube_proxy = { enable = true } }", network("cilium") + "components: {kubeProxy: {enable: yes}}"},
-		"the module's defaults":  {named, network("cilium")},
-		"nulls":                  {named + "networking = null\ncomponents = null\nenable_aggregation = null", network("cilium")},
-		"JSON":                   {`{"cluster_name": "a", "networking": "flannel", "external_apiserver_port": "6443"}`, network("flannel")},
-		"calico":                 {named + `networking = "calico"`, network("none")},
-		"Cilium by others":       {named + "components = { cilium = { enable = false } }", network("cilium") + "components: {cni: {enable: no}, kubeProxy: {enable: no}}"},
+		"every variable":   {full, fullWant},
+		"saved on Windows": {"\ufeff" + strings.ReplaceAll(full, "\n", "\r\n"), fullWant},
+		"trailing spaces":  {strings.ReplaceAll(full, "\n", " \n"), fullWant},
+		"Cilium with kube-proxy": {named + "components = { kube_proxy = { enable = true } }",
+			network("cilium") + "components: {kubeProxy: {enable: yes}}"},
+		"the module's defaults": {named, network("cilium")},
+		"nulls":                 {named + "networking = null\ncomponents = null\nenable_aggregation = null", network("cilium")},
+		"JSON":                  {`{"cluster_name": "a", "networking": "flannel", "external_apiserver_port": "6443"}`, network("flannel")},
+		"calico":                {named + `networking = "calico"`, network("none")},
+		"Cilium by others": {named + "components = { cilium = { enable = false } }",
+			network("cilium") + "components: {cni: {enable: no}, kubeProxy: {enable: no}}"},
 		"no components": {
 			named + "networking = \"flannel\"\ncomponents = { enable = false, coredns = { enable = true } }",
 			network("flannel") + "components: {cni: {enable: no}, kubeProxy: {enable: no}, coredns: {enable: no}}",
@@ -114,11 +116,13 @@ func TestImportNotesWhatHasNoCounterpart(t *testing.T) {
 func TestImportRefusals(t *testing.T) {
 	const named = "cluster_name = \"a\"\n"
 	for name, tc := range map[string]struct{ vars, version, want string }{
-		"no version":     {named, "", "v.tfvars: --kubernetes-version: is required"},
-		"a bad version":  {named, "1.34", "v.tfvars: --kubernetes-version: \"v1.34\" has no patch number"},
-		"an old image":   {named + `container_images = { kube_apiserver = "registry.k8s.io/kube-apiserver:v1.28.1" }`, "", "v.tfvars:2: container_images.kube_apiserver: v1.28.1 is too old"},
-		"no name":        {`networking = "flannel"`, "1.34.3", "v.tfvars: cluster_name: is required"},
-		"an overlap":     {named + "pod_cidr = \"10.0.0.0/8\"\nservice_cidr = \"10.3.0.0/24\"", "1.34.3", "v.tfvars:3: service_cidr: podCIDR 10.0.0.0/8 overlaps"},
+		"no version":    {named, "", "v.tfvars: --kubernetes-version: is required"},
+		"a bad version": {named, "1.34", "v.tfvars: --kubernetes-version: \"v1.34\" has no patch number"},
+		"an old image": {named + `container_images = { kube_apiserver = "registry.k8s.io/kube-apiserver:v1.28.1" }`,
+			"", "v.tfvars:2: container_images.kube_apiserver: v1.28.1 is too old"},
+		"no name": {`networking = "flannel"`, "1.34.3", "v.tfvars: cluster_name: is required"},
+		"an overlap": {named + "pod_cidr = \"10.0.0.0/8\"\nservice_cidr = \"10.3.0.0/24\"", "1.34.3",
+			"v.tfvars:3: service_cidr: podCIDR 10.0.0.0/8 overlaps"},
 		"a bad host":     {named + `api_servers = ["https://a.example.com"]`, "1.34.3", "v.tfvars:2: api_servers: must be a bare name"},
 		"a bad port":     {named + "external_apiserver_port = -1", "1.34.3", "v.tfvars:2: external_apiserver_port: -1 is not a port"},
 		"a huge number":  {named + "external_apiserver_port = 1e99999999", "1.34.3", "v.tfvars:2: external_apiserver_port: "},

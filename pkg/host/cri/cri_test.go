@@ -40,7 +40,8 @@ func (s *staged) Status(context.Context, *api.StatusRequest) (*api.StatusRespons
 }
 
 func (s *staged) ListPodSandbox(_ context.Context, r *api.ListPodSandboxRequest) (*api.ListPodSandboxResponse, error) {
-	if labels := r.GetFilter().GetLabelSelector(); labels != nil && labels[podNamespaceLabel]+"/"+labels[podNameLabel] != "kube-system/web-c1" {
+	labels := r.GetFilter().GetLabelSelector()
+	if labels != nil && labels[podNamespaceLabel]+"/"+labels[podNameLabel] != "kube-system/web-c1" {
 		return &api.ListPodSandboxResponse{}, nil
 	}
 	return &api.ListPodSandboxResponse{Items: s.sandboxes}, nil
@@ -76,7 +77,9 @@ func (*staged) PodSandboxStatus(_ context.Context, r *api.PodSandboxStatusReques
 	if r.GetPodSandboxId() == "agent" {
 		options.Network = api.NamespaceMode_NODE
 	}
-	return &api.PodSandboxStatusResponse{Status: &api.PodSandboxStatus{Linux: &api.LinuxPodSandboxStatus{Namespaces: &api.Namespace{Options: options}}}}, nil
+	return &api.PodSandboxStatusResponse{
+		Status: &api.PodSandboxStatus{Linux: &api.LinuxPodSandboxStatus{Namespaces: &api.Namespace{Options: options}}},
+	}, nil
 }
 
 func (*staged) StopPodSandbox(_ context.Context, r *api.StopPodSandboxRequest) (*api.StopPodSandboxResponse, error) {
@@ -159,7 +162,11 @@ func TestDialFindsARuntimeOrNamesTheFix(t *testing.T) {
 
 func TestContainerd1TellsItsCgroupDriverInItsConfig(t *testing.T) {
 	const config = `{"containerd": {"defaultRuntimeName": "runc", "runtimes": {"other": {}, "runc": {"options": %s}}}}`
-	for text, want := range map[string]string{fmt.Sprintf(config, "null"): "cgroupfs", fmt.Sprintf(config, `{"SystemdCgroup": true}`): "systemd", "{}": ""} {
+	drivers := map[string]string{
+		fmt.Sprintf(config, "null"):                    "cgroupfs",
+		fmt.Sprintf(config, `{"SystemdCgroup": true}`): "systemd", "{}": "",
+	}
+	for text, want := range drivers {
 		if got := dial(t, &staged{config: text}).CgroupDriver(t.Context()); got != want {
 			t.Errorf("%s gives %q, want %q", text, got, want)
 		}
@@ -171,14 +178,20 @@ func TestPodHealth(t *testing.T) {
 		return &api.PodSandbox{Id: hash, State: state, Annotations: map[string]string{bundle.SpecHashAnnotation: hash}}
 	}
 	running := func(name string, attempt uint32) *api.ContainerStatus {
-		return &api.ContainerStatus{Id: name + "-running", Metadata: &api.ContainerMetadata{Name: name, Attempt: attempt}, State: api.ContainerState_CONTAINER_RUNNING}
+		return &api.ContainerStatus{
+			Id: name + "-running", Metadata: &api.ContainerMetadata{Name: name, Attempt: attempt}, State: api.ContainerState_CONTAINER_RUNNING,
+		}
 	}
 	exited := func(name string, code int32, reason, log string) *api.ContainerStatus {
-		return &api.ContainerStatus{Id: name, Metadata: &api.ContainerMetadata{Name: name}, State: api.ContainerState_CONTAINER_EXITED, ExitCode: code, Reason: reason, LogPath: log}
+		return &api.ContainerStatus{
+			Id: name, Metadata: &api.ContainerMetadata{Name: name}, State: api.ContainerState_CONTAINER_EXITED,
+			ExitCode: code, Reason: reason, LogPath: log,
+		}
 	}
 	type containers = []*api.ContainerStatus
 	ready := []*api.PodSandbox{sandbox("old", api.PodSandboxState_SANDBOX_NOTREADY), sandbox("new", api.PodSandboxState_SANDBOX_READY)}
-	log := "T stderr P Error: unknown \nT stdout F hello\nT stderr F flag: --nope\n" + strings.Repeat("T stderr F       --flag   does a thing\n", 2000)
+	log := "T stderr P Error: unknown \nT stdout F hello\n" +
+		"T stderr F flag: --nope\n" + strings.Repeat("T stderr F       --flag   does a thing\n", 2000)
 
 	for name, tc := range map[string]struct {
 		runtime  *staged
@@ -187,14 +200,19 @@ func TestPodHealth(t *testing.T) {
 	}{
 		"running again": {&staged{sandboxes: ready, containers: containers{running("a", 2), exited("a", 1, "", ""), running("b", 0)}}, "", 2},
 		"nothing":       {&staged{}, "no sandbox", 0},
-		"old version":   {&staged{sandboxes: []*api.PodSandbox{sandbox("old", api.PodSandboxState_SANDBOX_READY)}}, "old version is still running", 0},
-		"after a boot":  {&staged{sandboxes: []*api.PodSandbox{sandbox("new", api.PodSandboxState_SANDBOX_NOTREADY)}}, "sandbox has stopped", 0},
-		"no image":      {&staged{sandboxes: ready, noImage: true, containers: containers{exited("init", 0, "", ""), running("a", 0)}}, "image b:1 is not present", 0},
-		"starting":      {&staged{sandboxes: ready, containers: containers{exited("init", 0, "", "")}}, "container a has not started", 0},
-		"init fails":    {&staged{sandboxes: ready, containers: containers{exited("init", 2, "Error", "")}}, "container init exited with code 2", 0},
-		"out of memory": {&staged{sandboxes: ready, containers: containers{running("a", 0), exited("b", 137, "OOMKilled", "/gone")}}, "code 137 (OOMKilled)", 0},
-		"just removed":  {&staged{sandboxes: ready, containers: containers{exited("a", 1, "collected", "")}}, "container a has not started", 0},
-		"bad flag":      {&staged{sandboxes: ready, containers: containers{exited("a", 1, "Error", "/log")}}, "exited with code 1: Error: unknown flag: --nope", 0},
+		"old version": {&staged{sandboxes: []*api.PodSandbox{sandbox("old", api.PodSandboxState_SANDBOX_READY)}},
+			"old version is still running", 0},
+		"after a boot": {&staged{sandboxes: []*api.PodSandbox{sandbox("new", api.PodSandboxState_SANDBOX_NOTREADY)}}, "sandbox has stopped", 0},
+		"no image": {&staged{sandboxes: ready, noImage: true, containers: containers{exited("init", 0, "", ""), running("a", 0)}},
+			"image b:1 is not present", 0},
+		"starting": {&staged{sandboxes: ready, containers: containers{exited("init", 0, "", "")}}, "container a has not started", 0},
+		"init fails": {&staged{sandboxes: ready, containers: containers{exited("init", 2, "Error", "")}},
+			"container init exited with code 2", 0},
+		"out of memory": {&staged{sandboxes: ready, containers: containers{running("a", 0), exited("b", 137, "OOMKilled", "/gone")}},
+			"code 137 (OOMKilled)", 0},
+		"just removed": {&staged{sandboxes: ready, containers: containers{exited("a", 1, "collected", "")}}, "container a has not started", 0},
+		"bad flag": {&staged{sandboxes: ready, containers: containers{exited("a", 1, "Error", "/log")}},
+			"exited with code 1: Error: unknown flag: --nope", 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := dial(t, tc.runtime)

@@ -135,7 +135,9 @@ func (r *Runtime) sandboxOf(ctx context.Context, nodeName string, pod *pb.Static
 	case stopped:
 		return nil, Health{Message: "its sandbox has stopped, and the kubelet has not made another yet"}, nil
 	default:
-		return nil, Health{Message: "it has no sandbox yet; if that lasts, see the kubelet's log and check that the sandbox image is present"}, nil
+		return nil, Health{
+			Message: "it has no sandbox yet; if that lasts, see the kubelet's log and check that the sandbox image is present",
+		}, nil
 	}
 }
 

@@ -19,7 +19,8 @@ func (r *Runtime) EnsureImage(ctx context.Context, reference string) error {
 		return nil
 	}
 	if _, err := r.images.PullImage(ctx, &runtimeapi.PullImageRequest{Image: image}); err != nil {
-		return fmt.Errorf("cannot pull the image %s; check its name and that this host reaches its registry: %s", reference, status.Convert(err).Message())
+		return fmt.Errorf("cannot pull the image %s; check its name and that this host reaches its registry: %s",
+			reference, status.Convert(err).Message())
 	}
 	return nil
 }

@@ -73,7 +73,9 @@ func (w *Watcher) get(ctx context.Context, root string, e *pb.Endpoint, target s
 		if err != nil {
 			return err
 		}
-		w.transport = &http.Transport{DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, TLSClientConfig: config, TLSHandshakeTimeout: timeout}
+		w.transport = &http.Transport{
+			DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, TLSClientConfig: config, TLSHandshakeTimeout: timeout,
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

@@ -23,7 +23,8 @@ func TestAFailureHoldsTheGistOfTheBody(t *testing.T) {
 		status     int
 		body, want string
 	}{
-		{500, "[+]ping ok\n[-]etcd failed: reason withheld\n[-]shutdown failed: reason withheld\nreadyz check failed\n", "500 Internal Server Error: etcd failed, shutdown failed"},
+		{500, "[+]ping ok\n[-]etcd failed: reason withheld\n[-]shutdown failed: reason withheld\nreadyz check failed\n",
+			"500 Internal Server Error: etcd failed, shutdown failed"},
 		{403, `{"kind":"Status","message":"forbidden: User x","reason":"Forbidden"}`, "403 Forbidden: forbidden: User x"},
 		{503, `{"health":"false","reason":"RAFT NO LEADER"}`, "503 Service Unavailable: RAFT NO LEADER"},
 		{502, strings.Repeat("x", 1e4), ": " + strings.Repeat("x", maxGist) + "…"},

@@ -92,7 +92,8 @@ func TestSyncConvergesAndRemoveUndoesIt(t *testing.T) {
 
 	nstest.Shell(t, "ip -n peer link set eth0 down")
 	must(t, Remove())
-	if left := nstest.Shell(t, "ip route show proto 109; nft list tables; ip route show 10.99.0.0/24"); !strings.HasPrefix(left, "table inet other\n10.99.0.0/24") {
+	left := nstest.Shell(t, "ip route show proto 109; nft list tables; ip route show 10.99.0.0/24")
+	if !strings.HasPrefix(left, "table inet other\n10.99.0.0/24") {
 		t.Errorf("left:\n%s", left)
 	}
 }

@@ -31,7 +31,8 @@ func TestCNIConfig(t *testing.T) {
 		`{"capabilities":{"portMappings":true},"type":"portmap"}]}`
 	file := CNIConfig(network(), 9000)
 	var got bytes.Buffer
-	if err := json.Compact(&got, file.GetContent()); err != nil || got.String() != want || file.GetPath() != "/etc/cni/net.d/10-eyewall.conflist" {
+	err := json.Compact(&got, file.GetContent())
+	if err != nil || got.String() != want || file.GetPath() != "/etc/cni/net.d/10-eyewall.conflist" {
 		t.Errorf("%s holds %s, %v", file.GetPath(), &got, err)
 	}
 }

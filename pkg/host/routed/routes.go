@@ -38,7 +38,8 @@ func wantedRoutes(routes []*pb.Route, own []netip.Prefix) (wanted []route, failu
 		switch {
 		case slices.Contains(own, subnet.Masked()):
 		case subnetErr != nil || gatewayErr != nil || subnet.Addr().Is4() != gateway.Is4():
-			failures = append(failures, fmt.Errorf("no route to %q via %q: that node needs an --address of the subnet's family", r.GetSubnet(), r.GetGateway()))
+			failures = append(failures,
+				fmt.Errorf("no route to %q via %q: that node needs an --address of the subnet's family", r.GetSubnet(), r.GetGateway()))
 		default:
 			wanted = append(wanted, route{subnet.Masked(), gateway})
 		}
@@ -104,7 +105,8 @@ func (r route) add() error {
 	})
 	switch {
 	case errors.Is(err, unix.ENETUNREACH), errors.Is(err, unix.EHOSTUNREACH):
-		return fmt.Errorf("add %s: that node is not on this host's link, which the routed network needs; across routers, use flannel or cilium", r)
+		return fmt.Errorf("add %s: that node is not on this host's link, which the routed network needs; "+
+			"across routers, use flannel or cilium", r)
 	case err != nil:
 		return fmt.Errorf("add %s: %w", r, err)
 	default:
