@@ -28,7 +28,8 @@ const (
 	kubeletService = `until test -s /var/lib/kubelet/config.yaml -a -s /var/lib/kubelet/kubeadm-flags.env; do sleep 0.05; done
 while :; do
   . /var/lib/kubelet/kubeadm-flags.env
-  kubelet --config /var/lib/kubelet/config.yaml --kubeconfig /etc/kubernetes/kubelet.conf --bootstrap-kubeconfig /etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS
+  kubelet --config /var/lib/kubelet/config.yaml --kubeconfig /etc/kubernetes/kubelet.conf ` +
+		`--bootstrap-kubeconfig /etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS
   sleep 0.05
 done`
 )
@@ -37,7 +38,8 @@ done`
 func kubeadmImages(tb testing.TB) []string {
 	program, err := tools.Kubeadm(tb.Context(), tools.KubernetesVersion())
 	check(tb, err)
-	output, err := exec.CommandContext(tb.Context(), program, "config", "images", "list", "--kubernetes-version", tools.KubernetesVersion()).Output()
+	list := exec.CommandContext(tb.Context(), program, "config", "images", "list", "--kubernetes-version", tools.KubernetesVersion())
+	output, err := list.Output()
 	check(tb, err)
 	return strings.Fields(string(output))
 }
@@ -50,7 +52,8 @@ func prepareKubeadm(tb testing.TB, c *cluster.Cluster) {
 	for _, n := range c.Nodes() {
 		check(tb, files.Copy(program, n.Path("/root/kubeadm")))
 		n.WriteFile(tb, "/etc/cni/net.d/bench.conflist", fmt.Sprintf(
-			`{"name":"bench","cniVersion":"1.0.0","plugins":[{"type":"bridge","isDefaultGateway":true,"ipam":{"type":"host-local","subnet":%q}}]}`, subnet(n)))
+			`{"name":"bench","cniVersion":"1.0.0","plugins":[{"type":"bridge","isDefaultGateway":true,"ipam":{"type":"host-local","subnet":%q}}]}`,
+			subnet(n)))
 		for _, other := range c.Nodes() {
 			if other != n {
 				n.Must(tb, "ip", "route", "add", subnet(other), "via", other.IPv4.String())
@@ -65,9 +68,11 @@ func prepareKubeadm(tb testing.TB, c *cluster.Cluster) {
 	}
 	inner := func(object string) string { return object[1 : len(object)-1] }
 	c.Node(tb, "c1").WriteFile(tb, "/root/kubeadm.yaml",
-		document("kubeadm.k8s.io/v1beta4", "InitConfiguration", fmt.Sprintf(`"bootstrapTokens":[{"token":%q}],"certificateKey":%q`, kubeadmToken, kubeadmKey))+
+		document("kubeadm.k8s.io/v1beta4", "InitConfiguration",
+			fmt.Sprintf(`"bootstrapTokens":[{"token":%q}],"certificateKey":%q`, kubeadmToken, kubeadmKey))+
 			document("kubeadm.k8s.io/v1beta4", "ClusterConfiguration", fmt.Sprintf(
-				`"kubernetesVersion":%q,"controlPlaneEndpoint":"10.99.0.11:6443","networking":{"podSubnet":"10.20.0.0/14","serviceSubnet":"10.3.0.0/16"}`, tools.KubernetesVersion()))+
+				`"kubernetesVersion":%q,"controlPlaneEndpoint":"10.99.0.11:6443",`+
+					`"networking":{"podSubnet":"10.20.0.0/14","serviceSubnet":"10.3.0.0/16"}`, tools.KubernetesVersion()))+
 			document("kubelet.config.k8s.io/v1beta1", "KubeletConfiguration", `"cgroupDriver":"cgroupfs",`+inner(c.Lab.KubeletConfig()))+
 			document("kubeproxy.config.k8s.io/v1alpha1", "KubeProxyConfiguration", `"mode":"nftables",`+inner(c.Lab.KubeProxyConfig())))
 }
@@ -77,7 +82,10 @@ func runKubeadm(tb testing.TB, c *cluster.Cluster) {
 	const lenient = "--ignore-preflight-errors=all"
 	c1 := c.Node(tb, "c1")
 	output := c1.Must(tb, "/root/kubeadm", "init", "--config", "/root/kubeadm.yaml", "--upload-certs", lenient)
-	join := []string{"join", "10.99.0.11:6443", "--token", kubeadmToken, "--discovery-token-ca-cert-hash", regexp.MustCompile(`sha256:\w+`).FindString(output), lenient}
+	join := []string{
+		"join", "10.99.0.11:6443", "--token", kubeadmToken, "--discovery-token-ca-cert-hash",
+		regexp.MustCompile(`sha256:\w+`).FindString(output), lenient,
+	}
 	var workers errgroup.Group
 	for _, n := range hostsNamed(c, "w") {
 		workers.Go(func() error { _, err := n.Try(tb.Context(), "/root/kubeadm", join...); return err })
@@ -93,9 +101,12 @@ func runKubeadm(tb testing.TB, c *cluster.Cluster) {
 func editManifests(tb testing.TB, c *cluster.Cluster, flag string) {
 	const manifest = "/etc/kubernetes/manifests/kube-apiserver.yaml"
 	for _, n := range hostsNamed(c, "c") {
-		n.WriteFile(tb, "/etc/kubernetes/edited", strings.Replace(n.ReadFile(tb, manifest), "    - kube-apiserver\n", "    - kube-apiserver\n    - "+flag+"\n", 1))
+		n.WriteFile(tb, "/etc/kubernetes/edited",
+			strings.Replace(n.ReadFile(tb, manifest), "    - kube-apiserver\n", "    - kube-apiserver\n    - "+flag+"\n", 1))
 		n.Must(tb, "mv", "/etc/kubernetes/edited", manifest)
-		transport := &http.Transport{DialContext: c.Lab.DialContext, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}
+		transport := &http.Transport{
+			DialContext: c.Lab.DialContext, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true,
+		}
 		ready := func() bool {
 			response, err := (&http.Client{Transport: transport, Timeout: time.Second}).Get(fmt.Sprintf("https://%s:6443/readyz", n.IPv4))
 			return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK

@@ -62,7 +62,8 @@ func (n *node) Hold(held uplink.Held) {
 	}
 	for _, c := range held.Spec.GetCertificates() {
 		report.Certificates = append(report.Certificates, &pb.CertificateStatus{
-			Component: c.GetComponent(), Path: c.GetPath(), Socket: c.GetSocket(), Serial: report.GetAppliedHash()[:40], Issuer: "kubernetes-ca-simulated",
+			Component: c.GetComponent(), Path: c.GetPath(), Socket: c.GetSocket(), Serial: report.GetAppliedHash()[:40],
+			Issuer: "kubernetes-ca-simulated",
 		})
 	}
 	n.report.Set(report)

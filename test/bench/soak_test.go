@@ -23,7 +23,8 @@ func BenchmarkSoak(b *testing.B) {
 	f.grow(b, soakNodes)
 	rotations := [][]string{
 		{"token", "rotate", "--overlap", "5s"}, {"rotate", "certs"}, {"rotate", "ca", "eyewall", "--keep-old", "2s"}, {"rotate", "sealing-key"},
-		{"rotate", "ca", "kubernetes"}, {"rotate", "service-account-key", "--overlap", "0"}, {"rotate", "encryption-key"}, {"rotate", "ca", "etcd"},
+		{"rotate", "ca", "kubernetes"}, {"rotate", "service-account-key", "--overlap", "0"},
+		{"rotate", "encryption-key"}, {"rotate", "ca", "etcd"},
 	}
 	peaks, turns := map[string]*[4]float64{"memory-MiB": {}, "goroutines": {}, "disk-MiB": {}}, 0
 	for start := time.Now(); time.Since(start) < *soakTime; turns++ {
@@ -35,7 +36,11 @@ func BenchmarkSoak(b *testing.B) {
 		f.Converge(b, soakNodes+3)
 		leader := f.leader(b)
 		resident, _ := usage(b, leader.ControlPlane.PID())
-		for name, value := range map[string]float64{"memory-MiB": resident, "goroutines": scrape(b, leader, "go_goroutines"), "disk-MiB": diskUse(leader.DataDir())} {
+		figures := map[string]float64{
+			"memory-MiB": resident, "goroutines": scrape(b, leader, "go_goroutines"),
+			"disk-MiB": diskUse(leader.DataDir()),
+		}
+		for name, value := range figures {
 			peaks[name][quarter] = max(peaks[name][quarter], value)
 		}
 		<-next

@@ -203,7 +203,9 @@ func (w *workload) readTokens(ctx context.Context, id int, api pb.ClusterService
 // another host. Some races have a revocation in them.
 func (w *workload) raceForToken(ctx context.Context, id int, random *rand.Rand) {
 	created := &event{client: id, action: createToken}
-	request := &pb.CreateJoinTokenRequest{RequestId: fmt.Sprint("request-", w.serial.Add(1)), Role: pb.NodeRole_NODE_ROLE_WORKER, Uses: new(uint32(1))}
+	request := &pb.CreateJoinTokenRequest{
+		RequestId: fmt.Sprint("request-", w.serial.Add(1)), Role: pb.NodeRole_NODE_ROLE_WORKER, Uses: new(uint32(1)),
+	}
 	var secret string
 	w.write(ctx, created, random.IntN(controllers), false, func(ctx context.Context, at int) error {
 		return w.cluster.withClient(at, func(api *client.Client) error {
@@ -246,7 +248,9 @@ func (w *workload) enrol(ctx context.Context, racer int, impatient bool, token, 
 	e := &event{client: firstRacer + racer, action: enrol, token: token, node: fmt.Sprint("w", n)}
 	// The address is only recorded: nothing dials a worker.
 	address := netip.AddrFrom4([4]byte{127, 255 - byte(n>>16), byte(n >> 8), byte(n)})
-	candidate := &pb.Candidate{Token: secret, Role: pb.NodeRole_NODE_ROLE_WORKER, Name: e.node, Addresses: []string{address.String()}, Csr: csr}
+	candidate := &pb.Candidate{
+		Token: secret, Role: pb.NodeRole_NODE_ROLE_WORKER, Name: e.node, Addresses: []string{address.String()}, Csr: csr,
+	}
 	w.write(ctx, e, racer, impatient, func(ctx context.Context, at int) error {
 		_, err := w.cluster.asStranger[at].Enroll(ctx, &pb.EnrollRequest{Candidate: candidate})
 		if status.Code(err) == codes.Unauthenticated {

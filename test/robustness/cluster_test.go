@@ -92,7 +92,8 @@ func (c *cluster) connect(t *testing.T, founder *loopback.Host, token string) {
 	// All tokens of a cluster pin the same CA.
 	pinned, err := identity.ParseJoinToken(token)
 	check(t, err)
-	admins, peers, strangers := rpc.NewPeers(adminTLS, rpc.Direct), rpc.NewPeers(peerTLS, rpc.Direct), rpc.NewPeers(pinned.ClientTLS(), rpc.Direct)
+	admins, peers := rpc.NewPeers(adminTLS, rpc.Direct), rpc.NewPeers(peerTLS, rpc.Direct)
+	strangers := rpc.NewPeers(pinned.ClientTLS(), rpc.Direct)
 	t.Cleanup(func() { _, _, _ = admins.Close(), peers.Close(), strangers.Close() })
 	for _, server := range c.servers {
 		c.asAdmin = append(c.asAdmin, pb.NewClusterServiceClient(admins.To(server)))
@@ -138,7 +139,8 @@ func (c *cluster) awaitLeader(t *testing.T) (leader int) {
 			return err
 		}
 		members := response.GetStatus().GetControllers()
-		if len(members) != controllers || slices.ContainsFunc(members, func(m *pb.Controller) bool { return !m.GetVoter() || !m.GetReachable() }) {
+		notVoting := func(m *pb.Controller) bool { return !m.GetVoter() || !m.GetReachable() }
+		if len(members) != controllers || slices.ContainsFunc(members, notVoting) {
 			return fmt.Errorf("the controllers are %v", members)
 		}
 		leader = slices.IndexFunc(c.daemons, func(s *service) bool { return s.name == response.GetStatus().GetLeader() })

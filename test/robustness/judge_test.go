@@ -58,7 +58,9 @@ func losses(events []event, end ending) (found []string) {
 			found = append(found, fmt.Sprintf("token %s is lost", e.token))
 		case e.action == revokeToken && listed:
 			found = append(found, fmt.Sprintf("the revocation of token %s is lost", e.token))
-		case e.action == enrol && !slices.ContainsFunc(end.nodes, func(n *pb.Node) bool { return n.GetName() == e.node && n.GetJoinTokenId() == e.token }):
+		case e.action == enrol && !slices.ContainsFunc(end.nodes, func(n *pb.Node) bool {
+			return n.GetName() == e.node && n.GetJoinTokenId() == e.token
+		}):
 			found = append(found, fmt.Sprintf("node %s is lost", e.node))
 		}
 	}
@@ -86,7 +88,8 @@ func excesses(events []event, end ending) (found []string) {
 		delete(unclaimed, e.token)
 	}
 	if len(unclaimed) > unanswered {
-		found = append(found, fmt.Sprintf("no client was given the tokens %v, and only %d creations went unanswered", slices.Sorted(maps.Keys(unclaimed)), unanswered))
+		found = append(found,
+			fmt.Sprintf("no client was given the tokens %v, and only %d creations went unanswered", slices.Sorted(maps.Keys(unclaimed)), unanswered))
 	}
 	return found
 }

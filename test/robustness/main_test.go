@@ -50,11 +50,12 @@ func runRelayed(dataDir, routes string) error {
 		}
 	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
-	return controlplane.Run(context.Background(), controlplane.RunOptions{DataDir: dataDir, Log: log, Dial: func(ctx context.Context, address string) (net.Conn, error) {
+	dial := func(ctx context.Context, address string) (net.Conn, error) {
 		relay, ok := relays[address]
 		if !ok {
 			return nil, fmt.Errorf("no relay leads to %s", address)
 		}
 		return rpc.Direct(ctx, relay)
-	}})
+	}
+	return controlplane.Run(context.Background(), controlplane.RunOptions{DataDir: dataDir, Log: log, Dial: dial})
 }

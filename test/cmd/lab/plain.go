@@ -47,7 +47,8 @@ func plainDemo(ctx context.Context, binDir string) error {
 		show(c.Ctl("wait", "--for", "converged", "--nodes", "2"))
 		show(c.Ctl("node", "list"))
 		kubeconfig := c.File(s, "kubeconfig", c.Ctl("kubeconfig", "admin").OK(s).Stdout)
-		kubectl := exec.CommandContext(ctx, filepath.Join(kubernetes, "kubectl"), "--kubeconfig", kubeconfig, "--cache-dir", c.Dir, "get", "namespaces")
+		kubectl := exec.CommandContext(ctx, filepath.Join(kubernetes, "kubectl"), "--kubeconfig", kubeconfig,
+			"--cache-dir", c.Dir, "get", "namespaces")
 		kubectl.Env = []string{}
 		output, err := kubectl.CombinedOutput()
 		if fmt.Printf("\n$ kubectl get namespaces\n%s", output); err != nil {

@@ -145,7 +145,8 @@ func replace(t *testing.T, c *cluster.Cluster) {
 
 func restore(t *testing.T, c *cluster.Cluster) {
 	objects := func() string {
-		return c.Kubectl(t, "get", "secrets,deployments,services,serviceaccounts", "-A", "-o", "jsonpath={range .items[*]}{.metadata.uid} {.data}{'\\n'}{end}")
+		return c.Kubectl(t, "get", "secrets,deployments,services,serviceaccounts", "-A", "-o",
+			"jsonpath={range .items[*]}{.metadata.uid} {.data}{'\\n'}{end}")
 	}
 	c.Kubectl(t, "create", "secret", "generic", "kept", "--from-literal=key=value")
 	before := objects()

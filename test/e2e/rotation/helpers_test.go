@@ -110,7 +110,8 @@ func finish(t *testing.T, c *cluster.Cluster, id string) {
 
 // kubeletStarts returns when nodelet started a kubelet on a host.
 func kubeletStarts(t *testing.T, n *cluster.Node) (times []time.Time) {
-	for _, match := range regexp.MustCompile(`time=(\S+) .*started the kubelet`).FindAllStringSubmatch(n.ReadFile(t, "/var/log/nodelet.log"), -1) {
+	started := regexp.MustCompile(`time=(\S+) .*started the kubelet`)
+	for _, match := range started.FindAllStringSubmatch(n.ReadFile(t, "/var/log/nodelet.log"), -1) {
 		at, err := time.Parse(time.RFC3339, match[1])
 		cluster.Check(t, err)
 		times = append(times, at)

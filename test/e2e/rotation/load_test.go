@@ -85,7 +85,9 @@ func underLoad(rotate func(*testing.T, *cluster.Cluster, *load)) func(*testing.T
 			}
 			reads++
 		}, func() {
-			secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{GenerateName: "load-", Labels: labels}, StringData: map[string]string{"n": fmt.Sprint(len(written))}}
+			secret := &corev1.Secret{
+				ObjectMeta: metav1.ObjectMeta{GenerateName: "load-", Labels: labels}, StringData: map[string]string{"n": fmt.Sprint(len(written))},
+			}
 			created, err := secrets().Create(t.Context(), secret, metav1.CreateOptions{})
 			if stall := time.Since(lastWrite); stall > cluster.MaxStall && err == nil {
 				t.Errorf("writes stalled for %s until %s", stall, time.Now().Format(time.TimeOnly))
@@ -100,7 +102,8 @@ func underLoad(rotate func(*testing.T, *cluster.Cluster, *load)) func(*testing.T
 			defer stop()
 			rotate(t, c, l)
 		}()
-		t.Logf("in %.0f s: %d reads, %d writes, %d retried, longest stall %.1f s", time.Since(begin).Seconds(), reads, len(written), retries, longest.Seconds())
+		t.Logf("in %.0f s: %d reads, %d writes, %d retried, longest stall %.1f s", time.Since(begin).Seconds(),
+			reads, len(written), retries, longest.Seconds())
 		if time.Since(lastWrite) > cluster.MaxStall {
 			t.Errorf("no write has worked since %s", lastWrite)
 		}
@@ -143,7 +146,9 @@ func expectUndisturbed(t *testing.T, c *cluster.Cluster, before, logs map[string
 			}
 			return nil
 		})
-		failures := slices.DeleteFunc(strings.Split(strings.TrimPrefix(log, earlier), "\n"), func(line string) bool { return !strings.HasPrefix(line, "failed") })
+		failures := slices.DeleteFunc(strings.Split(strings.TrimPrefix(log, earlier), "\n"), func(line string) bool {
+			return !strings.HasPrefix(line, "failed")
+		})
 		if len(failures) > 0 {
 			t.Errorf("%d requests of %s failed:\n%s", len(failures), pod, strings.Join(failures[:min(len(failures), 8)], "\n"))
 		}

@@ -62,7 +62,9 @@ func rotateLeaves(t *testing.T, c *cluster.Cluster, _ *load) {
 		before[certificate.GetSerial()] = true
 	}
 	began, id := time.Now(), start(t, c, "rotate", "certs")
-	cluster.Eventually(t, "a kubelet to be seen with its old certificate", func() error { return cluster.Contains(c.Ctl(t, "cert", "list"), "stale") })
+	cluster.Eventually(t, "a kubelet to be seen with its old certificate", func() error {
+		return cluster.Contains(c.Ctl(t, "cert", "list"), "stale")
+	})
 	finish(t, c, id)
 	expectKubeletsInTurn(t, c, began)
 	sockets := 0
@@ -74,7 +76,8 @@ func rotateLeaves(t *testing.T, c *cluster.Cluster, _ *load) {
 			continue
 		}
 		sockets++
-		if live := served(t, c.Node(t, certificate.GetNode()), certificate.GetSocket()); live == nil || live.SerialNumber.Text(16) != certificate.GetSerial() {
+		live := served(t, c.Node(t, certificate.GetNode()), certificate.GetSocket())
+		if live == nil || live.SerialNumber.Text(16) != certificate.GetSerial() {
 			t.Errorf("its socket serves another: %v", certificate)
 		}
 	}
@@ -89,7 +92,8 @@ func rotateEyewallCA(t *testing.T, c *cluster.Cluster, _ *load) {
 	c1.WriteFile(t, "/root/old.yaml", c1.ReadFile(t, layout.ControlPlaneDir+"/"+layout.AdminFile))
 	c1.Must(t, "ctl", "--config", "/root/old.yaml", "status")
 	c.Change(t, "rotate", "ca", "eyewall")
-	if _, err := c1.Try(t.Context(), "ctl", "--config", "/root/old.yaml", "status"); err == nil || !strings.Contains(err.Error(), "another CA") {
+	_, err := c1.Try(t.Context(), "ctl", "--config", "/root/old.yaml", "status")
+	if err == nil || !strings.Contains(err.Error(), "another CA") {
 		t.Errorf("the old credentials get %v", err)
 	}
 	c.Wait(t, 4)
@@ -172,7 +176,8 @@ func loseLeaderInEachPhase(t *testing.T, c *cluster.Cluster, id string) {
 	})
 	t.Logf("the leader was killed in %q", phases)
 	// The others restart nothing, and can pass between two looks.
-	cluster.Check(t, cluster.Contains(fmt.Sprint(phases), "trust the new key", "renew the kubelets' certificates", "overlap", "drop the old key"))
+	cluster.Check(t,
+		cluster.Contains(fmt.Sprint(phases), "trust the new key", "renew the kubelets' certificates", "overlap", "drop the old key"))
 }
 
 func rotateServiceAccountKey(t *testing.T, c *cluster.Cluster, _ *load) {
@@ -190,7 +195,8 @@ func rotateEtcdCA(t *testing.T, c *cluster.Cluster, _ *load) {
 	old := client()
 	finish(t, c, start(t, c, "rotate", "ca", "etcd"))
 	for _, n := range c.Controllers() {
-		if was, now := ask(t, c, n, bundle.EtcdClientPort, "/version", old), ask(t, c, n, bundle.EtcdClientPort, "/version", client()); was != 0 || now != http.StatusOK {
+		was, now := ask(t, c, n, bundle.EtcdClientPort, "/version", old), ask(t, c, n, bundle.EtcdClientPort, "/version", client())
+		if was != 0 || now != http.StatusOK {
 			t.Errorf("etcd on %s answers the old CA with %d and the new with %d", n.Name, was, now)
 		}
 	}
@@ -199,7 +205,8 @@ func rotateEtcdCA(t *testing.T, c *cluster.Cluster, _ *load) {
 func rotateEncryptionKey(t *testing.T, c *cluster.Cluster, _ *load) {
 	finish(t, c, start(t, c, "rotate", "encryption-key"))
 	for _, n := range c.Controllers() {
-		if file := n.ReadFile(t, apiServerFiles+"encryption.yaml"); strings.Contains(file, "generation-1") || !strings.Contains(file, "generation-2") {
+		file := n.ReadFile(t, apiServerFiles+"encryption.yaml")
+		if strings.Contains(file, "generation-1") || !strings.Contains(file, "generation-2") {
 			t.Errorf("the apiserver on %s does not have the new key alone", n.Name)
 		}
 	}
