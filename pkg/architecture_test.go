@@ -28,16 +28,17 @@ const (
 	testSupport
 )
 
-// layers are by the first element of a package's path.
+// layers are by family.
 func layers() map[string]int {
 	byName := map[string]int{}
 	for layer, names := range map[int]string{
-		vocabulary:  "bundle config identity kubeconfig layout pki refusal seal version watch",
-		pureCore:    "desired health operation plan render state",
+		vocabulary: "bundle config identity kubeconfig layout pki refusal seal version watch internal/keys internal/release",
+		pureCore: "desired health operation plan render state " +
+			"internal/format internal/kind internal/quorum internal/task internal/undo leader/internal/decide",
 		edges:       "assets backup client disk enroll etcd host kube metrics rpc secrets store",
 		loops:       "api leader peers uplink",
 		wiring:      "cli controlplane nodelet",
-		testSupport: "internal",
+		testSupport: "internal/testca internal/testcluster",
 	} {
 		for name := range strings.FieldsSeq(names) {
 			byName[name] = layer
@@ -52,11 +53,14 @@ type goPackage struct {
 	Error            *struct{ Err string }
 }
 
-// family returns the first element of a path beneath pkg, or "" for any other.
+// family returns a path beneath pkg if it has a layer of its own, and else its first element. It returns "" for any other path.
 func family(path string) string {
 	rest, ours := strings.CutPrefix(path, root)
 	if !ours {
 		return ""
+	}
+	if _, placed := layers()[rest]; placed {
+		return rest
 	}
 	first, _, _ := strings.Cut(rest, "/")
 	return first

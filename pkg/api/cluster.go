@@ -29,7 +29,8 @@ func (c *clusterService) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) 
 		status, err := health.Stale(c.Store.State(), c.Resolver, controllers)
 		return &pb.GetStatusResponse{Status: status}, err
 	}
-	status, err := term.Survey().Status(term.Name, controllers, term.Warnings()...)
+	survey := term.Survey()
+	status, err := survey.Status(term.Name, controllers, append(term.Warnings(), c.upgradeNotice(survey.State)...)...)
 	return &pb.GetStatusResponse{Status: status}, err
 }
 

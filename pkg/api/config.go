@@ -34,11 +34,13 @@ func (c *clusterService) GetConfig(ctx context.Context, _ *pb.GetConfigRequest) 
 	if redact {
 		cluster, _ = cluster.Redacted()
 	}
-	return &pb.GetConfigResponse{Revision: s.GetRevision(), File: string(cluster.JSON()), Redacted: redact}, nil
+	return &pb.GetConfigResponse{
+		Revision: s.GetRevision(), File: string(cluster.JSON()), Redacted: redact, Release: cluster.Release.Proto(),
+	}, nil
 }
 
-func (c *clusterService) PlanChange(_ context.Context, request *pb.PlanChangeRequest) (*pb.PlanChangeResponse, error) {
-	proposal, err := c.propose(c.Store.State(), request.GetChange())
+func (c *clusterService) PlanChange(ctx context.Context, request *pb.PlanChangeRequest) (*pb.PlanChangeResponse, error) {
+	proposal, err := c.propose(ctx, c.Store.State(), request.GetChange())
 	if err != nil {
 		return nil, err
 	}
@@ -56,16 +58,21 @@ func (c *clusterService) ApplyChange(ctx context.Context, request *pb.ApplyChang
 	if base := request.GetIfRevision(); base != 0 && base != s.GetRevision() {
 		return nil, refusal.Conflict.Errorf("the config is at revision %d, not %d, so nothing was changed; plan again", s.GetRevision(), base)
 	}
-	proposal, err := c.propose(s, request.GetChange())
+	proposal, err := c.propose(ctx, s, request.GetChange())
 	if err != nil {
 		return nil, err
+	}
+	if proposal.Raise != nil {
+		if _, err := call.write(ctx, proposal.Raise); err != nil {
+			return nil, err
+		}
 	}
 	if proposal.Accept == nil {
 		return &pb.ApplyChangeResponse{Revision: s.GetRevision()}, nil
 	}
 	if conflicts := proposal.Plan.GetConflicts(); len(conflicts) > 0 && !request.GetForceConflicts() {
-		return nil, refusal.Precondition.Errorf("the file undoes a change of %s to %s, so nothing was changed; put that change in the file, or add --force-conflicts",
-			conflicts[0].GetActor(), conflicts[0].GetPath())
+		return nil, refusal.Precondition.Errorf("the file undoes a change of %s to %s, so nothing was changed; "+
+			"put that change in the file, or add --force-conflicts", conflicts[0].GetActor(), conflicts[0].GetPath())
 	}
 
 	for _, upload := range proposal.Uploads {
@@ -79,7 +86,8 @@ func (c *clusterService) ApplyChange(ctx context.Context, request *pb.ApplyChang
 		return nil, err
 	}
 	response := applied(call, id)
-	c.Log.Info("accepted a change", "revision", response.GetRevision(), "summary", response.GetOperation().GetSummary(), "caller", call.caller)
+	c.Log.Info("accepted a change",
+		"revision", response.GetRevision(), "summary", response.GetOperation().GetSummary(), "caller", call.caller)
 	return response, nil
 }
 
@@ -94,7 +102,7 @@ func applied(call *call, operationID string) *pb.ApplyChangeResponse {
 	return response
 }
 
-func (c *clusterService) propose(s state.State, change *pb.Change) (*plan.Proposal, error) {
+func (c *clusterService) propose(ctx context.Context, s state.State, change *pb.Change) (*plan.Proposal, error) {
 	live, err := c.Resolver.Newest(s)
 	if err != nil {
 		return nil, err
@@ -114,16 +122,27 @@ func (c *clusterService) propose(s state.State, change *pb.Change) (*plan.Propos
 	case *pb.Change_Rollback:
 		source = plan.Rollback
 		next, err = c.pastConfig(s, live, change.Rollback.GetRevision())
+	case *pb.Change_Upgrade:
+		if err := c.checkControllers(ctx, s); err != nil {
+			return nil, err
+		}
+		source = plan.Upgrade
+		next, err = upgraded(live, change.Upgrade.GetKubernetesVersion())
 	default:
-		err = errors.New("the change is empty; give a file, assignments, a toggle or a rollback")
+		err = errors.New("the change is empty; give a file, assignments, a toggle, a rollback or an upgrade")
 	}
 	if err != nil {
 		return nil, invalidConfig(err)
 	}
 	if bytes.Contains(next.JSON(), []byte(config.Hidden)) {
-		return nil, refusal.InvalidField("change", "the config has %q in place of a secret, as a viewer or a support bundle gets it; put the real value there", config.Hidden)
+		return nil, refusal.InvalidField("change", "the config has %q in place of a secret, as a viewer or a support bundle gets it; "+
+			"put the real value there", config.Hidden)
 	}
-	return plan.Make(s, c.Resolver, next, source)
+	proposal, err := plan.Make(s, c.Resolver, next, source)
+	if err != nil {
+		return nil, err
+	}
+	return proposal, checkNodelets(callOf(ctx).term.Survey(), proposal)
 }
 
 // pastConfig checks an old revision as it would a new file, since not every change can be taken back.
@@ -151,7 +170,8 @@ func invalidConfig(err error) error {
 	var lines []string
 	for _, mistake := range mistakes[:min(len(mistakes), maxMistakes)] {
 		lines = append(lines, mistake.Error())
-		details.FieldViolations = append(details.FieldViolations, &errdetails.BadRequest_FieldViolation{Field: mistake.Field, Description: mistake.Message})
+		violation := &errdetails.BadRequest_FieldViolation{Field: mistake.Field, Description: mistake.Message}
+		details.FieldViolations = append(details.FieldViolations, violation)
 	}
 	if more := len(mistakes) - len(lines); more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more; `ctl config validate` lists them all", more))

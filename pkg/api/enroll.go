@@ -99,6 +99,9 @@ func (n *nodeService) admit(term *leader.Term, candidate *pb.Candidate) (*admiss
 		return a, err
 	}
 
+	if err := checkJoiner(s, a.cluster, candidate); err != nil {
+		return nil, err
+	}
 	pool, ok := a.cluster.Pool(token.GetPool())
 	if !ok {
 		return nil, refusal.Precondition.Errorf("join token %s is for the pool %q, which the cluster no longer has; make a new token", token.GetId(), token.GetPool())

@@ -13,14 +13,17 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/leader"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	"github.com/eyewall-k8s/eyewall/pkg/store"
+	"github.com/eyewall-k8s/eyewall/pkg/version"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -94,6 +97,10 @@ func (g *gate) answer(ctx context.Context, request any, info *grpc.UnaryServerIn
 	var response any
 	switch {
 	case err != nil:
+	case elsewhere == nil && c.caller.Role.Operates() && format.HasUnknown(request.(proto.Message)):
+		// A host's newer fields only tell more. An operator's ask for something, which would not be done.
+		err = refusal.Invalid.Errorf("the request has a field that this release, %s, does not know, so nothing was done; "+
+			"upgrade the controllers, or use the ctl or SDK of their release", version.String())
 	case elsewhere != nil:
 		response, err = g.forward(ctx, c, elsewhere, request)
 	default:

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/release"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
@@ -19,7 +21,10 @@ type peerService struct {
 
 func (p *peerService) Probe(_ context.Context, request *pb.ProbeRequest) (*pb.ProbeResponse, error) {
 	s := p.Store.State()
-	response := &pb.ProbeResponse{Serial: s.GetSerial(), Lineage: s.GetLineage(), Version: version.String(), Format: state.Format, Custody: p.Monitor.Custody.Get()}
+	response := &pb.ProbeResponse{
+		Serial: s.GetSerial(), Lineage: s.GetLineage(), Custody: p.Monitor.Custody.Get(),
+		Version: version.String(), Format: format.Newest, Renderer: release.Newest,
+	}
 	if request.GetHash() {
 		data, err := s.Marshal()
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/keys"
 	"github.com/eyewall-k8s/eyewall/pkg/leader"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
@@ -37,7 +38,7 @@ func (c *clusterService) RemoveNode(ctx context.Context, request *pb.RemoveNodeR
 		// The leader starts the token's rotation by itself, so it happens even if the caller has gone.
 		if s.GetNodes()[request.GetName()].GetId() != id && !s.GetTokenLeaked() {
 			for _, op := range slices.Backward(s.GetOperations()) {
-				if request.GetCompromised() && op.GetRotation().GetKey() == state.BootstrapToken {
+				if request.GetCompromised() && keys.Named(op.GetRotation().GetKey()).Material == keys.Token {
 					response.Operation = call.term.Survey().Operation(op)
 					break
 				}

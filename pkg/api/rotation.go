@@ -12,8 +12,8 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/health"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/keys"
 	"github.com/eyewall-k8s/eyewall/pkg/leader"
-	"github.com/eyewall-k8s/eyewall/pkg/operation"
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	"github.com/eyewall-k8s/eyewall/pkg/plan"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
@@ -28,27 +28,13 @@ const (
 	maxNamed = 100
 )
 
-func keyName(secret pb.Secret) string {
-	return map[pb.Secret]string{
-		pb.Secret_SECRET_BOOTSTRAP_TOKEN:     state.BootstrapToken,
-		pb.Secret_SECRET_CERTIFICATES:        state.Leaves,
-		pb.Secret_SECRET_KUBERNETES_CA:       state.KubernetesCA,
-		pb.Secret_SECRET_ETCD_CA:             state.EtcdCA,
-		pb.Secret_SECRET_AGGREGATION_CA:      state.AggregationCA,
-		pb.Secret_SECRET_EYEWALL_CA:          state.EyewallCA,
-		pb.Secret_SECRET_SERVICE_ACCOUNT_KEY: state.ServiceAccountKey,
-		pb.Secret_SECRET_ENCRYPTION_KEY:      state.EncryptionKey,
-		pb.Secret_SECRET_SEALING_KEY:         state.SealingKey,
-	}[secret]
-}
-
 func (c *clusterService) Rotate(ctx context.Context, request *pb.RotateRequest) (*pb.RotateResponse, error) {
-	call, name := callOf(ctx), keyName(request.GetSecret())
-	if name == "" {
+	call, key := callOf(ctx), keys.For(request.GetSecret())
+	if key.Name == "" {
 		return nil, refusal.InvalidField("secret", "say which secret to rotate")
 	}
-	if (name == state.EyewallCA || name == state.SealingKey) && call.caller.Role != identity.Admin {
-		return nil, refusal.Denied.Errorf("only an admin may rotate %s", operation.KeyTitle(name))
+	if key.AdminOnly && call.caller.Role != identity.Admin {
+		return nil, refusal.Denied.Errorf("only an admin may rotate %s", key.Title)
 	}
 	var csr pki.Request
 	renew := len(request.GetCsr()) > 0
@@ -59,8 +45,8 @@ func (c *clusterService) Rotate(ctx context.Context, request *pb.RotateRequest) 
 		}
 	}
 
-	response, err := c.startRotation(ctx, name, request)
-	if err == nil && request.GetValidateOnly() && name == state.ServiceAccountKey {
+	response, err := c.startRotation(ctx, key.Name, request)
+	if err == nil && request.GetValidateOnly() && key.SignsPods {
 		response.Plan.Consequences = append(response.Plan.Consequences, legacyTokens(ctx)...)
 	}
 	if err == nil && renew && !request.GetValidateOnly() {
@@ -73,8 +59,9 @@ func (c *clusterService) startRotation(ctx context.Context, name string, request
 	c.rotating.Lock()
 	defer c.rotating.Unlock()
 	call := callOf(ctx)
+	options := plan.RotationOptions{Overlap: request.GetOverlap(), Force: request.GetForce()}
 	for {
-		rotation, err := plan.Rotate(c.Store.State(), c.Resolver, name, plan.RotationOptions{Overlap: request.GetOverlap(), Force: request.GetForce()}, time.Now())
+		rotation, err := plan.Rotate(c.Store.State(), c.Resolver, name, options, time.Now())
 		if err != nil {
 			return nil, err
 		}

@@ -70,6 +70,8 @@ func rules() map[string]rule {
 		pb.NodeService_SendLogs_FullMethodName:         {roles: nodes},
 		pb.NodeService_Leave_FullMethodName:            {roles: nodes},
 
+		pb.CheckService_CheckKubelet_FullMethodName: {roles: nodes},
+
 		pb.PeerService_Probe_FullMethodName:            {roles: controllers, local: true, newcomers: true},
 		pb.PeerService_SignAdmin_FullMethodName:        {roles: controllers, local: true},
 		pb.PeerService_ShareSealingKeys_FullMethodName: {roles: controllers, local: true},

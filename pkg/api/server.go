@@ -62,6 +62,7 @@ func Serve(ctx context.Context, port *rpc.Port, options Options) error {
 			grpc.UnaryInterceptor(g.unary), grpc.StreamInterceptor(g.stream), grpc.WaitForHandlers(true))...)
 		pb.RegisterClusterServiceServer(server, cluster)
 		pb.RegisterNodeServiceServer(server, &nodeService{Options: options})
+		pb.RegisterCheckServiceServer(server, &checkService{Options: options})
 		pb.RegisterPeerServiceServer(server, &peerService{Options: options})
 		grpc_health_v1.RegisterHealthServer(server, &healthService{Options: options})
 		reflection.RegisterV1(server)

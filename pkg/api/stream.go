@@ -20,10 +20,16 @@ import (
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-// holding is what a node last said of its bundle.
-type holding struct {
+// acknowledgement is what a node last said of its bundle.
+type acknowledgement struct {
 	parts    []string
 	received uint64
+	// format is the newest that its nodelet obeys.
+	format uint32
+}
+
+func acknowledgementIn(request *pb.ConnectRequest) acknowledgement {
+	return acknowledgement{request.GetHeldParts(), request.GetReceived(), request.GetReport().GetBundleFormat()}
 }
 
 func (n *nodeService) Connect(stream pb.NodeService_ConnectServer) error {
@@ -42,12 +48,13 @@ func (n *nodeService) Connect(stream pb.NodeService_ConnectServer) error {
 	session := call.term.Connect(node, hello.GetReport())
 	defer session.Close()
 	clockSet := call.term.ClockSet()
-	if err := stream.Send(&pb.ConnectResponse{Time: timestamppb.New(n.Now()), ReconnectDelay: durationpb.New(health.ReconnectDelay(n.Store.State(), node))}); err != nil {
+	turn := durationpb.New(health.ReconnectDelay(n.Store.State(), node))
+	if err := stream.Send(&pb.ConnectResponse{Time: timestamppb.New(n.Now()), ReconnectDelay: turn}); err != nil {
 		return err
 	}
 
-	var held watch.Value[holding]
-	held.Set(holding{parts: hello.GetHeldParts()})
+	var held watch.Value[acknowledgement]
+	held.Set(acknowledgementIn(hello))
 	ctx, cancel := context.WithCancelCause(stream.Context())
 	defer cancel(nil)
 	// Recv cannot be interrupted but by the handler's return, so this goroutine ends just after it.
@@ -58,7 +65,7 @@ func (n *nodeService) Connect(stream pb.NodeService_ConnectServer) error {
 				cancel(err)
 				return
 			}
-			held.Set(holding{request.GetHeldParts(), request.GetReceived()})
+			held.Set(acknowledgementIn(request))
 			session.Report(request.GetReport())
 			session.Wake()
 		}
@@ -80,7 +87,10 @@ func receive(stream pb.NodeService_ConnectServer, node *storage.Node) (*pb.Conne
 
 // deliver keeps the node's bundle current. It sends the next only when the node has read the last,
 // and then the newest, so a slow node skips versions and holds no queue.
-func (n *nodeService) deliver(ctx context.Context, stream pb.NodeService_ConnectServer, session *leader.Session, held *watch.Value[holding], clockSet <-chan struct{}) error {
+func (n *nodeService) deliver(
+	ctx context.Context, stream pb.NodeService_ConnectServer, session *leader.Session,
+	held *watch.Value[acknowledgement], clockSet <-chan struct{},
+) error {
 	call := callOf(ctx)
 	var sent uint64
 	var last bundle.Version
@@ -90,13 +100,14 @@ func (n *nodeService) deliver(ctx context.Context, stream pb.NodeService_Connect
 		if err != nil {
 			return err
 		}
-		// A bundle that cannot be rendered shows in the status. The node keeps the one that it has.
-		if wanted, err := n.Resolver.Bundle(s, node); err == nil && holds.received >= sent {
+		// A bundle that cannot be rendered, or that the nodelet is too old for, shows in the status. The node keeps the one that it has.
+		if wanted, err := n.Resolver.Bundle(s, node); err == nil && holds.received >= sent && n.Resolver.Obeys(holds.format, wanted) {
 			next := &pb.Bundle{Epoch: s.GetEpoch(), Serial: s.GetSerial(), Parts: bundle.Thin(wanted.Parts, holds.parts)}
 			// A node that has refused this very version would refuse it again.
 			refused := last == bundle.VersionOf(next)
 			if !slices.Equal(bundle.PartHashes(next), holds.parts) && !refused {
-				if err := stream.Send(&pb.ConnectResponse{Bundle: next, Time: timestamppb.New(n.Now()), ReportDelay: durationpb.New(call.term.ReportDelay(s, node))}); err != nil {
+				delay := durationpb.New(call.term.ReportDelay(s, node))
+				if err := stream.Send(&pb.ConnectResponse{Bundle: next, Time: timestamppb.New(n.Now()), ReportDelay: delay}); err != nil {
 					return err
 				}
 				sent, last = sent+1, bundle.VersionOf(next)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/keys"
 	"github.com/eyewall-k8s/eyewall/pkg/kubeconfig"
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
@@ -33,13 +34,13 @@ type keyring struct {
 
 // keyFiles returns where the two halves of a key lie. A key with no public half has no first path.
 func keyFiles(name string) (public, secret string) {
-	switch name {
-	case state.ServiceAccountKey:
-		return "tls/service-account.pub", "tls/service-account.key"
-	case state.EncryptionKey:
-		return "", "tls/encryption.key"
-	case state.BootstrapToken:
-		return "", "tls/bootstrap-token"
+	switch keys.Named(name).Material {
+	case keys.SigningPair:
+		return "tls/" + name + ".pub", "tls/" + name + ".key"
+	case keys.Symmetric:
+		return "", "tls/" + name + ".key"
+	case keys.Token:
+		return "", "tls/" + name
 	}
 	return "tls/" + name + "-ca.crt", "tls/" + name + "-ca.key"
 }
@@ -71,16 +72,16 @@ func (k *keyring) load(name string) (render.Keyring, error) {
 
 // check refuses a key that would not work, and notes what is needed to use it.
 func (k *keyring) check(name string, key *render.Key) error {
-	switch name {
-	case state.ServiceAccountKey:
+	switch keys.Named(name).Material {
+	case keys.SigningPair:
 		_, err := pki.ParseKey(key.Secret)
 		return err
-	case state.EncryptionKey:
+	case keys.Symmetric:
 		if len(key.Secret) != 32 {
 			return errors.New("it is not 32 bytes")
 		}
 		return nil
-	case state.BootstrapToken:
+	case keys.Token:
 		if key.Secret = bytes.TrimSpace(key.Secret); !bootstraputil.IsValidBootstrapToken(string(key.Secret)) {
 			return errors.New("it is not a bootstrap token")
 		}

@@ -15,10 +15,10 @@ import (
 	"filippo.io/age"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/testca"
 	tc "github.com/eyewall-k8s/eyewall/pkg/internal/testcluster"
 	"github.com/eyewall-k8s/eyewall/pkg/seal"
-	"github.com/eyewall-k8s/eyewall/pkg/state"
 )
 
 func check(t testing.TB, err error) {
@@ -103,7 +103,7 @@ func TestUnusableFilesAreRefusedWithTheReason(t *testing.T) {
 	flipped := slices.Clone(whole)
 	flipped[len(flipped)/2] ^= 1
 	newer := tc.Bare(1, 0)
-	newer.Format = state.Format + 1
+	newer.Format = format.Newest + 1
 	var empty bytes.Buffer
 	check(t, tar.NewWriter(&empty).Close())
 

@@ -119,6 +119,11 @@ func (l *loader) checkSchedules(c *Cluster) {
 	l.checkDuration("certificates.lifetime", c.Certificates.Lifetime, time.Minute, 10*year)
 	l.checkDuration("certificates.kubeletLifetime", c.Certificates.KubeletLifetime, time.Minute, 10*year)
 	l.checkDuration("rollout.timeout", c.Rollout.Timeout, time.Second, 24*time.Hour)
+	l.checkDuration("rollout.soak", c.Rollout.Soak, 0, 12*time.Hour)
+	if l.readable("rollout.timeout") && 2*c.Rollout.Soak > c.Rollout.Timeout {
+		l.errorf("rollout.soak", "%s is more than half of rollout.timeout (%s), which includes it; shorten it, or raise the timeout",
+			c.Rollout.Soak, c.Rollout.Timeout)
+	}
 	token := c.BootstrapToken
 	l.checkDuration("bootstrapToken.rotateEvery", token.RotateEvery, 2*time.Second, 10*year)
 	l.checkDuration("bootstrapToken.overlap", token.Overlap, 0, 10*year)

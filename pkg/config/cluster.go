@@ -6,6 +6,7 @@ package config
 
 import (
 	"encoding/json"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/release"
 	"time"
 )
 
@@ -44,6 +45,10 @@ type Cluster struct {
 	Backup               Backup         `json:"backup,omitzero"`
 	StaticPods           []StaticPod    `json:"staticPods"`
 	Addons               []Addon        `json:"addons"`
+
+	// Release is what the config is rendered with. It is no field of the file: a stored revision keeps
+	// its own, a change inherits that of the live config, and nil means this program's.
+	Release *release.Release `json:"-"`
 }
 
 // APIServer says how clients reach Kubernetes and how kube-apiserver runs.
@@ -192,6 +197,8 @@ type Rollout struct {
 	Timeout Duration `json:"timeout"`
 	// MaxUnavailable is the size of a wave of workers: a number, or a percentage such as "10%".
 	MaxUnavailable string `json:"maxUnavailable"`
+	// Soak is how long a host must go on working after a change before it passes its gate.
+	Soak Duration `json:"soak,omitzero"`
 }
 
 // Backup schedules backups. Its paths are on whichever controller leads at the time.

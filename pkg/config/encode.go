@@ -21,12 +21,14 @@ func (c *Cluster) JSON() []byte {
 	return encodeJSON(c)
 }
 
-// FromJSON decodes what JSON returned. It checks no rule and skips unknown fields, so that a stored
-// revision opens whichever release wrote it.
+// FromJSON decodes what JSON returned. It checks no rule, so that a revision which an earlier release
+// stored always opens. It refuses a field that it does not know, which it could only drop.
 func FromJSON(data []byte) (*Cluster, error) {
 	var c Cluster
-	if err := json.Unmarshal(data, &c); err != nil {
-		return nil, fmt.Errorf("decode a stored cluster config: %w", err)
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&c); err != nil {
+		return nil, fmt.Errorf("decode a stored cluster config: %w; if a newer release wrote it, run that one", err)
 	}
 	return &c, nil
 }

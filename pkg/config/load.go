@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config/internal/document"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/release"
 )
 
 // The limits of a cluster file.
@@ -100,6 +101,8 @@ func withoutPath(err error) error {
 type loader struct {
 	*decoder
 	opts Options
+	// release is what the result is rendered with.
+	release *release.Release
 	// blocks holds, for each inline manifest that is a literal block, the line above its text.
 	blocks map[string]int
 	// hostFileBytes and addonBytes count the texts seen so far against their limits.
@@ -107,7 +110,11 @@ type loader struct {
 }
 
 func newLoader(opts Options) *loader {
-	return &loader{decoder: newDecoder(opts.Filename), opts: opts, blocks: map[string]int{}}
+	l := &loader{decoder: newDecoder(opts.Filename), opts: opts, blocks: map[string]int{}}
+	if opts.Live != nil {
+		l.release = opts.Live.Release
+	}
+	return l
 }
 
 // parse returns the file's one document, or nil if there is no point in reading on.
@@ -150,6 +157,7 @@ func (l *loader) parse(data []byte) *yaml.Node {
 
 func (l *loader) load(root *yaml.Node) (*Cluster, error) {
 	c := defaults()
+	c.Release = l.release
 	l.decode(root, c)
 	respell(c)
 	l.deriveDefaults(c)

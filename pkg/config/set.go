@@ -49,11 +49,13 @@ func Set(live *Cluster, assignments []string) (*Cluster, error) {
 	return c, err
 }
 
-// Replace checks a whole config, such as a past one, as a change to live.
+// Replace checks a whole config, such as a past one, as a change to live. The result keeps the release of next.
 func Replace(live, next *Cluster) (*Cluster, error) {
 	root := next.tree()
 	forgetPositions(root)
-	return newLoader(Options{Live: live}).load(root)
+	l := newLoader(Options{Live: live})
+	l.release = next.Release
+	return l.load(root)
 }
 
 // withItemName turns addons[1].manifest into addons.NAME.manifest, since there is no file to count items in.

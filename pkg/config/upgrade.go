@@ -6,7 +6,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
-// EtcdVersion is the etcd that runs unless its image is overridden. It does not follow Kubernetes.
+// EtcdVersion is the default etcd of the first release.
+//
+// Deprecated: each revision has its own default. Use Cluster.EtcdRelease.
 const EtcdVersion = "3.6.17"
 
 func tagOf(image string) string {
@@ -27,7 +29,9 @@ func (c *Cluster) imageVersion(name, fallback string) *version.Version {
 }
 
 // EtcdRelease returns the version of etcd that c runs, or nil if its image does not say.
-func (c *Cluster) EtcdRelease() *version.Version { return c.imageVersion("etcd", EtcdVersion) }
+func (c *Cluster) EtcdRelease() *version.Version {
+	return c.imageVersion("etcd", tagOf(c.Release.Image("etcd")))
+}
 
 // checkUpgrade holds the rules of Kubernetes' skew policy and of etcd's upgrade guides.
 func (l *loader) checkUpgrade(live, c *Cluster) {

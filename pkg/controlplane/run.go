@@ -78,7 +78,7 @@ func Run(ctx context.Context, run RunOptions) (err error) {
 	}
 
 	log.Info("serving", "cluster", own.credentials.Cluster, "name", own.self.Name, "address", own.address, "version", version.String())
-	keeper := &custodian{Options: options, dir: dir, self: own.self, wallet: own.wallet, port: port}
+	keeper := &keyFollower{Options: options, dir: dir, self: own.self, wallet: own.wallet, port: port}
 	figures := func(ctx context.Context) error {
 		return metrics.Serve(ctx, run.MetricsAddress, func(m metrics.Sheet) { collect(m, options) })
 	}

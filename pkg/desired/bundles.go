@@ -8,6 +8,10 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/release"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/undo"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
@@ -17,6 +21,9 @@ import (
 // maxRevertAfter is how long a node that is cut off waits for a change to turn healthy. Images are
 // pulled by then, and starting takes seconds.
 const maxRevertAfter = time.Minute
+
+// keptFormats covers the parts of the largest cluster a few times over.
+const keptFormats = 1 << 16
 
 // Bundle is the content of a node's bundle.
 type Bundle struct {
@@ -40,6 +47,31 @@ func (r *Resolver) Bundle(s state.State, node *storage.Node) (*Bundle, error) {
 		return &Bundle{parts, bundle.Hash(parts)}, err
 	}
 	return b, err
+}
+
+// Obeys reports whether a nodelet that has stated this bundle format would obey all of a bundle. One that would not is never sent it.
+func (r *Resolver) Obeys(stated uint32, b *Bundle) bool {
+	if stated >= format.NewestBundle {
+		return true
+	}
+	r.formatsMu.Lock()
+	defer r.formatsMu.Unlock()
+	if len(r.formats) > keptFormats {
+		clear(r.formats)
+	}
+	for _, part := range b.Parts {
+		if r.formats[part.GetHash()] == 0 {
+			spec, err := bundle.Open([]*pb.Part{part})
+			if err != nil {
+				return false
+			}
+			r.formats[part.GetHash()] = format.Of(spec)
+		}
+		if r.formats[part.GetHash()] > release.Stated(stated) {
+			return false
+		}
+	}
+	return true
 }
 
 // Step returns a node's bundle without the target of an operation's present phase, and with it. One
@@ -86,11 +118,11 @@ func trialOf(ops []*storage.Operation, node *storage.Node) *pb.Trial {
 			continue
 		}
 		trial := &pb.Trial{Id: fmt.Sprintf("%d/%d", op.GetId(), op.GetPhase())}
-		if state.Revertible(op) {
+		if undo.Possible(op) {
 			trial.RevertAfter = durationpb.New(min(phase.GetTimeout().AsDuration(), maxRevertAfter))
 		}
 		// All controllers get the same flags, so the first speaks for the rest. Only a change of config has new ones.
-		if op.GetRevision() != 0 && node.GetController().GetServing() && len(op.GetMoved()) == 1 {
+		if kind.ChangesConfig(op) && node.GetController().GetServing() && len(op.GetMoved()) == 1 {
 			trial.LeadThrough = render.AdminEndpoint(RenderNode(node))
 		}
 		return trial

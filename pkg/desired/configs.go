@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/release"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
@@ -34,7 +35,9 @@ func (r *Resolver) Config(s state.State, number uint32) (*config.Cluster, error)
 	}
 	r.configsMu.Lock()
 	defer r.configsMu.Unlock()
-	if c := r.configs[revision.GetConfigBlob()]; c != nil {
+	// Any change to a release's default images comes with a new version of its renderer.
+	key := configKey{revision.GetConfigBlob(), revision.GetRelease().GetRenderer()}
+	if c := r.configs[key]; c != nil {
 		return c, nil
 	}
 	c, err := r.unpack(s, revision)
@@ -44,7 +47,7 @@ func (r *Resolver) Config(s state.State, number uint32) (*config.Cluster, error)
 	if len(r.configs) >= keptConfigs {
 		clear(r.configs)
 	}
-	r.configs[revision.GetConfigBlob()] = c
+	r.configs[key] = c
 	return c, nil
 }
 
@@ -55,6 +58,10 @@ func (r *Resolver) unpack(s state.State, revision *storage.Revision) (*config.Cl
 	}
 	c, err := config.FromJSON(data)
 	if err != nil {
+		return nil, err
+	}
+	c.Release = release.FromProto(revision.GetRelease())
+	if err := c.Release.Check(); err != nil {
 		return nil, err
 	}
 	for _, content := range c.Contents() {
@@ -69,7 +76,7 @@ func (r *Resolver) unpack(s state.State, revision *storage.Revision) (*config.Cl
 // Pack returns the next revision of s, and the commands that store the blobs which s lacks for it.
 // A manifest is stored once, however many revisions have it.
 func (r *Resolver) Pack(s state.State, c *config.Cluster) (*storage.Revision, []*storage.Command, error) {
-	revision := &storage.Revision{Number: s.GetLastRevision() + 1}
+	revision := &storage.Revision{Number: s.GetLastRevision() + 1, Release: c.Release.Proto()}
 	var uploads []*storage.Command
 	store := func(data []byte) (string, error) {
 		digest, err := r.SealingKeys().Digest(s.GetSealingGeneration(), "blob", data)

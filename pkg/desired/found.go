@@ -7,6 +7,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
@@ -25,8 +26,8 @@ func (r *Resolver) Found(c *config.Cluster, founder *storage.Node, admin identit
 	founder.Controller.Etcd = &storage.EtcdMember{Founder: true}
 
 	s := state.State{State: &storage.State{
-		Format: state.Format, ClusterName: c.Name, CreateTime: timestamppb.New(now), Epoch: 1, Lineage: identity.NewID(), SealingGeneration: 1,
-		Keyrings: map[string]*storage.Keyring{},
+		Format: format.Newest, ClusterName: c.Name, CreateTime: timestamppb.New(now), Epoch: 1, Lineage: identity.NewID(),
+		SealingGeneration: 1, Keyrings: map[string]*storage.Keyring{},
 		Target: &storage.Target{
 			Revisions: &storage.Revisions{Etcd: 1, Apiserver: 1, Managers: 1, Kubelet: 1, Addons: 1},
 			Keys:      map[string]*storage.Trust{},

@@ -10,6 +10,7 @@ import (
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
 
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/keys"
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
@@ -17,22 +18,17 @@ import (
 )
 
 // KeyNames lists every key of a cluster.
-func KeyNames() []string {
-	return []string{
-		state.EyewallCA, state.KubernetesCA, state.EtcdCA, state.AggregationCA,
-		state.ServiceAccountKey, state.EncryptionKey, state.BootstrapToken,
-	}
-}
+func KeyNames() []string { return keys.Names(keys.Key.Stored) }
 
 // GenerateKey makes a first generation of the named key.
 func GenerateKey(name string, now time.Time) (key render.Key, err error) {
 	key.Generation = 1
-	switch name {
-	case state.ServiceAccountKey:
+	switch keys.Named(name).Material {
+	case keys.SigningPair:
 		key.Public, key.Secret, err = pki.NewServiceAccountKey()
-	case state.EncryptionKey:
+	case keys.Symmetric:
 		key.Secret = pki.NewSymmetricKey()
-	case state.BootstrapToken:
+	case keys.Token:
 		var token string
 		if token, err = bootstraputil.GenerateBootstrapToken(); err == nil {
 			key.Public, key.Secret = []byte(token[:6]), []byte(token)
@@ -44,16 +40,16 @@ func GenerateKey(name string, now time.Time) (key render.Key, err error) {
 }
 
 // RenderKeys gathers the keys that reach hosts.
-func RenderKeys(keyring func(name string) (render.Keyring, error)) (keys render.Keys, err error) {
+func RenderKeys(keyring func(name string) (render.Keyring, error)) (all render.Keys, err error) {
 	for name, ring := range map[string]*render.Keyring{
-		state.KubernetesCA: &keys.Kubernetes, state.EtcdCA: &keys.Etcd, state.AggregationCA: &keys.Aggregation,
-		state.ServiceAccountKey: &keys.ServiceAccount, state.EncryptionKey: &keys.Encryption, state.BootstrapToken: &keys.BootstrapToken,
+		keys.KubernetesCA: &all.Kubernetes, keys.EtcdCA: &all.Etcd, keys.AggregationCA: &all.Aggregation,
+		keys.ServiceAccount: &all.ServiceAccount, keys.Encryption: &all.Encryption, keys.BootstrapToken: &all.BootstrapToken,
 	} {
 		if *ring, err = keyring(name); err != nil {
 			return render.Keys{}, err
 		}
 	}
-	return keys, nil
+	return all, nil
 }
 
 func keyLabel(name string, generation uint32) string {

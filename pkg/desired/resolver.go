@@ -19,8 +19,11 @@ type Resolver struct {
 	keys atomic.Pointer[seal.Keys]
 
 	configsMu sync.Mutex
-	// configs are by the name of their blob.
-	configs map[string]*config.Cluster
+	configs   map[configKey]*config.Cluster
+
+	formatsMu sync.Mutex
+	// formats holds the bundle format of each part that has been asked about, by its hash.
+	formats map[string]uint32
 
 	authoritiesMu sync.Mutex
 	// authorities holds the generation of each that was last opened.
@@ -32,6 +35,11 @@ type Resolver struct {
 	renderings []*rendering
 }
 
+type configKey struct {
+	blob     string
+	renderer uint32
+}
+
 type openAuthority struct {
 	*pki.Authority
 	stored *storage.Key
@@ -39,7 +47,7 @@ type openAuthority struct {
 
 // NewResolver returns a Resolver with nothing remembered.
 func NewResolver(keys *seal.Keys) *Resolver {
-	r := &Resolver{configs: map[string]*config.Cluster{}, authorities: map[string]openAuthority{}}
+	r := &Resolver{configs: map[configKey]*config.Cluster{}, formats: map[string]uint32{}, authorities: map[string]openAuthority{}}
 	r.SetSealingKeys(keys)
 	return r
 }

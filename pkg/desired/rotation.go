@@ -1,9 +1,9 @@
 package desired
 
 import (
-	"slices"
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/keys"
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
@@ -11,7 +11,7 @@ import (
 
 // Authorities lists the keys that are certificate authorities.
 func Authorities() []string {
-	return []string{state.KubernetesCA, state.EtcdCA, state.AggregationCA, state.EyewallCA}
+	return keys.Names(func(key keys.Key) bool { return key.Material == keys.Authority })
 }
 
 // Expiry returns when the signer of an authority expires.
@@ -31,7 +31,7 @@ func (r *Resolver) NextKey(s state.State, name string, now time.Time) (*storage.
 	}
 	generated.Generation = s.NextGeneration(name)
 	key, err := r.sealKey(s, name, generated, now)
-	if err != nil || !slices.Contains(Authorities(), name) {
+	if err != nil || keys.Named(name).Material != keys.Authority {
 		return key, err
 	}
 	signer, err := r.Authority(s, name, Signer(s, name))
@@ -39,7 +39,7 @@ func (r *Resolver) NextKey(s state.State, name string, now time.Time) (*storage.
 		return nil, err
 	}
 	// Only pods keep a CA that they have read. Every other verifier is Eyewall's to update.
-	if name != state.KubernetesCA {
+	if !keys.Named(name).KeptByPods {
 		signer = new(*signer)
 		signer.Cross = nil
 	}

@@ -18,6 +18,8 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/disk"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/release"
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
@@ -77,6 +79,7 @@ func Begin(ctx context.Context, request Request) (*Join, error) {
 	}
 	if request.ControllerPath != "" {
 		j.candidate.Role, j.candidate.Port = pb.NodeRole_NODE_ROLE_CONTROLLER, uint32(request.Port)
+		j.candidate.Format, j.candidate.Renderer = format.Newest, release.Newest
 		if j.candidate.ControllerCsr, err = j.addSlot(request.ControllerPath); err != nil {
 			return nil, err
 		}

@@ -39,13 +39,13 @@ func (s *Survey) joinProblems() []*pb.Problem {
 	for _, node := range s.State.Controllers() {
 		controller := node.GetController()
 		problem := &pb.Problem{Blocks: pb.Condition_CONDITION_CONVERGED, Node: node.GetName(), Component: bundle.Etcd}
-		switch setback := controller.GetSetback(); {
+		switch failure := controller.GetSetback(); {
 		case state.Leaving(node):
 			problem.Component, problem.Message = daemon, "is being removed from raft and etcd"
-		case setback.GetFinal():
-			problem.Message = setback.GetMessage() + "; run `ctl node remove`, reset the host and join it again"
-		case setback != nil:
-			problem.Message = setback.GetMessage() + "; it is tried again, or remove it with `ctl node remove`"
+		case failure.GetFinal():
+			problem.Message = failure.GetMessage() + "; run `ctl node remove`, reset the host and join it again"
+		case failure != nil:
+			problem.Message = failure.GetMessage() + "; it is tried again, or remove it with `ctl node remove`"
 		case s.WithoutKubernetes():
 			continue
 		case controller.GetEtcd() == nil:
@@ -84,7 +84,8 @@ func Stale(s state.State, resolver *desired.Resolver, controllers []*pb.Controll
 		"there is no leader: %d of %d voters answer, and quorum needs %d. Start the others; if they are gone for good, run `controlplane-d recover` on a survivor",
 		answering, voters, voters/2+1)}
 	return &pb.Status{
-		Name: c.Name, KubernetesVersion: c.KubernetesVersion, Revision: s.GetRevision(), Stale: true, BackupTime: s.GetBackupTime(),
+		Name: c.Name, KubernetesVersion: c.KubernetesVersion, Revision: s.GetRevision(), Stale: true,
+		BackupTime: s.GetBackupTime(), Format: s.GetFormat(), Renderer: c.Release.Renderer(),
 		Controllers: controllers, Nodes: &pb.NodeCounts{Enrolled: uint32(len(s.GetNodes()))},
 		Components: Take(s, resolver, Unheard, s.GetCreateTime().AsTime(), s.GetCreateTime().AsTime()).Components(c),
 		Problems:   append([]*pb.Problem{cause}, raftProblems(controllers)...),

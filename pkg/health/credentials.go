@@ -8,6 +8,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/keys"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
@@ -24,10 +25,10 @@ const (
 // seeRotation adds what only a rotation asks of a node.
 func (s *Survey) seeRotation(rotation *storage.Rotation, node *Node, seen *operation.Node) {
 	seen.Unmanaged = seen.Controller && !node.Connected && !s.Down[node.Record.GetId()]
-	if rotation.GetKey() == state.EyewallCA {
-		if custody := s.Custody[node.Record.GetId()]; node.Record.GetController() != nil && custody == nil {
+	if keys.Named(rotation.GetKey()).Method == keys.CrossSigned {
+		if held := s.Custody[node.Record.GetId()]; node.Record.GetController() != nil && held == nil {
 			seen.Presence = operation.Absent
-		} else if custody != nil && custody.GetIssuer() != rotation.GetGeneration() {
+		} else if held != nil && held.GetIssuer() != rotation.GetGeneration() {
 			seen.Behind = daemon + " on " + seen.Name + ": has yet to renew its certificate"
 		}
 		return
@@ -48,9 +49,10 @@ func (s *Survey) Stale() (processes []string) {
 	for _, node := range s.Nodes {
 		for _, certificate := range node.Report.GetCertificates() {
 			// Restarting what a node does not run would change nothing, and be done again and again.
-			runs := certificate.GetComponent() == bundle.Kubelet || node.Record.GetController() != nil && slices.Contains(bundle.Processes(), certificate.GetComponent())
+			component := certificate.GetComponent()
+			runs := component == bundle.Kubelet || node.Record.GetController() != nil && slices.Contains(bundle.Processes(), component)
 			if node.Applied && runs && certificate.GetState() == pb.CertificateState_CERTIFICATE_STATE_STALE {
-				processes = append(processes, state.Restart(node.Record.GetName(), certificate.GetComponent()))
+				processes = append(processes, state.Restart(node.Record.GetName(), component))
 			}
 		}
 	}
@@ -61,7 +63,8 @@ func (s *Survey) Stale() (processes []string) {
 func (s *Survey) credentialWarnings() (warnings []*pb.Problem) {
 	for _, name := range desired.Authorities() {
 		if end, err := desired.Expiry(s.State, name); err == nil && end.Sub(s.Now) < authorityWarning {
-			warnings = append(warnings, &pb.Problem{Component: "authority", Message: fmt.Sprintf("%s expires on %s; run `ctl rotate ca %s`, or it is rotated unattended from %s",
+			warnings = append(warnings, &pb.Problem{Component: "authority", Message: fmt.Sprintf(
+				"%s expires on %s; run `ctl rotate ca %s`, or it is rotated unattended from %s",
 				operation.KeyTitle(name), end.Format(time.DateOnly), name, end.Add(-AuthorityRenewal).Format(time.DateOnly))})
 		}
 	}

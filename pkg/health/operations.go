@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
@@ -16,24 +17,33 @@ import (
 
 // Decide asks the engine what an operation that has not ended does next.
 func (s *Survey) Decide(op *storage.Operation) operation.Decision {
-	phase := state.CurrentPhase(op)
-	view := operation.View{Now: s.Now, Since: s.Since, Chore: s.chore(op)}
-	if !operation.NeedsNodes(op) {
-		return operation.Next(s.State, op, view)
+	view := operation.View{Now: s.Now, Since: s.Since, Task: s.task(op)}
+	if operation.NeedsNodes(op) {
+		view.Addons, view.Nodes = s.addons(state.CurrentPhase(op).GetAddons()), s.nodesFor(op)
 	}
-	view.Addons = s.addons(phase.GetAddons())
+	return operation.Next(s.State, op, view)
+}
+
+func (s *Survey) nodesFor(op *storage.Operation) []operation.Node {
+	phase, notReady := state.CurrentPhase(op), s.notReady()
 	rolling := phase.GetOrder() == storage.Order_ORDER_ROLLING && s.State.Blocker(op) == nil
-	view.Nodes = make([]operation.Node, 0, len(s.Nodes))
+	nodes := make([]operation.Node, 0, len(s.Nodes))
 	for i := range s.Nodes {
 		node := &s.Nodes[i]
 		seen := operation.Node{
-			Name: node.Record.GetName(), Controller: state.VotesInEtcd(node.Record),
-			Presence: node.Presence, Applied: node.Applied, Healthy: node.Healthy, Failed: node.Failed, EtcdUp: node.Runs(bundle.Etcd),
+			Name: node.Record.GetName(), Controller: state.VotesInEtcd(node.Record), Presence: node.Presence,
+			Applied: node.Applied, Healthy: node.Healthy, Passed: node.passed, Failed: node.Failed, EtcdUp: node.Runs(bundle.Etcd),
+			Checks:   node.Report.GetBundleFormat() > 1 && node.Runs(bundle.Kubelet),
+			Isolated: node.Report.GetIsolated() || notReady(node),
+		}
+		if node.outdated {
+			// It is sent nothing, so it can no more be asked to change than one that is away.
+			seen.Presence = operation.Absent
 		}
 		if node.Problem != nil {
 			seen.Problem = &pb.Failure{Message: Describe(node.Problem), Log: node.Problem.GetLog()}
 		}
-		if op.GetRotation() != nil && phase.GetGate() != storage.Gate_GATE_DELIVERED {
+		if kind.ReplacesKey(op) && phase.GetGate() != storage.Gate_GATE_DELIVERED {
 			s.seeRotation(op.GetRotation(), node, &seen)
 		}
 		if rolling {
@@ -45,9 +55,38 @@ func (s *Survey) Decide(op *storage.Operation) operation.Decision {
 				seen.Harmless, seen.ChangesEtcd = maps.Equal(was, now), was[bundle.Etcd] != now[bundle.Etcd]
 			}
 		}
-		view.Nodes = append(view.Nodes, seen)
+		nodes = append(nodes, seen)
 	}
-	return operation.Next(s.State, op, view)
+	return nodes
+}
+
+// notReady returns a test for a node that Kubernetes has lost while it has others. Where no Node is
+// Ready, or nobody can ask, that says nothing about any one of them.
+func (s *Survey) notReady() func(*Node) bool {
+	seen, _ := s.kubernetes()
+	return func(node *Node) bool {
+		_, ready := slices.BinarySearch(seen.GetReadyNodes(), node.Record.GetName())
+		return !ready && len(seen.GetReadyNodes()) > 0 && !node.Report.GetFilesOnly() && !node.provedItself()
+	}
+}
+
+// provedItself reports whether the node's own checks have just found it in touch with Kubernetes. The applier may not know yet.
+func (n *Node) provedItself() bool { return n.passed && !n.Report.GetIsolated() }
+
+// lostTo returns the latest operation that restarted things, if that failed because the node fell
+// silent in its wave and the node has not been heard from since.
+func (s *Survey) lostTo(node *Node) *storage.Operation {
+	for _, op := range slices.Backward(s.State.GetOperations()) {
+		if !op.GetExclusive() || state.Queued(op) {
+			continue
+		}
+		heardSince := op.GetEndTime() != nil && node.LastSeen.After(op.GetEndTime().AsTime())
+		if heardSince || !strings.HasSuffix(op.GetFailure().GetMessage(), Describe(node.Problem)) {
+			return nil
+		}
+		return op
+	}
+	return nil
 }
 
 // controlPlaneHashes identifies the control plane's pods, which are those with a probe.
@@ -62,8 +101,12 @@ func controlPlaneHashes(parts []*pb.Part) map[string]string {
 	return hashes
 }
 
-func (s *Survey) chore(op *storage.Operation) string {
-	switch err, tried := s.Chores[ChoreOf(op)]; {
+func (s *Survey) task(op *storage.Operation) string {
+	tasks := s.Tasks
+	if tasks == nil {
+		tasks = s.Chores
+	}
+	switch err, tried := tasks[TaskOf(op)]; {
 	case !tried:
 		return "the leader"
 	case err != nil:
@@ -94,10 +137,11 @@ func (s *Survey) addons(changed []string) (addons operation.Addons) {
 	c, err := s.Resolver.Newest(s.State)
 	podsRun := err == nil && ownsNetwork(c) && !s.applier().Report.GetFilesOnly()
 	for _, addon := range seen.GetAddons() {
-		if podsRun && addon.GetState() == pb.AddonState_ADDON_STATE_APPLIED && !addon.GetAvailable() && slices.Contains(changed, addon.GetName()) {
+		switch {
+		case !slices.Contains(changed, addon.GetName()):
+		case podsRun && addon.GetState() == pb.AddonState_ADDON_STATE_APPLIED && !addon.GetAvailable():
 			return operation.Addons{Waiting: addon.GetName() + ": " + addon.GetMessage()}
-		}
-		if addon.GetState() == pb.AddonState_ADDON_STATE_FAILED && slices.Contains(changed, addon.GetName()) {
+		case addon.GetState() == pb.AddonState_ADDON_STATE_FAILED:
 			refused = append(refused, "addon "+addon.GetName()+": "+addon.GetMessage())
 		}
 	}
@@ -116,8 +160,8 @@ func (s *Survey) Still(op *storage.Operation) bool {
 // Operation returns an operation as the API shows it.
 func (s *Survey) Operation(op *storage.Operation) *pb.Operation {
 	shown := &pb.Operation{
-		Id: op.GetId(), Summary: op.GetSummary(), Actor: op.GetActor(), State: op.GetState(), Revision: op.GetRevision(),
-		CreateTime: op.GetCreateTime(), EndTime: op.GetEndTime(), Failure: op.GetFailure(),
+		Id: op.GetId(), Kind: kind.Of(op), Summary: op.GetSummary(), Actor: op.GetActor(), State: op.GetState(),
+		Revision: op.GetRevision(), CreateTime: op.GetCreateTime(), EndTime: op.GetEndTime(), Failure: op.GetFailure(),
 	}
 	if op.GetHeld() {
 		shown.State = pb.OperationState_OPERATION_STATE_PAUSED

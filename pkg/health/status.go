@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxProblems keeps the status of a large cluster small, when one cause ails every node.
+	// maxProblems keeps the status of a large cluster small, when every node has the same fault.
 	maxProblems = 20
 	maxRepairs  = 10
 )
@@ -27,7 +27,8 @@ func (s *Survey) Status(leader string, controllers []*pb.Controller, warnings ..
 	}
 	status := &pb.Status{
 		Name: c.Name, KubernetesVersion: c.KubernetesVersion, Revision: s.State.GetRevision(), Leader: leader,
-		Controllers: controllers, Nodes: &pb.NodeCounts{}, Components: s.Components(c), Repairs: s.repairs(), BackupTime: s.State.GetBackupTime(),
+		Controllers: controllers, Nodes: &pb.NodeCounts{}, Components: s.Components(c), Repairs: s.repairs(),
+		BackupTime: s.State.GetBackupTime(), Format: s.State.GetFormat(), Renderer: c.Release.Renderer(),
 	}
 
 	_, unanswered := s.kubernetes()
@@ -35,7 +36,8 @@ func (s *Survey) Status(leader string, controllers []*pb.Controller, warnings ..
 	if unanswered != nil {
 		problems = append(problems, unanswered)
 	}
-	problems = slices.Concat(problems, raftProblems(controllers), s.nodeProblems(status.Nodes), s.joinProblems(), s.addonProblems(), warnings, s.credentialWarnings())
+	problems = slices.Concat(problems, raftProblems(controllers), s.nodeProblems(status.Nodes), s.joinProblems(), s.addonProblems(),
+		warnings, s.credentialWarnings())
 	for _, op := range s.State.Unfinished() {
 		shown := s.Operation(op)
 		status.Operations = append(status.Operations, shown)
@@ -100,9 +102,16 @@ func (s *Survey) nodeProblems(counts *pb.NodeCounts) []*pb.Problem {
 			if seen == nil {
 				continue
 			}
-			problem = &pb.Problem{Blocks: pb.Condition_CONDITION_READY, Node: node.Record.GetName(), Component: "kubelet", Message: "its Node is not Ready"}
+			problem = &pb.Problem{
+				Blocks: pb.Condition_CONDITION_READY, Node: node.Record.GetName(), Component: "kubelet", Message: "its Node is not Ready",
+			}
 		case node.Presence == operation.Absent && node.Record.GetController() == nil:
 			problem = &pb.Problem{Node: problem.GetNode(), Component: problem.GetComponent(), Message: problem.GetMessage()}
+			if op := s.lostTo(&node); op != nil {
+				problem.Blocks = pb.Condition_CONDITION_CONVERGED
+				problem.Message = fmt.Sprintf("fell silent under operation %d and has not come back; look at the host, or use `ctl node remove`",
+					op.GetId())
+			}
 		}
 		if node.Record.GetController() != nil {
 			controllers = append(controllers, problem)
@@ -118,7 +127,9 @@ func (s *Survey) Components(c *config.Cluster) []*pb.Component {
 	seen, _ := s.kubernetes()
 	var components []*pb.Component
 	for _, toggle := range c.Switches() {
-		component := &pb.Component{Name: toggle.Name, Enabled: toggle.Enable, Kept: !toggle.Enable && toggle.Keep, Addon: toggle.Addon, State: "disabled"}
+		component := &pb.Component{
+			Name: toggle.Name, Enabled: toggle.Enable, Kept: !toggle.Enable && toggle.Keep, Addon: toggle.Addon, State: "disabled",
+		}
 		i := slices.IndexFunc(seen.GetAddons(), func(addon *pb.AddonStatus) bool { return addon.GetName() == toggle.Name })
 		switch {
 		case component.GetKept():

@@ -33,19 +33,33 @@ type Survey struct {
 	Since time.Time
 	// Nodes are sorted by name.
 	Nodes []Node
-	// Chores holds what remains of each chore that the leader has tried, or nil once it is done.
-	Chores map[Chore]error
+	// Tasks holds what remains of each task that the leader has tried, or nil once it is done.
+	Tasks map[Task]error
+	// Chores stands in for a nil Tasks.
+	//
+	// Deprecated: use Tasks.
+	Chores map[Task]error
 	// Custody holds, by node ID, what each controlplane-d that answers says of its keys.
 	Custody map[string]*pb.Custody
 	// Down holds the IDs of absent controllers whose etcd and apiserver do not answer either.
 	Down map[string]bool
 }
 
-// Chore is the leader's own work in one phase of an operation.
-type Chore struct{ Operation, Phase uint32 }
+// Task is the leader's own work in one phase of an operation.
+type Task struct{ Operation, Phase uint32 }
 
-// ChoreOf returns the chore of the phase that an operation is in.
-func ChoreOf(op *storage.Operation) Chore { return Chore{op.GetId(), op.GetPhase()} }
+// TaskOf returns the task of the phase that an operation is in.
+func TaskOf(op *storage.Operation) Task { return Task{op.GetId(), op.GetPhase()} }
+
+// Chore is a Task.
+//
+// Deprecated: use Task.
+type Chore = Task
+
+// ChoreOf is TaskOf.
+//
+// Deprecated: use TaskOf.
+func ChoreOf(op *storage.Operation) Task { return TaskOf(op) }
 
 // Node is one node at that moment.
 type Node struct {
@@ -60,6 +74,9 @@ type Node struct {
 	Failed bool
 	// Problem says why it is not both applied and healthy. It is nil if it is.
 	Problem *pb.Problem
+
+	// passed is true if it has found that this bundle works, and outdated if its nodelet is too old to be sent it.
+	passed, outdated bool
 }
 
 // Unheard is what a leader knows of a node that has never connected to it.
@@ -87,7 +104,9 @@ func (s *Survey) At(now time.Time) *Survey {
 func (s *Survey) judge(record *storage.Node, seen Observation) Node {
 	node := Node{Record: record, Observation: seen, Presence: operation.Absent}
 	blame := func(component, message string, log ...string) Node {
-		node.Problem = &pb.Problem{Blocks: pb.Condition_CONDITION_CONVERGED, Node: record.GetName(), Component: component, Message: message, Log: log}
+		node.Problem = &pb.Problem{
+			Blocks: pb.Condition_CONDITION_CONVERGED, Node: record.GetName(), Component: component, Message: message, Log: log,
+		}
 		return node
 	}
 	if !seen.Connected {
@@ -104,9 +123,13 @@ func (s *Survey) judge(record *storage.Node, seen Observation) Node {
 	node.Healthy = report.GetAppliedHash() != "" && sick < 0
 	node.Applied = err == nil && report.GetAppliedHash() == wanted.Hash && report.GetApplyError() == ""
 	node.Failed = err == nil && report.GetFailedHash() == wanted.Hash && (!node.Applied || sick >= 0)
+	node.passed = node.Applied && report.GetPassedHash() == wanted.Hash
+	node.outdated = err == nil && !node.Applied && !s.Resolver.Obeys(report.GetBundleFormat(), wanted)
 	switch {
 	case err != nil:
 		return blame("controlplane-d", err.Error())
+	case node.outdated:
+		return blame("nodelet", "is too old for the cluster's settings, so it keeps its last bundle; upgrade its package")
 	case !node.Applied:
 		return blame("nodelet", cmp.Or(report.GetApplyError(), "has not yet applied its desired state"))
 	case sick >= 0:

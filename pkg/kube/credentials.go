@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,7 +31,10 @@ func endpointCredentials(root string, endpoint *pb.Endpoint) (conn.Credentials, 
 }
 
 // kubeletClient returns a client with the kubelet's identity.
-func kubeletClient(root string) (*conn.Client, error) {
+func kubeletClient(root string) (*conn.Client, error) { return kubeletClientAt(root, "") }
+
+// kubeletClientAt is kubeletClient for the apiserver at a URL. With none, it is the kubelet's own.
+func kubeletClientAt(root, server string) (*conn.Client, error) {
 	path := filepath.Join(root, bundle.KubeletKubeconfig)
 	data, err := readBeneath(root, bundle.KubeletKubeconfig)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -50,7 +54,7 @@ func kubeletClient(root string) (*conn.Client, error) {
 	if cluster == nil || user == nil {
 		return nil, damaged
 	}
-	return conn.New(cluster.Server, func() (conn.Credentials, error) {
+	return conn.New(cmp.Or(server, cluster.Server), func() (conn.Credentials, error) {
 		var failure error
 		load := func(inline []byte, file string) []byte {
 			if len(inline) > 0 || file == "" {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
 	"github.com/eyewall-k8s/eyewall/pkg/kube"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
@@ -26,13 +27,37 @@ const (
 	republishWait = time.Second
 )
 
+// dialKubernetes connects to the applier's apiserver, which works if any does.
 func (t *Term) dialKubernetes(s state.State) (*kube.Client, error) {
+	return t.dialAPIServer(s, s.GetNodes()[s.GetApplier()])
+}
+
+func (t *Term) dialAPIServer(s state.State, controller *storage.Node) (*kube.Client, error) {
 	trusted, pair, err := t.Resolver.AdminClient(s, state.KubernetesCA, time.Now())
 	if err != nil {
 		return nil, err
 	}
-	// The applier is a controller whose apiserver works, if any does.
-	return kube.Dial(apiServerURL(s.GetNodes()[s.GetApplier()]), trusted, pair)
+	return kube.Dial(apiServerURL(controller), trusted, pair)
+}
+
+// CheckKubelet has an apiserver call a node's kubelet. A controller's own does it, so that the first
+// controller of a rollout also proves a change to the apiserver.
+func (t *Term) CheckKubelet(ctx context.Context, node *storage.Node) error {
+	s, through := t.Store.State(), node
+	if !node.GetController().GetServing() {
+		through = s.GetNodes()[s.GetApplier()]
+	}
+	client, err := t.dialAPIServer(s, through)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	if err := client.CallKubelet(ctx, node.GetName()); err != nil {
+		return fmt.Errorf("the apiserver on %s cannot reach the kubelet: %w", through.GetName(), err)
+	}
+	return nil
 }
 
 func apiServerURL(node *storage.Node) string {
@@ -158,7 +183,7 @@ func (t *Term) watchAbsentControllers(ctx context.Context) {
 	}
 	for watch.Sleep(ctx, tick) {
 		s, down := t.Store.State(), map[string]bool{}
-		if slices.ContainsFunc(s.Unfinished(), func(op *storage.Operation) bool { return op.GetRotation() != nil && op.GetExclusive() }) {
+		if slices.ContainsFunc(s.Unfinished(), func(op *storage.Operation) bool { return kind.ReplacesKey(op) && op.GetExclusive() }) {
 			for _, node := range s.Controllers() {
 				down[node.GetId()] = !t.sessions.connected(node.GetId()) && !answers(node, bundle.APIServerPort) && !answers(node, bundle.EtcdClientPort)
 			}

@@ -2,10 +2,11 @@ package leader
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"sync"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/quorum"
+	"github.com/eyewall-k8s/eyewall/pkg/leader/internal/decide"
+	"github.com/eyewall-k8s/eyewall/pkg/peers"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
@@ -24,36 +25,30 @@ const (
 
 // QuorumWithout returns why raft or etcd would have no quorum without a controller. It asks every
 // member now, since a decision like this should not rest on old reports.
-func (t *Term) QuorumWithout(ctx context.Context, s state.State, target *storage.Node, absence Absence) []string {
-	controllers := s.Controllers()
-	inEtcd := make([]bool, len(controllers))
+func (t *Term) QuorumWithout(ctx context.Context, s state.State, target *storage.Node, absence Absence) (reasons []string) {
+	var mu sync.Mutex
 	var probes sync.WaitGroup
-	for i, node := range controllers {
+	inEtcd := map[string]bool{}
+	for _, node := range s.Controllers() {
 		if state.VotesInEtcd(node) {
-			probes.Go(func() { inEtcd[i] = t.etcdAnswers(ctx, s, node) })
+			probes.Go(func() {
+				answers := t.etcdAnswers(ctx, s, node)
+				mu.Lock()
+				defer mu.Unlock()
+				inEtcd[node.GetId()] = answers
+			})
 		}
 	}
 	inRaft, _ := t.Monitor.Probe(ctx)
 	probes.Wait()
 
-	raft, etcd := ballot{name: "raft"}, ballot{name: "etcd"}
-	etcdRuns := s.EtcdHasRun()
-	self, _ := t.Monitor.Member(target)
-	for i, node := range controllers {
-		member, isMember := t.Monitor.Member(node)
-		// The successor of a sole voter is promoted for the occasion.
-		promoted := absence == Removed && target.GetName() == t.Name && isMember && inRaft[node.GetId()].CaughtUp
-		if (member.Voter || promoted) && self.Voter {
-			raft.count(node, target, absence, inRaft[node.GetId()].Reachable())
-		}
-		if state.VotesInEtcd(node) && state.VotesInEtcd(target) {
-			etcd.count(node, target, absence, inEtcd[i])
-		}
-		etcdRuns = etcdRuns || inEtcd[i]
+	action := quorum.Stop
+	if absence == Removed {
+		action = quorum.Remove
 	}
-	reasons := raft.verdict(target)
-	if etcdRuns {
-		reasons = append(reasons, etcd.verdict(target)...)
+	seen := t.peers(s, func(node *storage.Node) peers.Health { return inRaft[node.GetId()] })
+	for _, loss := range quorum.Check(decide.Votes(s, seen, inEtcd, target, action), action, target.GetName()) {
+		reasons = append(reasons, loss.String())
 	}
 	return reasons
 }
@@ -66,36 +61,4 @@ func (t *Term) etcdAnswers(ctx context.Context, s state.State, node *storage.Nod
 	defer client.Close()
 	_, err = client.Members(ctx)
 	return err == nil
-}
-
-// ballot counts the voters of raft or of etcd. It is empty if the target has no vote there.
-type ballot struct {
-	name          string
-	counted       bool
-	size, healthy int
-	down          []string
-}
-
-func (b *ballot) count(node, target *storage.Node, absence Absence, answers bool) {
-	b.counted = true
-	gone := node == target || state.Leaving(node)
-	if !gone || absence == Stopped && node == target {
-		b.size++
-	}
-	if !gone && answers {
-		b.healthy++
-	} else if !gone {
-		b.down = append(b.down, node.GetName())
-	}
-}
-
-func (b *ballot) verdict(target *storage.Node) []string {
-	if !b.counted || b.healthy > b.size/2 {
-		return nil
-	}
-	reason := fmt.Sprintf("%s would lose quorum without %s: %d of %d voters would answer", b.name, target.GetName(), b.healthy, b.size)
-	if len(b.down) > 0 {
-		reason += " (down: " + strings.Join(b.down, ", ") + ")"
-	}
-	return []string{reason}
 }

@@ -26,7 +26,7 @@ const (
 	tick = time.Second
 	// settle gathers a burst of reports into one survey.
 	settle = 20 * time.Millisecond
-	// surveyTime is about what a survey and its duties take for each node.
+	// surveyTime is about what a survey and the decisions on it take for each node.
 	surveyTime = 2 * time.Microsecond
 )
 
@@ -65,7 +65,7 @@ type Term struct {
 	surveyed uint64
 	// backupFailure is why the last scheduled backup failed, or nil.
 	backupFailure watch.Value[error]
-	chores        chores
+	tasks         taskResults
 	// down holds the absent controllers whose pods do not answer either.
 	down watch.Value[map[string]bool]
 	// clockStep is how far the clock was last set, forward or back.
@@ -92,7 +92,7 @@ func (t *Term) Survey() *health.Survey {
 		t.survey, t.surveyed = health.Take(s, t.Resolver, t.sessions.observation, t.since, now), reports
 	}
 	survey := t.survey.At(now)
-	survey.Chores, survey.Custody, survey.Down = t.chores.results(), t.Monitor.Custodies(), t.down.Get()
+	survey.Tasks, survey.Custody, survey.Down = t.tasks.results(), t.Monitor.Custodies(), t.down.Get()
 	return survey
 }
 
@@ -105,37 +105,11 @@ func (t *Term) Run(ctx context.Context) {
 	loops.Go(func() { t.loop(ctx, "change raft's members", t.whileUnsettled(t.tendRaft)) })
 	loops.Go(func() { t.loop(ctx, "change etcd's members", t.whileUnsettled(t.tendEtcd)) })
 	loops.Go(func() { t.publish(ctx) })
-	loops.Go(func() { t.runChores(ctx) })
+	loops.Go(func() { t.runTasks(ctx) })
 	loops.Go(func() { t.watchAbsentControllers(ctx) })
 	loops.Go(func() { t.watchClock(ctx) })
 	loops.Go(func() { t.scheduleBackups(ctx) })
 	loops.Go(func() { t.loop(ctx, "steer the cluster", t.steer) })
-}
-
-// steer does its duties until none is left. A survey is out of date after a write.
-func (t *Term) steer(ctx context.Context) error {
-	for command := t.nextCommand(); command != nil; command = t.nextCommand() {
-		if err := t.propose(ctx, command); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (t *Term) nextCommand() *storage.Command {
-	bare := &health.Survey{State: t.Store.State(), Now: time.Now(), Since: t.since, Chores: t.chores.results()}
-	if command := t.stepOperations(bare); command != nil {
-		return command
-	}
-	survey := t.Survey()
-	for _, duty := range []duty{
-		t.nameApplier, t.noteProgress, t.retireTokens, t.startDueRotation, t.stepOperations, t.forgetSilentNode, t.restartStale,
-	} {
-		if command := duty(survey); command != nil {
-			return command
-		}
-	}
-	return nil
 }
 
 // whileUnsettled spares the survey of a whole fleet while every controller is a full member of raft and etcd.

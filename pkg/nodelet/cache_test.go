@@ -8,8 +8,8 @@ import (
 )
 
 func TestABlockedBundleStillRenewsTheCertificatesThatFit(t *testing.T) {
-	hold := func(serial uint64, pem, changedName string) *holding {
-		return newHolding(&pb.Bundle{Serial: serial}, &pb.Spec{}, map[string]*storage.IssuedCertificate{
+	hold := func(serial uint64, pem, changedName string) *desiredState {
+		return newDesiredState(&pb.Bundle{Serial: serial}, &pb.Spec{}, map[string]*storage.IssuedCertificate{
 			"same":    {Description: &pb.Certificate{CommonName: "same"}, Pem: []byte(pem)},
 			"changed": {Description: &pb.Certificate{CommonName: changedName}, Pem: []byte(pem)},
 		})
@@ -23,14 +23,14 @@ func TestABlockedBundleStillRenewsTheCertificatesThatFit(t *testing.T) {
 }
 
 func TestATrialKeepsWhatCameBeforeIt(t *testing.T) {
-	step := func(before *holding, serial uint64, trial *pb.Trial) *holding {
-		next, err := newHolding(&pb.Bundle{Serial: serial}, &pb.Spec{Trial: trial}, nil).after(before, "id")
+	step := func(before *desiredState, serial uint64, trial *pb.Trial) *desiredState {
+		next, err := newDesiredState(&pb.Bundle{Serial: serial}, &pb.Spec{Trial: trial}, nil).after(before, nil, "id")
 		if err != nil {
 			t.Fatal(err)
 		}
 		return next
 	}
-	settled := step(&holding{}, 1, nil)
+	settled := step(&desiredState{}, 1, nil)
 	sameTrial := step(step(settled, 2, &pb.Trial{Id: "a"}), 3, &pb.Trial{Id: "a"})
 	nextTrial := step(sameTrial, 4, &pb.Trial{Id: "b"})
 	if first, second := sameTrial.fallback.bundle.GetSerial(), nextTrial.fallback.bundle.GetSerial(); first != 1 || second != 3 {

@@ -18,7 +18,7 @@ func (a *agent) ReadLog(request *pb.LogRequest) (lines []string, err error) {
 	recent := map[string]*logs.Recent{"nodelet": a.ownLog, bundle.Kubelet: a.recentOfKubelet()}
 	type pod struct{ namespace, pattern string }
 	pods := map[string]pod{"kube-proxy": {"kube-system", "kube-proxy-*"}, "coredns": {"kube-system", "coredns-*"}}
-	for _, p := range a.holding.Get().spec.GetStaticPods() {
+	for _, p := range a.desired.Get().spec.GetStaticPods() {
 		pods[p.GetName()] = pod{cmp.Or(p.GetNamespace(), "default"), p.GetPodName() + "-" + a.self.Name}
 	}
 	if kept := recent[name]; kept != nil {

@@ -11,7 +11,7 @@ func (a *agent) serveMetrics(ctx context.Context) error {
 		report := a.report.Get()
 		m.Flag("nodelet_connected", "The host has a stream to the leader.", a.link.State.Get().Err == nil)
 		m.Flag("nodelet_applied", "The host matches the newest bundle that it holds.",
-			report.GetAppliedHash() != "" && report.GetAppliedHash() == a.holding.Get().hash && report.GetApplyError() == "")
+			report.GetAppliedHash() != "" && report.GetAppliedHash() == a.desired.Get().hash && report.GetApplyError() == "")
 		const repairs = "The drift that has been undone since nodelet started."
 		m.Counter("drift_repairs_total", repairs, a.outcome.Get().repairCount, "where", "host")
 		m.Counter("drift_repairs_total", repairs, a.applier.RepairCount(), "where", "kubernetes")

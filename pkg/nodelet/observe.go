@@ -11,6 +11,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/host/probe"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -27,31 +28,36 @@ const (
 // observe keeps the report current. Health and the applied hash come from one outcome, so a report
 // never pairs a new bundle with the health of the old one's processes.
 func (a *agent) observe(ctx context.Context) error {
-	var last *holding
-	judge, served := &trial{}, sockets{}
-	defer func() { judge.end(ctx) }()
+	var last *desiredState
+	judge, prover, served := &trial{}, &proving{}, sockets{}
+	defer func() {
+		judge.end(ctx)
+		prover.end(ctx)
+	}()
 	lastGood := time.Now()
 	for {
 		o, changed := a.outcome.Watch()
 		prepared, progressed := a.preparation.Watch()
 		report := &pb.Report{
-			NodeletVersion: version.String(), FilesOnly: a.machine == nil,
+			NodeletVersion: version.String(), BundleFormat: format.NewestBundle, FilesOnly: a.machine == nil,
 			ApplyError: cmp.Or(prepared.obstacle, message(o.err), o.retiring), FailedHash: prepared.failedHash,
 		}
 		if o.written != nil {
 			if o.written != last {
 				a.applier.Set(bundle.VersionOf(o.written.bundle), o.written.spec.GetApplier())
-				last, lastGood, judge = o.written, time.Now(), judge.next(ctx, a, o.written)
+				judge, prover = judge.next(ctx, a, o.written), prover.next(ctx, a, last, o.written)
+				last, lastGood = o.written, time.Now()
 			}
 			seen := a.components(ctx, o)
-			ailing := judge.review(ctx, seen, o.written.spec.GetTrial().GetLeadThrough())
-			if a.ailing.Set(ailing); ailing.hopeless && report.GetFailedHash() == "" {
-				report.FailedHash = o.written.hash
-			}
+			processes := judge.review(ctx, seen, o.written.spec.GetTrial().GetLeadThrough())
 			for _, process := range seen {
 				report.Components = append(report.Components, process.ComponentStatus)
 			}
 			report.AppliedHash, report.Applier = o.written.hash, a.applier.Status()
+			trial := prover.review(ctx, report, processes)
+			if a.standing.Set(trial); trial.failed && report.GetFailedHash() == "" {
+				report.FailedHash = o.written.hash
+			}
 			report.EtcdHasData, _ = a.inspectData(bundle.EtcdLogDir)
 			report.TokenId, report.Certificates = o.written.spec.GetKubelet().GetTokenId(), served.survey(ctx, o.written, a.machine == nil)
 			if a.machine != nil {

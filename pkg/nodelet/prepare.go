@@ -1,6 +1,7 @@
 package nodelet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/disk"
 	"github.com/eyewall-k8s/eyewall/pkg/host/kubelet"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/kube"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -25,8 +27,8 @@ const (
 
 // preparation is how far the host has come towards the newest bundle.
 type preparation struct {
-	// ready is the newest holding that the host has all it needs for. It is enforced until the next is ready.
-	ready *holding
+	// ready is the newest desired state that the host has all it needs for. It is enforced until the next is ready.
+	ready *desiredState
 	// obstacle says what a newer one waits for.
 	obstacle string
 	// failedHash is that newer one's, if an attempt at it has failed.
@@ -36,7 +38,7 @@ type preparation struct {
 // prepare gets what a bundle needs before anything that runs is touched: images, the kubelet, a drain.
 func (a *agent) prepare(ctx context.Context) error {
 	for ctx.Err() == nil {
-		held, changed := a.holding.Watch()
+		held, changed := a.desired.Watch()
 		attempt, cancel := context.WithCancel(ctx)
 		finished := make(chan struct{})
 		go func() {
@@ -56,17 +58,16 @@ func (a *agent) prepare(ctx context.Context) error {
 }
 
 // makeReady tries until it succeeds or ctx ends.
-func (a *agent) makeReady(ctx context.Context, held *holding) {
+func (a *agent) makeReady(ctx context.Context, held *desiredState) {
 	before := a.preparation.Get().ready.renewedFrom(held, a.self.ID)
+	if err := a.refuse(held); err != nil {
+		a.log.Error("the host refuses its new bundle, and keeps the old", "cause", err)
+		a.preparation.Set(preparation{ready: before, obstacle: err.Error(), failedHash: held.hash})
+		return
+	}
 	for failed := ""; ; failed = held.hash {
 		progress := func(step string) { a.preparation.Set(preparation{ready: before, obstacle: step, failedHash: failed}) }
-		next, err := held.after(before, a.self.ID)
-		if err == nil && a.machine != nil {
-			err = a.machine.fetch(ctx, held.spec, before.spec, progress)
-		}
-		if err == nil && a.machine != nil {
-			err = a.drainForUpgrade(ctx, held.spec, before.spec, progress)
-		}
+		next, err := a.succeed(ctx, before, held, progress)
 		if err == nil {
 			a.preparation.Set(preparation{ready: next})
 			a.finish(ctx, next)
@@ -81,6 +82,33 @@ func (a *agent) makeReady(ctx context.Context, held *holding) {
 			return
 		}
 	}
+}
+
+// refuse returns why the host will not try a bundle, or nil.
+func (a *agent) refuse(held *desiredState) error {
+	if id := held.spec.GetTrial().GetId(); id != "" && id == a.abandoned.Get() {
+		return errors.New("the change cut this host off from every controller, so it went back by itself")
+	}
+	if format.HasUnknown(held.spec) {
+		return errors.New("the bundle has settings that this nodelet does not know, and would obey only in part; upgrade its package")
+	}
+	return nil
+}
+
+// succeed makes one attempt at all that must come between two bundles, and returns the second, ready to be written.
+func (a *agent) succeed(ctx context.Context, before, held *desiredState, progress func(string)) (*desiredState, error) {
+	if a.machine == nil {
+		return held.after(before, nil, a.self.ID)
+	}
+	if err := a.machine.fetch(ctx, held.spec, before.spec, progress); err != nil {
+		return nil, err
+	}
+	// Before the drain, which may take away the pods that serve DNS. They must then come up elsewhere.
+	baseline := a.baselineFor(ctx, before, held)
+	if err := cmp.Or(ctx.Err(), a.drainForUpgrade(ctx, held.spec, before.spec, progress)); err != nil {
+		return nil, err
+	}
+	return held.after(before, baseline, a.self.ID)
 }
 
 // fetch gets the kubelet and the images that spec has and before had not.
@@ -99,7 +127,8 @@ func (m *machine) fetch(ctx context.Context, spec, before *pb.Spec, progress fun
 	for _, pod := range spec.GetStaticPods() {
 		i := slices.IndexFunc(before.GetStaticPods(), func(old *pb.StaticPod) bool { return old.GetName() == pod.GetName() })
 		// Outside a trial, a user's pod with a bad image must not keep everything else from a node that is catching up.
-		if guarded := i >= 0 && pod.GetProbe() != nil; spec.GetTrial() == nil && !guarded || i >= 0 && slices.Equal(before.GetStaticPods()[i].GetImages(), pod.GetImages()) {
+		guarded := spec.GetTrial() != nil || i >= 0 && pod.GetProbe() != nil
+		if !guarded || i >= 0 && slices.Equal(before.GetStaticPods()[i].GetImages(), pod.GetImages()) {
 			continue
 		}
 		for _, image := range pod.GetImages() {
@@ -147,7 +176,7 @@ func (a *agent) drainForUpgrade(ctx context.Context, spec, before *pb.Spec, prog
 
 // finish does what comes once a bundle is being enforced: it gets a host's first kubelet, whose lack
 // must not keep files and certificates from it, and undoes a drain.
-func (a *agent) finish(ctx context.Context, held *holding) {
+func (a *agent) finish(ctx context.Context, held *desiredState) {
 	for a.machine != nil {
 		pause, err := prepareRetry, a.machine.ensureKubelet(ctx, held.spec.GetKubelet())
 		if err == nil {
@@ -164,7 +193,7 @@ func (a *agent) finish(ctx context.Context, held *holding) {
 
 // uncordon waits for the new kubelet to be healthy. It tells the gate to wait too, except while the
 // kubelet's own error says more.
-func (a *agent) uncordon(ctx context.Context, held *holding) error {
+func (a *agent) uncordon(ctx context.Context, held *desiredState) error {
 	if _, err := os.Stat(a.path(drainedPath)); err != nil {
 		return nil //nolint:nilerr // The node was not drained.
 	}

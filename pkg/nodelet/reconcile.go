@@ -28,8 +28,8 @@ const (
 
 // outcome is the result of the latest attempt to make the host match.
 type outcome struct {
-	// written is the last holding whose files were all written, or nil.
-	written *holding
+	// written is the last desired state whose files were all written, or nil.
+	written *desiredState
 	// withheld says, by static pod, why its manifest was not written.
 	withheld map[string]string
 	// retiring names an old pod that must end before the host can match.
@@ -70,7 +70,7 @@ func (a *agent) reconcile(ctx context.Context) error {
 }
 
 // apply goes as far as it can: a missing runtime or a bad route does not stop files being repaired.
-func (a *agent) apply(ctx context.Context, held *holding, before outcome) outcome {
+func (a *agent) apply(ctx context.Context, held *desiredState, before outcome) outcome {
 	after := before
 	facts, factsErr := hostFacts{mtu: defaultMTU}, error(nil)
 	if a.machine != nil {
@@ -125,7 +125,7 @@ func (a *agent) noteRepair(o *outcome, object, detail string) {
 // want lists the files in the order in which they are written: nodelet's own, so that a reboot finds
 // the new bundle; then secrets; and last the pods that use them. Without known facts, the files that
 // depend on them stay as they are.
-func (a *agent) want(held *holding, facts hostFacts, known bool) (want files.Want, withheld map[string]string, err error) {
+func (a *agent) want(held *desiredState, facts hostFacts, known bool) (want files.Want, withheld map[string]string, err error) {
 	spec := held.spec
 	want.Directories = spec.GetDirectories()
 	want.Files = slices.Concat([]*pb.File{

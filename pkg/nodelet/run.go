@@ -17,6 +17,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/host/logs"
 	"github.com/eyewall-k8s/eyewall/pkg/host/shutdown"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/kube"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/uplink"
@@ -55,15 +56,17 @@ type agent struct {
 	// machine is nil when nodelet writes files only.
 	machine *machine
 
-	// link writes this.
-	holding watch.Value[*holding]
+	// link writes these. abandoned is the ID of the last trial from which the host went back by itself.
+	desired   watch.Value[*desiredState]
+	abandoned watch.Value[string]
+	outage    outage
 	// prepare writes this.
 	preparation watch.Value[preparation]
 	// reconcile writes this.
 	outcome watch.Value[outcome]
 	// observe writes these.
-	ailing watch.Value[ailment]
-	report watch.Value[*pb.Report]
+	standing watch.Value[standing]
+	report   watch.Value[*pb.Report]
 }
 
 // Run keeps the host at its desired state until ctx ends or the node is removed. It stops no pod.
@@ -100,9 +103,9 @@ func Run(ctx context.Context, options RunOptions) error {
 	} else if err != nil {
 		return err
 	}
-	a.holding.Set(held)
+	a.desired.Set(held)
 	a.preparation.Set(preparation{ready: held})
-	a.report.Set(&pb.Report{NodeletVersion: version.String(), FilesOnly: !options.Kubelet})
+	a.report.Set(&pb.Report{NodeletVersion: version.String(), BundleFormat: format.NewestBundle, FilesOnly: !options.Kubelet})
 
 	if a.link, err = uplink.New(credentials, options.Servers, a, a.log); err != nil {
 		return err

@@ -42,9 +42,9 @@ type sighting struct {
 	checked, behind time.Time
 }
 
-// survey returns the state of every certificate of a holding. filesOnly keeps it to loopback, since the
+// survey returns the state of every certificate of a desired state. filesOnly keeps it to loopback, since the
 // bundle's addresses may then be another machine's.
-func (s sockets) survey(ctx context.Context, held *holding, filesOnly bool) (all []*pb.CertificateStatus) {
+func (s sockets) survey(ctx context.Context, held *desiredState, filesOnly bool) (all []*pb.CertificateStatus) {
 	maps.DeleteFunc(s, func(path string, seen *sighting) bool {
 		return !bytes.Equal(held.certificates[path].GetPem(), seen.issued.GetPem())
 	})

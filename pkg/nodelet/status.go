@@ -40,7 +40,7 @@ func Status(ctx context.Context, host Host) (*pb.LocalStatus, error) {
 	return status, nil
 }
 
-func describe(credentials *identity.Credentials, self identity.Identity, held *holding) *pb.LocalStatus {
+func describe(credentials *identity.Credentials, self identity.Identity, held *desiredState) *pb.LocalStatus {
 	status := &pb.LocalStatus{Cluster: credentials.Cluster, Name: self.Name, KubernetesVersion: held.spec.GetKubelet().GetVersion()}
 	if held.bundle != nil {
 		status.Bundle = bundle.VersionOf(held.bundle).String()
@@ -100,7 +100,7 @@ func (a *agent) serveStatus(ctx context.Context) error {
 }
 
 func (a *agent) status() *pb.LocalStatus {
-	status, link := describe(a.link.Wallet.Credentials(), a.self, a.holding.Get()), a.link.State.Get()
+	status, link := describe(a.link.Wallet.Credentials(), a.self, a.desired.Get()), a.link.State.Get()
 	status.Running, status.Connected, status.ConnectionError, status.Report = true, link.Err == nil, message(link.Err), a.report.Get()
 	if !link.Heard().IsZero() {
 		status.ClockSkew = durationpb.New(link.Skew())

@@ -22,12 +22,15 @@ const (
 	longProbation = 5 * time.Second
 )
 
-// ailment is the state of what a bundle on trial has changed.
-type ailment struct {
-	// since is when the trial began. It is zero if all that changed has passed.
-	since time.Time
-	// hopeless is true if something keeps exiting.
-	hopeless bool
+// standing is how a host stands in a trial.
+type standing struct {
+	// id and began are zero outside a trial.
+	id    string
+	began time.Time
+	// pending is true while something has yet to pass, and failed if waiting will not help.
+	pending, failed bool
+	// passed is when the host passed its checks, if it has.
+	passed time.Time
 }
 
 // trial judges the processes that a bundle has changed, until each has passed. Its zero value judges none.
@@ -52,8 +55,8 @@ type subject struct {
 	exited *pb.ComponentStatus
 }
 
-// next returns the trial of a holding: t itself, if that is the same trial.
-func (t *trial) next(ctx context.Context, a *agent, held *holding) *trial {
+// next returns the trial of a desired state: t itself, if that is the same trial.
+func (t *trial) next(ctx context.Context, a *agent, held *desiredState) *trial {
 	id := held.spec.GetTrial().GetId()
 	if id == t.id {
 		return t
@@ -64,7 +67,8 @@ func (t *trial) next(ctx context.Context, a *agent, held *holding) *trial {
 	}
 	t = &trial{id: id, root: a.Root, began: time.Now(), subjects: map[string]*subject{}}
 	before := held.fallback.spec
-	if before.GetKubelet().GetRestartHash() != held.spec.GetKubelet().GetRestartHash() {
+	was, now := before.GetKubelet(), held.spec.GetKubelet()
+	if was.GetRestartHash() != now.GetRestartHash() || !bytes.Equal(was.GetClientIssuers(), now.GetClientIssuers()) {
 		t.subjects[bundle.Kubelet] = &subject{}
 	}
 	for _, pod := range held.spec.GetStaticPods() {
@@ -76,7 +80,8 @@ func (t *trial) next(ctx context.Context, a *agent, held *holding) *trial {
 }
 
 func usesDefaultLease(pod *pb.StaticPod) bool {
-	return bytes.Contains(pod.GetManifest(), []byte("--leader-elect=true")) && !bytes.Contains(pod.GetManifest(), []byte("--leader-elect-resource-"))
+	manifest := pod.GetManifest()
+	return bytes.Contains(manifest, []byte("--leader-elect=true")) && !bytes.Contains(manifest, []byte("--leader-elect-resource-"))
 }
 
 func (t *trial) end(ctx context.Context) {
@@ -87,8 +92,8 @@ func (t *trial) end(ctx context.Context) {
 }
 
 // review marks as unhealthy what has not yet passed. seen lists causes before their symptoms.
-func (t *trial) review(ctx context.Context, seen []process, leadThrough *pb.Endpoint) (state ailment) {
-	causesHealthy := true
+func (t *trial) review(ctx context.Context, seen []process, leadThrough *pb.Endpoint) standing {
+	state, causesHealthy := standing{id: t.id, began: t.began}, true
 	for _, p := range seen {
 		healthy := p.GetHealthy()
 		if s := t.subjects[p.GetName()]; s != nil {
@@ -99,11 +104,11 @@ func (t *trial) review(ctx context.Context, seen []process, leadThrough *pb.Endp
 					p.Healthy, p.Message = false, "waits for the processes that it needs"
 				}
 			}
-			hopeless := t.judge(ctx, s, p, leadThrough)
+			failed := t.judge(ctx, s, p, leadThrough)
 			if p.GetHealthy() {
 				delete(t.subjects, p.GetName())
 			} else {
-				state = ailment{since: t.began, hopeless: state.hopeless || hopeless && causesHealthy}
+				state.pending, state.failed = true, state.failed || failed && causesHealthy
 			}
 		}
 		if name := p.GetName(); name == bundle.Kubelet || name == bundle.Etcd || name == bundle.APIServer {
@@ -113,8 +118,8 @@ func (t *trial) review(ctx context.Context, seen []process, leadThrough *pb.Endp
 	return state
 }
 
-// judge reports whether a process is beyond hope: it has exited twice with no excuse.
-func (t *trial) judge(ctx context.Context, s *subject, p process, leadThrough *pb.Endpoint) (hopeless bool) {
+// judge reports whether a process has failed for good: it has exited twice with no excuse.
+func (t *trial) judge(ctx context.Context, s *subject, p process, leadThrough *pb.Endpoint) (failed bool) {
 	exits := p.GetRestarts() - min(s.excused, p.GetRestarts())
 	if p.exited {
 		exits++

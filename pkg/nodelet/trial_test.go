@@ -20,9 +20,9 @@ func exited(name string, restarts uint32) process {
 func TestTrial(t *testing.T) {
 	const etcd, api, manager = bundle.Etcd, bundle.APIServer, bundle.ControllerManager
 	type look struct {
-		after            time.Duration
-		seen             []process
-		passed, hopeless bool
+		after          time.Duration
+		seen           []process
+		passed, failed bool
 	}
 	for name, test := range map[string]struct {
 		changed string
@@ -38,22 +38,22 @@ func TestTrial(t *testing.T) {
 			{after: podProbation, seen: []process{up(api, 1)}},
 			{after: podProbation, seen: []process{up(api, 1)}, passed: true},
 		}},
-		"the second exit is hopeless": {changed: api, looks: []look{
+		"the second exit is final": {changed: api, looks: []look{
 			{seen: []process{up(etcd, 0), exited(api, 0)}},
-			{seen: []process{up(etcd, 0), exited(api, 1)}, hopeless: true},
+			{seen: []process{up(etcd, 0), exited(api, 1)}, failed: true},
 		}},
 		"exits are excused while what it needs is down": {changed: api, looks: []look{
 			{seen: []process{exited(etcd, 0), exited(api, 3)}},
 			{seen: []process{up(etcd, 1), exited(api, 3)}},
-			{seen: []process{up(etcd, 1), exited(api, 4)}, hopeless: true},
+			{seen: []process{up(etcd, 1), exited(api, 4)}, failed: true},
 		}},
 		"what did not change is not judged": {changed: etcd, looks: []look{
 			{seen: []process{up(etcd, 0), exited(api, 9)}},
 			{after: podProbation, seen: []process{up(etcd, 0), exited(api, 9)}, passed: true},
 		}},
-		"a controller manager that restarts on winning is hopeless, however healthy it looks": {changed: manager, stood: true, looks: []look{
-			{seen: []process{up(api, 0), up(manager, 1)}, hopeless: true},
-			{after: time.Minute, seen: []process{up(api, 0), up(manager, 1)}, hopeless: true},
+		"a controller manager that restarts on winning has failed, however healthy it looks": {changed: manager, stood: true, looks: []look{
+			{seen: []process{up(api, 0), up(manager, 1)}, failed: true},
+			{after: time.Minute, seen: []process{up(api, 0), up(manager, 1)}, failed: true},
 		}},
 		"a controller manager that exits for want of its apiserver is not": {changed: manager, stood: true, looks: []look{
 			{seen: []process{exited(api, 0), exited(manager, 0)}},
@@ -71,8 +71,8 @@ func TestTrial(t *testing.T) {
 				for i, look := range test.looks {
 					time.Sleep(look.after)
 					got := judge.review(t.Context(), look.seen, nil)
-					if got.since.IsZero() != look.passed || got.hopeless != look.hopeless {
-						t.Fatalf("look %d gave %+v, want passed %t and hopeless %t", i, got, look.passed, look.hopeless)
+					if got.pending == look.passed || got.failed != look.failed {
+						t.Fatalf("look %d gave %+v, want passed %t and failed %t", i, got, look.passed, look.failed)
 					}
 				}
 			})

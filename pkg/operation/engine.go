@@ -1,10 +1,16 @@
+// Package operation is the engine behind every change that takes time. An operation is a list of
+// phases, and a phase either moves nodes to a target through a gate, or runs a task on the leader.
+//
+// The package only decides. Progress is in the replicated state, so a new leader gets the same
+// answer from Next as the old one would have. Each kind of operation is a file that lists its phases.
 package operation
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/undo"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -30,9 +36,9 @@ func Next(s state.State, op *storage.Operation, view View) Decision {
 	}
 	e := engine{state: s, op: op, phase: state.CurrentPhase(op), view: view}
 	decision := e.decide()
-	if decision.stuck && state.Restarts(op) && slices.ContainsFunc(s.Unfinished(), func(other *storage.Operation) bool { return other.GetRevision() > op.GetRevision() }) {
-		// An operation that is stuck must not hold up the one that would mend it.
-		decision = Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_GiveWay_{GiveWay: &storage.StepOperation_GiveWay{}}}}
+	// An operation that is stuck must not hold up the one that would mend it.
+	if decision.stuck && state.Restarts(op) && e.newerChangeWaits() {
+		decision = giveWay()
 	}
 	if decision.Step != nil {
 		decision.Step.Id, decision.Step.Steps = op.GetId(), op.GetSteps()
@@ -47,96 +53,72 @@ type engine struct {
 	view  View
 }
 
-func (e engine) is(s pb.OperationState) bool { return e.op.GetState() == s }
-
-func (e engine) reverting() bool { return e.is(pb.OperationState_OPERATION_STATE_REVERTING) }
-
 func (e engine) decide() Decision {
-	if e.is(pb.OperationState_OPERATION_STATE_QUEUED) {
+	switch {
+	case state.Queued(e.op):
 		return start()
-	}
-	if e.phase.GetGate() == storage.Gate_GATE_OVERLAP {
+	case e.phase.GetGate() == storage.Gate_GATE_OVERLAP:
 		return e.overlap()
 	}
-	if problem, hopeless := e.gate(); problem != nil {
-		switch {
-		case e.is(pb.OperationState_OPERATION_STATE_PAUSED):
-			return Decision{Waiting: problem.GetMessage(), stuck: true}
-		case !hopeless && !e.overdue():
-			return Decision{Waiting: problem.GetMessage()}
-		case !e.reverting():
-			return e.fail(problem, hopeless)
-		}
-		// A node that stays unhealthy on its old target must not keep the others on the bad one.
-	}
-	if e.is(pb.OperationState_OPERATION_STATE_PAUSED) {
+	verdict := e.gate()
+	switch {
+	case verdict.passed() && e.paused():
 		return start()
+	case verdict.passed():
+		return e.advance()
+	case e.paused():
+		return Decision{Waiting: verdict.problem.GetMessage(), stuck: true}
+	case !verdict.final && !e.overdue():
+		return Decision{Waiting: verdict.problem.GetMessage()}
+	case e.reverting():
+		// A node that stays unhealthy on its old target must not keep the others on the bad one.
+		return e.advance()
 	}
-	decision, more := e.nextWave()
-	// Unlike a change, a rotation loses nothing by letting others go first.
-	decision.stuck = decision.stuck || decision.Step == nil && more && e.op.GetRevision() == 0 && !e.reverting() && e.overdue()
+	return e.fail(verdict)
+}
+
+// advance moves the next wave, or ends the phase if there is none.
+func (e engine) advance() Decision {
+	next, more := e.nextWave()
+	waits := more && next.Step == nil
+	// Unlike a change, other operations lose nothing by letting one go first.
+	if waits && !kind.ChangesConfig(e.op) && !e.reverting() && e.overdue() {
+		next.stuck = true
+	}
 	if e.op.GetHeld() {
-		decision, more = Decision{Waiting: Held}, true
+		next, waits = Decision{Waiting: Held}, true
 	}
-	if more && decision.Step == nil && e.phase.GetCanary() && !e.reverting() && len(e.op.GetMoved()) > 0 && state.Revertible(e.op) {
+	switch {
+	case waits && undo.EndsWithWave(e.op):
 		// The canary has passed and may serve for long. An empty wave records that there is no way back.
 		return move(&storage.StepOperation_Move{})
-	}
-	if more {
-		return decision
-	}
-	if e.phase.GetGate() == storage.Gate_GATE_ADDONS {
+	case waits, more:
+		return next
+	case e.phase.GetGate() == storage.Gate_GATE_ADDONS:
 		return endPhase(e.view.Addons.Refused)
 	}
 	return endPhase(nil)
 }
 
-func endPhase(refused *pb.Failure) Decision {
-	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_EndPhase_{EndPhase: &storage.StepOperation_EndPhase{Refused: refused}}}}
+// fail reverts the operation, or pauses it where going back is not safe.
+func (e engine) fail(v verdict) Decision {
+	failure := &pb.Failure{Message: v.problem.GetMessage(), Log: v.problem.GetLog()}
+	if !v.final {
+		failure.Message = fmt.Sprintf("after %s, %s", e.phase.GetTimeout().AsDuration(), failure.GetMessage())
+	}
+	if undo.Possible(e.op) {
+		return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Revert{Revert: failure}}}
+	}
+	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Pause{Pause: failure}}}
 }
 
-func start() Decision {
-	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Start_{Start: &storage.StepOperation_Start{}}}}
+func (e engine) paused() bool { return e.op.GetState() == pb.OperationState_OPERATION_STATE_PAUSED }
+
+func (e engine) reverting() bool {
+	return e.op.GetState() == pb.OperationState_OPERATION_STATE_REVERTING
 }
 
-// gate returns what keeps the nodes that last moved from passing, or nil. hopeless is true if
-// waiting for the deadline would not help.
-func (e engine) gate() (problem *pb.Failure, hopeless bool) {
-	gate := e.phase.GetGate()
-	waiting := e.view.Chore
-	if gate == storage.Gate_GATE_ADDONS {
-		waiting = e.view.Addons.Waiting
-	}
-	switch clusterWide := gate == storage.Gate_GATE_ADDONS || IsChore(gate); {
-	case e.op.GetWaveTime() == nil, IsChore(gate) && e.reverting(), clusterWide && waiting == "", gate == storage.Gate_GATE_DELIVERED && e.overdue():
-		return nil, false
-	case clusterWide:
-		return &pb.Failure{Message: waiting}, false
-	}
-	needsHealth := gate == storage.Gate_GATE_HEALTHY || gate == storage.Gate_GATE_KUBELETS
-	for _, node := range e.view.Nodes {
-		switch {
-		// An absent worker holds nothing up, nor does any absent node where nothing restarts. It catches up when it returns.
-		case !e.gated(node) || node.Presence == Absent && !node.Controller || node.Presence != Connected && e.phase.GetQuiet():
-		case node.Failed && !e.phase.GetQuiet():
-			return node.Problem, true
-		case node.Presence != Connected || !node.Applied || !node.Healthy && needsHealth:
-			problem = cmp.Or(problem, node.Problem)
-		case gate == storage.Gate_GATE_KUBELETS && node.Uncertified:
-			problem = cmp.Or(problem, &pb.Failure{Message: uncertified(node)})
-		case gate == storage.Gate_GATE_SERVED && node.Behind != "":
-			problem = cmp.Or(problem, &pb.Failure{Message: node.Behind})
-		}
-	}
-	return problem, false
-}
-
-func (e engine) gated(node Node) bool {
-	if e.phase.GetOrder() == storage.Order_ORDER_AT_ONCE {
-		return len(e.phase.GetNodes()) == 0 || slices.Contains(e.phase.GetNodes(), node.Name)
-	}
-	return slices.Contains(e.op.GetWave(), node.Name)
-}
+func (e engine) forced() bool { return e.op.GetRotation().GetForce() }
 
 func (e engine) overdue() bool {
 	since := e.op.GetWaveTime().AsTime()
@@ -146,13 +128,23 @@ func (e engine) overdue() bool {
 	return e.phase.GetTimeout() != nil && e.view.Now.Sub(since) > e.phase.GetTimeout().AsDuration()
 }
 
-func (e engine) fail(problem *pb.Failure, hopeless bool) Decision {
-	failure := &pb.Failure{Message: problem.GetMessage(), Log: problem.GetLog()}
-	if !hopeless {
-		failure.Message = fmt.Sprintf("after %s, %s", e.phase.GetTimeout().AsDuration(), problem.GetMessage())
-	}
-	if state.Revertible(e.op) {
-		return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Revert{Revert: failure}}}
-	}
-	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Pause{Pause: failure}}}
+func (e engine) newerChangeWaits() bool {
+	return slices.ContainsFunc(e.state.Unfinished(), func(other *storage.Operation) bool { return other.GetRevision() > e.op.GetRevision() })
+}
+
+func start() Decision {
+	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Start_{Start: &storage.StepOperation_Start{}}}}
+}
+
+func move(m *storage.StepOperation_Move) Decision {
+	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Move_{Move: m}}}
+}
+
+func endPhase(refused *pb.Failure) Decision {
+	end := &storage.StepOperation_EndPhase{Refused: refused}
+	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_EndPhase_{EndPhase: end}}}
+}
+
+func giveWay() Decision {
+	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_GiveWay_{GiveWay: &storage.StepOperation_GiveWay{}}}}
 }

@@ -1,6 +1,7 @@
 package operation_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -9,6 +10,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/testca"
 	tc "github.com/eyewall-k8s/eyewall/pkg/internal/testcluster"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
@@ -17,244 +20,366 @@ import (
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
+const waveSize = 2
+
+// operations starts each kind of operation that restarts things.
+func operations() map[string]func(state.State) *storage.Command {
+	rollout := config.Rollout{Timeout: config.Duration(tc.Timeout), MaxUnavailable: fmt.Sprint(waveSize)}
+	all := map[string]func(state.State) *storage.Command{
+		"change": tc.Change,
+		"upgrade": func(s state.State) *storage.Command {
+			command := tc.Change(s)
+			command.GetAddRevision().Operation = operation.Upgrade("upgrade", newRevision, rollout, 1, operation.Crossing{Kubernetes: true})
+			return command
+		},
+		"restart": func(s state.State) *storage.Command {
+			var processes []string
+			for name := range s.GetNodes() {
+				processes = append(processes, state.Restart(name, bundle.Kubelet))
+			}
+			start := &storage.StartOperation{Operation: operation.Restart(s, processes, rollout)}
+			return &storage.Command{Action: &storage.Command_StartOperation{StartOperation: start}}
+		},
+	}
+	for _, key := range []string{state.KubernetesCA, state.EtcdCA, state.AggregationCA, state.ServiceAccountKey, state.EncryptionKey} {
+		all["rotation of "+key] = func(s state.State) *storage.Command { return tc.Rotate(s, key, 0) }
+	}
+	return all
+}
+
+// harm is what a bad target does to a host.
+type harm string
+
 const (
-	oldRevision = 1
-	newRevision = 2
+	crashes harm = "a process keeps exiting"
+	hangs   harm = "a process never answers"
+	cutsOff harm = "the host falls silent"
 )
 
-// The parts of a host. A worker has only the first.
-const (
-	kubelet = iota
-	managers
-	apiserver
-	etcd
-)
-
-// parts holds the revision of each.
-type parts [etcd + 1]uint32
-
-// host is a model of a node.
-type host struct {
-	name         string
-	controller   bool
-	runs         parts
-	absent, sick bool
+// member is a model of a node in any operation.
+type member struct {
+	name       string
+	controller bool
+	// runs is the part of a target that the host has applied.
+	runs string
+	// The host's own faults. An isolated one reaches the leader, but no apiserver.
+	dead, sick, isolated bool
 	// unheard is true from a change of leader until the host finds the new one.
 	unheard bool
-	// allergic is true if the new revision breaks its weak part.
-	allergic bool
-	weak     int
+	// harmed is what its present target does to it.
+	harmed harm
 }
 
-func (h *host) broken() bool { return h.allergic && h.runs[h.weak] == newRevision }
+func (m *member) connected() bool { return !m.dead && !m.unheard && m.harmed != cutsOff }
 
-func (h *host) healthy() bool {
-	return !h.absent && !h.unheard && !h.sick && !h.broken()
-}
+func (m *member) healthy() bool { return m.connected() && !m.sick && m.harmed == "" }
 
-// world is a cluster in which one change is rolled out.
-type world struct {
+// model is a cluster in which one operation runs. One of its phases may harm the controllers or the workers.
+type model struct {
 	state      state.State
-	hosts      []*host
+	members    []*member
 	now, since time.Time
-	addons     operation.Addons
-	snapshot   string
-	// loud is true if hosts report that they are broken, so that no gate needs its deadline.
-	loud bool
-	// contents says, for a revision that repeats another in some parts, which one each part is from.
-	contents map[uint32]parts
-	// moved names the nodes that moved last.
-	moved []string
+
+	harm            harm
+	badPhase        uint32
+	harmsController bool
+
+	// owing are the hosts that were connected and healthy when their wave began, and have not been seen to work since.
+	owing []*member
+	// exposed are the healthy hosts that were given the bad target.
+	exposed []string
+	forced  bool
 }
 
-func newWorld(controllers, workers int) *world {
-	w := settledWorld(controllers, workers)
-	w.state = tc.Apply(w.state, tc.Change(w.state))
-	return w
-}
-
-func settledWorld(controllers, workers int) *world {
-	w := &world{state: tc.Bare(controllers, workers), now: tc.Start(), since: tc.Start(), contents: map[uint32]parts{}}
+func newModel(t *rapid.T, start func(state.State) *storage.Command) *model {
+	controllers, workers := rapid.SampledFrom([]int{3, 1, 5, 2}).Draw(t, "controllers"), rapid.IntRange(0, 6).Draw(t, "workers")
+	w := &model{state: tc.Bare(controllers, workers), now: tc.Start(), since: tc.Start()}
 	for _, node := range w.state.SortedNodes() {
-		h := &host{name: node.GetName(), controller: node.GetController() != nil}
-		w.hosts, h.runs = append(w.hosts, h), w.target(h)
+		m := &member{name: node.GetName(), controller: node.GetController() != nil}
+		w.members, m.runs = append(w.members, m), w.wanted(m)
 	}
+	w.state = tc.Apply(w.state, start(w.state))
 	return w
 }
 
-// op returns the operation whose turn it is, or else the last.
-func (w *world) op() *storage.Operation {
-	return append(w.state.Unfinished(), w.state.GetOperations()[len(w.state.GetOperations())-1])[0]
-}
+func (w *model) op() *storage.Operation { return w.state.Operation(1) }
 
-func (w *world) target(h *host) parts { return w.render(h, w.state.TargetOf(h.name)) }
+func (w *model) is(s pb.OperationState) bool { return w.op().GetState() == s }
 
-func (w *world) render(h *host, target *storage.Target) parts {
-	r := target.GetRevisions()
-	p := parts{r.GetKubelet(), r.GetManagers(), r.GetApiserver(), r.GetEtcd()}
-	for part := range p {
-		if content, repeats := w.contents[p[part]]; repeats {
-			p[part] = content[part]
-		}
+// share stands for the bundle of a host.
+func share(m *member, target *storage.Target) string {
+	r, keys := target.GetRevisions(), target.GetKeys()
+	ca := keys[state.KubernetesCA]
+	text := fmt.Sprint(r.GetKubelet(), ca.GetSigner(), ca.GetAccepted(), ca.GetKubeletsFrom(),
+		keys[state.ServiceAccountKey].GetKubeletsFrom(), target.GetRenewals()[state.Restart(m.name, bundle.Kubelet)])
+	if !m.controller {
+		return text
 	}
-	if !h.controller {
-		return parts{p[kubelet]}
+	for _, key := range []string{state.EtcdCA, state.AggregationCA, state.ServiceAccountKey, state.EncryptionKey} {
+		text += fmt.Sprint(" ", keys[key].GetSigner(), keys[key].GetAccepted())
 	}
-	return p
+	return text + fmt.Sprint(" ", r.GetEtcd(), r.GetApiserver(), r.GetManagers())
 }
 
-func (w *world) catchUp(h *host) {
-	if h.unheard = false; !h.absent {
-		h.runs = w.target(h)
+func (w *model) wanted(m *member) string { return share(m, w.state.TargetOf(m.name)) }
+
+func (w *model) affected(m *member) bool {
+	return share(m, w.state.GetTarget()) != share(m, state.Overlay(w.state.GetTarget(), state.CurrentPhase(w.op()).GetTarget()))
+}
+
+// harmful reports whether the target that a host should have now is the bad one.
+func (w *model) harmful(m *member) bool {
+	inBadPhase := w.harm != "" && w.op().GetEndTime() == nil && w.op().GetPhase() == w.badPhase
+	return inBadPhase && m.controller == w.harmsController && state.HasMoved(w.op(), m.name) && !w.op().GetAllMoved() && w.affected(m)
+}
+
+// catchUp has a host take its target. One that was cut off has gone back by itself first.
+func (w *model) catchUp(m *member) {
+	if m.unheard = false; m.dead {
+		return
+	}
+	if m.runs, m.harmed = w.wanted(m), ""; w.harmful(m) {
+		m.harmed = w.harm
 	}
 }
 
-// control returns false if the request is refused.
-func (w *world) control(how pb.Control) bool {
-	next, _, err := state.Apply(w.state, &storage.Command{Time: timestamppb.New(w.now), Action: &storage.Command_ControlOperation{
-		ControlOperation: &storage.ControlOperation{Id: w.op().GetId(), Control: how},
-	}})
-	w.state = next
-	return err == nil
-}
-
-// step takes the engine's next step, which it returns, if there is one.
-func (w *world) step() *storage.StepOperation {
-	view := operation.View{Now: w.now, Since: w.since, Addons: w.addons, Chore: w.snapshot}
-	for _, h := range w.hosts {
-		node := operation.Node{Name: h.name, Controller: h.controller, Presence: operation.Connected, Healthy: h.healthy()}
-		others := slices.DeleteFunc(slices.Clone(w.state.GetOperations()), func(op *storage.Operation) bool { return op == w.op() })
-		unmoved := state.State{State: &storage.State{Target: w.state.GetTarget(), Operations: others}}.TargetOf(h.name)
-		node.Affected = w.render(h, unmoved) != w.render(h, state.Overlay(unmoved, state.CurrentPhase(w.op()).GetTarget()))
+func (w *model) view() operation.View {
+	view := operation.View{Now: w.now, Since: w.since}
+	for _, m := range w.members {
+		node := operation.Node{Name: m.name, Controller: m.controller, Affected: w.affected(m), Problem: &pb.Failure{Message: m.name}}
 		switch {
-		case h.unheard:
+		case m.unheard:
 			node.Presence = operation.Unknown
-		case h.absent:
+		case !m.connected():
 			node.Presence = operation.Absent
 		default:
-			node.Applied = h.runs == w.target(h)
-			node.Failed = w.loud && node.Applied && h.broken()
-		}
-		if !node.Applied || !node.Healthy {
-			node.Problem = &pb.Failure{Message: h.name + " is not well"}
+			node.Presence, node.Applied, node.Healthy = operation.Connected, m.runs == w.wanted(m), m.healthy()
+			node.Failed, node.EtcdUp = node.Applied && m.harmed == crashes, m.healthy()
+			node.Uncertified = m.isolated && w.state.TargetOf(m.name).GetKeys()[state.KubernetesCA].GetKubeletsFrom() > 0
+			node.Isolated, node.Checks = m.isolated, !m.sick
+			node.Passed = node.Applied && m.healthy()
 		}
 		view.Nodes = append(view.Nodes, node)
 	}
-	step := operation.Next(w.state, w.op(), view).Step
-	if step != nil {
-		command := tc.Step(step)
-		command.Time = timestamppb.New(w.now)
-		w.state = tc.Apply(w.state, command)
-	}
-	return step
+	return view
 }
 
-// count counts the controllers, or the workers, that satisfy ok.
-func (w *world) count(controllers bool, ok func(*host) bool) (n int) {
-	for _, h := range w.hosts {
-		if h.controller == controllers && ok(h) {
-			n++
+func (w *model) apply(command *storage.Command) {
+	command.Time = timestamppb.New(w.now)
+	// An operator's request may be refused.
+	w.state, _, _ = state.Apply(w.state, command)
+}
+
+func (w *model) control(how pb.Control) {
+	w.apply(&storage.Command{Action: &storage.Command_ControlOperation{ControlOperation: &storage.ControlOperation{Id: 1, Control: how}}})
+}
+
+func (w *model) force() {
+	w.apply(&storage.Command{Action: &storage.Command_AmendRotation{AmendRotation: &storage.AmendRotation{Id: 1, Force: true}}})
+	w.forced = w.op().GetRotation().GetForce()
+}
+
+func (w *model) those(matches func(*member) bool) []*member {
+	return slices.DeleteFunc(slices.Clone(w.members), func(m *member) bool { return !matches(m) })
+}
+
+func (w *model) works(m *member) bool { return m.healthy() && m.runs == w.wanted(m) }
+
+// step takes the engine's next step, if there is one, and holds it to the promises.
+func (w *model) step(t *rapid.T) {
+	if w.op().GetEndTime() != nil {
+		return
+	}
+	step := operation.Next(w.state, w.op(), w.view()).Step
+	if step == nil {
+		return
+	}
+	forward := !w.is(pb.OperationState_OPERATION_STATE_REVERTING)
+	rolling := state.CurrentPhase(w.op()).GetOrder() == storage.Order_ORDER_ROLLING
+	moved := w.those(func(m *member) bool { return rolling && slices.Contains(step.GetMove().GetNodes(), m.name) })
+	if advances := len(moved) > 0 || step.GetEndPhase() != nil; forward && advances {
+		w.checkProof(t)
+	}
+	w.checkWave(t, moved, forward)
+
+	command := tc.Step(step)
+	command.Time = timestamppb.New(w.now)
+	w.state = tc.Apply(w.state, command)
+	if step.GetMove() != nil || step.GetEndPhase() != nil {
+		w.owing = slices.DeleteFunc(moved, func(m *member) bool { return !m.healthy() })
+	}
+	for _, m := range w.owing {
+		if forward && w.harmful(m) && !m.isolated && !slices.Contains(w.exposed, m.name) {
+			w.exposed = append(w.exposed, m.name)
 		}
 	}
-	return n
+	if len(w.exposed) > 1 && !w.forced {
+		t.Fatalf("a target with which %s reached %v", w.harm, w.exposed)
+	}
 }
 
-// checkedStep holds a step to the promises of a rollout.
-func (w *world) checkedStep(t *rapid.T) {
-	forward := w.op().GetState() != pb.OperationState_OPERATION_STATE_REVERTING
-	onNew := func(h *host) bool { return w.target(h)[kubelet] == newRevision }
-	total, healthy := w.count(true, func(*host) bool { return true }), w.count(true, (*host).healthy)
-	unproven := w.count(false, func(h *host) bool { return onNew(h) && h.runs[kubelet] == newRevision && h.healthy() }) == 0
-	changing := w.count(true, func(h *host) bool { return onNew(h) && h.runs[kubelet] != newRevision })
-	held := w.op().GetHeld()
+// checkProof is the promise that nothing goes on until the last wave works.
+func (w *model) checkProof(t *rapid.T) {
+	for _, m := range w.owing {
+		if !w.works(m) && (m.controller || !w.forced) {
+			t.Fatalf("the operation goes on, although %s was healthy when its wave began and is now %+v", m.name, *m)
+		}
+	}
+}
 
-	nodes := w.step().GetMove().GetNodes()
-	moved := func(h *host) bool { return slices.Contains(nodes, h.name) }
-	movedHealthy := func(h *host) bool { return moved(h) && h.healthy() }
-	switch workers := w.count(false, movedHealthy); {
-	case held && len(nodes) > 0:
-		t.Fatalf("%v moved during a pause", nodes)
-	case w.count(true, moved) > 0 && len(nodes) > 1:
-		t.Fatalf("a controller did not move alone: %v", nodes)
-	case forward && len(nodes) > 0 && changing > 0:
-		t.Fatalf("%v moved while a controller was still changing", nodes)
-	case w.count(true, movedHealthy) > 0 && total >= 3 && healthy-1 < total/2+1:
-		t.Fatalf("%v moved with %d of %d healthy", nodes, healthy, total)
-	case workers > 2, workers > 1 && forward && unproven:
-		t.Fatalf("the wave %v is too large", nodes)
-	case w.count(true, func(h *host) bool { return h.allergic && onNew(h) }) > 1:
-		t.Fatalf("a bad change reached two controllers")
+// checkWave is the promises about which hosts change together.
+func (w *model) checkWave(t *rapid.T, moved []*member, forward bool) {
+	controllers := w.those(func(m *member) bool { return m.controller })
+	healthyControllers := w.those(func(m *member) bool { return m.controller && m.healthy() })
+	healthyMoved := slices.DeleteFunc(slices.Clone(moved), func(m *member) bool { return !m.healthy() })
+	proven := slices.ContainsFunc(w.members, func(m *member) bool {
+		return !m.controller && !m.isolated && state.HasMoved(w.op(), m.name) && w.works(m)
+	})
+	switch {
+	case len(moved) == 0:
+	case w.op().GetHeld():
+		t.Fatalf("%s moved during a pause", moved[0].name)
+	case moved[0].controller && len(moved) > 1:
+		t.Fatalf("%s did not move alone", moved[0].name)
+	case moved[0].controller && moved[0].healthy() && len(controllers) >= 3 && len(healthyControllers)-1 <= len(controllers)/2:
+		t.Fatalf("%s moved with %d of %d controllers healthy", moved[0].name, len(healthyControllers), len(controllers))
+	case len(healthyMoved) > waveSize:
+		t.Fatalf("a wave has %d workers", len(healthyMoved))
+	case len(healthyMoved) > 1 && forward && !proven:
+		t.Fatalf("a wave has %d workers before one has proved the target", len(healthyMoved))
 	}
 }
 
 // disturb lets one thing happen.
-func (w *world) disturb(t *rapid.T) {
-	h := w.hosts[rapid.IntRange(0, len(w.hosts)-1).Draw(t, "host")]
-	switch rapid.SampledFrom([]string{"all apply", "one applies", "absence", "sickness", "time", "all apply", "election", "operator"}).Draw(t, "event") {
+func (w *model) disturb(t *rapid.T) {
+	m := rapid.SampledFrom(w.members).Draw(t, "host")
+	events := []string{"all apply", "one applies", "all apply", "death", "sickness", "time", "all apply", "election", "operator"}
+	switch rapid.SampledFrom(events).Draw(t, "event") {
 	case "all apply":
-		for _, h := range w.hosts {
-			w.catchUp(h)
+		for _, m := range w.members {
+			w.catchUp(m)
 		}
 	case "one applies":
-		w.catchUp(h)
-	case "absence":
-		h.absent = !h.absent
+		w.catchUp(m)
+	case "death":
+		m.dead = !m.dead
 	case "sickness":
-		h.sick = !h.sick
+		m.sick = !m.sick
 	case "time":
 		w.now = w.now.Add(tc.Timeout * 2 / 3)
 	case "operator":
-		w.control(rapid.SampledFrom([]pb.Control{pb.Control_CONTROL_RESUME, pb.Control_CONTROL_PAUSE, pb.Control_CONTROL_ABORT}).Draw(t, "control"))
+		controls := []pb.Control{pb.Control_CONTROL_RESUME, pb.Control_CONTROL_PAUSE, pb.Control_CONTROL_ABORT}
+		w.control(rapid.SampledFrom(controls).Draw(t, "control"))
 	case "election":
 		w.state, w.since = testca.Must(state.Unmarshal(testca.Must(w.state.Marshal()))), w.now
-		for _, h := range w.hosts {
-			h.unheard = true
+		for _, m := range w.members {
+			m.unheard = true
 		}
 	}
 }
 
-// calm ends every fault but the hosts' allergies, and lets some time pass.
-func (w *world) calm() {
-	for _, h := range w.hosts {
-		h.absent, h.sick = false, false
-		w.catchUp(h)
+// finish lets the hosts keep up and time pass, until the operation ends or has had time to do so many times over.
+func (w *model) finish(t *rapid.T) {
+	for round := 0; round < 300 && w.op().GetEndTime() == nil; round++ {
+		for _, m := range w.members {
+			w.catchUp(m)
+		}
+		w.now = w.now.Add(tc.Timeout / 4)
+		w.step(t)
 	}
-	w.control(pb.Control_CONTROL_RESUME)
-	w.now = w.now.Add(tc.Timeout / 4)
+}
+
+func forEachOperation(t *testing.T, property func(*rapid.T, *model)) {
+	for name, start := range operations() {
+		t.Run(name, rapid.MakeCheck(func(t *rapid.T) { property(t, newModel(t, start)) }))
+	}
 }
 
 func TestARolloutKeepsItsPromisesUnderFaults(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		w := newWorld(rapid.SampledFrom([]int{3, 1, 5, 2}).Draw(t, "controllers"), rapid.IntRange(0, 6).Draw(t, "workers"))
-		breaks := rapid.SampledFrom([]string{"nothing", "controllers", "workers"}).Draw(t, "breaks")
-		w.loud = rapid.Bool().Draw(t, "loud")
-		for _, h := range w.hosts {
-			h.allergic = breaks == "controllers" && h.controller || breaks == "workers" && !h.controller
+	forEachOperation(t, func(t *rapid.T, w *model) {
+		w.harm = rapid.SampledFrom([]harm{cutsOff, "", crashes, hangs}).Draw(t, "harm")
+		w.badPhase = rapid.Uint32Range(0, uint32(len(w.op().GetPhases())-1)).Draw(t, "bad phase")
+		w.harmsController = rapid.Bool().Draw(t, "harms controllers")
+		for _, m := range w.members {
+			m.isolated = !m.controller && rapid.IntRange(0, 5).Draw(t, "isolation") == 5
 		}
-		for range rapid.IntRange(0, 80).Draw(t, "events") {
+		before := w.state.GetTarget()
+		for range rapid.IntRange(0, 120).Draw(t, "events") {
 			w.disturb(t)
-			if w.op().GetEndTime() == nil {
-				w.checkedStep(t)
-			}
+			w.step(t)
 		}
+		for _, m := range w.members {
+			m.dead, m.sick = false, false
+		}
+		w.control(pb.Control_CONTROL_RESUME)
+		w.finish(t)
 
-		for round := 0; w.op().GetEndTime() == nil; round++ {
-			if round > 100 {
-				t.Fatalf("the operation does not end once the faults have: %v", w.op())
-			}
-			w.calm()
-			w.checkedStep(t)
+		if w.is(pb.OperationState_OPERATION_STATE_PAUSED) && state.Revertible(w.op()) {
+			t.Fatalf("it pauses where it could go back: %v", w.op())
 		}
-		want := uint32(newRevision)
-		if w.op().GetState() == pb.OperationState_OPERATION_STATE_REVERTED {
-			want = oldRevision
-		} else if breaks == "controllers" {
-			t.Fatalf("a change that breaks controllers ended as %s", w.op().GetState())
+		if len(w.exposed) > 0 && w.is(pb.OperationState_OPERATION_STATE_SUCCEEDED) {
+			t.Fatalf("it succeeded, although on %v %s", w.exposed, w.harm)
 		}
-		for _, h := range w.hosts {
-			if got := w.state.TargetOf(h.name).GetRevisions(); !proto.Equal(got, tc.AllAt(want)) || w.state.GetRevision() != want {
-				t.Fatalf("after %s, the cluster has revision %d and %s has %v", w.op().GetState(), w.state.GetRevision(), h.name, got)
+		// Whoever was told of the pause mends its cause.
+		w.harm = ""
+		for _, m := range w.members {
+			m.isolated = false
+		}
+		w.finish(t)
+		if w.op().GetEndTime() == nil {
+			t.Fatalf("it does not end once the faults have: %v", w.op())
+		}
+		for _, m := range w.members {
+			target := w.state.TargetOf(m.name)
+			if w.is(pb.OperationState_OPERATION_STATE_REVERTED) && share(m, target) != share(m, before) {
+				t.Fatalf("after the revert, %s has %v", m.name, target)
 			}
+			if !proto.Equal(target.GetRevisions(), tc.AllAt(w.state.GetRevision())) {
+				t.Fatalf("after %s, the cluster has revision %d and %s has %v", w.op().GetState(), w.state.GetRevision(), m.name, target)
+			}
+		}
+	})
+}
+
+func TestWorkersThatWereSickOrDeadHoldUpNothingThatDoesNotNeedThem(t *testing.T) {
+	forEachOperation(t, func(t *rapid.T, w *model) {
+		for _, m := range w.those(func(m *member) bool { return !m.controller }) {
+			fault := rapid.SampledFrom([]string{"none", "isolated", "dead", "sick"}).Draw(t, "fault")
+			m.dead, m.sick, m.isolated = fault == "dead", fault == "sick", fault == "isolated"
+		}
+		w.finish(t)
+		// Dropping a CA needs every host that has a certificate from it, unless the operator says otherwise.
+		if w.op().GetEndTime() == nil && w.op().GetRotation().GetKey() == state.KubernetesCA {
+			if decision := operation.Next(w.state, w.op(), w.view()); !decision.Idle {
+				t.Fatalf("in the phase %q it is %s: %s", state.CurrentPhase(w.op()).GetName(), w.op().GetState(), decision.Waiting)
+			}
+			w.force()
+			w.finish(t)
+		}
+		if !w.is(pb.OperationState_OPERATION_STATE_SUCCEEDED) {
+			t.Fatalf("in the phase %q it is %s: %v", state.CurrentPhase(w.op()).GetName(), w.op().GetState(), w.op().GetFailure())
+		}
+	})
+}
+
+func TestForceTakesARotationPastAWorkerThatWasLostInItsWave(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := newModel(t, operations()["rotation of "+state.KubernetesCA])
+		var lost *member
+		for lost == nil && w.op().GetEndTime() == nil {
+			for _, m := range w.members {
+				w.catchUp(m)
+			}
+			if w.step(t); len(w.owing) > 0 && !w.owing[0].controller && !state.Revertible(w.op()) && rapid.Bool().Draw(t, "lost") {
+				lost, w.owing[0].dead = w.owing[0], true
+			}
+		}
+		if w.finish(t); lost != nil && !w.is(pb.OperationState_OPERATION_STATE_PAUSED) {
+			t.Fatalf("with %s silent, it is %s", lost.name, w.op().GetState())
+		}
+		w.force()
+		if w.finish(t); !w.is(pb.OperationState_OPERATION_STATE_SUCCEEDED) {
+			t.Fatalf("with force it is %s: %v", w.op().GetState(), w.op().GetFailure())
 		}
 	})
 }

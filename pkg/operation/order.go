@@ -4,53 +4,143 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/quorum"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/undo"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
 
 // nextWave picks the nodes that move next, forward or back. more is false when none is left.
 func (e engine) nextWave() (decision Decision, more bool) {
-	if e.phase.GetOrder() == storage.Order_ORDER_AT_ONCE {
+	if !rolling(e.phase) {
 		return move(&storage.StepOperation_Move{All: true}), e.op.GetAllMoved() == e.reverting()
 	}
 
-	var controllers, workers []Node
-	absentControllers, unmanaged := 0, ""
+	var controllers, absentControllers, workers []Node
 	for _, node := range e.view.Nodes {
 		switch {
-		case !node.Affected && !e.inherited(node) || e.arrived(node):
+		case e.arrived(node), !node.Affected && !e.inherited(node):
 		case node.Presence == Unknown:
 			return Decision{Waiting: node.Problem.GetMessage()}, true
 		case node.Presence == Absent && node.Controller:
-			if absentControllers++; node.Unmanaged {
-				unmanaged = node.Name
-			}
+			absentControllers = append(absentControllers, node)
 		case node.Presence == Absent:
+			// A worker that is away before its wave holds nothing up. It catches up when it returns.
 		case node.Controller:
 			controllers = append(controllers, node)
 		default:
 			workers = append(workers, node)
 		}
 	}
-	switch {
-	case len(controllers) > 0:
+	if len(controllers) > 0 {
 		return e.nextController(controllers), true
-	case absentControllers > 0 && !e.reverting() && !e.proven(true):
-		// Ending the phase would hand every controller a target that none has tried.
-		return Decision{Waiting: "no controller's nodelet is connected to try the change"}, true
-	case e.controllers() >= 3 && absentControllers > (e.controllers()-1)/2:
-		// They would all restart as they return, and their etcd members may be what quorum rests on.
-		return Decision{Waiting: fmt.Sprintf("the nodelets of %d controllers are not connected", absentControllers)}, true
-	case absentControllers > 0 && !e.reverting() && !e.phase.GetRevertible() && e.phase.GetTarget().GetRevisions().GetApiserver() != 0:
-		// An apiserver runs on without its nodelet, and the next phases would make its clients newer than it.
-		return Decision{Waiting: "every controller's nodelet, since no apiserver may stay behind; start it, or use `ctl node remove`"}, true
-	case unmanaged != "" && e.op.GetRotation() != nil && !e.op.GetRotation().GetForce() && !e.reverting():
-		// It would go on serving, and refuse what the next phase signs.
-		return Decision{Waiting: "the nodelet of " + unmanaged + ", whose control plane runs without it; start it, or stop the host"}, true
-	case len(workers) > 0:
+	}
+	if reason := e.cannotLeaveBehind(absentControllers); reason != "" {
+		return Decision{Waiting: reason}, true
+	}
+	if len(workers) > 0 {
 		return e.nextWorkers(workers), true
 	}
 	return Decision{}, false
+}
+
+// cannotLeaveBehind says why the phase must wait for controllers that are away, or returns "".
+func (e engine) cannotLeaveBehind(absent []Node) string {
+	if len(absent) == 0 {
+		return ""
+	}
+	forward := !e.reverting()
+	crossesMinor := !e.phase.GetRevertible() && e.phase.GetTarget().GetRevisions().GetApiserver() != 0
+	unmanaged := slices.IndexFunc(absent, func(node Node) bool { return node.Unmanaged })
+	switch {
+	case forward && !e.controllerProved():
+		// Ending the phase would hand every controller a target that none has tried.
+		return "no controller's nodelet is connected to try the change"
+	case len(quorum.Check(e.voters(func(Node) bool { return true }), quorum.Restart, names(absent)...)) > 0:
+		// They would all restart as they return, and their etcd members may be what quorum rests on.
+		return fmt.Sprintf("the nodelets of %d controllers are not connected", len(absent))
+	case forward && crossesMinor:
+		// An apiserver runs on without its nodelet, and the next phases would make its clients newer than it.
+		return "every controller's nodelet, since no apiserver may stay behind; start it, or use `ctl node remove`"
+	case forward && unmanaged >= 0 && kind.ReplacesKey(e.op) && !e.forced():
+		// It would go on serving, and refuse what the next phase signs.
+		return "the nodelet of " + absent[unmanaged].Name + ", whose control plane runs without it; start it, or stop the host"
+	}
+	return ""
+}
+
+// nextController takes an unhealthy one first, then one that is changing already, and never one that quorum needs.
+func (e engine) nextController(candidates []Node) Decision {
+	i := slices.IndexFunc(candidates, func(node Node) bool { return !node.Healthy })
+	if i < 0 {
+		i = max(0, slices.IndexFunc(candidates, e.changing))
+	}
+	next := candidates[i]
+	up := func(node Node) bool { return node.Healthy }
+	if !next.Healthy && next.ChangesEtcd {
+		// All that it can still lose is its etcd member.
+		up = func(node Node) bool { return node.EtcdUp }
+	}
+	if losses := quorum.Check(e.voters(up), quorum.Restart, next.Name); len(losses) > 0 && !next.Harmless {
+		healthy, total := losses[0].Up+1, losses[0].Voters
+		return Decision{
+			Waiting: fmt.Sprintf("only %d of %d controllers are healthy, so restarting %s would lose quorum", healthy, total, next.Name),
+			stuck:   !e.reverting() && !undo.Possible(e.op) && e.overdue(),
+		}
+	}
+	return gated(next)
+}
+
+// voters returns the controllers as members of etcd. A rollout never restarts controlplane-d, so raft has no say.
+func (e engine) voters(up func(Node) bool) (controllers []quorum.Controller) {
+	for _, node := range e.view.Nodes {
+		if node.Controller {
+			controllers = append(controllers, quorum.Controller{Name: node.Name, Etcd: quorum.VoteOf(true, up(node))})
+		}
+	}
+	return controllers
+}
+
+// nextWorkers moves one worker until one has proved the target, then whole waves. Isolated workers
+// prove nothing, so they go late. Those that are sick already go last, and ungated.
+func (e engine) nextWorkers(candidates []Node) Decision {
+	if inherited := filter(candidates, e.inherited); len(inherited) > 0 {
+		return gated(inherited...)
+	}
+	if e.reverting() {
+		// The change is the likely cause of any sickness, so those workers go back first.
+		if sick := filter(candidates, func(node Node) bool { return !node.Healthy }); len(sick) > 0 {
+			return gated(sick...)
+		}
+		return gated(e.wave(candidates)...)
+	}
+	healthy := filter(candidates, func(node Node) bool { return node.Healthy })
+	inTouch := filter(healthy, func(node Node) bool { return !node.Isolated })
+	if e.workerProved() {
+		for _, group := range [][]Node{inTouch, healthy} {
+			if len(group) > 0 {
+				return gated(e.wave(group)...)
+			}
+		}
+		return move(&storage.StepOperation_Move{Nodes: names(candidates)})
+	}
+	// The best canary checks the change end to end. Where every worker is sick, one that can still tell
+	// old faults from new ones keeps a bad change from reaching them all at once.
+	checks := func(node Node) bool { return node.Checks && !node.Isolated }
+	if canaries := slices.Concat(filter(inTouch, checks), inTouch, filter(candidates, checks), healthy); len(canaries) > 0 {
+		return gated(canaries[0])
+	}
+	return move(&storage.StepOperation_Move{Nodes: names(candidates)})
+}
+
+func (e engine) wave(workers []Node) []Node {
+	return workers[:min(len(workers), max(1, int(e.phase.GetWaveSize())))]
+}
+
+// gated moves nodes as a wave that must pass the gate.
+func gated(nodes ...Node) Decision {
+	return move(&storage.StepOperation_Move{Nodes: names(nodes), Wave: names(nodes)})
 }
 
 // arrived reports whether a node has the target that the operation is heading for.
@@ -66,84 +156,38 @@ func (e engine) inherited(node Node) bool {
 	return ahead && covered
 }
 
-// proven reports whether a controller, or a worker, is healthy on that target.
-func (e engine) proven(controller bool) bool {
-	return slices.ContainsFunc(e.view.Nodes, func(node Node) bool {
-		return node.Controller == controller && node.Affected && e.arrived(node) && node.Applied && node.Healthy
-	})
-}
-
-func (e engine) controllers() int { return e.count(func(node Node) bool { return node.Controller }) }
-
-func (e engine) count(matches func(Node) bool) (n int) {
-	for _, node := range e.view.Nodes {
-		if matches(node) {
-			n++
-		}
-	}
-	return n
-}
-
 // changing reports whether a node may restart at any moment, for a wave that was cut short.
 func (e engine) changing(node Node) bool {
 	ahead, _ := e.state.LeftAhead(node.Name, nil)
 	return !node.Applied && (ahead || e.reverting())
 }
 
-// nextController takes an unhealthy one first, then one that is changing already, and never a healthy
-// one that quorum needs. With fewer than three there is no quorum to keep: any restart is an outage.
-func (e engine) nextController(candidates []Node) Decision {
-	i := slices.IndexFunc(candidates, func(node Node) bool { return !node.Healthy })
-	if i < 0 {
-		i = max(0, slices.IndexFunc(candidates, e.changing))
-	}
-	next := candidates[i]
-	total, healthy := e.controllers(), e.count(func(node Node) bool { return node.Controller && node.Healthy })
-	needed := next.Healthy && !next.Harmless
-	if !next.Healthy && next.EtcdUp && next.ChangesEtcd {
-		needed, healthy = true, e.count(func(node Node) bool { return node.Controller && node.EtcdUp })
-	}
-	if needed && total >= 3 && healthy-1 <= total/2 {
-		return Decision{
-			Waiting: fmt.Sprintf("only %d of %d controllers are healthy, so restarting %s would lose quorum", healthy, total, next.Name),
-			stuck:   !e.reverting() && !state.Revertible(e.op) && e.overdue(),
-		}
-	}
-	return move(&storage.StepOperation_Move{Nodes: []string{next.Name}, Wave: []string{next.Name}})
+// proves reports whether a node shows that the target works.
+func (e engine) proves(node Node) bool { return node.Affected && e.arrived(node) && node.works() }
+
+func (e engine) controllerProved() bool {
+	return slices.ContainsFunc(e.view.Nodes, func(node Node) bool { return node.Controller && e.proves(node) })
 }
 
-// nextWorkers moves one worker until one has proved the target, then whole waves. Workers that are
-// unhealthy already say nothing about the change, so they go last and ungated. While reverting they
-// go first, as do inherited ones: the change is the likely cause.
-func (e engine) nextWorkers(candidates []Node) Decision {
-	var healthy, unhealthy, inherited []string
-	for _, node := range candidates {
-		if e.inherited(node) {
-			inherited = append(inherited, node.Name)
-		}
-		if node.Healthy {
-			healthy = append(healthy, node.Name)
-		} else {
-			unhealthy = append(unhealthy, node.Name)
-		}
-	}
-	if len(inherited) > 0 {
-		return move(&storage.StepOperation_Move{Nodes: inherited, Wave: inherited})
-	}
-	if e.reverting() && len(unhealthy) > 0 {
-		return move(&storage.StepOperation_Move{Nodes: unhealthy, Wave: unhealthy})
-	}
-	if len(healthy) == 0 {
-		return move(&storage.StepOperation_Move{Nodes: unhealthy})
-	}
-	size := 1
-	if e.reverting() || e.proven(false) {
-		size = max(1, int(e.phase.GetWaveSize()))
-	}
-	wave := healthy[:min(size, len(healthy))]
-	return move(&storage.StepOperation_Move{Nodes: wave, Wave: wave})
+func (e engine) workerProved() bool {
+	return slices.ContainsFunc(e.view.Nodes, func(node Node) bool { return !node.Controller && !node.Isolated && e.proves(node) })
 }
 
-func move(m *storage.StepOperation_Move) Decision {
-	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Move_{Move: m}}}
+func (e engine) count(matches func(Node) bool) int { return len(filter(e.view.Nodes, matches)) }
+
+func filter(nodes []Node, keep func(Node) bool) (kept []Node) {
+	for _, node := range nodes {
+		if keep(node) {
+			kept = append(kept, node)
+		}
+	}
+	return kept
+}
+
+func names(nodes []Node) []string {
+	list := make([]string, len(nodes))
+	for i, node := range nodes {
+		list[i] = node.Name
+	}
+	return list
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/keys"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
@@ -25,18 +26,41 @@ func OverlapEnd(op *storage.Operation) (end time.Time, ok bool) {
 // overlap decides in the phase before an old key is dropped. It counts a node as moved once it has been
 // seen to need that key no more, so a fleet need never be connected all at once.
 func (e engine) overlap() Decision {
-	key := e.op.GetRotation().GetKey()
-	var seen, absent []string
-	var behind string
+	seen, absent, behind := e.stillOnOldKey()
+	end, begun := OverlapEnd(e.op)
+	someUnheard := slices.ContainsFunc(e.view.Nodes, func(node Node) bool { return node.Presence == Unknown })
+	switch {
+	case len(seen) > 0 || !begun:
+		return move(&storage.StepOperation_Move{Nodes: seen})
+	case e.view.Now.Before(end):
+		return Decision{Waiting: "the end of the overlap, at " + end.UTC().Format(time.RFC3339), Idle: true}
+	case behind != "" && (!e.forced() || e.view.Now.Sub(end) < deliveryWait):
+		return Decision{Waiting: behind}
+	case len(absent) > 0 && (!e.forced() || someUnheard):
+		return Decision{Waiting: Absentees(absent), Idle: true}
+	case e.op.GetHeld():
+		return Decision{Waiting: Held}
+	}
+	return endPhase(nil)
+}
+
+// stillOnOldKey sorts the nodes that have yet to be counted: those that are now seen to need the old key
+// no more, those that cannot say, and the first that is on its way.
+func (e engine) stillOnOldKey() (seen, absent []string, behind string) {
+	key := keys.Named(e.op.GetRotation().GetKey())
 	for _, node := range e.view.Nodes {
+		usesKey := key.OnWorkers || e.state.GetNodes()[node.Name].GetController() != nil
+		mustRestart := node.Controller && key.Method == keys.Rolling
+		uncertifiedKubelet := node.Uncertified && key.SignsKubelets
 		switch {
-		case state.HasMoved(e.op, node.Name):
-		case key != state.KubernetesCA && key != state.EyewallCA && e.state.GetNodes()[node.Name].GetController() == nil:
+		case state.HasMoved(e.op, node.Name), !usesKey:
 		case node.Presence != Connected:
 			absent = append(absent, node.Name)
-		case !node.Applied || node.Controller && !node.Healthy && key != state.EyewallCA:
+		case uncertifiedKubelet && node.Isolated:
+			absent = append(absent, node.Name+" (its kubelet reaches no apiserver)")
+		case !node.Applied, mustRestart && !node.Healthy:
 			behind = cmp.Or(behind, node.Problem.GetMessage())
-		case node.Uncertified && key == state.KubernetesCA:
+		case uncertifiedKubelet:
 			behind = cmp.Or(behind, uncertified(node))
 		case node.Behind != "":
 			behind = cmp.Or(behind, node.Behind)
@@ -44,21 +68,7 @@ func (e engine) overlap() Decision {
 			seen = append(seen, node.Name)
 		}
 	}
-	end, begun := OverlapEnd(e.op)
-	forced := e.op.GetRotation().GetForce()
-	switch {
-	case len(seen) > 0 || !begun:
-		return move(&storage.StepOperation_Move{Nodes: seen})
-	case e.view.Now.Before(end):
-		return Decision{Waiting: "the end of the overlap, at " + end.UTC().Format(time.RFC3339), Idle: true}
-	case behind != "" && (!forced || e.view.Now.Sub(end) < deliveryWait):
-		return Decision{Waiting: behind}
-	case len(absent) > 0 && (!forced || slices.ContainsFunc(e.view.Nodes, func(node Node) bool { return node.Presence == Unknown })):
-		return Decision{Waiting: Absentees(absent), Idle: true}
-	case e.op.GetHeld():
-		return Decision{Waiting: Held}
-	}
-	return endPhase(nil)
+	return seen, absent, behind
 }
 
 // Absentees names the nodes for which a rotation waits, and says how to go on.
@@ -68,8 +78,4 @@ func Absentees(names []string) string {
 		list += fmt.Sprintf(" and %d more", len(names)-namedNodes)
 	}
 	return "absent nodes: " + list + "; start or remove them, or repeat the command with --force"
-}
-
-func uncertified(node Node) string {
-	return "kubelet on " + node.Name + ": has yet to get a certificate from the new CA"
 }

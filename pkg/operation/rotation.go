@@ -1,161 +1,120 @@
 package operation
 
 import (
-	"time"
-
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/keys"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/task"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/undo"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
 
 // TokenRefresh is how long kubelets may take to replace every projected token, 24 hours, with an hour to spare.
-const TokenRefresh = 25 * time.Hour
+const TokenRefresh = keys.TokenRefresh
 
-// deliveryWait bounds how long a node that is connected, but applies nothing, delays a rotation
-// that does not depend on it.
-const deliveryWait = 30 * time.Second
+// KeyTitle names a key in a sentence.
+func KeyTitle(name string) string { return keys.Named(name).Title }
 
 // Rotate plans a rotation. Each key takes the same steps, so that whatever is signed or encrypted at
 // any moment is accepted by all: trust the new everywhere, use it, replace what the old one made, and
 // only then drop the old.
 func Rotate(s state.State, rotation *storage.Rotation, rollout config.Rollout) *storage.Operation {
-	name, next := rotation.GetKey(), rotation.GetGeneration()
-	p := rotationPlan{key: name, trust: proto.CloneOf(s.Trust(name)), pace: pace(s, rollout)}
-	op := &storage.Operation{Summary: "rotate " + KeyTitle(name), Rotation: rotation}
-	trustNew := func(t *storage.Trust) { t.Accepted = append(t.Accepted, next) }
-	useNew := func(t *storage.Trust) { t.Signer = next }
-	refresh := func(t *storage.Trust) { t.KubeletsFrom = next }
-	dropOld := func(t *storage.Trust) { t.Accepted = []uint32{next} }
-	overlap := quiet("overlap", storage.Gate_GATE_OVERLAP)
-
-	switch name {
-	case state.BootstrapToken:
+	key := keys.Named(rotation.GetKey())
+	r := &rotationPlan{key: key, rotation: rotation, trust: s.Trust(key.Name)}
+	op := &storage.Operation{Kind: kind.Rotation, Summary: "rotate " + key.Title, Rotation: rotation}
+	switch key.Method {
+	case keys.Preempting:
 		// With no node named, this is the target of a rotation under way, which this one replaces.
-		p.trust = proto.CloneOf(s.TargetOf("").GetKeys()[name])
+		r.trust = s.TargetOf("").GetKeys()[key.Name]
+		op.Phases = r.tokenPhases()
+	case keys.Resealing:
 		op.Phases = []*storage.Phase{
-			p.atOnce("create the new token", storage.Gate_GATE_TOKENS, trustNew),
-			p.atOnce("give it to the nodes", storage.Gate_GATE_DELIVERED, useNew),
+			background("give the new key to the controllers", task.DeliverSealingKey, nil),
+			background("reseal", task.Reseal, nil),
+			purge(),
 		}
-		if rotation.GetOverlap().AsDuration() == 0 {
-			op.Phases = append(op.Phases, p.atOnce("delete the old token", storage.Gate_GATE_TOKENS, dropOld))
-		}
-		return op
-	case state.SealingKey:
+	case keys.CrossSigned:
+		// Only the overlap must see every node.
 		op.Phases = []*storage.Phase{
-			quiet("give the new key to the controllers", storage.Gate_GATE_SEALING_KEY),
-			quiet("reseal", storage.Gate_GATE_RESEALED),
-		}
-	case state.EyewallCA:
-		// Cross-certificates let the two generations meet in any order, so only the overlap must see every node.
-		op.Phases = []*storage.Phase{
-			p.atOnce("trust the new key", storage.Gate_GATE_DELIVERED, trustNew),
-			p.atOnce("use the new key", storage.Gate_GATE_DELIVERED, useNew),
-			overlap,
-			p.atOnce("drop the old key", storage.Gate_GATE_DELIVERED, dropOld),
+			atOnce("trust the new key", storage.Gate_GATE_DELIVERED, r.trustNew()),
+			atOnce("use the new key", storage.Gate_GATE_DELIVERED, r.useNew()),
+			overlap(),
+			atOnce("drop the old key", storage.Gate_GATE_DELIVERED, r.dropOld()),
+			purge(),
 		}
 	default:
-		op.Exclusive = true
-		op.Phases = []*storage.Phase{
-			p.rolling("trust the new key", storage.Gate_GATE_HEALTHY, trustNew),
-			p.rolling("use the new key", storage.Gate_GATE_HEALTHY, useNew),
-		}
-		// Until then the new key has signed nothing, so going back loses nothing.
-		op.Phases[0].Revertible = true
-		if name == state.KubernetesCA {
-			op.Phases = append(op.Phases, p.rolling("renew the kubelets' certificates", storage.Gate_GATE_KUBELETS, refresh))
-		}
-		if name == state.ServiceAccountKey && rotation.GetOverlap().AsDuration() < TokenRefresh {
-			// A kubelet that starts gets new tokens for all its pods.
-			op.Phases = append(op.Phases, p.rolling("renew the pods' tokens", storage.Gate_GATE_HEALTHY, refresh))
-		}
-		op.Phases = append(op.Phases, overlap)
-		if name == state.EncryptionKey {
-			// After the overlap, since a controller that was absent could still write with the old key.
-			op.Phases = append(op.Phases, quiet("rewrite every Secret", storage.Gate_GATE_REWRITTEN))
-		}
-		op.Phases = append(op.Phases, p.rolling("drop the old key", storage.Gate_GATE_HEALTHY, dropOld))
-		if name == state.KubernetesCA || name == state.AggregationCA {
-			op.Phases = append(op.Phases, quiet("clear it for extension servers", storage.Gate_GATE_FORGOTTEN))
-		}
+		op.Exclusive, op.Phases = true, r.rollingPhases(paceOf(s, rollout))
 	}
-	op.Phases = append(op.Phases, quiet("erase the old key from raft", storage.Gate_GATE_PURGED))
 	return op
 }
 
-// KeyTitle names a key in a sentence.
-func KeyTitle(name string) string {
-	switch name {
-	case state.BootstrapToken:
-		return "the bootstrap token"
-	case state.ServiceAccountKey, state.EncryptionKey, state.SealingKey:
-		return "the " + name + " key"
-	}
-	return "the " + name + " CA"
-}
+func overlap() *storage.Phase { return atOnce("overlap", storage.Gate_GATE_OVERLAP, nil) }
 
-// RenewLeaves plans new leaf certificates for every host. It needs no turn: Restart deals with
-// the processes that do not reload them.
-func RenewLeaves(s state.State) *storage.Operation {
-	phase := quiet("renew", storage.Gate_GATE_SERVED)
-	phase.Target = renewal(s, state.Leaves)
-	return &storage.Operation{Summary: "renew the leaf certificates", Rotation: &storage.Rotation{Key: state.Leaves}, Phases: []*storage.Phase{phase}}
-}
+func purge() *storage.Phase { return background("erase the old key from raft", task.PurgeKeys, nil) }
 
-// Restart plans the restart of processes that go on serving a certificate that was replaced.
-// processes are as state.Restart names them.
-func Restart(s state.State, processes []string, rollout config.Rollout) *storage.Operation {
-	phase := pace(s, rollout)
-	phase.Name, phase.Gate, phase.Target = "restart", storage.Gate_GATE_HEALTHY, renewal(s, processes...)
-	return &storage.Operation{Summary: "restart what has not reloaded its certificate", Exclusive: true, Phases: []*storage.Phase{phase}}
-}
-
-func renewal(s state.State, names ...string) *storage.Target {
-	target := &storage.Target{Renewals: map[string]uint32{}}
-	for _, name := range names {
-		target.Renewals[name] = s.GetTarget().GetRenewals()[name] + 1
-	}
-	return target
-}
-
-func pace(s state.State, rollout config.Rollout) *storage.Phase {
-	return &storage.Phase{
-		Order: storage.Order_ORDER_ROLLING, Timeout: durationpb.New(rollout.Timeout.Std()),
-		WaveSize: uint32(rollout.Wave(len(s.GetNodes()) - len(s.Controllers()))),
-	}
-}
-
-func quiet(name string, gate storage.Gate) *storage.Phase {
-	phase := &storage.Phase{Name: name, Order: storage.Order_ORDER_AT_ONCE, Gate: gate, Quiet: true}
-	if gate == storage.Gate_GATE_DELIVERED {
-		phase.Timeout = durationpb.New(deliveryWait)
-	}
-	return phase
-}
-
-// rotationPlan makes phases, each of whose targets builds on that of the last.
+// rotationPlan makes targets, each of which builds on the last.
 type rotationPlan struct {
-	key   string
-	trust *storage.Trust
-	pace  *storage.Phase
+	key      keys.Key
+	rotation *storage.Rotation
+	trust    *storage.Trust
 }
 
-func (p *rotationPlan) advance(change func(*storage.Trust)) *storage.Target {
-	p.trust = proto.CloneOf(p.trust)
-	change(p.trust)
-	return &storage.Target{Keys: map[string]*storage.Trust{p.key: p.trust}}
+func (r *rotationPlan) tokenPhases() []*storage.Phase {
+	phases := []*storage.Phase{
+		background("create the new token", task.CheckTokens, r.trustNew()),
+		atOnce("give it to the nodes", storage.Gate_GATE_DELIVERED, r.useNew()),
+	}
+	if r.rotation.GetOverlap().AsDuration() == 0 {
+		phases = append(phases, background("delete the old token", task.CheckTokens, r.dropOld()))
+	}
+	return phases
 }
 
-func (p *rotationPlan) atOnce(name string, gate storage.Gate, change func(*storage.Trust)) *storage.Phase {
-	phase := quiet(name, gate)
-	phase.Target = p.advance(change)
-	return phase
+func (r *rotationPlan) rollingPhases(p pace) []*storage.Phase {
+	phases := undo.Mark(
+		undo.Step{Phase: p.rolling("trust the new key", storage.Gate_GATE_HEALTHY, r.trustNew())},
+		undo.Step{Phase: p.rolling("use the new key", storage.Gate_GATE_HEALTHY, r.useNew()), Cost: undo.Something},
+	)
+	if r.key.SignsKubelets {
+		phases = append(phases, p.rolling("renew the kubelets' certificates", storage.Gate_GATE_KUBELETS, r.refreshKubelets()))
+	}
+	if r.key.SignsPods && r.rotation.GetOverlap().AsDuration() < TokenRefresh {
+		// A kubelet that starts gets new tokens for all its pods.
+		phases = append(phases, p.rolling("renew the pods' tokens", storage.Gate_GATE_HEALTHY, r.refreshKubelets()))
+	}
+	phases = append(phases, overlap())
+	if r.key.EncryptsSecrets {
+		// After the overlap, since a controller that was absent could still write with the old key.
+		phases = append(phases, background("rewrite every Secret", task.RewriteSecrets, nil))
+	}
+	phases = append(phases, p.rolling("drop the old key", storage.Gate_GATE_HEALTHY, r.dropOld()))
+	if r.key.Published {
+		phases = append(phases, background("clear it for extension servers", task.ForgetAuthorities, nil))
+	}
+	return append(phases, purge())
 }
 
-func (p *rotationPlan) rolling(name string, gate storage.Gate, change func(*storage.Trust)) *storage.Phase {
-	phase := proto.CloneOf(p.pace)
-	phase.Name, phase.Gate, phase.Target = name, gate, p.advance(change)
-	return phase
+func (r *rotationPlan) trustNew() *storage.Target {
+	return r.advance(func(t *storage.Trust, next uint32) { t.Accepted = append(t.Accepted, next) })
+}
+
+func (r *rotationPlan) useNew() *storage.Target {
+	return r.advance(func(t *storage.Trust, next uint32) { t.Signer = next })
+}
+
+func (r *rotationPlan) refreshKubelets() *storage.Target {
+	return r.advance(func(t *storage.Trust, next uint32) { t.KubeletsFrom = next })
+}
+
+func (r *rotationPlan) dropOld() *storage.Target {
+	return r.advance(func(t *storage.Trust, next uint32) { t.Accepted = []uint32{next} })
+}
+
+func (r *rotationPlan) advance(change func(t *storage.Trust, next uint32)) *storage.Target {
+	r.trust = proto.CloneOf(r.trust)
+	change(r.trust, r.rotation.GetGeneration())
+	return &storage.Target{Keys: map[string]*storage.Trust{r.key.Name: r.trust}}
 }

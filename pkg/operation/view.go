@@ -1,9 +1,10 @@
 package operation
 
 import (
-	"slices"
+	"cmp"
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/task"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -17,9 +18,15 @@ type View struct {
 	// Nodes are sorted by name.
 	Nodes  []Node
 	Addons Addons
-	// Chore says what remains of the leader's own work in a phase that has some. It is empty once that is done.
+	// Task says what remains of the phase's task, if it runs one. It is empty once that is done.
+	Task string
+	// Chore stands in for an empty Task.
+	//
+	// Deprecated: use Task.
 	Chore string
 }
+
+func (v View) task() string { return cmp.Or(v.Task, v.Chore) }
 
 // Presence says whether a node can be asked to change.
 type Presence int
@@ -42,12 +49,18 @@ type Node struct {
 	Affected bool
 	// Harmless is true if that change restarts no pod of the control plane, and so cannot cost a quorum.
 	Harmless bool
-	// EtcdUp is true if its etcd member runs, whatever else ails it. ChangesEtcd is true if the change restarts that.
+	// EtcdUp is true if its etcd member runs, whatever else is wrong with it. ChangesEtcd is true if the change restarts that.
 	EtcdUp, ChangesEtcd bool
 	// Applied is true if the node has written the bundle that it should have now.
 	Applied bool
-	// Healthy is true if it is connected and all that it last applied runs and answers.
+	// Healthy is true if it is connected and all that it last applied runs, answers and has passed its checks.
 	Healthy bool
+	// Passed is true if what its bundle changed works, and so does all that worked before. It need not be Healthy.
+	Passed bool
+	// Checks is true if its kubelet runs and its nodelet checks a change end to end, as the first release's does not.
+	Checks bool
+	// Isolated is true if its kubelet is out of touch with Kubernetes. It can prove nothing, and nothing waits for that kubelet.
+	Isolated bool
 	// Failed is true if the node has found that its bundle will not work.
 	Failed bool
 	// Behind says what on it has yet to take up a new certificate. It is empty if nothing has.
@@ -60,6 +73,9 @@ type Node struct {
 	Problem *pb.Failure
 }
 
+// works reports whether the node has its bundle, and the bundle has broken nothing.
+func (n Node) works() bool { return n.Presence == Connected && n.Applied && (n.Healthy || n.Passed) }
+
 // Addons is what the applier says of the addons that it should have now.
 type Addons struct {
 	// Waiting names what is not yet applied or rolled out. It is empty when every addon is, or is refused.
@@ -68,17 +84,22 @@ type Addons struct {
 	Refused *pb.Failure
 }
 
-// IsChore reports whether a gate waits for the leader's own work, and not for nodes.
-func IsChore(gate storage.Gate) bool {
-	return slices.Contains([]storage.Gate{
-		storage.Gate_GATE_SNAPSHOT, storage.Gate_GATE_TOKENS, storage.Gate_GATE_REWRITTEN, storage.Gate_GATE_FORGOTTEN,
-		storage.Gate_GATE_SEALING_KEY, storage.Gate_GATE_RESEALED, storage.Gate_GATE_PURGED,
-	}, gate)
-}
+// IsChore reports whether a gate is format 1's name of a task.
+//
+// Deprecated: a phase names its task. Use its GetTask.
+func IsChore(gate storage.Gate) bool { return task.InFormat1(gate) != "" }
 
 // NeedsNodes reports whether an operation's next step depends on a View's Nodes or Addons.
 func NeedsNodes(op *storage.Operation) bool {
 	phase := state.CurrentPhase(op)
-	unbegun := op.GetWaveTime() == nil && !op.GetAllMoved() && phase.GetGate() != storage.Gate_GATE_OVERLAP && phase.GetGate() != storage.Gate_GATE_ADDONS
-	return phase.GetOrder() != storage.Order_ORDER_AT_ONCE || !unbegun && !IsChore(phase.GetGate())
+	switch {
+	case task.Of(phase) != "":
+		return false
+	case rolling(phase), phase.GetGate() == storage.Gate_GATE_OVERLAP, phase.GetGate() == storage.Gate_GATE_ADDONS:
+		return true
+	}
+	// The first step of any other phase moves every node, however they are.
+	return op.GetWaveTime() != nil || op.GetAllMoved()
 }
+
+func rolling(phase *storage.Phase) bool { return phase.GetOrder() != storage.Order_ORDER_AT_ONCE }

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/release"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	"github.com/eyewall-k8s/eyewall/pkg/store"
@@ -32,6 +34,8 @@ type Health struct {
 	CaughtUp bool
 	Custody  *pb.Custody
 	Version  string
+	// Format and Renderer are the newest that its release has.
+	Format, Renderer uint32
 }
 
 // Reachable reports whether it answers.
@@ -39,7 +43,7 @@ func (h Health) Reachable() bool { return !h.Since.IsZero() }
 
 // Monitor probes the other controllers.
 type Monitor struct {
-	// Custody is this controller's own, which its custodian sets.
+	// Custody is what this controller says of its own keys.
 	Custody watch.Value[*pb.Custody]
 
 	self    string
@@ -74,7 +78,9 @@ func (m *Monitor) Probe(ctx context.Context) (health map[string]Health, removed 
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	s, before := m.store.State(), m.health.Get()
-	health = map[string]Health{m.self: {Since: m.started, CaughtUp: true, Custody: m.Custody.Get(), Version: version.String()}}
+	health = map[string]Health{m.self: {
+		Since: m.started, CaughtUp: true, Custody: m.Custody.Get(), Version: version.String(), Format: format.Newest, Renderer: release.Newest,
+	}}
 	var mu sync.Mutex
 	var probes sync.WaitGroup
 	for _, node := range s.Controllers() {
@@ -90,7 +96,10 @@ func (m *Monitor) Probe(ctx context.Context) (health map[string]Health, removed 
 			}
 			// One that has just joined has no state, and so no lineage.
 			if err == nil && (response.GetLineage() == "" || response.GetLineage() == s.GetLineage()) {
-				seen := Health{Since: before[node.GetId()].Since, CaughtUp: response.GetSerial() >= s.GetSerial(), Custody: response.GetCustody(), Version: response.GetVersion()}
+				seen := Health{
+					Since: before[node.GetId()].Since, CaughtUp: response.GetSerial() >= s.GetSerial(), Custody: response.GetCustody(),
+					Version: response.GetVersion(), Format: response.GetFormat(), Renderer: release.Stated(response.GetRenderer()),
+				}
 				if !seen.Reachable() {
 					seen.Since = time.Now()
 				}

@@ -6,13 +6,15 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/quorum"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
 const outage = "with fewer than three controllers, the Kubernetes API has an outage during the restart; running pods are not affected"
 
 // describeConsequences says what users of the cluster will notice.
-func describeConsequences(p *pb.Plan, live, next *config.Cluster, controllers int) {
+func describeConsequences(p *pb.Plan, s state.State, live, next *config.Cluster) {
 	say := func(format string, args ...any) {
 		p.Consequences = append(p.Consequences, fmt.Sprintf(format, args...))
 	}
@@ -24,7 +26,7 @@ func describeConsequences(p *pb.Plan, live, next *config.Cluster, controllers in
 	}
 	before := live.Switches()
 	for _, now := range next.Switches() {
-		i := slices.IndexFunc(before, func(s config.Switch) bool { return s.Name == now.Name })
+		i := slices.IndexFunc(before, func(old config.Switch) bool { return old.Name == now.Name })
 		if i < 0 {
 			continue
 		}
@@ -40,7 +42,8 @@ func describeConsequences(p *pb.Plan, live, next *config.Cluster, controllers in
 		}
 	}
 
-	if was, now := live.Components.KubeProxy, next.Components.KubeProxy; was.Enable && now.Enable && was.Mode != now.Mode && was.Mode != "nftables" && now.Mode != "nftables" {
+	was, now := live.Components.KubeProxy, next.Components.KubeProxy
+	if was.Enable && now.Enable && was.Mode != now.Mode && was.Mode != "nftables" && now.Mode != "nftables" {
 		say("kube-proxy's %s rules stay on the hosts until reboot", was.Mode)
 	}
 	if live.Minor() != next.Minor() {
@@ -56,9 +59,20 @@ func describeConsequences(p *pb.Plan, live, next *config.Cluster, controllers in
 			}
 		}
 	}
-	if controllers < 3 && slices.ContainsFunc(p.GetHosts(), func(host *pb.HostChange) bool {
-		return slices.Contains(host.GetRestarts(), bundle.Etcd) || controllers == 1 && slices.Contains(host.GetRestarts(), bundle.APIServer)
-	}) {
+	restarts := func(component string) bool {
+		return slices.ContainsFunc(p.GetHosts(), func(host *pb.HostChange) bool { return slices.Contains(host.GetRestarts(), component) })
+	}
+	if causesOutage(s, restarts) {
 		say(outage)
 	}
+}
+
+// causesOutage reports whether the API stops for a restart even while every controller is healthy.
+func causesOutage(s state.State, restarts func(component string) bool) bool {
+	var healthy []quorum.Controller
+	for _, node := range s.Controllers() {
+		healthy = append(healthy, quorum.Controller{Name: node.GetName(), Etcd: quorum.Up})
+	}
+	losesQuorum := len(quorum.Check(healthy, quorum.Stop, healthy[0].Name)) > 0
+	return losesQuorum && restarts(bundle.Etcd) || len(healthy) == 1 && restarts(bundle.APIServer)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -15,6 +16,7 @@ import (
 // comparison fills a plan with the difference between two revisions.
 type comparison struct {
 	plan     *pb.Plan
+	formats  map[string]uint32
 	state    state.State
 	resolver *desired.Resolver
 	from, to uint32
@@ -33,6 +35,7 @@ func (c comparison) compare() error {
 		if err != nil {
 			return err
 		}
+		c.formats[node.GetName()] = format.Of(after)
 		c.addHost(node.GetName(), compareHost(before, after))
 		if node.GetName() == c.state.GetApplier() {
 			if err := c.compareObjects(before.GetApplier(), after.GetApplier()); err != nil {

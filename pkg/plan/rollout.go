@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
@@ -11,8 +13,10 @@ import (
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
 
-// rollout chooses the operation: an upgrade if some part of the cluster has another version than next.
-func rollout(s state.State, resolver *desired.Resolver, live, next *config.Cluster, revision uint32, summary string) (*storage.Operation, error) {
+// rollout chooses the operation: an upgrade if some part of the cluster has another version or release than next.
+func rollout(
+	s state.State, resolver *desired.Resolver, live, next *config.Cluster, revision uint32, summary string,
+) (*storage.Operation, error) {
 	// Kubelets move last on the hosts, so their revision is the one that every host has reached.
 	settled, err := resolver.Config(s, s.GetTarget().GetRevisions().GetKubelet())
 	if err != nil {
@@ -22,13 +26,21 @@ func rollout(s state.State, resolver *desired.Resolver, live, next *config.Clust
 	under, ahead := crossingOf(settled, live), crossingOf(live, next)
 	underWay := under.Etcd || under.Kubernetes
 	if underWay && (ahead.Etcd || ahead.Kubernetes) {
-		return nil, refusal.Precondition.Errorf("the upgrade to %s has not finished, and a further one would break the skew policy; `ctl status` shows what it waits for", live.KubernetesVersion)
+		return nil, refusal.Precondition.Errorf("the upgrade to %s has not finished, and a further one would break the skew policy; "+
+			"`ctl status` shows what it waits for", live.KubernetesVersion)
 	}
-	if !underWay && !ahead.Etcd && live.KubernetesVersion == next.KubernetesVersion && !halfDone(s) {
-		return operation.Change(summary, revision, next.Rollout, workers), nil
+	var steps []string
+	if was, now := live.Release.Renderer(), next.Release.Renderer(); was != now {
+		steps = append(steps, fmt.Sprintf("the manifests from renderer %d to %d", was, now))
 	}
 	if live.KubernetesVersion != next.KubernetesVersion {
-		summary = "upgrade Kubernetes from " + live.KubernetesVersion + " to " + next.KubernetesVersion
+		steps = append(steps, "Kubernetes from "+live.KubernetesVersion+" to "+next.KubernetesVersion)
+	}
+	switch {
+	case len(steps) > 0:
+		summary = "upgrade " + strings.Join(steps, " and ")
+	case !underWay && !ahead.Etcd && !halfDone(s):
+		return operation.Change(summary, revision, next.Rollout, workers), nil
 	}
 	ahead.Begun = underWay
 	return operation.Upgrade(summary, revision, next.Rollout, workers, ahead), nil
@@ -41,5 +53,7 @@ func crossingOf(from, to *config.Cluster) operation.Crossing {
 
 // halfDone reports whether an operation that gave way has left some nodes ahead of the others.
 func halfDone(s state.State) bool {
-	return slices.ContainsFunc(s.GetOperations(), func(op *storage.Operation) bool { return op.GetEndTime() != nil && len(op.GetMoved()) > 0 })
+	return slices.ContainsFunc(s.GetOperations(), func(op *storage.Operation) bool {
+		return op.GetEndTime() != nil && len(op.GetMoved()) > 0
+	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/keys"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
@@ -39,22 +40,23 @@ func Rotate(s state.State, resolver *desired.Resolver, name string, options Rota
 	if err != nil {
 		return nil, err
 	}
-	if options.Overlap.AsDuration() < 0 || options.Overlap != nil && (name == state.Leaves || name == state.SealingKey) {
+	key := keys.Named(name)
+	if options.Overlap.AsDuration() < 0 || options.Overlap != nil && !key.Stored() {
 		return nil, refusal.InvalidField("overlap", "an overlap cannot be negative, and the leaf certificates and the sealing key have none")
 	}
 	earlier := s.Rotating(name)
-	if earlier != nil && name != state.BootstrapToken {
+	if earlier != nil && key.Method != keys.Preempting {
 		return amend(live, earlier, options), nil
 	}
 
 	start := &storage.StartOperation{Operation: operation.RenewLeaves(s)}
-	if name != state.Leaves {
-		rotation := &storage.Rotation{Key: name, Force: options.Force, Overlap: cmp.Or(options.Overlap, defaultOverlap(live, name))}
+	if key.Method != keys.Reissuing {
+		rotation := &storage.Rotation{Key: name, Force: options.Force, Overlap: cmp.Or(options.Overlap, defaultOverlap(live, key))}
 		// The rotation that this one replaces may be for a leak.
 		if earlier != nil && earlier.GetRotation().GetOverlap().AsDuration() < rotation.GetOverlap().AsDuration() {
 			rotation.Overlap = earlier.GetRotation().GetOverlap()
 		}
-		if name != state.SealingKey {
+		if key.Stored() {
 			rotation.Generation = s.NextGeneration(name)
 			if start.Key, err = resolver.NextKey(s, name, now); err != nil {
 				return nil, err
@@ -67,25 +69,29 @@ func Rotate(s state.State, resolver *desired.Resolver, name string, options Rota
 		Plan:    &pb.RotationPlan{Cluster: live.Name, Summary: op.GetSummary(), Consequences: rotationConsequences(s, op.GetRotation(), now)},
 		Command: &storage.Command{Audit: op.GetSummary(), Action: &storage.Command_StartOperation{StartOperation: start}},
 	}
-	r.Plan.Disruptive = name != state.SealingKey && (name != state.BootstrapToken || op.GetRotation().GetOverlap().AsDuration() == 0)
+	unnoticed := key.Method == keys.Resealing || key.Method == keys.Preempting && op.GetRotation().GetOverlap().AsDuration() > 0
+	r.Plan.Disruptive = !unnoticed
 	after, _, err := state.Apply(s, r.Command)
 	if err != nil {
 		return nil, err
 	}
 	r.Plan.Phases, err = describePhases(after, desired.NewResolver(resolver.SealingKeys()), op)
 	restarts := func(component string) bool {
-		return slices.ContainsFunc(r.Plan.GetPhases(), func(p *pb.RotationPhase) bool { return slices.Contains(p.GetControllerRestarts(), component) })
+		return slices.ContainsFunc(r.Plan.GetPhases(), func(p *pb.RotationPhase) bool {
+			return slices.Contains(p.GetControllerRestarts(), component)
+		})
 	}
-	if controllers := len(s.Controllers()); controllers < 3 && restarts(bundle.Etcd) || controllers == 1 && restarts(bundle.APIServer) {
+	if causesOutage(s, restarts) {
 		r.Plan.Consequences = append(r.Plan.Consequences, outage)
 	}
 	return r, err
 }
 
-func defaultOverlap(live *config.Cluster, name string) *durationpb.Duration {
-	return durationpb.New(map[string]time.Duration{
-		state.BootstrapToken: live.BootstrapToken.Overlap.Std(), state.ServiceAccountKey: operation.TokenRefresh,
-	}[name])
+func defaultOverlap(live *config.Cluster, key keys.Key) *durationpb.Duration {
+	if key.Material == keys.Token {
+		return durationpb.New(live.BootstrapToken.Overlap.Std())
+	}
+	return durationpb.New(key.Overlap)
 }
 
 func amend(live *config.Cluster, op *storage.Operation, options RotationOptions) *Rotation {
@@ -102,7 +108,7 @@ func amend(live *config.Cluster, op *storage.Operation, options RotationOptions)
 	}
 	if options.Force {
 		r.Command.Audit += ", without absent nodes"
-		r.Plan.Consequences = append(r.Plan.Consequences, forceConsequence(op.GetRotation().GetKey()))
+		r.Plan.Consequences = append(r.Plan.Consequences, forceConsequence(keys.Named(op.GetRotation().GetKey())))
 	}
 	return r
 }

@@ -134,6 +134,10 @@ func (p *component) run(proc process) (*pb.Spec, error) {
 	for _, name := range slices.Sorted(maps.Keys(p.extras.ExtraEnv)) {
 		env = append(env, corev1.EnvVar{Name: name, Value: p.extras.ExtraEnv[name]})
 	}
+	class, priority := nodeCritical, nodeCriticalPriority
+	if lacks(p.cluster, nodeCriticalControlPlane) {
+		class, priority = clusterCritical, clusterCriticalPriority
+	}
 	pod, err := staticPod(p.name, &corev1.Pod{
 		TypeMeta: typeMeta(corev1.SchemeGroupVersion, "Pod"),
 		ObjectMeta: metav1.ObjectMeta{
@@ -144,8 +148,8 @@ func (p *component) run(proc process) (*pb.Spec, error) {
 		},
 		Spec: corev1.PodSpec{
 			HostNetwork:       true,
-			PriorityClassName: clusterCritical,
-			Priority:          new(clusterCriticalPriority),
+			PriorityClassName: class,
+			Priority:          &priority,
 			SecurityContext:   runAs(p.user),
 			Volumes:           volumes(p.mounts...),
 			Containers: []corev1.Container{{

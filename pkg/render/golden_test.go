@@ -15,14 +15,15 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/release"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-// goldenSpecs renders every piece of each cluster in testdata.
-func goldenSpecs(t *testing.T) map[string]*pb.Spec {
+// goldenSpecs renders every piece of each cluster in testdata. A nil release is this program's.
+func goldenSpecs(t *testing.T, with *release.Release) map[string]*pb.Spec {
 	t.Helper()
 	applier := func(target *render.Target, nodes ...render.Node) *pb.Spec {
 		spec := render.Applier(target, nodes[0], nodes, []string{"id-gone"})
@@ -30,6 +31,9 @@ func goldenSpecs(t *testing.T) map[string]*pb.Spec {
 		return spec
 	}
 	minimal, cilium, full := clusterFile(t, "minimal"), clusterFile(t, "cilium"), clusterFile(t, "full")
+	for _, target := range []*render.Target{minimal, cilium, full} {
+		target.Configs.Kubelet.Release = with
+	}
 	first, spot := controller(1), worker("spot")
 	first.Addresses, spot.Addresses = addresses("192.0.2.11", "2001:db8::11"), addresses("192.0.2.21", "2001:db8::21")
 	routedWorker := hostSpec(t, full, spot)
@@ -45,34 +49,44 @@ func goldenSpecs(t *testing.T) map[string]*pb.Spec {
 	}
 }
 
-// A change to a golden file restarts something on every cluster that upgrades Eyewall, so read its diff.
 func TestGolden(t *testing.T) {
-	for name, spec := range goldenSpecs(t) {
-		t.Run(name, func(t *testing.T) {
-			path, got := "testdata/"+name+".golden", dump(t, spec)
-			if *update {
-				if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
-					t.Fatal(err)
-				}
-			}
-			want, err := os.ReadFile(path)
-			if err != nil {
+	for name, spec := range goldenSpecs(t, nil) {
+		path := "testdata/" + name + ".golden"
+		if *update {
+			if err := os.WriteFile(path, []byte(dump(t, spec)), 0o644); err != nil {
 				t.Fatal(err)
 			}
-			gotLines, wantLines := append(strings.Split(got, "\n"), "the end"), append(strings.Split(string(want), "\n"), "the end")
-			for i := range min(len(gotLines), len(wantLines)) {
-				if gotLines[i] != wantLines[i] {
-					t.Fatalf("%s:%d: got %q, want %q; if that is intended, run go test ./pkg/render -update", path, i+1, gotLines[i], wantLines[i])
-				}
-			}
-		})
+		}
+		wantGolden(t, path, spec, "a change needs a new version of the renderer; see CONTRIBUTING.md, then run go test ./pkg/render -update")
+	}
+}
+
+// These files are what the first release rendered, and are never rewritten.
+func TestARevisionOfTheFirstReleaseRendersAsItDid(t *testing.T) {
+	for name, spec := range goldenSpecs(t, release.FromProto(nil)) {
+		wantGolden(t, "testdata/renderer-1/"+name+".golden", spec, "installing this release would restart things, with no gate")
+	}
+}
+
+func wantGolden(t *testing.T, path string, spec *pb.Spec, advice string) {
+	t.Helper()
+	want, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	gotLines, wantLines := append(strings.Split(dump(t, spec), "\n"), "the end"), append(strings.Split(string(want), "\n"), "the end")
+	for i := range min(len(gotLines), len(wantLines)) {
+		if gotLines[i] != wantLines[i] {
+			t.Errorf("%s:%d: got %q, want %q; %s", path, i+1, gotLines[i], wantLines[i], advice)
+			return
+		}
 	}
 }
 
 func TestEqualInputsGiveEqualBytes(t *testing.T) {
 	hashes := func() map[string]string {
 		byName := map[string]string{}
-		for name, spec := range goldenSpecs(t) {
+		for name, spec := range goldenSpecs(t, nil) {
 			part, err := bundle.NewPart(spec)
 			if err != nil {
 				t.Fatal(err)

@@ -1,19 +1,11 @@
 package render
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
-)
-
-// The versions that do not follow Kubernetes.
-const (
-	etcdTag       = config.EtcdVersion + "-0"
-	coreDNSTag    = "v1.14.7"
-	flannelTag    = "v0.28.10"
-	flannelCNITag = "v1.9.1-flannel3"
-	ciliumTag     = "v1.20.5"
 )
 
 // The keys of images.overrides, besides the names of the control plane's pods.
@@ -76,22 +68,8 @@ func image(c *config.Cluster, name string) string {
 }
 
 func upstreamImage(c *config.Cluster, name string) string {
-	switch name {
-	case bundle.Etcd:
-		return "registry.k8s.io/etcd:" + etcdTag
-	case coreDNSImage:
-		return "registry.k8s.io/coredns/coredns:" + coreDNSTag
-	case pauseImage:
+	if name == pauseImage {
 		return "registry.k8s.io/pause:" + pauseTag(c)
-	case flannelImage:
-		return "ghcr.io/flannel-io/flannel:" + flannelTag
-	case flannelCNIImage:
-		return "ghcr.io/flannel-io/flannel-cni-plugin:" + flannelCNITag
-	case ciliumAgentImage:
-		return "quay.io/cilium/cilium:" + ciliumTag
-	case ciliumOperatorImage:
-		return "quay.io/cilium/operator-generic:" + ciliumTag
-	default:
-		return "registry.k8s.io/" + name + ":" + c.KubernetesVersion
 	}
+	return cmp.Or(c.Release.Image(name), "registry.k8s.io/"+name+":"+c.KubernetesVersion)
 }

@@ -13,6 +13,8 @@ import (
 
 const (
 	kubeProxyName = "kube-proxy"
+	// kubeProxyMinReady is in seconds. A kube-proxy that answers and then exits does so within it.
+	kubeProxyMinReady = 3
 )
 
 func kubeProxy(t *Target) ([]runtime.Object, error) {
@@ -54,11 +56,16 @@ func kubeProxy(t *Target) ([]runtime.Object, error) {
 			TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 		}},
 	}
+	daemon := nodeDaemon(c, kubeProxyName, settings, pod)
+	if !lacks(c, kubeProxyReadiness) {
+		daemon.Spec.MinReadySeconds = kubeProxyMinReady
+		daemon.Spec.Template.Spec.Containers[0].ReadinessProbe = &corev1.Probe{ProbeHandler: alive, PeriodSeconds: 1}
+	}
 	return []runtime.Object{
 		serviceAccount(kubeProxyName),
 		clusterRoleBinding("eyewall:kube-proxy", "system:node-proxier", accountSubject(kubeProxyName)),
 		settings,
-		nodeDaemon(c, kubeProxyName, settings, pod),
+		daemon,
 	}, nil
 }
 

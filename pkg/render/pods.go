@@ -12,6 +12,7 @@ const (
 	nodeCritical    = "system-node-critical"
 	// The kubelet ignores the class of a static pod, so such a pod also carries the class's value.
 	clusterCriticalPriority int32 = 2_000_000_000
+	nodeCriticalPriority    int32 = 2_000_001_000
 )
 
 // netBindService must stay in the bounding set of a program that carries it as a file capability, as

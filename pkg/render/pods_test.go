@@ -105,11 +105,11 @@ func TestEveryPodHasABuiltInPriorityClass(t *testing.T) {
 		}
 	}
 	wantEqual(t, "classes", classes, map[string]string{
-		bundle.Etcd: cluster, bundle.APIServer: cluster, bundle.ControllerManager: cluster, bundle.Scheduler: cluster,
+		bundle.Etcd: node, bundle.APIServer: node, bundle.ControllerManager: node, bundle.Scheduler: node,
 		"coredns": cluster, "cilium-operator": cluster, "kube-proxy": node, "flannel": node, "cilium": node,
 	})
 	wantEqual(t, "numeric priorities", priorities, map[string]int32{
-		bundle.Etcd: 2e9, bundle.APIServer: 2e9, bundle.ControllerManager: 2e9, bundle.Scheduler: 2e9,
+		bundle.Etcd: 2e9 + 1000, bundle.APIServer: 2e9 + 1000, bundle.ControllerManager: 2e9 + 1000, bundle.Scheduler: 2e9 + 1000,
 	})
 }
 

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/kubeconfig"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -48,6 +50,9 @@ func Pool(t *Target, pool string) (*pb.Spec, error) {
 		Servers:    slices.Clone(t.Servers),
 
 		Requirements: Requirements(c, settings.Name),
+	}
+	if c.Rollout.Soak != 0 {
+		spec.Soak = durationpb.New(c.Rollout.Soak.Std())
 	}
 	if own := t.Keys.Eyewall; len(own.Accepted) > 0 {
 		spec.Trust = &pb.EyewallTrust{Accepted: own.trusted(), Signer: own.Signer.Public}

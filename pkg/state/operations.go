@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/task"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/undo"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -73,7 +76,7 @@ func (s State) addOperation(c *storage.Command, planned *storage.Operation) (uin
 	if len(planned.GetPhases()) == 0 {
 		return 0, refusal.Invalid.Errorf("an operation needs a phase")
 	}
-	if unfinished := s.Unfinished(); len(unfinished) >= maxUnfinished && planned.GetRotation().GetKey() != BootstrapToken {
+	if unfinished := s.Unfinished(); len(unfinished) >= maxUnfinished && !preempts(planned) {
 		return 0, refusal.Precondition.Errorf("%d operations are waiting already; `ctl status` shows what holds up the first", len(unfinished))
 	}
 	op := shallow(planned)
@@ -112,7 +115,8 @@ func (s State) stepOperation(c *storage.Command, step *storage.StepOperation) er
 	switch step := step.GetStep().(type) {
 	case *storage.StepOperation_Start_:
 		if Queued(op) {
-			s.reconsider(op)
+			baseReached := s.GetTarget().GetRevisions().GetKubelet() == s.GetRevisions()[op.GetRevision()].GetBase()
+			op.Phases = undo.Reconsidered(op, baseReached)
 			if op.GetWaveTime() != nil {
 				op.WaveTime = c.GetTime()
 			}
@@ -135,7 +139,7 @@ func (s State) stepOperation(c *storage.Command, step *storage.StepOperation) er
 	case *storage.StepOperation_Revert:
 		s.revert(c, op, step.Revert)
 	case *storage.StepOperation_GiveWay_:
-		if op.GetRevision() == 0 {
+		if !kind.ChangesConfig(op) {
 			s.enqueue(op)
 			break
 		}
@@ -151,22 +155,6 @@ func (s State) stepOperation(c *storage.Command, step *storage.StepOperation) er
 		return refusal.Invalid.Errorf("the step is none that this release knows")
 	}
 	return nil
-}
-
-// reconsider is for a change that was planned in mid-upgrade, and so with no way back from its first
-// phase on. If every host has since reached the revision that it builds on, going back is safe.
-func (s State) reconsider(op *storage.Operation) {
-	revision := s.GetRevisions()[op.GetRevision()]
-	if revision == nil || op.GetPhases()[0].GetRevertible() || s.GetTarget().GetRevisions().GetKubelet() != revision.GetBase() {
-		return
-	}
-	op.Phases = slices.Clone(op.GetPhases())
-	for i, phase := range op.GetPhases() {
-		if phase.GetOrder() == storage.Order_ORDER_ROLLING {
-			op.Phases[i] = shallow(phase)
-			op.Phases[i].Revertible = true
-		}
-	}
 }
 
 func (s State) move(op *storage.Operation, move *storage.StepOperation_Move, back bool) {
@@ -207,14 +195,14 @@ func (s State) nextPhase(c *storage.Command, op *storage.Operation) {
 		if op.Phase++; !hadTurn && Restarts(op) {
 			s.enqueue(op)
 		}
-		if CurrentPhase(op).GetGate() == storage.Gate_GATE_PURGED {
+		if task.Of(CurrentPhase(op)) == task.PurgeKeys {
 			s.retire(c, op.GetRotation().GetKey())
 		}
 	case op.GetFailure() != nil:
 		s.end(c, op, pb.OperationState_OPERATION_STATE_FAILED)
 	default:
 		s.end(c, op, pb.OperationState_OPERATION_STATE_SUCCEEDED)
-		if op.GetRotation().GetKey() == BootstrapToken {
+		if preempts(op) {
 			s.beginTokenOverlap(c, op.GetRotation())
 		}
 	}
@@ -232,7 +220,7 @@ func (s State) end(c *storage.Command, op *storage.Operation, how pb.OperationSt
 // previousPhase is the inverse of nextPhase. No node's target changes: all count as moved again, and
 // go back in the phase's own order.
 func (s State) previousPhase(c *storage.Command, op *storage.Operation) {
-	if op.GetPhase() == 0 || !op.GetPhases()[op.GetPhase()-1].GetRevertible() {
+	if !undo.GoesFurther(op) {
 		s.end(c, op, pb.OperationState_OPERATION_STATE_REVERTED)
 		return
 	}
@@ -242,11 +230,7 @@ func (s State) previousPhase(c *storage.Command, op *storage.Operation) {
 }
 
 // Revertible reports whether an operation can be undone from where it stands.
-func Revertible(op *storage.Operation) bool {
-	phase := CurrentPhase(op)
-	onTrial := len(op.GetMoved()) <= min(1, len(op.GetWave())) || op.GetState() == pb.OperationState_OPERATION_STATE_REVERTING
-	return phase.GetRevertible() || phase.GetCanary() && onTrial
-}
+func Revertible(op *storage.Operation) bool { return undo.Possible(op) }
 
 func (s State) revert(c *storage.Command, op *storage.Operation, cause *pb.Failure) {
 	op.State, op.Failure, op.Held = pb.OperationState_OPERATION_STATE_REVERTING, cause, false
@@ -257,7 +241,7 @@ func (s State) revert(c *storage.Command, op *storage.Operation, cause *pb.Failu
 // dropRevision makes the config what it was before op. The changes queued behind op contain its
 // mistake, so they are cancelled.
 func (s State) dropRevision(c *storage.Command, op *storage.Operation) {
-	if op.GetRevision() == 0 {
+	if !kind.ChangesConfig(op) {
 		return
 	}
 	s.Revision = s.GetRevisions()[op.GetRevision()].GetBase()
@@ -293,13 +277,10 @@ func (s State) controlOperation(c *storage.Command, control *storage.ControlOper
 		s.dropRevision(c, op)
 	case s.Blocker(op) != nil:
 		return refusal.Precondition.Errorf("operation %d has begun, and waits for operation %d before it can go on or back", op.GetId(), s.Blocker(op).GetId())
-	case Revertible(op):
-		s.revert(c, op, cause)
-	case op.GetRotation() != nil:
-		return refusal.Precondition.Errorf("the new key of operation %d may be in use, so it cannot be undone; let it finish, or hold it with `ctl operation pause`", op.GetId())
+	case !undo.Possible(op):
+		return undo.Refusal(op)
 	default:
-		return refusal.Precondition.Errorf("operation %d is in the phase %q, from which going back is not safe; mend what it waits for, or apply a change that does",
-			op.GetId(), CurrentPhase(op).GetName())
+		s.revert(c, op, cause)
 	}
 	return nil
 }

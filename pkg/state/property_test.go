@@ -100,6 +100,10 @@ func generators() map[protoreflect.Name]func(*rapid.T, state.State) *storage.Com
 		"revoke_access": func(t *rapid.T, _ state.State) *storage.Command {
 			return &storage.Command{Action: &storage.Command_RevokeAccess{RevokeAccess: &storage.RevokeAccess{Name: anyName(t), NextId: pick(t, "", "next")}}}
 		},
+		"raise_format": func(t *rapid.T, _ state.State) *storage.Command {
+			raise := &storage.RaiseFormat{Format: pick[uint32](t, 1, 2, 99), ControllerIds: []string{"id-c1", "id-" + anyName(t)}}
+			return &storage.Command{Action: &storage.Command_RaiseFormat{RaiseFormat: raise}}
+		},
 		"set_applier": func(t *rapid.T, _ state.State) *storage.Command { return setApplier(anyName(t)) },
 	}
 }

@@ -9,6 +9,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/keys"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -22,6 +24,11 @@ func (s State) Rotating(key string) *storage.Operation {
 		}
 	}
 	return nil
+}
+
+// preempts reports whether an operation is a rotation that waits for nothing.
+func preempts(op *storage.Operation) bool {
+	return keys.Named(op.GetRotation().GetKey()).Method == keys.Preempting
 }
 
 // Key returns one generation of a key, or nil.
@@ -44,8 +51,8 @@ func (s State) Trust(name string) *storage.Trust { return s.GetTarget().GetKeys(
 
 // startOperation returns the operation's ID.
 func (s State) startOperation(c *storage.Command, start *storage.StartOperation) (string, error) {
-	if rotation := start.GetOperation().GetRotation(); rotation != nil {
-		if err := s.beginRotation(c, rotation, start.GetKey()); err != nil {
+	if op := start.GetOperation(); kind.ReplacesKey(op) {
+		if err := s.beginRotation(c, op.GetRotation(), start.GetKey()); err != nil {
 			return "", err
 		}
 	}
@@ -62,8 +69,8 @@ func (s State) startOperation(c *storage.Command, start *storage.StartOperation)
 
 func (s State) beginRotation(c *storage.Command, rotation *storage.Rotation, key *storage.Key) error {
 	name := rotation.GetKey()
-	earlier := s.Rotating(name)
-	if earlier != nil && name != BootstrapToken || key != nil && rotation.GetGeneration() != s.NextGeneration(name) {
+	earlier, preempting := s.Rotating(name), keys.Named(name).Method == keys.Preempting
+	if earlier != nil && !preempting || key != nil && rotation.GetGeneration() != s.NextGeneration(name) {
 		return refusal.Conflict.Errorf("another rotation of the %s key has begun meanwhile; try again", name)
 	}
 	if earlier != nil {
@@ -74,7 +81,7 @@ func (s State) beginRotation(c *storage.Command, rotation *storage.Rotation, key
 		earlier.AllMoved, earlier.Failure = false, &pb.Failure{Message: "a newer rotation took over"}
 		s.end(c, earlier, pb.OperationState_OPERATION_STATE_CANCELLED)
 	}
-	if name == BootstrapToken && rotation.GetOverlap().AsDuration() == 0 {
+	if preempting && rotation.GetOverlap().AsDuration() == 0 {
 		s.TokenLeaked = false
 	}
 	if key == nil {
@@ -91,7 +98,7 @@ func (s State) setKey(name string, generation uint32, key *storage.Key) {
 // amendRotation returns the operation's ID.
 func (s State) amendRotation(amend *storage.AmendRotation) (string, error) {
 	op := s.Operation(amend.GetId())
-	if op.GetRotation() == nil || op.GetEndTime() != nil {
+	if !kind.ReplacesKey(op) || op.GetEndTime() != nil {
 		return "", refusal.Precondition.Errorf("the rotation has just ended; `ctl operation list` shows how")
 	}
 	op = s.edit(op)
@@ -112,14 +119,14 @@ func (s State) dropUnaccepted(name string) {
 // retire drops the old generations of a key, and has every replica erase them.
 func (s State) retire(c *storage.Command, name string) {
 	s.PurgeIndex = c.GetIndex()
-	if name == SealingKey {
+	if keys.Named(name).Method == keys.Resealing {
 		s.OldestSealingGeneration = s.GetSealingGeneration()
 		return
 	}
 	s.dropUnaccepted(name)
 	for id, token := range s.GetJoinTokens() {
 		// An honest host would refuse the server, but the token's secret alone would still enrol one.
-		if name == EyewallCA && s.Key(name, token.GetCaGeneration()) == nil {
+		if keys.Named(name).PinnedByJoinTokens && s.Key(name, token.GetCaGeneration()) == nil {
 			_ = s.revokeJoinToken(c, id) // It fails only for an unknown ID.
 		}
 	}

@@ -12,12 +12,14 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
 
-// Format is the newest format of snapshots and commands that this release reads. A new cluster gets it.
-// An older one goes on writing its own, so that controllers can be upgraded one at a time.
+// Format is the first format of snapshots and commands.
+//
+// Deprecated: there are newer ones. A State says which it has, and CheckFormat whether this release reads it.
 const Format = 1
 
 // maxReceipts covers far more writes than can happen while one client retries.
@@ -30,7 +32,7 @@ type State struct {
 }
 
 // Empty returns the state of a replica that has heard nothing yet.
-func Empty() State { return State{State: &storage.State{Format: Format}} }
+func Empty() State { return State{State: &storage.State{Format: format.Newest}} }
 
 // Exists reports whether s holds a cluster.
 func (s State) Exists() bool { return s.GetEpoch() > 0 }
@@ -51,9 +53,9 @@ func Unmarshal(data []byte) (State, error) {
 }
 
 // CheckFormat refuses data that a newer release wrote.
-func CheckFormat(format uint32) error {
-	if format > Format {
-		return fmt.Errorf("the data has format %d and this release reads up to %d; run the newer release that wrote it", format, Format)
+func CheckFormat(has uint32) error {
+	if has > format.Newest {
+		return fmt.Errorf("the data has format %d and this release reads up to %d; run the newer release that wrote it", has, format.Newest)
 	}
 	return nil
 }
@@ -117,6 +119,8 @@ func (s State) apply(c *storage.Command) (string, error) {
 		return action.CreateAccess.GetId(), s.createAccess(c, action.CreateAccess)
 	case *storage.Command_RevokeAccess:
 		return "", s.revokeAccess(action.RevokeAccess)
+	case *storage.Command_RaiseFormat:
+		return "", s.raiseFormat(action.RaiseFormat)
 	case *storage.Command_Note:
 		return "", nil
 	case *storage.Command_NoteBackup:

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/testca"
 	tc "github.com/eyewall-k8s/eyewall/pkg/internal/testcluster"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
@@ -152,7 +153,7 @@ func TestHistoryIsBounded(t *testing.T) {
 }
 
 func TestANewerSnapshotIsRefused(t *testing.T) {
-	newer := state.State{State: &storage.State{Format: state.Format + 1}}
+	newer := state.State{State: &storage.State{Format: format.Newest + 1}}
 	if _, err := state.Unmarshal(testca.Must(newer.Marshal())); err == nil || !strings.Contains(err.Error(), "newer release") {
 		t.Errorf("got %v", err)
 	}

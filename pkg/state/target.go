@@ -5,24 +5,25 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/keys"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
 
 // The names of the keys. Each is an axis of the target.
 const (
-	EyewallCA         = "eyewall"
-	KubernetesCA      = "kubernetes"
-	EtcdCA            = "etcd"
-	AggregationCA     = "aggregation"
-	ServiceAccountKey = "service-account"
-	EncryptionKey     = "encryption"
-	BootstrapToken    = "bootstrap-token"
+	EyewallCA         = keys.EyewallCA
+	KubernetesCA      = keys.KubernetesCA
+	EtcdCA            = keys.EtcdCA
+	AggregationCA     = keys.AggregationCA
+	ServiceAccountKey = keys.ServiceAccount
+	EncryptionKey     = keys.Encryption
+	BootstrapToken    = keys.BootstrapToken
 	// SealingKey is only rotated under this name. It has no keyring and is no axis.
-	SealingKey = "sealing"
+	SealingKey = keys.Sealing
 )
 
 // Leaves is the renewal that has every leaf certificate issued anew.
-const Leaves = "leaves"
+const Leaves = keys.Leaves
 
 // Restart names the renewal that restarts one process on one node.
 func Restart(node, component string) string { return node + "/" + component }
@@ -84,8 +85,8 @@ func replacedBy(base, top *storage.Target) *storage.Target {
 			under[i] = 0
 		}
 	}
-	keys := without(base.GetKeys(), func(name string, _ *storage.Trust) bool { return top.GetKeys()[name] == nil })
-	return &storage.Target{Revisions: revisions(under), Keys: keys}
+	trust := without(base.GetKeys(), func(name string, _ *storage.Trust) bool { return top.GetKeys()[name] == nil })
+	return &storage.Target{Revisions: revisions(under), Keys: trust}
 }
 
 // covers reports whether a sets every axis that b sets.

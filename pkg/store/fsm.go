@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"io"
 
-	"google.golang.org/protobuf/reflect/protopath"
-	"google.golang.org/protobuf/reflect/protorange"
-
 	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
@@ -54,7 +52,7 @@ func (f *fsm) Apply(entry *raft.Log) any {
 	}
 	command := &storage.Command{}
 	err := errors.Join(proto.Unmarshal(entry.Data, command), state.CheckFormat(command.GetFormat()))
-	if err == nil && hasUnknownFields(command) {
+	if err == nil && format.HasUnknown(command) {
 		err = errors.New("this release does not know the command; run the newer release that wrote it")
 	}
 	if err != nil {
@@ -68,14 +66,6 @@ func (f *fsm) Apply(entry *raft.Log) any {
 	}
 	f.advance(after)
 	return outcome{result, err}
-}
-
-func hasUnknownFields(command *storage.Command) (found bool) {
-	_ = protorange.Range(command.ProtoReflect(), func(path protopath.Values) error {
-		found = found || path.Index(-1).Step.Kind() == protopath.UnknownAccessStep
-		return nil
-	})
-	return found
 }
 
 func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return snapshot{f.applied}, f.halted.Get() }

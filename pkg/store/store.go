@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
@@ -124,6 +125,10 @@ func (s *Store) Watch() (state.State, <-chan struct{}) { return s.fsm.state.Watc
 // refusal the command may or may not have happened.
 func (s *Store) Apply(ctx context.Context, command *storage.Command) (string, error) {
 	command.Format, command.Time = s.State().GetFormat(), timestamppb.Now()
+	command, err := format.Lower(command, command.GetFormat())
+	if err != nil {
+		return "", err
+	}
 	data, err := proto.Marshal(command)
 	if err != nil {
 		return "", fmt.Errorf("encode a command: %w", err)

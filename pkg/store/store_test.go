@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/testca"
 	tc "github.com/eyewall-k8s/eyewall/pkg/internal/testcluster"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
@@ -82,7 +83,7 @@ func TestWritesSurviveARestartFromTheSnapshotAndTheLog(t *testing.T) {
 func TestANewerEntryHaltsTheReplicaAtEveryStart(t *testing.T) {
 	token := &storage.JoinToken{Id: "t"}
 	token.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 999, protowire.VarintType), 1))
-	for name, newer := range map[string]*storage.Command{"format": {Format: state.Format + 1}, "field": tc.CreateToken(token)} {
+	for name, newer := range map[string]*storage.Command{"format": {Format: format.Newest + 1}, "field": tc.CreateToken(token)} {
 		t.Run(name, func(t *testing.T) {
 			dir := create(t, tc.Bare(1, 0))
 			for start := range 2 {
@@ -101,7 +102,7 @@ func TestANewerEntryHaltsTheReplicaAtEveryStart(t *testing.T) {
 }
 
 func TestANewerSnapshotIsRefusedAtStart(t *testing.T) {
-	dir := create(t, state.State{State: &storage.State{Format: state.Format + 1}})
+	dir := create(t, state.State{State: &storage.State{Format: format.Newest + 1}})
 	if err := lead(t, dir, func(context.Context, *Store) {}); err == nil || !strings.Contains(err.Error(), "newer release") {
 		t.Errorf("got %v", err)
 	}
@@ -119,7 +120,7 @@ func TestAReplicaWithNoQuorumKnowsWhatWasCommittedAndNoMore(t *testing.T) {
 	}
 	logs := testca.Must(raftboltdb.NewBoltStore(filepath.Join(dir, logFile)))
 	command := tc.CreateToken(&storage.JoinToken{Id: "undecided"})
-	command.Format, command.Time = state.Format, timestamppb.Now()
+	command.Format, command.Time = format.Newest, timestamppb.Now()
 	entry := &raft.Log{Index: testca.Must(logs.LastIndex()) + 1, Term: 2, Data: testca.Must(proto.Marshal(command))}
 	if err := errors.Join(logs.StoreLog(entry), logs.Close()); err != nil {
 		t.Fatal(err)

@@ -3,9 +3,13 @@
 package uplink
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
@@ -67,6 +71,21 @@ func New(credentials *identity.Credentials, servers []string, host Host, log *sl
 
 // Close releases the connection.
 func (l *Link) Close() error { return l.conn.Close() }
+
+// CheckKubelet returns nil if the leader answers, and has had an apiserver reach this host's kubelet.
+// answered is true if the leader answers at all. One from before the call can say no more than that.
+func (l *Link) CheckKubelet(ctx context.Context) (answered bool, err error) {
+	response, err := pb.NewCheckServiceClient(l.conn).CheckKubelet(ctx, &pb.CheckKubeletRequest{})
+	switch {
+	case status.Code(err) == codes.Unimplemented:
+		return true, nil
+	case err != nil:
+		return false, err
+	case response.GetError() != "":
+		return true, errors.New(response.GetError())
+	}
+	return true, nil
+}
 
 func (l *Link) servers(spec *pb.Spec) []string {
 	return slices.Concat(l.named, KnownServers(l.Wallet.Credentials(), spec))

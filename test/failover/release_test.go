@@ -6,19 +6,19 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/eyewall-k8s/eyewall/pkg/state"
 	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
 // buildNextRelease builds daemons that read one more format of the state than this checkout's.
 func (c *cluster) buildNextRelease(t *testing.T) string {
-	path, declaration := filepath.Join(checkout(t), "pkg/state/state.go"), fmt.Sprint("const Format = ", state.Format)
+	path, declaration := filepath.Join(checkout(t), "pkg/internal/format/format.go"), "const Newest = "
 	before, after, found := strings.Cut(expect.File(t, path), declaration)
 	if !found {
 		t.Fatalf("%s lacks %q", path, declaration)
 	}
-	overlay := c.File(t, "overlay.json", fmt.Sprintf(`{"Replace": {%q: %q}}`, path, c.File(t, "state.go", before+declaration+" + 1"+after)))
+	source := c.File(t, "format.go", before+declaration+"1 + "+after)
+	overlay := c.File(t, "overlay.json", fmt.Sprintf(`{"Replace": {%q: %q}}`, path, source))
 	dir := filepath.Join(c.Dir, "next")
 	check(t, loopback.BuildRelease(dir, "-overlay", overlay, "-ldflags=-s -w -X github.com/eyewall-k8s/eyewall/pkg/version.release=next"))
 	return dir
@@ -58,5 +58,5 @@ func TestEyewallItselfIsUpgradedOneHostAtATime(t *testing.T) {
 	newer := c.Host(t, "newer")
 	newer.Init(t, loopback.ClusterFile("")).OK(t)
 	c.Release = ""
-	newer.RunControlPlane("run").Fails(t, fmt.Sprintf("has format %d", state.Format+1), "run the newer release")
+	newer.RunControlPlane("run").Fails(t, "the data has format", "run the newer release")
 }

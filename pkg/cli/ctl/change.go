@@ -11,6 +11,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/release"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -98,8 +99,11 @@ func liveConfig(ctx context.Context, c *client.Client) (live *config.Cluster, re
 	if err != nil {
 		return nil, false, err
 	}
-	live, err = config.FromJSON([]byte(response.GetFile()))
-	return live, response.GetRedacted(), err
+	if live, err = config.FromJSON([]byte(response.GetFile())); err != nil {
+		return nil, false, err
+	}
+	live.Release = release.FromProto(response.GetRelease())
+	return live, response.GetRedacted(), nil
 }
 
 func planChange(ctx context.Context, cmd *cobra.Command, c *client.Client, change *pb.Change) (*pb.Plan, error) {
@@ -120,9 +124,9 @@ func (a *app) change(ctx context.Context, cmd *cobra.Command, c *client.Client, 
 		printPlan(cmd.ErrOrStderr(), plan)
 	}
 	// The server refuses these, and a question whose yes leads to a refusal wastes the answer.
-	doomed := request.GetIfRevision() != 0 && request.GetIfRevision() != plan.GetBaseRevision() || len(plan.GetConflicts()) > 0 && !request.GetForceConflicts()
-	ask := plan.GetDisruptive() && !*flags.yes && !doomed
-	if ask {
+	outdated := request.GetIfRevision() != 0 && request.GetIfRevision() != plan.GetBaseRevision()
+	conflicting := len(plan.GetConflicts()) > 0 && !request.GetForceConflicts()
+	if plan.GetDisruptive() && !*flags.yes && !outdated && !conflicting {
 		if err := cli.Confirm(cmd, "Change the cluster "+plan.GetCluster()+"?"); err != nil {
 			return err
 		}
@@ -140,6 +144,8 @@ func (a *app) change(ctx context.Context, cmd *cobra.Command, c *client.Client, 
 	}
 	result := fmt.Sprintf("No change: %s stays at revision %d.", plan.GetCluster(), response.GetRevision())
 	switch op := response.GetOperation(); {
+	case op == nil && request.GetChange().GetUpgrade() != nil && len(plan.GetFields()) > 0:
+		result = fmt.Sprintf("%s stores the newest format, and stays at revision %d.", plan.GetCluster(), response.GetRevision())
 	case op != nil && *flags.noWait:
 		result = fmt.Sprintf("Accepted revision %d of %s. Operation %d rolls it out.", op.GetRevision(), plan.GetCluster(), op.GetId())
 	case op != nil:

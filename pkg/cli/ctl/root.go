@@ -41,7 +41,8 @@ func Command() *cobra.Command {
 	root.PersistentFlags().StringVar(&a.servers, "server", "", "controllers as HOST:PORT, comma-separated, in place of those in the credentials")
 	a.format.AddTo(root)
 	root.AddCommand(
-		a.status(), a.wait(), a.plan(), a.apply(), a.images(), a.render(), a.backup(), a.history(), a.rollback(), a.audit(), a.logs(), a.supportBundle(),
+		a.status(), a.wait(), a.plan(), a.apply(), a.upgrade(), a.images(), a.render(), a.backup(),
+		a.history(), a.rollback(), a.audit(), a.logs(), a.supportBundle(),
 		cli.Group("access", "Manage credentials for people and automation", a.accessCreate(), a.accessList(), a.accessRevoke()),
 		cli.Group("operation", "Follow and steer changes that take time",
 			a.operationList(), a.operationWatch(), a.operationPause(), a.operationResume(), a.operationAbort()), a.version(),

@@ -11,6 +11,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/testca"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
 	"github.com/eyewall-k8s/eyewall/pkg/seal"
@@ -54,7 +55,7 @@ func Controller(name string, host int) *storage.Node {
 // Its controllers are c1, c2 and so on, and its workers w1, w2 and so on, from 192.0.2.101.
 func Bare(controllers, workers int) state.State {
 	s := state.State{State: &storage.State{
-		Format: state.Format, Epoch: 1, Revision: 1, LastRevision: 1, Applier: "c1",
+		Format: format.Newest, Epoch: 1, Revision: 1, LastRevision: 1, Applier: "c1",
 		Revisions: map[uint32]*storage.Revision{1: {Number: 1, ConfigBlob: "config"}},
 		Blobs:     map[string]*storage.Blob{"config": {ChunkCount: 1, Chunks: []*storage.Sealed{{}}}},
 		Target:    &storage.Target{Revisions: AllAt(1), Keys: map[string]*storage.Trust{}},

@@ -162,7 +162,9 @@ type Spec struct {
 	// Absent unless a rollout has given the node this bundle and has yet to end its phase.
 	Trial *Trial `protobuf:"bytes,11,opt,name=trial,proto3" json:"trial,omitempty"`
 	// Absent in a bundle that is rendered offline.
-	Trust         *EyewallTrust `protobuf:"bytes,12,opt,name=trust,proto3" json:"trust,omitempty"`
+	Trust *EyewallTrust `protobuf:"bytes,12,opt,name=trust,proto3" json:"trust,omitempty"`
+	// How long the host must go on working under a trial before it passes. Absent means not at all. It needs bundle format 2.
+	Soak          *durationpb.Duration `protobuf:"bytes,13,opt,name=soak,proto3" json:"soak,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -281,6 +283,13 @@ func (x *Spec) GetTrust() *EyewallTrust {
 	return nil
 }
 
+func (x *Spec) GetSoak() *durationpb.Duration {
+	if x != nil {
+		return x.Soak
+	}
+	return nil
+}
+
 // EyewallTrust is what nodelet's own credentials should rest on.
 type EyewallTrust struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -341,7 +350,7 @@ type Trial struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Names the operation and its phase.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// Cut off from the server, the node goes back by itself if what changed stays unhealthy this long.
+	// Cut off from the server, the node goes back by itself if the change has not passed after this long.
 	// Absent when going back is not safe.
 	RevertAfter *durationpb.Duration `protobuf:"bytes,2,opt,name=revert_after,json=revertAfter,proto3" json:"revert_after,omitempty"`
 	// If set, a changed controller manager must lead once, which the node arranges through this apiserver.
@@ -1521,7 +1530,7 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\x05parts\x18\x03 \x03(\v2\x10.eyewall.v1.PartR\x05parts\".\n" +
 	"\x04Part\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\tR\x04hash\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\xc9\x04\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xf8\x04\n" +
 	"\x04Spec\x127\n" +
 	"\vdirectories\x18\x01 \x03(\v2\x15.eyewall.v1.DirectoryR\vdirectories\x12&\n" +
 	"\x05files\x18\x02 \x03(\v2\x10.eyewall.v1.FileR\x05files\x12;\n" +
@@ -1536,7 +1545,8 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\frequirements\x18\n" +
 	" \x01(\v2\x18.eyewall.v1.RequirementsR\frequirements\x12'\n" +
 	"\x05trial\x18\v \x01(\v2\x11.eyewall.v1.TrialR\x05trial\x12.\n" +
-	"\x05trust\x18\f \x01(\v2\x18.eyewall.v1.EyewallTrustR\x05trust\"B\n" +
+	"\x05trust\x18\f \x01(\v2\x18.eyewall.v1.EyewallTrustR\x05trust\x12-\n" +
+	"\x04soak\x18\r \x01(\v2\x19.google.protobuf.DurationR\x04soak\"B\n" +
 	"\fEyewallTrust\x12\x1a\n" +
 	"\baccepted\x18\x01 \x01(\fR\baccepted\x12\x16\n" +
 	"\x06signer\x18\x02 \x01(\fR\x06signer\"\x8e\x01\n" +
@@ -1691,22 +1701,23 @@ var file_eyewall_v1_bundle_proto_depIdxs = []int32{
 	5,  // 9: eyewall.v1.Spec.requirements:type_name -> eyewall.v1.Requirements
 	4,  // 10: eyewall.v1.Spec.trial:type_name -> eyewall.v1.Trial
 	3,  // 11: eyewall.v1.Spec.trust:type_name -> eyewall.v1.EyewallTrust
-	20, // 12: eyewall.v1.Trial.revert_after:type_name -> google.protobuf.Duration
-	10, // 13: eyewall.v1.Trial.lead_through:type_name -> eyewall.v1.Endpoint
-	20, // 14: eyewall.v1.Certificate.lifetime:type_name -> google.protobuf.Duration
-	10, // 15: eyewall.v1.StaticPod.probe:type_name -> eyewall.v1.Endpoint
-	10, // 16: eyewall.v1.Proxy.apiservers:type_name -> eyewall.v1.Endpoint
-	14, // 17: eyewall.v1.RoutedNetwork.routes:type_name -> eyewall.v1.Route
-	10, // 18: eyewall.v1.Applier.apiserver:type_name -> eyewall.v1.Endpoint
-	16, // 19: eyewall.v1.Applier.addons:type_name -> eyewall.v1.Addon
-	17, // 20: eyewall.v1.Applier.nodes:type_name -> eyewall.v1.NodeObject
-	19, // 21: eyewall.v1.NodeObject.labels:type_name -> eyewall.v1.NodeObject.LabelsEntry
-	18, // 22: eyewall.v1.NodeObject.taints:type_name -> eyewall.v1.Taint
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	20, // 12: eyewall.v1.Spec.soak:type_name -> google.protobuf.Duration
+	20, // 13: eyewall.v1.Trial.revert_after:type_name -> google.protobuf.Duration
+	10, // 14: eyewall.v1.Trial.lead_through:type_name -> eyewall.v1.Endpoint
+	20, // 15: eyewall.v1.Certificate.lifetime:type_name -> google.protobuf.Duration
+	10, // 16: eyewall.v1.StaticPod.probe:type_name -> eyewall.v1.Endpoint
+	10, // 17: eyewall.v1.Proxy.apiservers:type_name -> eyewall.v1.Endpoint
+	14, // 18: eyewall.v1.RoutedNetwork.routes:type_name -> eyewall.v1.Route
+	10, // 19: eyewall.v1.Applier.apiserver:type_name -> eyewall.v1.Endpoint
+	16, // 20: eyewall.v1.Applier.addons:type_name -> eyewall.v1.Addon
+	17, // 21: eyewall.v1.Applier.nodes:type_name -> eyewall.v1.NodeObject
+	19, // 22: eyewall.v1.NodeObject.labels:type_name -> eyewall.v1.NodeObject.LabelsEntry
+	18, // 23: eyewall.v1.NodeObject.taints:type_name -> eyewall.v1.Taint
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_bundle_proto_init() }

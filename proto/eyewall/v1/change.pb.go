@@ -87,6 +87,7 @@ type Change struct {
 	//	*Change_Set
 	//	*Change_Toggle
 	//	*Change_Rollback
+	//	*Change_Upgrade
 	Kind          isChange_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -165,6 +166,15 @@ func (x *Change) GetRollback() *Rollback {
 	return nil
 }
 
+func (x *Change) GetUpgrade() *Upgrade {
+	if x != nil {
+		if x, ok := x.Kind.(*Change_Upgrade); ok {
+			return x.Upgrade
+		}
+	}
+	return nil
+}
+
 type isChange_Kind interface {
 	isChange_Kind()
 }
@@ -186,6 +196,10 @@ type Change_Rollback struct {
 	Rollback *Rollback `protobuf:"bytes,4,opt,name=rollback,proto3,oneof"`
 }
 
+type Change_Upgrade struct {
+	Upgrade *Upgrade `protobuf:"bytes,5,opt,name=upgrade,proto3,oneof"`
+}
+
 func (*Change_File) isChange_Kind() {}
 
 func (*Change_Set) isChange_Kind() {}
@@ -193,6 +207,8 @@ func (*Change_Set) isChange_Kind() {}
 func (*Change_Toggle) isChange_Kind() {}
 
 func (*Change_Rollback) isChange_Kind() {}
+
+func (*Change_Upgrade) isChange_Kind() {}
 
 // Assignments change single fields.
 type Assignments struct {
@@ -349,6 +365,108 @@ func (x *Rollback) GetRevision() uint32 {
 	return 0
 }
 
+// Upgrade takes the manifests and default images of the release that the controllers run, and raises
+// the stored format to that release's. Every controller must run it.
+type Upgrade struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent leaves Kubernetes at its version.
+	KubernetesVersion string `protobuf:"bytes,1,opt,name=kubernetes_version,json=kubernetesVersion,proto3" json:"kubernetes_version,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *Upgrade) Reset() {
+	*x = Upgrade{}
+	mi := &file_eyewall_v1_change_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Upgrade) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Upgrade) ProtoMessage() {}
+
+func (x *Upgrade) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_change_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Upgrade.ProtoReflect.Descriptor instead.
+func (*Upgrade) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Upgrade) GetKubernetesVersion() string {
+	if x != nil {
+		return x.KubernetesVersion
+	}
+	return ""
+}
+
+// Release is what a release of Eyewall adds to a config when it renders it.
+type Release struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The version of its manifests and default images.
+	Renderer uint32 `protobuf:"varint,1,opt,name=renderer,proto3" json:"renderer,omitempty"`
+	// The default images that do not follow the version of Kubernetes, by the names of images.overrides.
+	Images        map[string]string `protobuf:"bytes,2,rep,name=images,proto3" json:"images,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Release) Reset() {
+	*x = Release{}
+	mi := &file_eyewall_v1_change_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Release) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Release) ProtoMessage() {}
+
+func (x *Release) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_change_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Release.ProtoReflect.Descriptor instead.
+func (*Release) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Release) GetRenderer() uint32 {
+	if x != nil {
+		return x.Renderer
+	}
+	return 0
+}
+
+func (x *Release) GetImages() map[string]string {
+	if x != nil {
+		return x.Images
+	}
+	return nil
+}
+
 // Plan is a change and what follows from it. It holds no file's content and no variable's value.
 type Plan struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -377,7 +495,7 @@ type Plan struct {
 
 func (x *Plan) Reset() {
 	*x = Plan{}
-	mi := &file_eyewall_v1_change_proto_msgTypes[4]
+	mi := &file_eyewall_v1_change_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -389,7 +507,7 @@ func (x *Plan) String() string {
 func (*Plan) ProtoMessage() {}
 
 func (x *Plan) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_change_proto_msgTypes[4]
+	mi := &file_eyewall_v1_change_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -402,7 +520,7 @@ func (x *Plan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Plan.ProtoReflect.Descriptor instead.
 func (*Plan) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{4}
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Plan) GetCluster() string {
@@ -489,7 +607,7 @@ type FieldChange struct {
 
 func (x *FieldChange) Reset() {
 	*x = FieldChange{}
-	mi := &file_eyewall_v1_change_proto_msgTypes[5]
+	mi := &file_eyewall_v1_change_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -501,7 +619,7 @@ func (x *FieldChange) String() string {
 func (*FieldChange) ProtoMessage() {}
 
 func (x *FieldChange) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_change_proto_msgTypes[5]
+	mi := &file_eyewall_v1_change_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -514,7 +632,7 @@ func (x *FieldChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FieldChange.ProtoReflect.Descriptor instead.
 func (*FieldChange) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{5}
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *FieldChange) GetPath() string {
@@ -554,7 +672,7 @@ type HostChange struct {
 
 func (x *HostChange) Reset() {
 	*x = HostChange{}
-	mi := &file_eyewall_v1_change_proto_msgTypes[6]
+	mi := &file_eyewall_v1_change_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -566,7 +684,7 @@ func (x *HostChange) String() string {
 func (*HostChange) ProtoMessage() {}
 
 func (x *HostChange) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_change_proto_msgTypes[6]
+	mi := &file_eyewall_v1_change_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -579,7 +697,7 @@ func (x *HostChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostChange.ProtoReflect.Descriptor instead.
 func (*HostChange) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{6}
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *HostChange) GetNodes() []string {
@@ -630,7 +748,7 @@ type ObjectChange struct {
 
 func (x *ObjectChange) Reset() {
 	*x = ObjectChange{}
-	mi := &file_eyewall_v1_change_proto_msgTypes[7]
+	mi := &file_eyewall_v1_change_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -642,7 +760,7 @@ func (x *ObjectChange) String() string {
 func (*ObjectChange) ProtoMessage() {}
 
 func (x *ObjectChange) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_change_proto_msgTypes[7]
+	mi := &file_eyewall_v1_change_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -655,7 +773,7 @@ func (x *ObjectChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObjectChange.ProtoReflect.Descriptor instead.
 func (*ObjectChange) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{7}
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ObjectChange) GetAction() ObjectAction {
@@ -691,7 +809,7 @@ type Conflict struct {
 
 func (x *Conflict) Reset() {
 	*x = Conflict{}
-	mi := &file_eyewall_v1_change_proto_msgTypes[8]
+	mi := &file_eyewall_v1_change_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -703,7 +821,7 @@ func (x *Conflict) String() string {
 func (*Conflict) ProtoMessage() {}
 
 func (x *Conflict) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_change_proto_msgTypes[8]
+	mi := &file_eyewall_v1_change_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -716,7 +834,7 @@ func (x *Conflict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conflict.ProtoReflect.Descriptor instead.
 func (*Conflict) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{8}
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Conflict) GetPath() string {
@@ -745,12 +863,13 @@ var File_eyewall_v1_change_proto protoreflect.FileDescriptor
 const file_eyewall_v1_change_proto_rawDesc = "" +
 	"\n" +
 	"\x17eyewall/v1/change.proto\x12\n" +
-	"eyewall.v1\"\xba\x01\n" +
+	"eyewall.v1\"\xeb\x01\n" +
 	"\x06Change\x12\x19\n" +
 	"\x04file\x18\x01 \x01(\tB\x03\x80\x01\x01H\x00R\x04file\x12+\n" +
 	"\x03set\x18\x02 \x01(\v2\x17.eyewall.v1.AssignmentsH\x00R\x03set\x12,\n" +
 	"\x06toggle\x18\x03 \x01(\v2\x12.eyewall.v1.ToggleH\x00R\x06toggle\x122\n" +
-	"\brollback\x18\x04 \x01(\v2\x14.eyewall.v1.RollbackH\x00R\brollbackB\x06\n" +
+	"\brollback\x18\x04 \x01(\v2\x14.eyewall.v1.RollbackH\x00R\brollback\x12/\n" +
+	"\aupgrade\x18\x05 \x01(\v2\x13.eyewall.v1.UpgradeH\x00R\aupgradeB\x06\n" +
 	"\x04kind\"4\n" +
 	"\vAssignments\x12%\n" +
 	"\vassignments\x18\x01 \x03(\tB\x03\x80\x01\x01R\vassignments\"R\n" +
@@ -759,7 +878,15 @@ const file_eyewall_v1_change_proto_rawDesc = "" +
 	"\x06enable\x18\x02 \x01(\bR\x06enable\x12\x12\n" +
 	"\x04keep\x18\x03 \x01(\bR\x04keep\"&\n" +
 	"\bRollback\x12\x1a\n" +
-	"\brevision\x18\x01 \x01(\rR\brevision\"\x84\x03\n" +
+	"\brevision\x18\x01 \x01(\rR\brevision\"8\n" +
+	"\aUpgrade\x12-\n" +
+	"\x12kubernetes_version\x18\x01 \x01(\tR\x11kubernetesVersion\"\x99\x01\n" +
+	"\aRelease\x12\x1a\n" +
+	"\brenderer\x18\x01 \x01(\rR\brenderer\x127\n" +
+	"\x06images\x18\x02 \x03(\v2\x1f.eyewall.v1.Release.ImagesEntryR\x06images\x1a9\n" +
+	"\vImagesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x84\x03\n" +
 	"\x04Plan\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12#\n" +
 	"\rbase_revision\x18\x02 \x01(\rR\fbaseRevision\x12/\n" +
@@ -813,33 +940,38 @@ func file_eyewall_v1_change_proto_rawDescGZIP() []byte {
 }
 
 var file_eyewall_v1_change_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_eyewall_v1_change_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_eyewall_v1_change_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_eyewall_v1_change_proto_goTypes = []any{
 	(ObjectAction)(0),    // 0: eyewall.v1.ObjectAction
 	(*Change)(nil),       // 1: eyewall.v1.Change
 	(*Assignments)(nil),  // 2: eyewall.v1.Assignments
 	(*Toggle)(nil),       // 3: eyewall.v1.Toggle
 	(*Rollback)(nil),     // 4: eyewall.v1.Rollback
-	(*Plan)(nil),         // 5: eyewall.v1.Plan
-	(*FieldChange)(nil),  // 6: eyewall.v1.FieldChange
-	(*HostChange)(nil),   // 7: eyewall.v1.HostChange
-	(*ObjectChange)(nil), // 8: eyewall.v1.ObjectChange
-	(*Conflict)(nil),     // 9: eyewall.v1.Conflict
+	(*Upgrade)(nil),      // 5: eyewall.v1.Upgrade
+	(*Release)(nil),      // 6: eyewall.v1.Release
+	(*Plan)(nil),         // 7: eyewall.v1.Plan
+	(*FieldChange)(nil),  // 8: eyewall.v1.FieldChange
+	(*HostChange)(nil),   // 9: eyewall.v1.HostChange
+	(*ObjectChange)(nil), // 10: eyewall.v1.ObjectChange
+	(*Conflict)(nil),     // 11: eyewall.v1.Conflict
+	nil,                  // 12: eyewall.v1.Release.ImagesEntry
 }
 var file_eyewall_v1_change_proto_depIdxs = []int32{
-	2, // 0: eyewall.v1.Change.set:type_name -> eyewall.v1.Assignments
-	3, // 1: eyewall.v1.Change.toggle:type_name -> eyewall.v1.Toggle
-	4, // 2: eyewall.v1.Change.rollback:type_name -> eyewall.v1.Rollback
-	6, // 3: eyewall.v1.Plan.fields:type_name -> eyewall.v1.FieldChange
-	7, // 4: eyewall.v1.Plan.hosts:type_name -> eyewall.v1.HostChange
-	8, // 5: eyewall.v1.Plan.objects:type_name -> eyewall.v1.ObjectChange
-	9, // 6: eyewall.v1.Plan.conflicts:type_name -> eyewall.v1.Conflict
-	0, // 7: eyewall.v1.ObjectChange.action:type_name -> eyewall.v1.ObjectAction
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	2,  // 0: eyewall.v1.Change.set:type_name -> eyewall.v1.Assignments
+	3,  // 1: eyewall.v1.Change.toggle:type_name -> eyewall.v1.Toggle
+	4,  // 2: eyewall.v1.Change.rollback:type_name -> eyewall.v1.Rollback
+	5,  // 3: eyewall.v1.Change.upgrade:type_name -> eyewall.v1.Upgrade
+	12, // 4: eyewall.v1.Release.images:type_name -> eyewall.v1.Release.ImagesEntry
+	8,  // 5: eyewall.v1.Plan.fields:type_name -> eyewall.v1.FieldChange
+	9,  // 6: eyewall.v1.Plan.hosts:type_name -> eyewall.v1.HostChange
+	10, // 7: eyewall.v1.Plan.objects:type_name -> eyewall.v1.ObjectChange
+	11, // 8: eyewall.v1.Plan.conflicts:type_name -> eyewall.v1.Conflict
+	0,  // 9: eyewall.v1.ObjectChange.action:type_name -> eyewall.v1.ObjectAction
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_change_proto_init() }
@@ -852,6 +984,7 @@ func file_eyewall_v1_change_proto_init() {
 		(*Change_Set)(nil),
 		(*Change_Toggle)(nil),
 		(*Change_Rollback)(nil),
+		(*Change_Upgrade)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -859,7 +992,7 @@ func file_eyewall_v1_change_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_change_proto_rawDesc), len(file_eyewall_v1_change_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1517,7 +1517,9 @@ type GetConfigResponse struct {
 	// A cluster file in JSON, with every default filled in.
 	File string `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
 	// What may be secret is hidden, so the file cannot be applied.
-	Redacted      bool `protobuf:"varint,3,opt,name=redacted,proto3" json:"redacted,omitempty"`
+	Redacted bool `protobuf:"varint,3,opt,name=redacted,proto3" json:"redacted,omitempty"`
+	// What the revision is rendered with.
+	Release       *Release `protobuf:"bytes,4,opt,name=release,proto3" json:"release,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1571,6 +1573,13 @@ func (x *GetConfigResponse) GetRedacted() bool {
 		return x.Redacted
 	}
 	return false
+}
+
+func (x *GetConfigResponse) GetRelease() *Release {
+	if x != nil {
+		return x.Release
+	}
+	return nil
 }
 
 type PlanChangeRequest struct {
@@ -2520,11 +2529,12 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\x10GetAuditResponse\x120\n" +
 	"\aentries\x18\x01 \x03(\v2\x16.eyewall.v1.AuditEntryR\aentries\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x12\n" +
-	"\x10GetConfigRequest\"d\n" +
+	"\x10GetConfigRequest\"\x93\x01\n" +
 	"\x11GetConfigResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\rR\brevision\x12\x17\n" +
 	"\x04file\x18\x02 \x01(\tB\x03\x80\x01\x01R\x04file\x12\x1a\n" +
-	"\bredacted\x18\x03 \x01(\bR\bredacted\"?\n" +
+	"\bredacted\x18\x03 \x01(\bR\bredacted\x12-\n" +
+	"\arelease\x18\x04 \x01(\v2\x13.eyewall.v1.ReleaseR\arelease\"?\n" +
 	"\x11PlanChangeRequest\x12*\n" +
 	"\x06change\x18\x01 \x01(\v2\x12.eyewall.v1.ChangeR\x06change\":\n" +
 	"\x12PlanChangeResponse\x12$\n" +
@@ -2695,25 +2705,26 @@ var file_eyewall_v1_cluster_proto_goTypes = []any{
 	(Control)(0),                              // 47: eyewall.v1.Control
 	(*Revision)(nil),                          // 48: eyewall.v1.Revision
 	(*AuditEntry)(nil),                        // 49: eyewall.v1.AuditEntry
-	(*Change)(nil),                            // 50: eyewall.v1.Change
-	(*Plan)(nil),                              // 51: eyewall.v1.Plan
-	(NodeRole)(0),                             // 52: eyewall.v1.NodeRole
-	(*timestamppb.Timestamp)(nil),             // 53: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),               // 54: google.protobuf.Duration
-	(*RotateRequest)(nil),                     // 55: eyewall.v1.RotateRequest
-	(*ListBootstrapTokensRequest)(nil),        // 56: eyewall.v1.ListBootstrapTokensRequest
-	(*ListCertificatesRequest)(nil),           // 57: eyewall.v1.ListCertificatesRequest
-	(*RenewCredentialsRequest)(nil),           // 58: eyewall.v1.RenewCredentialsRequest
-	(*CreateAccessRequest)(nil),               // 59: eyewall.v1.CreateAccessRequest
-	(*ListAccessRequest)(nil),                 // 60: eyewall.v1.ListAccessRequest
-	(*RevokeAccessRequest)(nil),               // 61: eyewall.v1.RevokeAccessRequest
-	(*RotateResponse)(nil),                    // 62: eyewall.v1.RotateResponse
-	(*ListBootstrapTokensResponse)(nil),       // 63: eyewall.v1.ListBootstrapTokensResponse
-	(*ListCertificatesResponse)(nil),          // 64: eyewall.v1.ListCertificatesResponse
-	(*RenewCredentialsResponse)(nil),          // 65: eyewall.v1.RenewCredentialsResponse
-	(*CreateAccessResponse)(nil),              // 66: eyewall.v1.CreateAccessResponse
-	(*ListAccessResponse)(nil),                // 67: eyewall.v1.ListAccessResponse
-	(*RevokeAccessResponse)(nil),              // 68: eyewall.v1.RevokeAccessResponse
+	(*Release)(nil),                           // 50: eyewall.v1.Release
+	(*Change)(nil),                            // 51: eyewall.v1.Change
+	(*Plan)(nil),                              // 52: eyewall.v1.Plan
+	(NodeRole)(0),                             // 53: eyewall.v1.NodeRole
+	(*timestamppb.Timestamp)(nil),             // 54: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),               // 55: google.protobuf.Duration
+	(*RotateRequest)(nil),                     // 56: eyewall.v1.RotateRequest
+	(*ListBootstrapTokensRequest)(nil),        // 57: eyewall.v1.ListBootstrapTokensRequest
+	(*ListCertificatesRequest)(nil),           // 58: eyewall.v1.ListCertificatesRequest
+	(*RenewCredentialsRequest)(nil),           // 59: eyewall.v1.RenewCredentialsRequest
+	(*CreateAccessRequest)(nil),               // 60: eyewall.v1.CreateAccessRequest
+	(*ListAccessRequest)(nil),                 // 61: eyewall.v1.ListAccessRequest
+	(*RevokeAccessRequest)(nil),               // 62: eyewall.v1.RevokeAccessRequest
+	(*RotateResponse)(nil),                    // 63: eyewall.v1.RotateResponse
+	(*ListBootstrapTokensResponse)(nil),       // 64: eyewall.v1.ListBootstrapTokensResponse
+	(*ListCertificatesResponse)(nil),          // 65: eyewall.v1.ListCertificatesResponse
+	(*RenewCredentialsResponse)(nil),          // 66: eyewall.v1.RenewCredentialsResponse
+	(*CreateAccessResponse)(nil),              // 67: eyewall.v1.CreateAccessResponse
+	(*ListAccessResponse)(nil),                // 68: eyewall.v1.ListAccessResponse
+	(*RevokeAccessResponse)(nil),              // 69: eyewall.v1.RevokeAccessResponse
 }
 var file_eyewall_v1_cluster_proto_depIdxs = []int32{
 	44, // 0: eyewall.v1.GetStatusResponse.status:type_name -> eyewall.v1.Status
@@ -2727,80 +2738,81 @@ var file_eyewall_v1_cluster_proto_depIdxs = []int32{
 	46, // 8: eyewall.v1.ControlOperationResponse.operation:type_name -> eyewall.v1.Operation
 	48, // 9: eyewall.v1.GetHistoryResponse.revisions:type_name -> eyewall.v1.Revision
 	49, // 10: eyewall.v1.GetAuditResponse.entries:type_name -> eyewall.v1.AuditEntry
-	50, // 11: eyewall.v1.PlanChangeRequest.change:type_name -> eyewall.v1.Change
-	51, // 12: eyewall.v1.PlanChangeResponse.plan:type_name -> eyewall.v1.Plan
-	50, // 13: eyewall.v1.ApplyChangeRequest.change:type_name -> eyewall.v1.Change
-	46, // 14: eyewall.v1.ApplyChangeResponse.operation:type_name -> eyewall.v1.Operation
-	52, // 15: eyewall.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
-	53, // 16: eyewall.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
-	53, // 17: eyewall.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
-	52, // 18: eyewall.v1.CreateJoinTokenRequest.role:type_name -> eyewall.v1.NodeRole
-	54, // 19: eyewall.v1.CreateJoinTokenRequest.ttl:type_name -> google.protobuf.Duration
-	35, // 20: eyewall.v1.CreateJoinTokenResponse.join_token:type_name -> eyewall.v1.JoinToken
-	35, // 21: eyewall.v1.ListJoinTokensResponse.join_tokens:type_name -> eyewall.v1.JoinToken
-	0,  // 22: eyewall.v1.IssueKubernetesCredentialRequest.kind:type_name -> eyewall.v1.CredentialKind
-	54, // 23: eyewall.v1.IssueKubernetesCredentialRequest.ttl:type_name -> google.protobuf.Duration
-	1,  // 24: eyewall.v1.ClusterService.GetVersion:input_type -> eyewall.v1.GetVersionRequest
-	3,  // 25: eyewall.v1.ClusterService.GetStatus:input_type -> eyewall.v1.GetStatusRequest
-	5,  // 26: eyewall.v1.ClusterService.ListNodes:input_type -> eyewall.v1.ListNodesRequest
-	7,  // 27: eyewall.v1.ClusterService.GetNode:input_type -> eyewall.v1.GetNodeRequest
-	9,  // 28: eyewall.v1.ClusterService.GetLogs:input_type -> eyewall.v1.GetLogsRequest
-	11, // 29: eyewall.v1.ClusterService.RemoveNode:input_type -> eyewall.v1.RemoveNodeRequest
-	13, // 30: eyewall.v1.ClusterService.CheckStop:input_type -> eyewall.v1.CheckStopRequest
-	17, // 31: eyewall.v1.ClusterService.GetOperation:input_type -> eyewall.v1.GetOperationRequest
-	19, // 32: eyewall.v1.ClusterService.WatchOperation:input_type -> eyewall.v1.WatchOperationRequest
-	21, // 33: eyewall.v1.ClusterService.ListOperations:input_type -> eyewall.v1.ListOperationsRequest
-	23, // 34: eyewall.v1.ClusterService.ControlOperation:input_type -> eyewall.v1.ControlOperationRequest
-	25, // 35: eyewall.v1.ClusterService.GetHistory:input_type -> eyewall.v1.GetHistoryRequest
-	27, // 36: eyewall.v1.ClusterService.GetAudit:input_type -> eyewall.v1.GetAuditRequest
-	29, // 37: eyewall.v1.ClusterService.GetConfig:input_type -> eyewall.v1.GetConfigRequest
-	31, // 38: eyewall.v1.ClusterService.PlanChange:input_type -> eyewall.v1.PlanChangeRequest
-	33, // 39: eyewall.v1.ClusterService.ApplyChange:input_type -> eyewall.v1.ApplyChangeRequest
-	55, // 40: eyewall.v1.ClusterService.Rotate:input_type -> eyewall.v1.RotateRequest
-	56, // 41: eyewall.v1.ClusterService.ListBootstrapTokens:input_type -> eyewall.v1.ListBootstrapTokensRequest
-	57, // 42: eyewall.v1.ClusterService.ListCertificates:input_type -> eyewall.v1.ListCertificatesRequest
-	58, // 43: eyewall.v1.ClusterService.RenewCredentials:input_type -> eyewall.v1.RenewCredentialsRequest
-	36, // 44: eyewall.v1.ClusterService.CreateJoinToken:input_type -> eyewall.v1.CreateJoinTokenRequest
-	38, // 45: eyewall.v1.ClusterService.ListJoinTokens:input_type -> eyewall.v1.ListJoinTokensRequest
-	40, // 46: eyewall.v1.ClusterService.RevokeJoinToken:input_type -> eyewall.v1.RevokeJoinTokenRequest
-	59, // 47: eyewall.v1.ClusterService.CreateAccess:input_type -> eyewall.v1.CreateAccessRequest
-	60, // 48: eyewall.v1.ClusterService.ListAccess:input_type -> eyewall.v1.ListAccessRequest
-	61, // 49: eyewall.v1.ClusterService.RevokeAccess:input_type -> eyewall.v1.RevokeAccessRequest
-	42, // 50: eyewall.v1.ClusterService.IssueKubernetesCredential:input_type -> eyewall.v1.IssueKubernetesCredentialRequest
-	15, // 51: eyewall.v1.ClusterService.Backup:input_type -> eyewall.v1.BackupRequest
-	2,  // 52: eyewall.v1.ClusterService.GetVersion:output_type -> eyewall.v1.GetVersionResponse
-	4,  // 53: eyewall.v1.ClusterService.GetStatus:output_type -> eyewall.v1.GetStatusResponse
-	6,  // 54: eyewall.v1.ClusterService.ListNodes:output_type -> eyewall.v1.ListNodesResponse
-	8,  // 55: eyewall.v1.ClusterService.GetNode:output_type -> eyewall.v1.GetNodeResponse
-	10, // 56: eyewall.v1.ClusterService.GetLogs:output_type -> eyewall.v1.GetLogsResponse
-	12, // 57: eyewall.v1.ClusterService.RemoveNode:output_type -> eyewall.v1.RemoveNodeResponse
-	14, // 58: eyewall.v1.ClusterService.CheckStop:output_type -> eyewall.v1.CheckStopResponse
-	18, // 59: eyewall.v1.ClusterService.GetOperation:output_type -> eyewall.v1.GetOperationResponse
-	20, // 60: eyewall.v1.ClusterService.WatchOperation:output_type -> eyewall.v1.WatchOperationResponse
-	22, // 61: eyewall.v1.ClusterService.ListOperations:output_type -> eyewall.v1.ListOperationsResponse
-	24, // 62: eyewall.v1.ClusterService.ControlOperation:output_type -> eyewall.v1.ControlOperationResponse
-	26, // 63: eyewall.v1.ClusterService.GetHistory:output_type -> eyewall.v1.GetHistoryResponse
-	28, // 64: eyewall.v1.ClusterService.GetAudit:output_type -> eyewall.v1.GetAuditResponse
-	30, // 65: eyewall.v1.ClusterService.GetConfig:output_type -> eyewall.v1.GetConfigResponse
-	32, // 66: eyewall.v1.ClusterService.PlanChange:output_type -> eyewall.v1.PlanChangeResponse
-	34, // 67: eyewall.v1.ClusterService.ApplyChange:output_type -> eyewall.v1.ApplyChangeResponse
-	62, // 68: eyewall.v1.ClusterService.Rotate:output_type -> eyewall.v1.RotateResponse
-	63, // 69: eyewall.v1.ClusterService.ListBootstrapTokens:output_type -> eyewall.v1.ListBootstrapTokensResponse
-	64, // 70: eyewall.v1.ClusterService.ListCertificates:output_type -> eyewall.v1.ListCertificatesResponse
-	65, // 71: eyewall.v1.ClusterService.RenewCredentials:output_type -> eyewall.v1.RenewCredentialsResponse
-	37, // 72: eyewall.v1.ClusterService.CreateJoinToken:output_type -> eyewall.v1.CreateJoinTokenResponse
-	39, // 73: eyewall.v1.ClusterService.ListJoinTokens:output_type -> eyewall.v1.ListJoinTokensResponse
-	41, // 74: eyewall.v1.ClusterService.RevokeJoinToken:output_type -> eyewall.v1.RevokeJoinTokenResponse
-	66, // 75: eyewall.v1.ClusterService.CreateAccess:output_type -> eyewall.v1.CreateAccessResponse
-	67, // 76: eyewall.v1.ClusterService.ListAccess:output_type -> eyewall.v1.ListAccessResponse
-	68, // 77: eyewall.v1.ClusterService.RevokeAccess:output_type -> eyewall.v1.RevokeAccessResponse
-	43, // 78: eyewall.v1.ClusterService.IssueKubernetesCredential:output_type -> eyewall.v1.IssueKubernetesCredentialResponse
-	16, // 79: eyewall.v1.ClusterService.Backup:output_type -> eyewall.v1.BackupResponse
-	52, // [52:80] is the sub-list for method output_type
-	24, // [24:52] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	50, // 11: eyewall.v1.GetConfigResponse.release:type_name -> eyewall.v1.Release
+	51, // 12: eyewall.v1.PlanChangeRequest.change:type_name -> eyewall.v1.Change
+	52, // 13: eyewall.v1.PlanChangeResponse.plan:type_name -> eyewall.v1.Plan
+	51, // 14: eyewall.v1.ApplyChangeRequest.change:type_name -> eyewall.v1.Change
+	46, // 15: eyewall.v1.ApplyChangeResponse.operation:type_name -> eyewall.v1.Operation
+	53, // 16: eyewall.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
+	54, // 17: eyewall.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
+	54, // 18: eyewall.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
+	53, // 19: eyewall.v1.CreateJoinTokenRequest.role:type_name -> eyewall.v1.NodeRole
+	55, // 20: eyewall.v1.CreateJoinTokenRequest.ttl:type_name -> google.protobuf.Duration
+	35, // 21: eyewall.v1.CreateJoinTokenResponse.join_token:type_name -> eyewall.v1.JoinToken
+	35, // 22: eyewall.v1.ListJoinTokensResponse.join_tokens:type_name -> eyewall.v1.JoinToken
+	0,  // 23: eyewall.v1.IssueKubernetesCredentialRequest.kind:type_name -> eyewall.v1.CredentialKind
+	55, // 24: eyewall.v1.IssueKubernetesCredentialRequest.ttl:type_name -> google.protobuf.Duration
+	1,  // 25: eyewall.v1.ClusterService.GetVersion:input_type -> eyewall.v1.GetVersionRequest
+	3,  // 26: eyewall.v1.ClusterService.GetStatus:input_type -> eyewall.v1.GetStatusRequest
+	5,  // 27: eyewall.v1.ClusterService.ListNodes:input_type -> eyewall.v1.ListNodesRequest
+	7,  // 28: eyewall.v1.ClusterService.GetNode:input_type -> eyewall.v1.GetNodeRequest
+	9,  // 29: eyewall.v1.ClusterService.GetLogs:input_type -> eyewall.v1.GetLogsRequest
+	11, // 30: eyewall.v1.ClusterService.RemoveNode:input_type -> eyewall.v1.RemoveNodeRequest
+	13, // 31: eyewall.v1.ClusterService.CheckStop:input_type -> eyewall.v1.CheckStopRequest
+	17, // 32: eyewall.v1.ClusterService.GetOperation:input_type -> eyewall.v1.GetOperationRequest
+	19, // 33: eyewall.v1.ClusterService.WatchOperation:input_type -> eyewall.v1.WatchOperationRequest
+	21, // 34: eyewall.v1.ClusterService.ListOperations:input_type -> eyewall.v1.ListOperationsRequest
+	23, // 35: eyewall.v1.ClusterService.ControlOperation:input_type -> eyewall.v1.ControlOperationRequest
+	25, // 36: eyewall.v1.ClusterService.GetHistory:input_type -> eyewall.v1.GetHistoryRequest
+	27, // 37: eyewall.v1.ClusterService.GetAudit:input_type -> eyewall.v1.GetAuditRequest
+	29, // 38: eyewall.v1.ClusterService.GetConfig:input_type -> eyewall.v1.GetConfigRequest
+	31, // 39: eyewall.v1.ClusterService.PlanChange:input_type -> eyewall.v1.PlanChangeRequest
+	33, // 40: eyewall.v1.ClusterService.ApplyChange:input_type -> eyewall.v1.ApplyChangeRequest
+	56, // 41: eyewall.v1.ClusterService.Rotate:input_type -> eyewall.v1.RotateRequest
+	57, // 42: eyewall.v1.ClusterService.ListBootstrapTokens:input_type -> eyewall.v1.ListBootstrapTokensRequest
+	58, // 43: eyewall.v1.ClusterService.ListCertificates:input_type -> eyewall.v1.ListCertificatesRequest
+	59, // 44: eyewall.v1.ClusterService.RenewCredentials:input_type -> eyewall.v1.RenewCredentialsRequest
+	36, // 45: eyewall.v1.ClusterService.CreateJoinToken:input_type -> eyewall.v1.CreateJoinTokenRequest
+	38, // 46: eyewall.v1.ClusterService.ListJoinTokens:input_type -> eyewall.v1.ListJoinTokensRequest
+	40, // 47: eyewall.v1.ClusterService.RevokeJoinToken:input_type -> eyewall.v1.RevokeJoinTokenRequest
+	60, // 48: eyewall.v1.ClusterService.CreateAccess:input_type -> eyewall.v1.CreateAccessRequest
+	61, // 49: eyewall.v1.ClusterService.ListAccess:input_type -> eyewall.v1.ListAccessRequest
+	62, // 50: eyewall.v1.ClusterService.RevokeAccess:input_type -> eyewall.v1.RevokeAccessRequest
+	42, // 51: eyewall.v1.ClusterService.IssueKubernetesCredential:input_type -> eyewall.v1.IssueKubernetesCredentialRequest
+	15, // 52: eyewall.v1.ClusterService.Backup:input_type -> eyewall.v1.BackupRequest
+	2,  // 53: eyewall.v1.ClusterService.GetVersion:output_type -> eyewall.v1.GetVersionResponse
+	4,  // 54: eyewall.v1.ClusterService.GetStatus:output_type -> eyewall.v1.GetStatusResponse
+	6,  // 55: eyewall.v1.ClusterService.ListNodes:output_type -> eyewall.v1.ListNodesResponse
+	8,  // 56: eyewall.v1.ClusterService.GetNode:output_type -> eyewall.v1.GetNodeResponse
+	10, // 57: eyewall.v1.ClusterService.GetLogs:output_type -> eyewall.v1.GetLogsResponse
+	12, // 58: eyewall.v1.ClusterService.RemoveNode:output_type -> eyewall.v1.RemoveNodeResponse
+	14, // 59: eyewall.v1.ClusterService.CheckStop:output_type -> eyewall.v1.CheckStopResponse
+	18, // 60: eyewall.v1.ClusterService.GetOperation:output_type -> eyewall.v1.GetOperationResponse
+	20, // 61: eyewall.v1.ClusterService.WatchOperation:output_type -> eyewall.v1.WatchOperationResponse
+	22, // 62: eyewall.v1.ClusterService.ListOperations:output_type -> eyewall.v1.ListOperationsResponse
+	24, // 63: eyewall.v1.ClusterService.ControlOperation:output_type -> eyewall.v1.ControlOperationResponse
+	26, // 64: eyewall.v1.ClusterService.GetHistory:output_type -> eyewall.v1.GetHistoryResponse
+	28, // 65: eyewall.v1.ClusterService.GetAudit:output_type -> eyewall.v1.GetAuditResponse
+	30, // 66: eyewall.v1.ClusterService.GetConfig:output_type -> eyewall.v1.GetConfigResponse
+	32, // 67: eyewall.v1.ClusterService.PlanChange:output_type -> eyewall.v1.PlanChangeResponse
+	34, // 68: eyewall.v1.ClusterService.ApplyChange:output_type -> eyewall.v1.ApplyChangeResponse
+	63, // 69: eyewall.v1.ClusterService.Rotate:output_type -> eyewall.v1.RotateResponse
+	64, // 70: eyewall.v1.ClusterService.ListBootstrapTokens:output_type -> eyewall.v1.ListBootstrapTokensResponse
+	65, // 71: eyewall.v1.ClusterService.ListCertificates:output_type -> eyewall.v1.ListCertificatesResponse
+	66, // 72: eyewall.v1.ClusterService.RenewCredentials:output_type -> eyewall.v1.RenewCredentialsResponse
+	37, // 73: eyewall.v1.ClusterService.CreateJoinToken:output_type -> eyewall.v1.CreateJoinTokenResponse
+	39, // 74: eyewall.v1.ClusterService.ListJoinTokens:output_type -> eyewall.v1.ListJoinTokensResponse
+	41, // 75: eyewall.v1.ClusterService.RevokeJoinToken:output_type -> eyewall.v1.RevokeJoinTokenResponse
+	67, // 76: eyewall.v1.ClusterService.CreateAccess:output_type -> eyewall.v1.CreateAccessResponse
+	68, // 77: eyewall.v1.ClusterService.ListAccess:output_type -> eyewall.v1.ListAccessResponse
+	69, // 78: eyewall.v1.ClusterService.RevokeAccess:output_type -> eyewall.v1.RevokeAccessResponse
+	43, // 79: eyewall.v1.ClusterService.IssueKubernetesCredential:output_type -> eyewall.v1.IssueKubernetesCredentialResponse
+	16, // 80: eyewall.v1.ClusterService.Backup:output_type -> eyewall.v1.BackupResponse
+	53, // [53:81] is the sub-list for method output_type
+	25, // [25:53] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_cluster_proto_init() }

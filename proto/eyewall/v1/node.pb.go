@@ -23,6 +23,87 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type CheckKubeletRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckKubeletRequest) Reset() {
+	*x = CheckKubeletRequest{}
+	mi := &file_eyewall_v1_node_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckKubeletRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckKubeletRequest) ProtoMessage() {}
+
+func (x *CheckKubeletRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_node_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckKubeletRequest.ProtoReflect.Descriptor instead.
+func (*CheckKubeletRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{0}
+}
+
+type CheckKubeletResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why the apiserver got no answer. Absent when it got one.
+	Error         string `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckKubeletResponse) Reset() {
+	*x = CheckKubeletResponse{}
+	mi := &file_eyewall_v1_node_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckKubeletResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckKubeletResponse) ProtoMessage() {}
+
+func (x *CheckKubeletResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_node_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckKubeletResponse.ProtoReflect.Descriptor instead.
+func (*CheckKubeletResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *CheckKubeletResponse) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 // Candidate is a host that asks to join.
 type Candidate struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -36,14 +117,18 @@ type Candidate struct {
 	// Controllers only: the same for controlplane-d's identity.
 	ControllerCsr []byte `protobuf:"bytes,6,opt,name=controller_csr,json=controllerCsr,proto3" json:"controller_csr,omitempty"`
 	// Controllers only: the port of controlplane-d.
-	Port          uint32 `protobuf:"varint,7,opt,name=port,proto3" json:"port,omitempty"`
+	Port uint32 `protobuf:"varint,7,opt,name=port,proto3" json:"port,omitempty"`
+	// Controllers only: the newest format of the state that the release reads. Absent means 1.
+	Format uint32 `protobuf:"varint,8,opt,name=format,proto3" json:"format,omitempty"`
+	// Controllers only: the newest version of the renderer that the release has. Absent means 1.
+	Renderer      uint32 `protobuf:"varint,9,opt,name=renderer,proto3" json:"renderer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[0]
+	mi := &file_eyewall_v1_node_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -55,7 +140,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[0]
+	mi := &file_eyewall_v1_node_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -68,7 +153,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{0}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Candidate) GetToken() string {
@@ -120,6 +205,20 @@ func (x *Candidate) GetPort() uint32 {
 	return 0
 }
 
+func (x *Candidate) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
+func (x *Candidate) GetRenderer() uint32 {
+	if x != nil {
+		return x.Renderer
+	}
+	return 0
+}
+
 type InspectRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Candidate     *Candidate             `protobuf:"bytes,1,opt,name=candidate,proto3" json:"candidate,omitempty"`
@@ -129,7 +228,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[1]
+	mi := &file_eyewall_v1_node_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -141,7 +240,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[1]
+	mi := &file_eyewall_v1_node_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -154,7 +253,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{1}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *InspectRequest) GetCandidate() *Candidate {
@@ -177,7 +276,7 @@ type InspectResponse struct {
 
 func (x *InspectResponse) Reset() {
 	*x = InspectResponse{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[2]
+	mi := &file_eyewall_v1_node_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -189,7 +288,7 @@ func (x *InspectResponse) String() string {
 func (*InspectResponse) ProtoMessage() {}
 
 func (x *InspectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[2]
+	mi := &file_eyewall_v1_node_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -202,7 +301,7 @@ func (x *InspectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectResponse.ProtoReflect.Descriptor instead.
 func (*InspectResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{2}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *InspectResponse) GetRequirements() *Requirements {
@@ -235,7 +334,7 @@ type EnrollRequest struct {
 
 func (x *EnrollRequest) Reset() {
 	*x = EnrollRequest{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[3]
+	mi := &file_eyewall_v1_node_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -247,7 +346,7 @@ func (x *EnrollRequest) String() string {
 func (*EnrollRequest) ProtoMessage() {}
 
 func (x *EnrollRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[3]
+	mi := &file_eyewall_v1_node_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -260,7 +359,7 @@ func (x *EnrollRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnrollRequest.ProtoReflect.Descriptor instead.
 func (*EnrollRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{3}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *EnrollRequest) GetCandidate() *Candidate {
@@ -288,7 +387,7 @@ type EnrollResponse struct {
 
 func (x *EnrollResponse) Reset() {
 	*x = EnrollResponse{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[4]
+	mi := &file_eyewall_v1_node_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -300,7 +399,7 @@ func (x *EnrollResponse) String() string {
 func (*EnrollResponse) ProtoMessage() {}
 
 func (x *EnrollResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[4]
+	mi := &file_eyewall_v1_node_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -313,7 +412,7 @@ func (x *EnrollResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnrollResponse.ProtoReflect.Descriptor instead.
 func (*EnrollResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{4}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *EnrollResponse) GetCluster() string {
@@ -373,7 +472,7 @@ type ConnectRequest struct {
 
 func (x *ConnectRequest) Reset() {
 	*x = ConnectRequest{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[5]
+	mi := &file_eyewall_v1_node_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -385,7 +484,7 @@ func (x *ConnectRequest) String() string {
 func (*ConnectRequest) ProtoMessage() {}
 
 func (x *ConnectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[5]
+	mi := &file_eyewall_v1_node_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -398,7 +497,7 @@ func (x *ConnectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConnectRequest.ProtoReflect.Descriptor instead.
 func (*ConnectRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{5}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ConnectRequest) GetHeldParts() []string {
@@ -448,7 +547,7 @@ type ConnectResponse struct {
 
 func (x *ConnectResponse) Reset() {
 	*x = ConnectResponse{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[6]
+	mi := &file_eyewall_v1_node_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -460,7 +559,7 @@ func (x *ConnectResponse) String() string {
 func (*ConnectResponse) ProtoMessage() {}
 
 func (x *ConnectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[6]
+	mi := &file_eyewall_v1_node_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -473,7 +572,7 @@ func (x *ConnectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConnectResponse.ProtoReflect.Descriptor instead.
 func (*ConnectResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{6}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ConnectResponse) GetBundle() *Bundle {
@@ -524,7 +623,7 @@ type LogRequest struct {
 
 func (x *LogRequest) Reset() {
 	*x = LogRequest{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[7]
+	mi := &file_eyewall_v1_node_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -536,7 +635,7 @@ func (x *LogRequest) String() string {
 func (*LogRequest) ProtoMessage() {}
 
 func (x *LogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[7]
+	mi := &file_eyewall_v1_node_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -549,7 +648,7 @@ func (x *LogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogRequest.ProtoReflect.Descriptor instead.
 func (*LogRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{7}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LogRequest) GetId() uint64 {
@@ -593,7 +692,7 @@ type SendLogsRequest struct {
 
 func (x *SendLogsRequest) Reset() {
 	*x = SendLogsRequest{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[8]
+	mi := &file_eyewall_v1_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -605,7 +704,7 @@ func (x *SendLogsRequest) String() string {
 func (*SendLogsRequest) ProtoMessage() {}
 
 func (x *SendLogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[8]
+	mi := &file_eyewall_v1_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -618,7 +717,7 @@ func (x *SendLogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendLogsRequest.ProtoReflect.Descriptor instead.
 func (*SendLogsRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{8}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SendLogsRequest) GetId() uint64 {
@@ -650,7 +749,7 @@ type SendLogsResponse struct {
 
 func (x *SendLogsResponse) Reset() {
 	*x = SendLogsResponse{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[9]
+	mi := &file_eyewall_v1_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -662,7 +761,7 @@ func (x *SendLogsResponse) String() string {
 func (*SendLogsResponse) ProtoMessage() {}
 
 func (x *SendLogsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[9]
+	mi := &file_eyewall_v1_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -675,7 +774,7 @@ func (x *SendLogsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendLogsResponse.ProtoReflect.Descriptor instead.
 func (*SendLogsResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{9}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{11}
 }
 
 type SignCertificatesRequest struct {
@@ -687,7 +786,7 @@ type SignCertificatesRequest struct {
 
 func (x *SignCertificatesRequest) Reset() {
 	*x = SignCertificatesRequest{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[10]
+	mi := &file_eyewall_v1_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -699,7 +798,7 @@ func (x *SignCertificatesRequest) String() string {
 func (*SignCertificatesRequest) ProtoMessage() {}
 
 func (x *SignCertificatesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[10]
+	mi := &file_eyewall_v1_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -712,7 +811,7 @@ func (x *SignCertificatesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignCertificatesRequest.ProtoReflect.Descriptor instead.
 func (*SignCertificatesRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{10}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SignCertificatesRequest) GetRequests() []*CertificateRequest {
@@ -735,7 +834,7 @@ type CertificateRequest struct {
 
 func (x *CertificateRequest) Reset() {
 	*x = CertificateRequest{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[11]
+	mi := &file_eyewall_v1_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -747,7 +846,7 @@ func (x *CertificateRequest) String() string {
 func (*CertificateRequest) ProtoMessage() {}
 
 func (x *CertificateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[11]
+	mi := &file_eyewall_v1_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -760,7 +859,7 @@ func (x *CertificateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CertificateRequest.ProtoReflect.Descriptor instead.
 func (*CertificateRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{11}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CertificateRequest) GetDescription() *Certificate {
@@ -787,7 +886,7 @@ type SignCertificatesResponse struct {
 
 func (x *SignCertificatesResponse) Reset() {
 	*x = SignCertificatesResponse{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[12]
+	mi := &file_eyewall_v1_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -799,7 +898,7 @@ func (x *SignCertificatesResponse) String() string {
 func (*SignCertificatesResponse) ProtoMessage() {}
 
 func (x *SignCertificatesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[12]
+	mi := &file_eyewall_v1_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -812,7 +911,7 @@ func (x *SignCertificatesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignCertificatesResponse.ProtoReflect.Descriptor instead.
 func (*SignCertificatesResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{12}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SignCertificatesResponse) GetCertificates() map[string][]byte {
@@ -832,7 +931,7 @@ type RenewIdentityRequest struct {
 
 func (x *RenewIdentityRequest) Reset() {
 	*x = RenewIdentityRequest{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[13]
+	mi := &file_eyewall_v1_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -844,7 +943,7 @@ func (x *RenewIdentityRequest) String() string {
 func (*RenewIdentityRequest) ProtoMessage() {}
 
 func (x *RenewIdentityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[13]
+	mi := &file_eyewall_v1_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -857,7 +956,7 @@ func (x *RenewIdentityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewIdentityRequest.ProtoReflect.Descriptor instead.
 func (*RenewIdentityRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{13}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RenewIdentityRequest) GetCsr() []byte {
@@ -877,7 +976,7 @@ type RenewIdentityResponse struct {
 
 func (x *RenewIdentityResponse) Reset() {
 	*x = RenewIdentityResponse{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[14]
+	mi := &file_eyewall_v1_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +988,7 @@ func (x *RenewIdentityResponse) String() string {
 func (*RenewIdentityResponse) ProtoMessage() {}
 
 func (x *RenewIdentityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[14]
+	mi := &file_eyewall_v1_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,7 +1001,7 @@ func (x *RenewIdentityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewIdentityResponse.ProtoReflect.Descriptor instead.
 func (*RenewIdentityResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{14}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RenewIdentityResponse) GetCertificate() []byte {
@@ -920,7 +1019,7 @@ type LeaveRequest struct {
 
 func (x *LeaveRequest) Reset() {
 	*x = LeaveRequest{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[15]
+	mi := &file_eyewall_v1_node_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +1031,7 @@ func (x *LeaveRequest) String() string {
 func (*LeaveRequest) ProtoMessage() {}
 
 func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[15]
+	mi := &file_eyewall_v1_node_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +1044,7 @@ func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveRequest.ProtoReflect.Descriptor instead.
 func (*LeaveRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{15}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{17}
 }
 
 type LeaveResponse struct {
@@ -956,7 +1055,7 @@ type LeaveResponse struct {
 
 func (x *LeaveResponse) Reset() {
 	*x = LeaveResponse{}
-	mi := &file_eyewall_v1_node_proto_msgTypes[16]
+	mi := &file_eyewall_v1_node_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1067,7 @@ func (x *LeaveResponse) String() string {
 func (*LeaveResponse) ProtoMessage() {}
 
 func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_node_proto_msgTypes[16]
+	mi := &file_eyewall_v1_node_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1080,7 @@ func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveResponse.ProtoReflect.Descriptor instead.
 func (*LeaveResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{16}
+	return file_eyewall_v1_node_proto_rawDescGZIP(), []int{18}
 }
 
 var File_eyewall_v1_node_proto protoreflect.FileDescriptor
@@ -989,7 +1088,10 @@ var File_eyewall_v1_node_proto protoreflect.FileDescriptor
 const file_eyewall_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"\x15eyewall/v1/node.proto\x12\n" +
-	"eyewall.v1\x1a\x17eyewall/v1/bundle.proto\x1a\x17eyewall/v1/report.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcf\x01\n" +
+	"eyewall.v1\x1a\x17eyewall/v1/bundle.proto\x1a\x17eyewall/v1/report.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x15\n" +
+	"\x13CheckKubeletRequest\",\n" +
+	"\x14CheckKubeletResponse\x12\x14\n" +
+	"\x05error\x18\x01 \x01(\tR\x05error\"\x83\x02\n" +
 	"\tCandidate\x12\x19\n" +
 	"\x05token\x18\x01 \x01(\tB\x03\x80\x01\x01R\x05token\x12(\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x14.eyewall.v1.NodeRoleR\x04role\x12\x12\n" +
@@ -997,7 +1099,9 @@ const file_eyewall_v1_node_proto_rawDesc = "" +
 	"\taddresses\x18\x04 \x03(\tR\taddresses\x12\x10\n" +
 	"\x03csr\x18\x05 \x01(\fR\x03csr\x12%\n" +
 	"\x0econtroller_csr\x18\x06 \x01(\fR\rcontrollerCsr\x12\x12\n" +
-	"\x04port\x18\a \x01(\rR\x04port\"E\n" +
+	"\x04port\x18\a \x01(\rR\x04port\x12\x16\n" +
+	"\x06format\x18\b \x01(\rR\x06format\x12\x1a\n" +
+	"\brenderer\x18\t \x01(\rR\brenderer\"E\n" +
 	"\x0eInspectRequest\x123\n" +
 	"\tcandidate\x18\x01 \x01(\v2\x15.eyewall.v1.CandidateR\tcandidate\"\x9b\x01\n" +
 	"\x0fInspectResponse\x12<\n" +
@@ -1060,7 +1164,9 @@ const file_eyewall_v1_node_proto_rawDesc = "" +
 	"\x10SignCertificates\x12#.eyewall.v1.SignCertificatesRequest\x1a$.eyewall.v1.SignCertificatesResponse\x12T\n" +
 	"\rRenewIdentity\x12 .eyewall.v1.RenewIdentityRequest\x1a!.eyewall.v1.RenewIdentityResponse\x12E\n" +
 	"\bSendLogs\x12\x1b.eyewall.v1.SendLogsRequest\x1a\x1c.eyewall.v1.SendLogsResponse\x12<\n" +
-	"\x05Leave\x12\x18.eyewall.v1.LeaveRequest\x1a\x19.eyewall.v1.LeaveResponseB;Z9github.com/eyewall-k8s/eyewall/proto/eyewall/v1;eyewallv1b\x06proto3"
+	"\x05Leave\x12\x18.eyewall.v1.LeaveRequest\x1a\x19.eyewall.v1.LeaveResponse2a\n" +
+	"\fCheckService\x12Q\n" +
+	"\fCheckKubelet\x12\x1f.eyewall.v1.CheckKubeletRequest\x1a .eyewall.v1.CheckKubeletResponseB;Z9github.com/eyewall-k8s/eyewall/proto/eyewall/v1;eyewallv1b\x06proto3"
 
 var (
 	file_eyewall_v1_node_proto_rawDescOnce sync.Once
@@ -1074,65 +1180,69 @@ func file_eyewall_v1_node_proto_rawDescGZIP() []byte {
 	return file_eyewall_v1_node_proto_rawDescData
 }
 
-var file_eyewall_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_eyewall_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_eyewall_v1_node_proto_goTypes = []any{
-	(*Candidate)(nil),                // 0: eyewall.v1.Candidate
-	(*InspectRequest)(nil),           // 1: eyewall.v1.InspectRequest
-	(*InspectResponse)(nil),          // 2: eyewall.v1.InspectResponse
-	(*EnrollRequest)(nil),            // 3: eyewall.v1.EnrollRequest
-	(*EnrollResponse)(nil),           // 4: eyewall.v1.EnrollResponse
-	(*ConnectRequest)(nil),           // 5: eyewall.v1.ConnectRequest
-	(*ConnectResponse)(nil),          // 6: eyewall.v1.ConnectResponse
-	(*LogRequest)(nil),               // 7: eyewall.v1.LogRequest
-	(*SendLogsRequest)(nil),          // 8: eyewall.v1.SendLogsRequest
-	(*SendLogsResponse)(nil),         // 9: eyewall.v1.SendLogsResponse
-	(*SignCertificatesRequest)(nil),  // 10: eyewall.v1.SignCertificatesRequest
-	(*CertificateRequest)(nil),       // 11: eyewall.v1.CertificateRequest
-	(*SignCertificatesResponse)(nil), // 12: eyewall.v1.SignCertificatesResponse
-	(*RenewIdentityRequest)(nil),     // 13: eyewall.v1.RenewIdentityRequest
-	(*RenewIdentityResponse)(nil),    // 14: eyewall.v1.RenewIdentityResponse
-	(*LeaveRequest)(nil),             // 15: eyewall.v1.LeaveRequest
-	(*LeaveResponse)(nil),            // 16: eyewall.v1.LeaveResponse
-	nil,                              // 17: eyewall.v1.SignCertificatesResponse.CertificatesEntry
-	(NodeRole)(0),                    // 18: eyewall.v1.NodeRole
-	(*Requirements)(nil),             // 19: eyewall.v1.Requirements
-	(*timestamppb.Timestamp)(nil),    // 20: google.protobuf.Timestamp
-	(*Report)(nil),                   // 21: eyewall.v1.Report
-	(*Bundle)(nil),                   // 22: eyewall.v1.Bundle
-	(*durationpb.Duration)(nil),      // 23: google.protobuf.Duration
-	(*Certificate)(nil),              // 24: eyewall.v1.Certificate
+	(*CheckKubeletRequest)(nil),      // 0: eyewall.v1.CheckKubeletRequest
+	(*CheckKubeletResponse)(nil),     // 1: eyewall.v1.CheckKubeletResponse
+	(*Candidate)(nil),                // 2: eyewall.v1.Candidate
+	(*InspectRequest)(nil),           // 3: eyewall.v1.InspectRequest
+	(*InspectResponse)(nil),          // 4: eyewall.v1.InspectResponse
+	(*EnrollRequest)(nil),            // 5: eyewall.v1.EnrollRequest
+	(*EnrollResponse)(nil),           // 6: eyewall.v1.EnrollResponse
+	(*ConnectRequest)(nil),           // 7: eyewall.v1.ConnectRequest
+	(*ConnectResponse)(nil),          // 8: eyewall.v1.ConnectResponse
+	(*LogRequest)(nil),               // 9: eyewall.v1.LogRequest
+	(*SendLogsRequest)(nil),          // 10: eyewall.v1.SendLogsRequest
+	(*SendLogsResponse)(nil),         // 11: eyewall.v1.SendLogsResponse
+	(*SignCertificatesRequest)(nil),  // 12: eyewall.v1.SignCertificatesRequest
+	(*CertificateRequest)(nil),       // 13: eyewall.v1.CertificateRequest
+	(*SignCertificatesResponse)(nil), // 14: eyewall.v1.SignCertificatesResponse
+	(*RenewIdentityRequest)(nil),     // 15: eyewall.v1.RenewIdentityRequest
+	(*RenewIdentityResponse)(nil),    // 16: eyewall.v1.RenewIdentityResponse
+	(*LeaveRequest)(nil),             // 17: eyewall.v1.LeaveRequest
+	(*LeaveResponse)(nil),            // 18: eyewall.v1.LeaveResponse
+	nil,                              // 19: eyewall.v1.SignCertificatesResponse.CertificatesEntry
+	(NodeRole)(0),                    // 20: eyewall.v1.NodeRole
+	(*Requirements)(nil),             // 21: eyewall.v1.Requirements
+	(*timestamppb.Timestamp)(nil),    // 22: google.protobuf.Timestamp
+	(*Report)(nil),                   // 23: eyewall.v1.Report
+	(*Bundle)(nil),                   // 24: eyewall.v1.Bundle
+	(*durationpb.Duration)(nil),      // 25: google.protobuf.Duration
+	(*Certificate)(nil),              // 26: eyewall.v1.Certificate
 }
 var file_eyewall_v1_node_proto_depIdxs = []int32{
-	18, // 0: eyewall.v1.Candidate.role:type_name -> eyewall.v1.NodeRole
-	0,  // 1: eyewall.v1.InspectRequest.candidate:type_name -> eyewall.v1.Candidate
-	19, // 2: eyewall.v1.InspectResponse.requirements:type_name -> eyewall.v1.Requirements
-	20, // 3: eyewall.v1.InspectResponse.time:type_name -> google.protobuf.Timestamp
-	0,  // 4: eyewall.v1.EnrollRequest.candidate:type_name -> eyewall.v1.Candidate
-	21, // 5: eyewall.v1.ConnectRequest.report:type_name -> eyewall.v1.Report
-	22, // 6: eyewall.v1.ConnectResponse.bundle:type_name -> eyewall.v1.Bundle
-	20, // 7: eyewall.v1.ConnectResponse.time:type_name -> google.protobuf.Timestamp
-	23, // 8: eyewall.v1.ConnectResponse.report_delay:type_name -> google.protobuf.Duration
-	7,  // 9: eyewall.v1.ConnectResponse.log_request:type_name -> eyewall.v1.LogRequest
-	23, // 10: eyewall.v1.ConnectResponse.reconnect_delay:type_name -> google.protobuf.Duration
-	11, // 11: eyewall.v1.SignCertificatesRequest.requests:type_name -> eyewall.v1.CertificateRequest
-	24, // 12: eyewall.v1.CertificateRequest.description:type_name -> eyewall.v1.Certificate
-	17, // 13: eyewall.v1.SignCertificatesResponse.certificates:type_name -> eyewall.v1.SignCertificatesResponse.CertificatesEntry
-	1,  // 14: eyewall.v1.NodeService.Inspect:input_type -> eyewall.v1.InspectRequest
-	3,  // 15: eyewall.v1.NodeService.Enroll:input_type -> eyewall.v1.EnrollRequest
-	5,  // 16: eyewall.v1.NodeService.Connect:input_type -> eyewall.v1.ConnectRequest
-	10, // 17: eyewall.v1.NodeService.SignCertificates:input_type -> eyewall.v1.SignCertificatesRequest
-	13, // 18: eyewall.v1.NodeService.RenewIdentity:input_type -> eyewall.v1.RenewIdentityRequest
-	8,  // 19: eyewall.v1.NodeService.SendLogs:input_type -> eyewall.v1.SendLogsRequest
-	15, // 20: eyewall.v1.NodeService.Leave:input_type -> eyewall.v1.LeaveRequest
-	2,  // 21: eyewall.v1.NodeService.Inspect:output_type -> eyewall.v1.InspectResponse
-	4,  // 22: eyewall.v1.NodeService.Enroll:output_type -> eyewall.v1.EnrollResponse
-	6,  // 23: eyewall.v1.NodeService.Connect:output_type -> eyewall.v1.ConnectResponse
-	12, // 24: eyewall.v1.NodeService.SignCertificates:output_type -> eyewall.v1.SignCertificatesResponse
-	14, // 25: eyewall.v1.NodeService.RenewIdentity:output_type -> eyewall.v1.RenewIdentityResponse
-	9,  // 26: eyewall.v1.NodeService.SendLogs:output_type -> eyewall.v1.SendLogsResponse
-	16, // 27: eyewall.v1.NodeService.Leave:output_type -> eyewall.v1.LeaveResponse
-	21, // [21:28] is the sub-list for method output_type
-	14, // [14:21] is the sub-list for method input_type
+	20, // 0: eyewall.v1.Candidate.role:type_name -> eyewall.v1.NodeRole
+	2,  // 1: eyewall.v1.InspectRequest.candidate:type_name -> eyewall.v1.Candidate
+	21, // 2: eyewall.v1.InspectResponse.requirements:type_name -> eyewall.v1.Requirements
+	22, // 3: eyewall.v1.InspectResponse.time:type_name -> google.protobuf.Timestamp
+	2,  // 4: eyewall.v1.EnrollRequest.candidate:type_name -> eyewall.v1.Candidate
+	23, // 5: eyewall.v1.ConnectRequest.report:type_name -> eyewall.v1.Report
+	24, // 6: eyewall.v1.ConnectResponse.bundle:type_name -> eyewall.v1.Bundle
+	22, // 7: eyewall.v1.ConnectResponse.time:type_name -> google.protobuf.Timestamp
+	25, // 8: eyewall.v1.ConnectResponse.report_delay:type_name -> google.protobuf.Duration
+	9,  // 9: eyewall.v1.ConnectResponse.log_request:type_name -> eyewall.v1.LogRequest
+	25, // 10: eyewall.v1.ConnectResponse.reconnect_delay:type_name -> google.protobuf.Duration
+	13, // 11: eyewall.v1.SignCertificatesRequest.requests:type_name -> eyewall.v1.CertificateRequest
+	26, // 12: eyewall.v1.CertificateRequest.description:type_name -> eyewall.v1.Certificate
+	19, // 13: eyewall.v1.SignCertificatesResponse.certificates:type_name -> eyewall.v1.SignCertificatesResponse.CertificatesEntry
+	3,  // 14: eyewall.v1.NodeService.Inspect:input_type -> eyewall.v1.InspectRequest
+	5,  // 15: eyewall.v1.NodeService.Enroll:input_type -> eyewall.v1.EnrollRequest
+	7,  // 16: eyewall.v1.NodeService.Connect:input_type -> eyewall.v1.ConnectRequest
+	12, // 17: eyewall.v1.NodeService.SignCertificates:input_type -> eyewall.v1.SignCertificatesRequest
+	15, // 18: eyewall.v1.NodeService.RenewIdentity:input_type -> eyewall.v1.RenewIdentityRequest
+	10, // 19: eyewall.v1.NodeService.SendLogs:input_type -> eyewall.v1.SendLogsRequest
+	17, // 20: eyewall.v1.NodeService.Leave:input_type -> eyewall.v1.LeaveRequest
+	0,  // 21: eyewall.v1.CheckService.CheckKubelet:input_type -> eyewall.v1.CheckKubeletRequest
+	4,  // 22: eyewall.v1.NodeService.Inspect:output_type -> eyewall.v1.InspectResponse
+	6,  // 23: eyewall.v1.NodeService.Enroll:output_type -> eyewall.v1.EnrollResponse
+	8,  // 24: eyewall.v1.NodeService.Connect:output_type -> eyewall.v1.ConnectResponse
+	14, // 25: eyewall.v1.NodeService.SignCertificates:output_type -> eyewall.v1.SignCertificatesResponse
+	16, // 26: eyewall.v1.NodeService.RenewIdentity:output_type -> eyewall.v1.RenewIdentityResponse
+	11, // 27: eyewall.v1.NodeService.SendLogs:output_type -> eyewall.v1.SendLogsResponse
+	18, // 28: eyewall.v1.NodeService.Leave:output_type -> eyewall.v1.LeaveResponse
+	1,  // 29: eyewall.v1.CheckService.CheckKubelet:output_type -> eyewall.v1.CheckKubeletResponse
+	22, // [22:30] is the sub-list for method output_type
+	14, // [14:22] is the sub-list for method input_type
 	14, // [14:14] is the sub-list for extension type_name
 	14, // [14:14] is the sub-list for extension extendee
 	0,  // [0:14] is the sub-list for field type_name
@@ -1152,9 +1262,9 @@ func file_eyewall_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_node_proto_rawDesc), len(file_eyewall_v1_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
-			NumServices:   1,
+			NumServices:   2,
 		},
 		GoTypes:           file_eyewall_v1_node_proto_goTypes,
 		DependencyIndexes: file_eyewall_v1_node_proto_depIdxs,

@@ -360,3 +360,111 @@ var NodeService_ServiceDesc = grpc.ServiceDesc{
 	},
 	Metadata: "eyewall/v1/node.proto",
 }
+
+const (
+	CheckService_CheckKubelet_FullMethodName = "/eyewall.v1.CheckService/CheckKubelet"
+)
+
+// CheckServiceClient is the client API for CheckService service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+//
+// CheckService is what a host calls to prove a change.
+type CheckServiceClient interface {
+	// CheckKubelet has an apiserver call the kubelet of the calling host, as `kubectl logs` would. A controller's own apiserver does it.
+	CheckKubelet(ctx context.Context, in *CheckKubeletRequest, opts ...grpc.CallOption) (*CheckKubeletResponse, error)
+}
+
+type checkServiceClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewCheckServiceClient(cc grpc.ClientConnInterface) CheckServiceClient {
+	return &checkServiceClient{cc}
+}
+
+func (c *checkServiceClient) CheckKubelet(ctx context.Context, in *CheckKubeletRequest, opts ...grpc.CallOption) (*CheckKubeletResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CheckKubeletResponse)
+	err := c.cc.Invoke(ctx, CheckService_CheckKubelet_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+// CheckServiceServer is the server API for CheckService service.
+// All implementations must embed UnimplementedCheckServiceServer
+// for forward compatibility.
+//
+// CheckService is what a host calls to prove a change.
+type CheckServiceServer interface {
+	// CheckKubelet has an apiserver call the kubelet of the calling host, as `kubectl logs` would. A controller's own apiserver does it.
+	CheckKubelet(context.Context, *CheckKubeletRequest) (*CheckKubeletResponse, error)
+	mustEmbedUnimplementedCheckServiceServer()
+}
+
+// UnimplementedCheckServiceServer must be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedCheckServiceServer struct{}
+
+func (UnimplementedCheckServiceServer) CheckKubelet(context.Context, *CheckKubeletRequest) (*CheckKubeletResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CheckKubelet not implemented")
+}
+func (UnimplementedCheckServiceServer) mustEmbedUnimplementedCheckServiceServer() {}
+func (UnimplementedCheckServiceServer) testEmbeddedByValue()                      {}
+
+// UnsafeCheckServiceServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to CheckServiceServer will
+// result in compilation errors.
+type UnsafeCheckServiceServer interface {
+	mustEmbedUnimplementedCheckServiceServer()
+}
+
+func RegisterCheckServiceServer(s grpc.ServiceRegistrar, srv CheckServiceServer) {
+	// If the following call panics, it indicates UnimplementedCheckServiceServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&CheckService_ServiceDesc, srv)
+}
+
+func _CheckService_CheckKubelet_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CheckKubeletRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CheckServiceServer).CheckKubelet(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: CheckService_CheckKubelet_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CheckServiceServer).CheckKubelet(ctx, req.(*CheckKubeletRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+// CheckService_ServiceDesc is the grpc.ServiceDesc for CheckService service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var CheckService_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "eyewall.v1.CheckService",
+	HandlerType: (*CheckServiceServer)(nil),
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "CheckKubelet",
+			Handler:    _CheckService_CheckKubelet_Handler,
+		},
+	},
+	Streams:  []grpc.StreamDesc{},
+	Metadata: "eyewall/v1/node.proto",
+}

@@ -175,7 +175,9 @@ type Operation struct {
 	// The config revision that it rolls out. Absent for other operations.
 	Revision uint32 `protobuf:"varint,10,opt,name=revision,proto3" json:"revision,omitempty"`
 	// When the overlap that it waits for ends. Absent at other times.
-	ResumeTime    *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=resume_time,json=resumeTime,proto3" json:"resume_time,omitempty"`
+	ResumeTime *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=resume_time,json=resumeTime,proto3" json:"resume_time,omitempty"`
+	// bring-up, change, upgrade, rotation, renewal or restart. Later releases may add more.
+	Kind          string `protobuf:"bytes,12,opt,name=kind,proto3" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -287,6 +289,13 @@ func (x *Operation) GetResumeTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Operation) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
 // Failure says why a gate failed.
 type Failure struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -347,7 +356,7 @@ type Revision struct {
 	Number     uint32                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	Actor      string                 `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
-	// How it was made: init, apply, set, toggle or rollback.
+	// How it was made: init, apply, set, toggle, rollback or upgrade.
 	Source       string   `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
 	ChangedPaths []string `protobuf:"bytes,5,rep,name=changed_paths,json=changedPaths,proto3" json:"changed_paths,omitempty"`
 	// How its rollout stands or ended.
@@ -530,7 +539,7 @@ var File_eyewall_v1_operation_proto protoreflect.FileDescriptor
 const file_eyewall_v1_operation_proto_rawDesc = "" +
 	"\n" +
 	"\x1aeyewall/v1/operation.proto\x12\n" +
-	"eyewall.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb0\x03\n" +
+	"eyewall.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc4\x03\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12\x14\n" +
@@ -546,7 +555,8 @@ const file_eyewall_v1_operation_proto_rawDesc = "" +
 	"\brevision\x18\n" +
 	" \x01(\rR\brevision\x12;\n" +
 	"\vresume_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"resumeTime\"5\n" +
+	"resumeTime\x12\x12\n" +
+	"\x04kind\x18\f \x01(\tR\x04kind\"5\n" +
 	"\aFailure\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x10\n" +
 	"\x03log\x18\x02 \x03(\tR\x03log\"\xad\x02\n" +

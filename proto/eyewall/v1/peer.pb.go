@@ -77,7 +77,9 @@ type ProbeResponse struct {
 	Lineage string   `protobuf:"bytes,4,opt,name=lineage,proto3" json:"lineage,omitempty"`
 	Custody *Custody `protobuf:"bytes,5,opt,name=custody,proto3" json:"custody,omitempty"`
 	// The newest format of the state that the release reads. The cluster's may rise only to the lowest of these.
-	Format        uint32 `protobuf:"varint,6,opt,name=format,proto3" json:"format,omitempty"`
+	Format uint32 `protobuf:"varint,6,opt,name=format,proto3" json:"format,omitempty"`
+	// The newest version of the renderer that the release has. Absent means 1.
+	Renderer      uint32 `protobuf:"varint,7,opt,name=renderer,proto3" json:"renderer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -150,6 +152,13 @@ func (x *ProbeResponse) GetCustody() *Custody {
 func (x *ProbeResponse) GetFormat() uint32 {
 	if x != nil {
 		return x.Format
+	}
+	return 0
+}
+
+func (x *ProbeResponse) GetRenderer() uint32 {
+	if x != nil {
+		return x.Renderer
 	}
 	return 0
 }
@@ -504,14 +513,15 @@ const file_eyewall_v1_peer_proto_rawDesc = "" +
 	"\x15eyewall/v1/peer.proto\x12\n" +
 	"eyewall.v1\"\"\n" +
 	"\fProbeRequest\x12\x12\n" +
-	"\x04hash\x18\x01 \x01(\bR\x04hash\"\xb6\x01\n" +
+	"\x04hash\x18\x01 \x01(\bR\x04hash\"\xd2\x01\n" +
 	"\rProbeResponse\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
 	"\x04hash\x18\x03 \x01(\fR\x04hash\x12\x18\n" +
 	"\alineage\x18\x04 \x01(\tR\alineage\x12-\n" +
 	"\acustody\x18\x05 \x01(\v2\x13.eyewall.v1.CustodyR\acustody\x12\x16\n" +
-	"\x06format\x18\x06 \x01(\rR\x06format\"\\\n" +
+	"\x06format\x18\x06 \x01(\rR\x06format\x12\x1a\n" +
+	"\brenderer\x18\a \x01(\rR\brenderer\"\\\n" +
 	"\aCustody\x12\x16\n" +
 	"\x06issuer\x18\x01 \x01(\rR\x06issuer\x12!\n" +
 	"\fsealing_keys\x18\x02 \x03(\rR\vsealingKeys\x12\x16\n" +

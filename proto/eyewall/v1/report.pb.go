@@ -168,7 +168,13 @@ type Report struct {
 	// The ID of the bootstrap token on the host.
 	TokenId string `protobuf:"bytes,11,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
 	// How far the host's clock is ahead of the leader's, to the minute. Absent below two minutes.
-	ClockSkew     *durationpb.Duration `protobuf:"bytes,12,opt,name=clock_skew,json=clockSkew,proto3" json:"clock_skew,omitempty"`
+	ClockSkew *durationpb.Duration `protobuf:"bytes,12,opt,name=clock_skew,json=clockSkew,proto3" json:"clock_skew,omitempty"`
+	// The newest format of bundles that nodelet obeys in full. Absent means 1, whose nodelets judge processes only.
+	BundleFormat uint32 `protobuf:"varint,13,opt,name=bundle_format,json=bundleFormat,proto3" json:"bundle_format,omitempty"`
+	// A bundle on trial under which all that it changed works, and all that worked before.
+	PassedHash string `protobuf:"bytes,14,opt,name=passed_hash,json=passedHash,proto3" json:"passed_hash,omitempty"`
+	// The kubelet reached no apiserver before the trial and has not since, so the host can prove nothing about the cluster.
+	Isolated      bool `protobuf:"varint,15,opt,name=isolated,proto3" json:"isolated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -287,6 +293,27 @@ func (x *Report) GetClockSkew() *durationpb.Duration {
 	return nil
 }
 
+func (x *Report) GetBundleFormat() uint32 {
+	if x != nil {
+		return x.BundleFormat
+	}
+	return 0
+}
+
+func (x *Report) GetPassedHash() string {
+	if x != nil {
+		return x.PassedHash
+	}
+	return ""
+}
+
+func (x *Report) GetIsolated() bool {
+	if x != nil {
+		return x.Isolated
+	}
+	return false
+}
+
 // CertificateStatus is a leaf certificate that a host uses.
 type CertificateStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -392,7 +419,7 @@ func (x *CertificateStatus) GetExpireTime() *timestamppb.Timestamp {
 	return nil
 }
 
-// ComponentStatus is the health of one process on a host.
+// ComponentStatus is the health of one process on a host, or a check that the host has yet to pass after a change.
 type ComponentStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -815,7 +842,7 @@ var File_eyewall_v1_report_proto protoreflect.FileDescriptor
 const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\n" +
 	"\x17eyewall/v1/report.proto\x12\n" +
-	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x91\x04\n" +
+	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf3\x04\n" +
 	"\x06Report\x12!\n" +
 	"\fapplied_hash\x18\x01 \x01(\tR\vappliedHash\x12\x1f\n" +
 	"\vapply_error\x18\x02 \x01(\tR\n" +
@@ -835,7 +862,11 @@ const file_eyewall_v1_report_proto_rawDesc = "" +
 	" \x03(\v2\x1d.eyewall.v1.CertificateStatusR\fcertificates\x12\x19\n" +
 	"\btoken_id\x18\v \x01(\tR\atokenId\x128\n" +
 	"\n" +
-	"clock_skew\x18\f \x01(\v2\x19.google.protobuf.DurationR\tclockSkew\"\x92\x02\n" +
+	"clock_skew\x18\f \x01(\v2\x19.google.protobuf.DurationR\tclockSkew\x12#\n" +
+	"\rbundle_format\x18\r \x01(\rR\fbundleFormat\x12\x1f\n" +
+	"\vpassed_hash\x18\x0e \x01(\tR\n" +
+	"passedHash\x12\x1a\n" +
+	"\bisolated\x18\x0f \x01(\bR\bisolated\"\x92\x02\n" +
 	"\x11CertificateStatus\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1c\n" +
 	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x12\n" +

@@ -185,7 +185,11 @@ type Status struct {
 	// There is no leader, and this is only what one controller last knew. It has heard from no node.
 	Stale bool `protobuf:"varint,14,opt,name=stale,proto3" json:"stale,omitempty"`
 	// Absent until a backup has been made.
-	BackupTime    *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
+	BackupTime *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
+	// The format in which the cluster stores its state. `ctl upgrade` raises it.
+	Format uint32 `protobuf:"varint,16,opt,name=format,proto3" json:"format,omitempty"`
+	// The version of the manifests and default images of the newest revision. `ctl upgrade` raises it.
+	Renderer      uint32 `protobuf:"varint,17,opt,name=renderer,proto3" json:"renderer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -323,6 +327,20 @@ func (x *Status) GetBackupTime() *timestamppb.Timestamp {
 		return x.BackupTime
 	}
 	return nil
+}
+
+func (x *Status) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
+func (x *Status) GetRenderer() uint32 {
+	if x != nil {
+		return x.Renderer
+	}
+	return 0
 }
 
 // Controller is one controlplane-d.
@@ -764,7 +782,7 @@ const file_eyewall_v1_status_proto_rawDesc = "" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x1c\n" +
 	"\tcomponent\x18\x03 \x01(\tR\tcomponent\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x12\x10\n" +
-	"\x03log\x18\x05 \x03(\tR\x03log\"\xcd\x04\n" +
+	"\x03log\x18\x05 \x03(\tR\x03log\"\x81\x05\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x12kubernetes_version\x18\x02 \x01(\tR\x11kubernetesVersion\x12\x1a\n" +
@@ -786,7 +804,9 @@ const file_eyewall_v1_status_proto_rawDesc = "" +
 	"\arepairs\x18\r \x03(\v2\x12.eyewall.v1.RepairR\arepairs\x12\x14\n" +
 	"\x05stale\x18\x0e \x01(\bR\x05stale\x12;\n" +
 	"\vbackup_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"backupTime\"\xa2\x01\n" +
+	"backupTime\x12\x16\n" +
+	"\x06format\x18\x10 \x01(\rR\x06format\x12\x1a\n" +
+	"\brenderer\x18\x11 \x01(\rR\brenderer\"\xa2\x01\n" +
 	"\n" +
 	"Controller\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +

@@ -59,6 +59,7 @@ type Command struct {
 	//	*Command_Reseal
 	//	*Command_CreateAccess
 	//	*Command_RevokeAccess
+	//	*Command_RaiseFormat
 	Action        isCommand_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -314,6 +315,15 @@ func (x *Command) GetRevokeAccess() *RevokeAccess {
 	return nil
 }
 
+func (x *Command) GetRaiseFormat() *RaiseFormat {
+	if x != nil {
+		if x, ok := x.Action.(*Command_RaiseFormat); ok {
+			return x.RaiseFormat
+		}
+	}
+	return nil
+}
+
 type isCommand_Action interface {
 	isCommand_Action()
 }
@@ -394,6 +404,10 @@ type Command_RevokeAccess struct {
 	RevokeAccess *RevokeAccess `protobuf:"bytes,28,opt,name=revoke_access,json=revokeAccess,proto3,oneof"`
 }
 
+type Command_RaiseFormat struct {
+	RaiseFormat *RaiseFormat `protobuf:"bytes,29,opt,name=raise_format,json=raiseFormat,proto3,oneof"`
+}
+
 func (*Command_PutChunk) isCommand_Action() {}
 
 func (*Command_AddRevision) isCommand_Action() {}
@@ -431,6 +445,8 @@ func (*Command_Reseal) isCommand_Action() {}
 func (*Command_CreateAccess) isCommand_Action() {}
 
 func (*Command_RevokeAccess) isCommand_Action() {}
+
+func (*Command_RaiseFormat) isCommand_Action() {}
 
 // PutChunk adds a chunk to a blob. Chunk 0 starts an incomplete blob afresh.
 type PutChunk struct {
@@ -1504,6 +1520,60 @@ func (x *Reseal) GetSecrets() []*Reseal_Secret {
 	return nil
 }
 
+// RaiseFormat makes the cluster write a newer format, which releases that read only the old one refuse.
+type RaiseFormat struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Format uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	// The controllers that were seen to read it. There must be no other.
+	ControllerIds []string `protobuf:"bytes,2,rep,name=controller_ids,json=controllerIds,proto3" json:"controller_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RaiseFormat) Reset() {
+	*x = RaiseFormat{}
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RaiseFormat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RaiseFormat) ProtoMessage() {}
+
+func (x *RaiseFormat) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RaiseFormat.ProtoReflect.Descriptor instead.
+func (*RaiseFormat) Descriptor() ([]byte, []int) {
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *RaiseFormat) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
+func (x *RaiseFormat) GetControllerIds() []string {
+	if x != nil {
+		return x.ControllerIds
+	}
+	return nil
+}
+
 // Start runs a queued operation, or goes on with a paused one.
 type StepOperation_Start struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1513,7 +1583,7 @@ type StepOperation_Start struct {
 
 func (x *StepOperation_Start) Reset() {
 	*x = StepOperation_Start{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[18]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1525,7 +1595,7 @@ func (x *StepOperation_Start) String() string {
 func (*StepOperation_Start) ProtoMessage() {}
 
 func (x *StepOperation_Start) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[18]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1550,7 +1620,7 @@ type StepOperation_GiveWay struct {
 
 func (x *StepOperation_GiveWay) Reset() {
 	*x = StepOperation_GiveWay{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[19]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1562,7 +1632,7 @@ func (x *StepOperation_GiveWay) String() string {
 func (*StepOperation_GiveWay) ProtoMessage() {}
 
 func (x *StepOperation_GiveWay) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[19]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1591,7 +1661,7 @@ type StepOperation_Move struct {
 
 func (x *StepOperation_Move) Reset() {
 	*x = StepOperation_Move{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[20]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1603,7 +1673,7 @@ func (x *StepOperation_Move) String() string {
 func (*StepOperation_Move) ProtoMessage() {}
 
 func (x *StepOperation_Move) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[20]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1651,7 +1721,7 @@ type StepOperation_EndPhase struct {
 
 func (x *StepOperation_EndPhase) Reset() {
 	*x = StepOperation_EndPhase{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[21]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1663,7 +1733,7 @@ func (x *StepOperation_EndPhase) String() string {
 func (*StepOperation_EndPhase) ProtoMessage() {}
 
 func (x *StepOperation_EndPhase) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[21]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1703,7 +1773,7 @@ type Reseal_Secret struct {
 
 func (x *Reseal_Secret) Reset() {
 	*x = Reseal_Secret{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[22]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1715,7 +1785,7 @@ func (x *Reseal_Secret) String() string {
 func (*Reseal_Secret) ProtoMessage() {}
 
 func (x *Reseal_Secret) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[22]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1790,7 +1860,7 @@ var File_eyewall_storage_v1_command_proto protoreflect.FileDescriptor
 
 const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\n" +
-	" eyewall/storage/v1/command.proto\x12\x12eyewall.storage.v1\x1a\x1eeyewall/storage/v1/state.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x92\f\n" +
+	" eyewall/storage/v1/command.proto\x12\x12eyewall.storage.v1\x1a\x1eeyewall/storage/v1/state.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd8\f\n" +
 	"\aCommand\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
@@ -1822,7 +1892,8 @@ const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\x13reserve_sealing_key\x18\x19 \x01(\v2%.eyewall.storage.v1.ReserveSealingKeyH\x00R\x11reserveSealingKey\x124\n" +
 	"\x06reseal\x18\x1a \x01(\v2\x1a.eyewall.storage.v1.ResealH\x00R\x06reseal\x12A\n" +
 	"\rcreate_access\x18\x1b \x01(\v2\x1a.eyewall.storage.v1.AccessH\x00R\fcreateAccess\x12G\n" +
-	"\rrevoke_access\x18\x1c \x01(\v2 .eyewall.storage.v1.RevokeAccessH\x00R\frevokeAccessB\b\n" +
+	"\rrevoke_access\x18\x1c \x01(\v2 .eyewall.storage.v1.RevokeAccessH\x00R\frevokeAccess\x12D\n" +
+	"\fraise_format\x18\x1d \x01(\v2\x1f.eyewall.storage.v1.RaiseFormatH\x00R\vraiseFormatB\b\n" +
 	"\x06action\"\x87\x01\n" +
 	"\bPutChunk\x12\x12\n" +
 	"\x04blob\x18\x01 \x01(\tR\x04blob\x12\x14\n" +
@@ -1909,7 +1980,10 @@ const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\x04blob\x18\x02 \x01(\tH\x00R\x04blob\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\rR\x05index\x122\n" +
 	"\x06sealed\x18\x04 \x01(\v2\x1a.eyewall.storage.v1.SealedR\x06sealedB\a\n" +
-	"\x05ownerBCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
+	"\x05owner\"L\n" +
+	"\vRaiseFormat\x12\x16\n" +
+	"\x06format\x18\x01 \x01(\rR\x06format\x12%\n" +
+	"\x0econtroller_ids\x18\x02 \x03(\tR\rcontrollerIdsBCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
 
 var (
 	file_eyewall_storage_v1_command_proto_rawDescOnce sync.Once
@@ -1923,7 +1997,7 @@ func file_eyewall_storage_v1_command_proto_rawDescGZIP() []byte {
 	return file_eyewall_storage_v1_command_proto_rawDescData
 }
 
-var file_eyewall_storage_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_eyewall_storage_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_eyewall_storage_v1_command_proto_goTypes = []any{
 	(*Command)(nil),                // 0: eyewall.storage.v1.Command
 	(*PutChunk)(nil),               // 1: eyewall.storage.v1.PutChunk
@@ -1943,30 +2017,31 @@ var file_eyewall_storage_v1_command_proto_goTypes = []any{
 	(*RetireTokens)(nil),           // 15: eyewall.storage.v1.RetireTokens
 	(*ReserveSealingKey)(nil),      // 16: eyewall.storage.v1.ReserveSealingKey
 	(*Reseal)(nil),                 // 17: eyewall.storage.v1.Reseal
-	(*StepOperation_Start)(nil),    // 18: eyewall.storage.v1.StepOperation.Start
-	(*StepOperation_GiveWay)(nil),  // 19: eyewall.storage.v1.StepOperation.GiveWay
-	(*StepOperation_Move)(nil),     // 20: eyewall.storage.v1.StepOperation.Move
-	(*StepOperation_EndPhase)(nil), // 21: eyewall.storage.v1.StepOperation.EndPhase
-	(*Reseal_Secret)(nil),          // 22: eyewall.storage.v1.Reseal.Secret
-	(*timestamppb.Timestamp)(nil),  // 23: google.protobuf.Timestamp
-	(*JoinToken)(nil),              // 24: eyewall.storage.v1.JoinToken
-	(*Access)(nil),                 // 25: eyewall.storage.v1.Access
-	(*Sealed)(nil),                 // 26: eyewall.storage.v1.Sealed
-	(*Revision)(nil),               // 27: eyewall.storage.v1.Revision
-	(*Operation)(nil),              // 28: eyewall.storage.v1.Operation
-	(*v1.Failure)(nil),             // 29: eyewall.v1.Failure
-	(*Node)(nil),                   // 30: eyewall.storage.v1.Node
-	(*Controller)(nil),             // 31: eyewall.storage.v1.Controller
-	(v1.Control)(0),                // 32: eyewall.v1.Control
-	(*Key)(nil),                    // 33: eyewall.storage.v1.Key
-	(*durationpb.Duration)(nil),    // 34: google.protobuf.Duration
+	(*RaiseFormat)(nil),            // 18: eyewall.storage.v1.RaiseFormat
+	(*StepOperation_Start)(nil),    // 19: eyewall.storage.v1.StepOperation.Start
+	(*StepOperation_GiveWay)(nil),  // 20: eyewall.storage.v1.StepOperation.GiveWay
+	(*StepOperation_Move)(nil),     // 21: eyewall.storage.v1.StepOperation.Move
+	(*StepOperation_EndPhase)(nil), // 22: eyewall.storage.v1.StepOperation.EndPhase
+	(*Reseal_Secret)(nil),          // 23: eyewall.storage.v1.Reseal.Secret
+	(*timestamppb.Timestamp)(nil),  // 24: google.protobuf.Timestamp
+	(*JoinToken)(nil),              // 25: eyewall.storage.v1.JoinToken
+	(*Access)(nil),                 // 26: eyewall.storage.v1.Access
+	(*Sealed)(nil),                 // 27: eyewall.storage.v1.Sealed
+	(*Revision)(nil),               // 28: eyewall.storage.v1.Revision
+	(*Operation)(nil),              // 29: eyewall.storage.v1.Operation
+	(*v1.Failure)(nil),             // 30: eyewall.v1.Failure
+	(*Node)(nil),                   // 31: eyewall.storage.v1.Node
+	(*Controller)(nil),             // 32: eyewall.storage.v1.Controller
+	(v1.Control)(0),                // 33: eyewall.v1.Control
+	(*Key)(nil),                    // 34: eyewall.storage.v1.Key
+	(*durationpb.Duration)(nil),    // 35: google.protobuf.Duration
 }
 var file_eyewall_storage_v1_command_proto_depIdxs = []int32{
-	23, // 0: eyewall.storage.v1.Command.time:type_name -> google.protobuf.Timestamp
+	24, // 0: eyewall.storage.v1.Command.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: eyewall.storage.v1.Command.put_chunk:type_name -> eyewall.storage.v1.PutChunk
 	2,  // 2: eyewall.storage.v1.Command.add_revision:type_name -> eyewall.storage.v1.AddRevision
 	3,  // 3: eyewall.storage.v1.Command.step_operation:type_name -> eyewall.storage.v1.StepOperation
-	24, // 4: eyewall.storage.v1.Command.create_join_token:type_name -> eyewall.storage.v1.JoinToken
+	25, // 4: eyewall.storage.v1.Command.create_join_token:type_name -> eyewall.storage.v1.JoinToken
 	4,  // 5: eyewall.storage.v1.Command.revoke_join_token:type_name -> eyewall.storage.v1.RevokeJoinToken
 	6,  // 6: eyewall.storage.v1.Command.enroll_node:type_name -> eyewall.storage.v1.EnrollNode
 	7,  // 7: eyewall.storage.v1.Command.remove_node:type_name -> eyewall.storage.v1.RemoveNode
@@ -1980,32 +2055,33 @@ var file_eyewall_storage_v1_command_proto_depIdxs = []int32{
 	15, // 15: eyewall.storage.v1.Command.retire_tokens:type_name -> eyewall.storage.v1.RetireTokens
 	16, // 16: eyewall.storage.v1.Command.reserve_sealing_key:type_name -> eyewall.storage.v1.ReserveSealingKey
 	17, // 17: eyewall.storage.v1.Command.reseal:type_name -> eyewall.storage.v1.Reseal
-	25, // 18: eyewall.storage.v1.Command.create_access:type_name -> eyewall.storage.v1.Access
+	26, // 18: eyewall.storage.v1.Command.create_access:type_name -> eyewall.storage.v1.Access
 	5,  // 19: eyewall.storage.v1.Command.revoke_access:type_name -> eyewall.storage.v1.RevokeAccess
-	26, // 20: eyewall.storage.v1.PutChunk.chunk:type_name -> eyewall.storage.v1.Sealed
-	27, // 21: eyewall.storage.v1.AddRevision.revision:type_name -> eyewall.storage.v1.Revision
-	28, // 22: eyewall.storage.v1.AddRevision.operation:type_name -> eyewall.storage.v1.Operation
-	18, // 23: eyewall.storage.v1.StepOperation.start:type_name -> eyewall.storage.v1.StepOperation.Start
-	20, // 24: eyewall.storage.v1.StepOperation.move:type_name -> eyewall.storage.v1.StepOperation.Move
-	21, // 25: eyewall.storage.v1.StepOperation.end_phase:type_name -> eyewall.storage.v1.StepOperation.EndPhase
-	29, // 26: eyewall.storage.v1.StepOperation.revert:type_name -> eyewall.v1.Failure
-	29, // 27: eyewall.storage.v1.StepOperation.pause:type_name -> eyewall.v1.Failure
-	19, // 28: eyewall.storage.v1.StepOperation.give_way:type_name -> eyewall.storage.v1.StepOperation.GiveWay
-	30, // 29: eyewall.storage.v1.EnrollNode.node:type_name -> eyewall.storage.v1.Node
-	31, // 30: eyewall.storage.v1.UpdateController.controller:type_name -> eyewall.storage.v1.Controller
-	31, // 31: eyewall.storage.v1.UpdateController.expected:type_name -> eyewall.storage.v1.Controller
-	32, // 32: eyewall.storage.v1.ControlOperation.control:type_name -> eyewall.v1.Control
-	28, // 33: eyewall.storage.v1.StartOperation.operation:type_name -> eyewall.storage.v1.Operation
-	33, // 34: eyewall.storage.v1.StartOperation.key:type_name -> eyewall.storage.v1.Key
-	34, // 35: eyewall.storage.v1.AmendRotation.overlap:type_name -> google.protobuf.Duration
-	22, // 36: eyewall.storage.v1.Reseal.secrets:type_name -> eyewall.storage.v1.Reseal.Secret
-	29, // 37: eyewall.storage.v1.StepOperation.EndPhase.refused:type_name -> eyewall.v1.Failure
-	26, // 38: eyewall.storage.v1.Reseal.Secret.sealed:type_name -> eyewall.storage.v1.Sealed
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	18, // 20: eyewall.storage.v1.Command.raise_format:type_name -> eyewall.storage.v1.RaiseFormat
+	27, // 21: eyewall.storage.v1.PutChunk.chunk:type_name -> eyewall.storage.v1.Sealed
+	28, // 22: eyewall.storage.v1.AddRevision.revision:type_name -> eyewall.storage.v1.Revision
+	29, // 23: eyewall.storage.v1.AddRevision.operation:type_name -> eyewall.storage.v1.Operation
+	19, // 24: eyewall.storage.v1.StepOperation.start:type_name -> eyewall.storage.v1.StepOperation.Start
+	21, // 25: eyewall.storage.v1.StepOperation.move:type_name -> eyewall.storage.v1.StepOperation.Move
+	22, // 26: eyewall.storage.v1.StepOperation.end_phase:type_name -> eyewall.storage.v1.StepOperation.EndPhase
+	30, // 27: eyewall.storage.v1.StepOperation.revert:type_name -> eyewall.v1.Failure
+	30, // 28: eyewall.storage.v1.StepOperation.pause:type_name -> eyewall.v1.Failure
+	20, // 29: eyewall.storage.v1.StepOperation.give_way:type_name -> eyewall.storage.v1.StepOperation.GiveWay
+	31, // 30: eyewall.storage.v1.EnrollNode.node:type_name -> eyewall.storage.v1.Node
+	32, // 31: eyewall.storage.v1.UpdateController.controller:type_name -> eyewall.storage.v1.Controller
+	32, // 32: eyewall.storage.v1.UpdateController.expected:type_name -> eyewall.storage.v1.Controller
+	33, // 33: eyewall.storage.v1.ControlOperation.control:type_name -> eyewall.v1.Control
+	29, // 34: eyewall.storage.v1.StartOperation.operation:type_name -> eyewall.storage.v1.Operation
+	34, // 35: eyewall.storage.v1.StartOperation.key:type_name -> eyewall.storage.v1.Key
+	35, // 36: eyewall.storage.v1.AmendRotation.overlap:type_name -> google.protobuf.Duration
+	23, // 37: eyewall.storage.v1.Reseal.secrets:type_name -> eyewall.storage.v1.Reseal.Secret
+	30, // 38: eyewall.storage.v1.StepOperation.EndPhase.refused:type_name -> eyewall.v1.Failure
+	27, // 39: eyewall.storage.v1.Reseal.Secret.sealed:type_name -> eyewall.storage.v1.Sealed
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_storage_v1_command_proto_init() }
@@ -2034,6 +2110,7 @@ func file_eyewall_storage_v1_command_proto_init() {
 		(*Command_Reseal)(nil),
 		(*Command_CreateAccess)(nil),
 		(*Command_RevokeAccess)(nil),
+		(*Command_RaiseFormat)(nil),
 	}
 	file_eyewall_storage_v1_command_proto_msgTypes[3].OneofWrappers = []any{
 		(*StepOperation_Start_)(nil),
@@ -2043,7 +2120,7 @@ func file_eyewall_storage_v1_command_proto_init() {
 		(*StepOperation_Pause)(nil),
 		(*StepOperation_GiveWay_)(nil),
 	}
-	file_eyewall_storage_v1_command_proto_msgTypes[22].OneofWrappers = []any{
+	file_eyewall_storage_v1_command_proto_msgTypes[23].OneofWrappers = []any{
 		(*Reseal_Secret_Key)(nil),
 		(*Reseal_Secret_Blob)(nil),
 	}
@@ -2053,7 +2130,7 @@ func file_eyewall_storage_v1_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_storage_v1_command_proto_rawDesc), len(file_eyewall_storage_v1_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -10,6 +10,7 @@ import (
 	v1 "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -79,7 +80,7 @@ func (x *SealingKeys) GetKeys() map[uint32][]byte {
 // NodeCache is all that nodelet needs to keep a host right with no server.
 type NodeCache struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A release refuses a format newer than its own.
+	// The oldest format of bundles that has all of these. A release refuses a format newer than its own.
 	Format uint32 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	// The enrolment that it belongs to. The cache of another is ignored.
 	NodeId string `protobuf:"bytes,2,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
@@ -88,7 +89,9 @@ type NodeCache struct {
 	// By path.
 	Certificates map[string]*IssuedCertificate `protobuf:"bytes,4,rep,name=certificates,proto3" json:"certificates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// What the host had before a bundle that is on trial. Absent at other times.
-	Fallback      *NodeCache `protobuf:"bytes,5,opt,name=fallback,proto3" json:"fallback,omitempty"`
+	Fallback *NodeCache `protobuf:"bytes,5,opt,name=fallback,proto3" json:"fallback,omitempty"`
+	// What worked under the fallback. Absent without one. A release that does not know it judges the processes alone.
+	Baseline      *Baseline `protobuf:"bytes,6,opt,name=baseline,proto3" json:"baseline,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -158,6 +161,13 @@ func (x *NodeCache) GetFallback() *NodeCache {
 	return nil
 }
 
+func (x *NodeCache) GetBaseline() *Baseline {
+	if x != nil {
+		return x.Baseline
+	}
+	return nil
+}
+
 // IssuedCertificate is a leaf and the description that it was issued for.
 type IssuedCertificate struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -212,29 +222,121 @@ func (x *IssuedCertificate) GetPem() []byte {
 	return nil
 }
 
+// Baseline is what worked on a host before a change. The change is held to that and to no more.
+type Baseline struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By the host's clock.
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// The names of the checks that passed.
+	Checks []string `protobuf:"bytes,2,rep,name=checks,proto3" json:"checks,omitempty"`
+	// The components that were not healthy.
+	Unhealthy []string `protobuf:"bytes,3,rep,name=unhealthy,proto3" json:"unhealthy,omitempty"`
+	// The UIDs of the pods that were ready.
+	ReadyPods []string `protobuf:"bytes,4,rep,name=ready_pods,json=readyPods,proto3" json:"ready_pods,omitempty"`
+	// The conditions of the Node that were as they should be.
+	Conditions    []string `protobuf:"bytes,5,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Baseline) Reset() {
+	*x = Baseline{}
+	mi := &file_eyewall_storage_v1_local_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Baseline) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Baseline) ProtoMessage() {}
+
+func (x *Baseline) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_storage_v1_local_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Baseline.ProtoReflect.Descriptor instead.
+func (*Baseline) Descriptor() ([]byte, []int) {
+	return file_eyewall_storage_v1_local_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Baseline) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Baseline) GetChecks() []string {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
+func (x *Baseline) GetUnhealthy() []string {
+	if x != nil {
+		return x.Unhealthy
+	}
+	return nil
+}
+
+func (x *Baseline) GetReadyPods() []string {
+	if x != nil {
+		return x.ReadyPods
+	}
+	return nil
+}
+
+func (x *Baseline) GetConditions() []string {
+	if x != nil {
+		return x.Conditions
+	}
+	return nil
+}
+
 var File_eyewall_storage_v1_local_proto protoreflect.FileDescriptor
 
 const file_eyewall_storage_v1_local_proto_rawDesc = "" +
 	"\n" +
-	"\x1eeyewall/storage/v1/local.proto\x12\x12eyewall.storage.v1\x1a\x17eyewall/v1/bundle.proto\"\xa2\x01\n" +
+	"\x1eeyewall/storage/v1/local.proto\x12\x12eyewall.storage.v1\x1a\x17eyewall/v1/bundle.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa2\x01\n" +
 	"\vSealingKeys\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12B\n" +
 	"\x04keys\x18\x02 \x03(\v2).eyewall.storage.v1.SealingKeys.KeysEntryB\x03\x80\x01\x01R\x04keys\x1a7\n" +
 	"\tKeysEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xe0\x02\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x9a\x03\n" +
 	"\tNodeCache\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x17\n" +
 	"\anode_id\x18\x02 \x01(\tR\x06nodeId\x12*\n" +
 	"\x06bundle\x18\x03 \x01(\v2\x12.eyewall.v1.BundleR\x06bundle\x12S\n" +
 	"\fcertificates\x18\x04 \x03(\v2/.eyewall.storage.v1.NodeCache.CertificatesEntryR\fcertificates\x129\n" +
-	"\bfallback\x18\x05 \x01(\v2\x1d.eyewall.storage.v1.NodeCacheR\bfallback\x1af\n" +
+	"\bfallback\x18\x05 \x01(\v2\x1d.eyewall.storage.v1.NodeCacheR\bfallback\x128\n" +
+	"\bbaseline\x18\x06 \x01(\v2\x1c.eyewall.storage.v1.BaselineR\bbaseline\x1af\n" +
 	"\x11CertificatesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12;\n" +
 	"\x05value\x18\x02 \x01(\v2%.eyewall.storage.v1.IssuedCertificateR\x05value:\x028\x01\"e\n" +
 	"\x11IssuedCertificate\x129\n" +
 	"\vdescription\x18\x01 \x01(\v2\x17.eyewall.v1.CertificateR\vdescription\x12\x15\n" +
-	"\x03pem\x18\x02 \x01(\fB\x03\x80\x01\x01R\x03pemBCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
+	"\x03pem\x18\x02 \x01(\fB\x03\x80\x01\x01R\x03pem\"\xaf\x01\n" +
+	"\bBaseline\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
+	"\x06checks\x18\x02 \x03(\tR\x06checks\x12\x1c\n" +
+	"\tunhealthy\x18\x03 \x03(\tR\tunhealthy\x12\x1d\n" +
+	"\n" +
+	"ready_pods\x18\x04 \x03(\tR\treadyPods\x12\x1e\n" +
+	"\n" +
+	"conditions\x18\x05 \x03(\tR\n" +
+	"conditionsBCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
 
 var (
 	file_eyewall_storage_v1_local_proto_rawDescOnce sync.Once
@@ -248,28 +350,32 @@ func file_eyewall_storage_v1_local_proto_rawDescGZIP() []byte {
 	return file_eyewall_storage_v1_local_proto_rawDescData
 }
 
-var file_eyewall_storage_v1_local_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_eyewall_storage_v1_local_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_eyewall_storage_v1_local_proto_goTypes = []any{
-	(*SealingKeys)(nil),       // 0: eyewall.storage.v1.SealingKeys
-	(*NodeCache)(nil),         // 1: eyewall.storage.v1.NodeCache
-	(*IssuedCertificate)(nil), // 2: eyewall.storage.v1.IssuedCertificate
-	nil,                       // 3: eyewall.storage.v1.SealingKeys.KeysEntry
-	nil,                       // 4: eyewall.storage.v1.NodeCache.CertificatesEntry
-	(*v1.Bundle)(nil),         // 5: eyewall.v1.Bundle
-	(*v1.Certificate)(nil),    // 6: eyewall.v1.Certificate
+	(*SealingKeys)(nil),           // 0: eyewall.storage.v1.SealingKeys
+	(*NodeCache)(nil),             // 1: eyewall.storage.v1.NodeCache
+	(*IssuedCertificate)(nil),     // 2: eyewall.storage.v1.IssuedCertificate
+	(*Baseline)(nil),              // 3: eyewall.storage.v1.Baseline
+	nil,                           // 4: eyewall.storage.v1.SealingKeys.KeysEntry
+	nil,                           // 5: eyewall.storage.v1.NodeCache.CertificatesEntry
+	(*v1.Bundle)(nil),             // 6: eyewall.v1.Bundle
+	(*v1.Certificate)(nil),        // 7: eyewall.v1.Certificate
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
 }
 var file_eyewall_storage_v1_local_proto_depIdxs = []int32{
-	3, // 0: eyewall.storage.v1.SealingKeys.keys:type_name -> eyewall.storage.v1.SealingKeys.KeysEntry
-	5, // 1: eyewall.storage.v1.NodeCache.bundle:type_name -> eyewall.v1.Bundle
-	4, // 2: eyewall.storage.v1.NodeCache.certificates:type_name -> eyewall.storage.v1.NodeCache.CertificatesEntry
+	4, // 0: eyewall.storage.v1.SealingKeys.keys:type_name -> eyewall.storage.v1.SealingKeys.KeysEntry
+	6, // 1: eyewall.storage.v1.NodeCache.bundle:type_name -> eyewall.v1.Bundle
+	5, // 2: eyewall.storage.v1.NodeCache.certificates:type_name -> eyewall.storage.v1.NodeCache.CertificatesEntry
 	1, // 3: eyewall.storage.v1.NodeCache.fallback:type_name -> eyewall.storage.v1.NodeCache
-	6, // 4: eyewall.storage.v1.IssuedCertificate.description:type_name -> eyewall.v1.Certificate
-	2, // 5: eyewall.storage.v1.NodeCache.CertificatesEntry.value:type_name -> eyewall.storage.v1.IssuedCertificate
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	3, // 4: eyewall.storage.v1.NodeCache.baseline:type_name -> eyewall.storage.v1.Baseline
+	7, // 5: eyewall.storage.v1.IssuedCertificate.description:type_name -> eyewall.v1.Certificate
+	8, // 6: eyewall.storage.v1.Baseline.time:type_name -> google.protobuf.Timestamp
+	2, // 7: eyewall.storage.v1.NodeCache.CertificatesEntry.value:type_name -> eyewall.storage.v1.IssuedCertificate
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_storage_v1_local_proto_init() }
@@ -283,7 +389,7 @@ func file_eyewall_storage_v1_local_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_storage_v1_local_proto_rawDesc), len(file_eyewall_storage_v1_local_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

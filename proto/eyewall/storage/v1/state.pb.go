@@ -75,17 +75,19 @@ func (Order) EnumDescriptor() ([]byte, []int) {
 	return file_eyewall_storage_v1_state_proto_rawDescGZIP(), []int{0}
 }
 
-// Gate is what must be seen before an operation goes on.
+// Gate is what must be seen before an operation goes on. The deprecated values are format 1's names of tasks.
 type Gate int32
 
 const (
 	Gate_GATE_UNSPECIFIED Gate = 0
-	// The nodes also run the new processes, and those are healthy.
+	// The nodes run the new processes, and all that worked on them before still does.
 	Gate_GATE_HEALTHY Gate = 2
 	// The applier has applied every addon, or found that Kubernetes refuses it, and those that the
 	// phase changes are rolled out.
 	Gate_GATE_ADDONS Gate = 3
 	// The leader has saved an etcd snapshot.
+	//
+	// Deprecated: Marked as deprecated in eyewall/storage/v1/state.proto.
 	Gate_GATE_SNAPSHOT Gate = 4
 	// The connected nodes have written their bundles, or the timeout has passed. No node can hold it up.
 	Gate_GATE_DELIVERED Gate = 5
@@ -96,16 +98,28 @@ const (
 	// Every node that uses the key has been seen with the new generation, and the overlap has passed.
 	Gate_GATE_OVERLAP Gate = 8
 	// The apiservers accept exactly the bootstrap tokens of the target.
+	//
+	// Deprecated: Marked as deprecated in eyewall/storage/v1/state.proto.
 	Gate_GATE_TOKENS Gate = 9
 	// A pass over etcd has found every Secret under the new encryption key.
+	//
+	// Deprecated: Marked as deprecated in eyewall/storage/v1/state.proto.
 	Gate_GATE_REWRITTEN Gate = 10
 	// Kubernetes no longer tells extension servers to trust the retired authorities.
+	//
+	// Deprecated: Marked as deprecated in eyewall/storage/v1/state.proto.
 	Gate_GATE_FORGOTTEN Gate = 11
 	// Every controller has the newest sealing key.
+	//
+	// Deprecated: Marked as deprecated in eyewall/storage/v1/state.proto.
 	Gate_GATE_SEALING_KEY Gate = 12
 	// Everything in the state is sealed with that key.
+	//
+	// Deprecated: Marked as deprecated in eyewall/storage/v1/state.proto.
 	Gate_GATE_RESEALED Gate = 13
 	// The controllers that answer have erased the retired keys, which leave the state as the phase begins.
+	//
+	// Deprecated: Marked as deprecated in eyewall/storage/v1/state.proto.
 	Gate_GATE_PURGED Gate = 14
 )
 
@@ -513,12 +527,14 @@ type Revision struct {
 	ConfigBlob string `protobuf:"bytes,4,opt,name=config_blob,json=configBlob,proto3" json:"config_blob,omitempty"`
 	// Those blobs.
 	ContentBlobs []string `protobuf:"bytes,5,rep,name=content_blobs,json=contentBlobs,proto3" json:"content_blobs,omitempty"`
-	// How it was made: init, apply, set, toggle or rollback.
+	// How it was made: init, apply, set, toggle, rollback or upgrade.
 	Source string `protobuf:"bytes,6,opt,name=source,proto3" json:"source,omitempty"`
 	// The fields that differ from the revision that it builds on.
 	ChangedPaths []string `protobuf:"bytes,7,rep,name=changed_paths,json=changedPaths,proto3" json:"changed_paths,omitempty"`
 	// The revision that it builds on. Absent for the first.
-	Base          uint32 `protobuf:"varint,8,opt,name=base,proto3" json:"base,omitempty"`
+	Base uint32 `protobuf:"varint,8,opt,name=base,proto3" json:"base,omitempty"`
+	// What it is rendered with. Absent means the first release.
+	Release       *v1.Release `protobuf:"bytes,9,opt,name=release,proto3" json:"release,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -607,6 +623,13 @@ func (x *Revision) GetBase() uint32 {
 		return x.Base
 	}
 	return 0
+}
+
+func (x *Revision) GetRelease() *v1.Release {
+	if x != nil {
+		return x.Release
+	}
+	return nil
 }
 
 // Blob is a text, compressed with gzip and cut into pieces that fit a raft entry.
@@ -1028,7 +1051,9 @@ type Operation struct {
 	// Its place in the queue: the state's serial when it last asked for a turn.
 	Ticket uint64 `protobuf:"varint,18,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	// Absent unless it replaces a key.
-	Rotation      *Rotation `protobuf:"bytes,19,opt,name=rotation,proto3" json:"rotation,omitempty"`
+	Rotation *Rotation `protobuf:"bytes,19,opt,name=rotation,proto3" json:"rotation,omitempty"`
+	// Such as "change" or "rotation". Absent in format 1, where it follows from the other fields.
+	Kind          string `protobuf:"bytes,20,opt,name=kind,proto3" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1196,6 +1221,13 @@ func (x *Operation) GetRotation() *Rotation {
 	return nil
 }
 
+func (x *Operation) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
 // Rotation is the part of an operation that replaces a key.
 type Rotation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1269,7 +1301,7 @@ func (x *Rotation) GetForce() bool {
 	return false
 }
 
-// Phase is a target, an order of nodes and a gate.
+// Phase either moves nodes to a target through a gate, or runs a task on the leader.
 type Phase struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1292,7 +1324,9 @@ type Phase struct {
 	// It is revertible only while one node at most has moved: once that one has passed, the cluster may depend on it.
 	Canary bool `protobuf:"varint,11,opt,name=canary,proto3" json:"canary,omitempty"`
 	// It restarts nothing, so the operation lets others have their turn meanwhile.
-	Quiet         bool `protobuf:"varint,12,opt,name=quiet,proto3" json:"quiet,omitempty"`
+	Quiet bool `protobuf:"varint,12,opt,name=quiet,proto3" json:"quiet,omitempty"`
+	// The name of the task. Absent in a phase that moves nodes, and in format 1, where the gate names it.
+	Task          string `protobuf:"bytes,13,opt,name=task,proto3" json:"task,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1409,6 +1443,13 @@ func (x *Phase) GetQuiet() bool {
 		return x.Quiet
 	}
 	return false
+}
+
+func (x *Phase) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
 }
 
 // Node is one enrolled host.
@@ -2142,7 +2183,7 @@ var File_eyewall_storage_v1_state_proto protoreflect.FileDescriptor
 
 const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1eeyewall/storage/v1/state.proto\x12\x12eyewall.storage.v1\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc7\x0f\n" +
+	"\x1eeyewall/storage/v1/state.proto\x12\x12eyewall.storage.v1\x1a\x17eyewall/v1/change.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc7\x0f\n" +
 	"\x05State\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12!\n" +
 	"\fcluster_name\x18\x02 \x01(\tR\vclusterName\x12;\n" +
@@ -2207,7 +2248,7 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"generation\x12\x1e\n" +
 	"\n" +
 	"ciphertext\x18\x02 \x01(\fR\n" +
-	"ciphertext\"\x8c\x02\n" +
+	"ciphertext\"\xbb\x02\n" +
 	"\bRevision\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12;\n" +
 	"\vcreate_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -2218,7 +2259,8 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\rcontent_blobs\x18\x05 \x03(\tR\fcontentBlobs\x12\x16\n" +
 	"\x06source\x18\x06 \x01(\tR\x06source\x12#\n" +
 	"\rchanged_paths\x18\a \x03(\tR\fchangedPaths\x12\x12\n" +
-	"\x04base\x18\b \x01(\rR\x04base\"[\n" +
+	"\x04base\x18\b \x01(\rR\x04base\x12-\n" +
+	"\arelease\x18\t \x01(\v2\x13.eyewall.v1.ReleaseR\arelease\"[\n" +
 	"\x04Blob\x122\n" +
 	"\x06chunks\x18\x01 \x03(\v2\x1a.eyewall.storage.v1.SealedR\x06chunks\x12\x1f\n" +
 	"\vchunk_count\x18\x02 \x01(\rR\n" +
@@ -2255,7 +2297,7 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\x05Trust\x12\x16\n" +
 	"\x06signer\x18\x01 \x01(\rR\x06signer\x12\x1a\n" +
 	"\baccepted\x18\x02 \x03(\rR\baccepted\x12#\n" +
-	"\rkubelets_from\x18\x03 \x01(\rR\fkubeletsFrom\"\x9f\x05\n" +
+	"\rkubelets_from\x18\x03 \x01(\rR\fkubeletsFrom\"\xb3\x05\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12\x14\n" +
@@ -2277,14 +2319,15 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\x05steps\x18\x10 \x01(\x04R\x05steps\x12\x12\n" +
 	"\x04held\x18\x11 \x01(\bR\x04held\x12\x16\n" +
 	"\x06ticket\x18\x12 \x01(\x04R\x06ticket\x128\n" +
-	"\brotation\x18\x13 \x01(\v2\x1c.eyewall.storage.v1.RotationR\brotation\"\x87\x01\n" +
+	"\brotation\x18\x13 \x01(\v2\x1c.eyewall.storage.v1.RotationR\brotation\x12\x12\n" +
+	"\x04kind\x18\x14 \x01(\tR\x04kind\"\x87\x01\n" +
 	"\bRotation\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\rR\n" +
 	"generation\x123\n" +
 	"\aoverlap\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\aoverlap\x12\x14\n" +
-	"\x05force\x18\x04 \x01(\bR\x05force\"\xb4\x03\n" +
+	"\x05force\x18\x04 \x01(\bR\x05force\"\xc8\x03\n" +
 	"\x05Phase\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
 	"\x06target\x18\x02 \x01(\v2\x1a.eyewall.storage.v1.TargetR\x06target\x12/\n" +
@@ -2300,7 +2343,8 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\x06addons\x18\n" +
 	" \x03(\tR\x06addons\x12\x16\n" +
 	"\x06canary\x18\v \x01(\bR\x06canary\x12\x14\n" +
-	"\x05quiet\x18\f \x01(\bR\x05quiet\"\xd6\x02\n" +
+	"\x05quiet\x18\f \x01(\bR\x05quiet\x12\x12\n" +
+	"\x04task\x18\r \x01(\tR\x04task\"\xd6\x02\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12(\n" +
@@ -2376,23 +2420,23 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\x05Order\x12\x15\n" +
 	"\x11ORDER_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rORDER_AT_ONCE\x10\x01\x12\x11\n" +
-	"\rORDER_ROLLING\x10\x02*\x95\x02\n" +
+	"\rORDER_ROLLING\x10\x02*\xb1\x02\n" +
 	"\x04Gate\x12\x14\n" +
 	"\x10GATE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fGATE_HEALTHY\x10\x02\x12\x0f\n" +
-	"\vGATE_ADDONS\x10\x03\x12\x11\n" +
-	"\rGATE_SNAPSHOT\x10\x04\x12\x12\n" +
+	"\vGATE_ADDONS\x10\x03\x12\x15\n" +
+	"\rGATE_SNAPSHOT\x10\x04\x1a\x02\b\x01\x12\x12\n" +
 	"\x0eGATE_DELIVERED\x10\x05\x12\x0f\n" +
 	"\vGATE_SERVED\x10\x06\x12\x11\n" +
 	"\rGATE_KUBELETS\x10\a\x12\x10\n" +
-	"\fGATE_OVERLAP\x10\b\x12\x0f\n" +
-	"\vGATE_TOKENS\x10\t\x12\x12\n" +
+	"\fGATE_OVERLAP\x10\b\x12\x13\n" +
+	"\vGATE_TOKENS\x10\t\x1a\x02\b\x01\x12\x16\n" +
 	"\x0eGATE_REWRITTEN\x10\n" +
-	"\x12\x12\n" +
-	"\x0eGATE_FORGOTTEN\x10\v\x12\x14\n" +
-	"\x10GATE_SEALING_KEY\x10\f\x12\x11\n" +
-	"\rGATE_RESEALED\x10\r\x12\x0f\n" +
-	"\vGATE_PURGED\x10\x0e\"\x04\b\x01\x10\x01BCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
+	"\x1a\x02\b\x01\x12\x16\n" +
+	"\x0eGATE_FORGOTTEN\x10\v\x1a\x02\b\x01\x12\x18\n" +
+	"\x10GATE_SEALING_KEY\x10\f\x1a\x02\b\x01\x12\x15\n" +
+	"\rGATE_RESEALED\x10\r\x1a\x02\b\x01\x12\x13\n" +
+	"\vGATE_PURGED\x10\x0e\x1a\x02\b\x01\"\x04\b\x01\x10\x01BCZAgithub.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1;storagev1b\x06proto3"
 
 var (
 	file_eyewall_storage_v1_state_proto_rawDescOnce sync.Once
@@ -2443,10 +2487,11 @@ var file_eyewall_storage_v1_state_proto_goTypes = []any{
 	nil,                           // 31: eyewall.storage.v1.Target.RenewalsEntry
 	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
 	(*v1.AuditEntry)(nil),         // 33: eyewall.v1.AuditEntry
-	(v1.OperationState)(0),        // 34: eyewall.v1.OperationState
-	(*v1.Failure)(nil),            // 35: eyewall.v1.Failure
-	(*durationpb.Duration)(nil),   // 36: google.protobuf.Duration
-	(v1.NodeRole)(0),              // 37: eyewall.v1.NodeRole
+	(*v1.Release)(nil),            // 34: eyewall.v1.Release
+	(v1.OperationState)(0),        // 35: eyewall.v1.OperationState
+	(*v1.Failure)(nil),            // 36: eyewall.v1.Failure
+	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
+	(v1.NodeRole)(0),              // 38: eyewall.v1.NodeRole
 }
 var file_eyewall_storage_v1_state_proto_depIdxs = []int32{
 	32, // 0: eyewall.storage.v1.State.create_time:type_name -> google.protobuf.Timestamp
@@ -2464,56 +2509,57 @@ var file_eyewall_storage_v1_state_proto_depIdxs = []int32{
 	33, // 12: eyewall.storage.v1.State.audit:type_name -> eyewall.v1.AuditEntry
 	32, // 13: eyewall.storage.v1.State.scheduled_backup_time:type_name -> google.protobuf.Timestamp
 	32, // 14: eyewall.storage.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
-	3,  // 15: eyewall.storage.v1.Blob.chunks:type_name -> eyewall.storage.v1.Sealed
-	29, // 16: eyewall.storage.v1.Keyring.generations:type_name -> eyewall.storage.v1.Keyring.GenerationsEntry
-	32, // 17: eyewall.storage.v1.Key.create_time:type_name -> google.protobuf.Timestamp
-	3,  // 18: eyewall.storage.v1.Key.secret:type_name -> eyewall.storage.v1.Sealed
-	32, // 19: eyewall.storage.v1.Key.retire_time:type_name -> google.protobuf.Timestamp
-	9,  // 20: eyewall.storage.v1.Target.revisions:type_name -> eyewall.storage.v1.Revisions
-	30, // 21: eyewall.storage.v1.Target.keys:type_name -> eyewall.storage.v1.Target.KeysEntry
-	31, // 22: eyewall.storage.v1.Target.renewals:type_name -> eyewall.storage.v1.Target.RenewalsEntry
-	32, // 23: eyewall.storage.v1.Operation.create_time:type_name -> google.protobuf.Timestamp
-	32, // 24: eyewall.storage.v1.Operation.end_time:type_name -> google.protobuf.Timestamp
-	13, // 25: eyewall.storage.v1.Operation.phases:type_name -> eyewall.storage.v1.Phase
-	34, // 26: eyewall.storage.v1.Operation.state:type_name -> eyewall.v1.OperationState
-	32, // 27: eyewall.storage.v1.Operation.wave_time:type_name -> google.protobuf.Timestamp
-	35, // 28: eyewall.storage.v1.Operation.failure:type_name -> eyewall.v1.Failure
-	12, // 29: eyewall.storage.v1.Operation.rotation:type_name -> eyewall.storage.v1.Rotation
-	36, // 30: eyewall.storage.v1.Rotation.overlap:type_name -> google.protobuf.Duration
-	8,  // 31: eyewall.storage.v1.Phase.target:type_name -> eyewall.storage.v1.Target
-	0,  // 32: eyewall.storage.v1.Phase.order:type_name -> eyewall.storage.v1.Order
-	1,  // 33: eyewall.storage.v1.Phase.gate:type_name -> eyewall.storage.v1.Gate
-	36, // 34: eyewall.storage.v1.Phase.timeout:type_name -> google.protobuf.Duration
-	8,  // 35: eyewall.storage.v1.Phase.replaced:type_name -> eyewall.storage.v1.Target
-	37, // 36: eyewall.storage.v1.Node.role:type_name -> eyewall.v1.NodeRole
-	32, // 37: eyewall.storage.v1.Node.join_time:type_name -> google.protobuf.Timestamp
-	15, // 38: eyewall.storage.v1.Node.controller:type_name -> eyewall.storage.v1.Controller
-	17, // 39: eyewall.storage.v1.Controller.etcd:type_name -> eyewall.storage.v1.EtcdMember
-	32, // 40: eyewall.storage.v1.Controller.leave_time:type_name -> google.protobuf.Timestamp
-	16, // 41: eyewall.storage.v1.Controller.setback:type_name -> eyewall.storage.v1.EtcdSetback
-	32, // 42: eyewall.storage.v1.EtcdSetback.time:type_name -> google.protobuf.Timestamp
-	32, // 43: eyewall.storage.v1.EtcdMember.add_time:type_name -> google.protobuf.Timestamp
-	32, // 44: eyewall.storage.v1.RemovedNode.remove_time:type_name -> google.protobuf.Timestamp
-	37, // 45: eyewall.storage.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
-	32, // 46: eyewall.storage.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
-	32, // 47: eyewall.storage.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
-	32, // 48: eyewall.storage.v1.JoinToken.revoke_time:type_name -> google.protobuf.Timestamp
-	32, // 49: eyewall.storage.v1.Access.create_time:type_name -> google.protobuf.Timestamp
-	32, // 50: eyewall.storage.v1.Access.expire_time:type_name -> google.protobuf.Timestamp
-	4,  // 51: eyewall.storage.v1.State.RevisionsEntry.value:type_name -> eyewall.storage.v1.Revision
-	5,  // 52: eyewall.storage.v1.State.BlobsEntry.value:type_name -> eyewall.storage.v1.Blob
-	6,  // 53: eyewall.storage.v1.State.KeyringsEntry.value:type_name -> eyewall.storage.v1.Keyring
-	14, // 54: eyewall.storage.v1.State.NodesEntry.value:type_name -> eyewall.storage.v1.Node
-	18, // 55: eyewall.storage.v1.State.RemovedNodesEntry.value:type_name -> eyewall.storage.v1.RemovedNode
-	19, // 56: eyewall.storage.v1.State.JoinTokensEntry.value:type_name -> eyewall.storage.v1.JoinToken
-	20, // 57: eyewall.storage.v1.State.AccessEntry.value:type_name -> eyewall.storage.v1.Access
-	7,  // 58: eyewall.storage.v1.Keyring.GenerationsEntry.value:type_name -> eyewall.storage.v1.Key
-	10, // 59: eyewall.storage.v1.Target.KeysEntry.value:type_name -> eyewall.storage.v1.Trust
-	60, // [60:60] is the sub-list for method output_type
-	60, // [60:60] is the sub-list for method input_type
-	60, // [60:60] is the sub-list for extension type_name
-	60, // [60:60] is the sub-list for extension extendee
-	0,  // [0:60] is the sub-list for field type_name
+	34, // 15: eyewall.storage.v1.Revision.release:type_name -> eyewall.v1.Release
+	3,  // 16: eyewall.storage.v1.Blob.chunks:type_name -> eyewall.storage.v1.Sealed
+	29, // 17: eyewall.storage.v1.Keyring.generations:type_name -> eyewall.storage.v1.Keyring.GenerationsEntry
+	32, // 18: eyewall.storage.v1.Key.create_time:type_name -> google.protobuf.Timestamp
+	3,  // 19: eyewall.storage.v1.Key.secret:type_name -> eyewall.storage.v1.Sealed
+	32, // 20: eyewall.storage.v1.Key.retire_time:type_name -> google.protobuf.Timestamp
+	9,  // 21: eyewall.storage.v1.Target.revisions:type_name -> eyewall.storage.v1.Revisions
+	30, // 22: eyewall.storage.v1.Target.keys:type_name -> eyewall.storage.v1.Target.KeysEntry
+	31, // 23: eyewall.storage.v1.Target.renewals:type_name -> eyewall.storage.v1.Target.RenewalsEntry
+	32, // 24: eyewall.storage.v1.Operation.create_time:type_name -> google.protobuf.Timestamp
+	32, // 25: eyewall.storage.v1.Operation.end_time:type_name -> google.protobuf.Timestamp
+	13, // 26: eyewall.storage.v1.Operation.phases:type_name -> eyewall.storage.v1.Phase
+	35, // 27: eyewall.storage.v1.Operation.state:type_name -> eyewall.v1.OperationState
+	32, // 28: eyewall.storage.v1.Operation.wave_time:type_name -> google.protobuf.Timestamp
+	36, // 29: eyewall.storage.v1.Operation.failure:type_name -> eyewall.v1.Failure
+	12, // 30: eyewall.storage.v1.Operation.rotation:type_name -> eyewall.storage.v1.Rotation
+	37, // 31: eyewall.storage.v1.Rotation.overlap:type_name -> google.protobuf.Duration
+	8,  // 32: eyewall.storage.v1.Phase.target:type_name -> eyewall.storage.v1.Target
+	0,  // 33: eyewall.storage.v1.Phase.order:type_name -> eyewall.storage.v1.Order
+	1,  // 34: eyewall.storage.v1.Phase.gate:type_name -> eyewall.storage.v1.Gate
+	37, // 35: eyewall.storage.v1.Phase.timeout:type_name -> google.protobuf.Duration
+	8,  // 36: eyewall.storage.v1.Phase.replaced:type_name -> eyewall.storage.v1.Target
+	38, // 37: eyewall.storage.v1.Node.role:type_name -> eyewall.v1.NodeRole
+	32, // 38: eyewall.storage.v1.Node.join_time:type_name -> google.protobuf.Timestamp
+	15, // 39: eyewall.storage.v1.Node.controller:type_name -> eyewall.storage.v1.Controller
+	17, // 40: eyewall.storage.v1.Controller.etcd:type_name -> eyewall.storage.v1.EtcdMember
+	32, // 41: eyewall.storage.v1.Controller.leave_time:type_name -> google.protobuf.Timestamp
+	16, // 42: eyewall.storage.v1.Controller.setback:type_name -> eyewall.storage.v1.EtcdSetback
+	32, // 43: eyewall.storage.v1.EtcdSetback.time:type_name -> google.protobuf.Timestamp
+	32, // 44: eyewall.storage.v1.EtcdMember.add_time:type_name -> google.protobuf.Timestamp
+	32, // 45: eyewall.storage.v1.RemovedNode.remove_time:type_name -> google.protobuf.Timestamp
+	38, // 46: eyewall.storage.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
+	32, // 47: eyewall.storage.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
+	32, // 48: eyewall.storage.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
+	32, // 49: eyewall.storage.v1.JoinToken.revoke_time:type_name -> google.protobuf.Timestamp
+	32, // 50: eyewall.storage.v1.Access.create_time:type_name -> google.protobuf.Timestamp
+	32, // 51: eyewall.storage.v1.Access.expire_time:type_name -> google.protobuf.Timestamp
+	4,  // 52: eyewall.storage.v1.State.RevisionsEntry.value:type_name -> eyewall.storage.v1.Revision
+	5,  // 53: eyewall.storage.v1.State.BlobsEntry.value:type_name -> eyewall.storage.v1.Blob
+	6,  // 54: eyewall.storage.v1.State.KeyringsEntry.value:type_name -> eyewall.storage.v1.Keyring
+	14, // 55: eyewall.storage.v1.State.NodesEntry.value:type_name -> eyewall.storage.v1.Node
+	18, // 56: eyewall.storage.v1.State.RemovedNodesEntry.value:type_name -> eyewall.storage.v1.RemovedNode
+	19, // 57: eyewall.storage.v1.State.JoinTokensEntry.value:type_name -> eyewall.storage.v1.JoinToken
+	20, // 58: eyewall.storage.v1.State.AccessEntry.value:type_name -> eyewall.storage.v1.Access
+	7,  // 59: eyewall.storage.v1.Keyring.GenerationsEntry.value:type_name -> eyewall.storage.v1.Key
+	10, // 60: eyewall.storage.v1.Target.KeysEntry.value:type_name -> eyewall.storage.v1.Trust
+	61, // [61:61] is the sub-list for method output_type
+	61, // [61:61] is the sub-list for method input_type
+	61, // [61:61] is the sub-list for extension type_name
+	61, // [61:61] is the sub-list for extension extendee
+	0,  // [0:61] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_storage_v1_state_proto_init() }

@@ -21,15 +21,15 @@ import (
 )
 
 const (
-	// custodyRetry is short because a rotation may be waiting.
-	custodyRetry = 200 * time.Millisecond
+	// keyRetry is short because a rotation may be waiting.
+	keyRetry = 200 * time.Millisecond
 	// shareTimeout moves on from a controller that is frozen.
 	shareTimeout = 2 * time.Second
 )
 
-// custodian makes a controller's own files follow the rotations in the state: its sealing keys, the
+// keyFollower makes a controller's own files follow the rotations in the state: its sealing keys, the
 // credentials in its data directory, and raft's log.
-type custodian struct {
+type keyFollower struct {
 	api.Options
 	dir    dataDir
 	self   identity.Identity
@@ -43,13 +43,13 @@ type custodian struct {
 	keysMu sync.Mutex
 }
 
-func (c *custodian) run(ctx context.Context) error {
+func (c *keyFollower) run(ctx context.Context) error {
 	var lastError string
 	for ctx.Err() == nil {
 		s, changed := c.Store.Watch()
 		var retry <-chan time.Time
 		if err := c.follow(ctx, s); err != nil && ctx.Err() == nil {
-			if retry = time.After(custodyRetry); err.Error() != lastError {
+			if retry = time.After(keyRetry); err.Error() != lastError {
 				c.Log.Warn("cannot follow a rotation yet", "error", err)
 			}
 			lastError = err.Error()
@@ -63,7 +63,7 @@ func (c *custodian) run(ctx context.Context) error {
 	return nil
 }
 
-func (c *custodian) follow(ctx context.Context, s state.State) error {
+func (c *keyFollower) follow(ctx context.Context, s state.State) error {
 	defer func() {
 		c.Monitor.Custody.Set(&pb.Custody{Issuer: c.issuer, SealingKeys: c.Resolver.SealingKeys().Generations(), Purged: c.purged})
 	}()
@@ -89,7 +89,7 @@ func (c *custodian) follow(ctx context.Context, s state.State) error {
 	return fetchErr
 }
 
-func (c *custodian) changeSealingKeys(change func(*seal.Keys) *seal.Keys) error {
+func (c *keyFollower) changeSealingKeys(change func(*seal.Keys) *seal.Keys) error {
 	c.keysMu.Lock()
 	defer c.keysMu.Unlock()
 	before := c.Resolver.SealingKeys()
@@ -106,12 +106,12 @@ func (c *custodian) changeSealingKeys(change func(*seal.Keys) *seal.Keys) error 
 	return nil
 }
 
-func (c *custodian) makeSealingKey(generation uint32) error {
+func (c *keyFollower) makeSealingKey(generation uint32) error {
 	return c.changeSealingKeys(func(keys *seal.Keys) *seal.Keys { return keys.WithNew(generation) })
 }
 
 // fetchSealingKeys asks the other controllers for the newest generation, if this one lacks it.
-func (c *custodian) fetchSealingKeys(ctx context.Context, s state.State) error {
+func (c *keyFollower) fetchSealingKeys(ctx context.Context, s state.State) error {
 	newest := max(s.GetSealingGeneration(), s.GetLastSealingGeneration())
 	for _, node := range s.Controllers() {
 		if node.GetId() == c.self.ID || c.Resolver.SealingKeys().Has(newest) {
@@ -133,7 +133,7 @@ func (c *custodian) fetchSealingKeys(ctx context.Context, s state.State) error {
 }
 
 // renewCredentials brings the controller's own, and those that it keeps for others, to the newest CA.
-func (c *custodian) renewCredentials(s state.State) error {
+func (c *keyFollower) renewCredentials(s state.State) error {
 	trusted := desired.Trusted(s, state.EyewallCA)
 	// After a crash, the state may for a moment be older than the credentials. Going back could lock the controller out.
 	if bytes.Equal(trusted, c.followed) || !c.wallet.IssuedBy(trusted) {
@@ -164,7 +164,7 @@ func (c *custodian) renewCredentials(s state.State) error {
 }
 
 // renewFile returns held itself if that is current. A host keeps its key, by which the cluster knows it.
-func (c *custodian) renewFile(s state.State, file string, held *identity.Credentials) (*identity.Credentials, error) {
+func (c *keyFollower) renewFile(s state.State, file string, held *identity.Credentials) (*identity.Credentials, error) {
 	trusted := string(desired.Trusted(s, state.EyewallCA))
 	if held.CA == trusted {
 		return held, nil

@@ -1,0 +1,53 @@
+// Package format says which format of the state, and of bundles, each field belongs to. A program
+// that reads only an older format is never given such a field.
+package format
+
+import (
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
+// Newest is the newest format of the state that this release reads. A new cluster gets it. An older
+// one goes on writing its own until `ctl upgrade`, so that controllers can be upgraded, and downgraded, one at a time.
+const Newest = 2
+
+// NewestBundle is the newest format of bundles that this release's nodelet obeys.
+const NewestBundle = 2
+
+// since holds the fields that are newer than format 1: those of commands and of the state by the
+// format of the state, and those of bundles by the format of bundles.
+var since = map[protoreflect.FullName]uint32{
+	"eyewall.storage.v1.Command.raise_format": 2,
+	"eyewall.storage.v1.Operation.kind":       2,
+	"eyewall.storage.v1.Phase.task":           2,
+	"eyewall.storage.v1.Revision.release":     2,
+
+	"eyewall.v1.Spec.soak": 2,
+}
+
+// Of returns the oldest format that has every field which is set in a command, a state or a Spec.
+func Of(message proto.Message) uint32 {
+	needed := uint32(1)
+	walk(message, func(step protopath.Step) {
+		if step.Kind() == protopath.FieldAccessStep {
+			needed = max(needed, since[step.FieldDescriptor().FullName()])
+		}
+	})
+	return needed
+}
+
+// HasUnknown reports whether a message holds a field that this release does not know.
+func HasUnknown(message proto.Message) (found bool) {
+	walk(message, func(step protopath.Step) { found = found || step.Kind() == protopath.UnknownAccessStep })
+	return found
+}
+
+func walk(message proto.Message, visit func(protopath.Step)) {
+	// Range fails only if the function does.
+	_ = protorange.Range(message.ProtoReflect(), func(path protopath.Values) error {
+		visit(path.Index(-1).Step)
+		return nil
+	})
+}

@@ -1,0 +1,92 @@
+package decide
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/health"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+)
+
+const (
+	// learnerPatience is how long a learner may take to start. etcd has room for one, so a dead one
+	// blocks every other join. It doubles with each failed join, for hosts that pull images slowly.
+	learnerPatience = 45 * time.Second
+	// rejoinPause lets the others go first.
+	rejoinPause = time.Minute
+	// farewell is how long a live controller's apiserver has to stop before its etcd member goes.
+	farewell = 5 * time.Second
+)
+
+// EtcdAction is what the leader does next to etcd's members.
+type EtcdAction int
+
+// The actions.
+const (
+	Wait EtcdAction = iota
+	RemoveMember
+	ConfirmSurvivor
+	PromoteLearner
+	AddLearner
+)
+
+// Etcd puts removals before joins, and finishes one join before it begins the next.
+func Etcd(survey *health.Survey, peers []Peer) (EtcdAction, *storage.Node) {
+	member := func(peer Peer) *storage.EtcdMember { return peer.Record.GetController().GetEtcd() }
+	// A voter that has yet to apply its bundle may be about to restart.
+	unsettled := func(peer Peer) bool {
+		seen := survey.Node(peer.Record.GetName())
+		return state.VotesInEtcd(peer.Record) && seen.Connected && (!seen.Applied || !seen.Runs(bundle.Etcd))
+	}
+	// Two voters survive no failure in etcd either, so a controller first earns its vote in raft.
+	mayJoin := func(peer Peer) bool {
+		failure := peer.Record.GetController().GetSetback()
+		mayRetry := !failure.GetFinal() && survey.Now.Sub(failure.GetTime().AsTime()) > rejoinPause
+		return peer.Voter && member(peer) == nil && survey.Node(peer.Record.GetName()).Problem == nil && mayRetry
+	}
+	for _, rule := range []struct {
+		action  EtcdAction
+		applies func(Peer) bool
+	}{
+		{RemoveMember, func(peer Peer) bool { return state.Leaving(peer.Record) }},
+		{ConfirmSurvivor, func(peer Peer) bool { return member(peer).GetSoleSurvivor() }},
+		{PromoteLearner, func(peer Peer) bool { return member(peer).GetLearner() }},
+		{Wait, unsettled},
+		{AddLearner, mayJoin},
+	} {
+		if i := slices.IndexFunc(peers, rule.applies); i >= 0 {
+			return rule.action, peers[i].Record
+		}
+	}
+	return Wait, nil
+}
+
+// FailedJoin returns why a learner that could not be promoted must leave etcd again, or nil if it has more time.
+// present is true if etcd lists it, and started if it has ever spoken to the others.
+func FailedJoin(survey *health.Survey, node *storage.Node, present, started bool) *storage.EtcdSetback {
+	record, seen := node.GetController(), survey.Node(node.GetName())
+	patience := learnerPatience << min(record.GetSetback().GetCount(), 5)
+	began := slices.MaxFunc([]time.Time{record.GetEtcd().GetAddTime().AsTime(), survey.Since}, time.Time.Compare)
+	hasData := record.GetEtcd().GetStarted() || started
+	// Catching up takes as long as the data is large.
+	catchingUp := hasData && seen.Runs(bundle.Etcd) && !seen.Report.GetFilesOnly()
+	if present && (survey.Now.Sub(began) < patience || catchingUp) {
+		return nil
+	}
+	message := fmt.Sprintf("its etcd learner did not come up within %s and was removed", patience)
+	if seen.Problem != nil {
+		message += " (" + seen.Problem.GetComponent() + ": " + seen.Problem.GetMessage() + ")"
+	}
+	return &storage.EtcdSetback{Message: message, Time: timestamppb.New(survey.Now), Count: record.GetSetback().GetCount() + 1, Final: hasData}
+}
+
+// StillStopping reports whether a controller that is leaving needs its etcd member a little longer, while its apiserver stops.
+func StillStopping(survey *health.Survey, node *storage.Node) bool {
+	seen := survey.Node(node.GetName())
+	return seen.Connected && !seen.Report.GetFilesOnly() && survey.Now.Sub(node.GetController().GetLeaveTime().AsTime()) < farewell
+}
