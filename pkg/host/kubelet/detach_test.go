@@ -17,7 +17,11 @@ import (
 	"time"
 )
 
-const recordPath = "run/eyewall-nodelet/kubelet.json"
+const (
+	recordPath = "run/eyewall-nodelet/kubelet.json"
+	// takeSignals lets a shell run its traps. It ends with the test binary, even if that is killed.
+	takeSignals = `while [ -d /proc/$PPID ]; do sleep 0.05; done`
+)
 
 // hostRoot returns a root whose kubelet is stopped when the test ends.
 func hostRoot(t *testing.T) string {
@@ -163,7 +167,7 @@ func TestAStrangerWithTheRecordedIDIsLeftAlone(t *testing.T) {
 func TestOutputFlowsAndIsBoundedWithNoSupervisor(t *testing.T) {
 	root := hostRoot(t)
 	// 20 MB is several times what the log and the backlog hold.
-	p := shell("a", `trap 'yes chatter | head -c 20000000; echo finished' USR1; echo $$; while :; do sleep 0.05; done`)
+	p := shell("a", `trap 'yes $(seq 50) chatter | head -n 140000; echo finished' USR1; echo $$; `+takeSignals)
 	pid := leave(t, root, p)
 	// An init system or a person may signal the relay.
 	send(t, relayOf(root), syscall.SIGTERM)
@@ -194,7 +198,7 @@ func TestOutputFlowsAndIsBoundedWithNoSupervisor(t *testing.T) {
 func TestTheFailureOfAnAdoptedKubeletIsExplained(t *testing.T) {
 	root := hostRoot(t)
 	leave(t, root, shell("earlier", `printf "$$\nError: of another kubelet\n"; exec sleep 600`))
-	const script = `trap 'echo "E0102 last words"; exit 1' USR1; printf "$$\nE0101 seen before\n"; while :; do sleep 0.05; done`
+	const script = `trap 'echo "E0102 last words"; exit 1' USR1; printf "$$\nE0101 seen before\n"; ` + takeSignals
 	pid := leave(t, root, shell("a", script))
 	server := httptest.NewServer(http.NotFoundHandler())
 	defer server.Close()
@@ -212,7 +216,7 @@ func TestTheFailureOfAnAdoptedKubeletIsExplained(t *testing.T) {
 
 func TestStopDetachedAsksAndIsSafeToRepeat(t *testing.T) {
 	root := hostRoot(t)
-	pid := leave(t, root, shell("a", `trap 'echo asked; exit' TERM; echo $$; while :; do sleep 0.05; done`))
+	pid := leave(t, root, shell("a", `trap 'echo asked; exit' TERM; echo $$; `+takeSignals))
 	for _, want := range []bool{true, false} {
 		if stopped, err := StopDetached(withPatience(t), slog.New(slog.DiscardHandler), root); stopped != want || err != nil || alive(pid) {
 			t.Errorf("got %v, %v, and alive: %v; want %v", stopped, err, alive(pid), want)

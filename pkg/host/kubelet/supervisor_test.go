@@ -212,7 +212,7 @@ func TestProxyVariablesDoNotReachTheKubelet(t *testing.T) {
 
 func TestStoppingAsksFirstAndThenKills(t *testing.T) {
 	s := superviseAt(t, "", time.Minute)
-	s.Set(shell("a", `trap 'echo $$ asked; exit' TERM; echo $$; while :; do sleep 0.05; done`))
+	s.Set(shell("a", `trap 'echo $$ asked; exit' TERM; echo $$; `+takeSignals))
 	started(t, s.lines)
 	s.stop()
 	if _, got := started(t, s.lines); got != "asked" {
