@@ -27,6 +27,7 @@ MODULES := . test
 TOOLS := go run ./test/cmd/tools
 # Fetched before sudo, so that nothing is downloaded or compiled as root.
 LAB_TOOLS := kubernetes etcd containerd coredns probe
+RELEASE_TOOLS := released released-sdk-user
 GO_TEST := $(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test)
 RUN_FLAG := $(if $(value RUN),-run '$(value RUN)')
 # The scenarios mostly wait, so more of them run at once than a small machine has cores.
@@ -39,7 +40,7 @@ SUDO := sudo
 AS_ROOT = sudo env "EYEWALL_CACHE=$(shell $(TOOLS) cache)" "EYEWALL_LAB_DIR=$(EYEWALL_LAB_DIR)" "KUBE_VERSION=$(KUBE_VERSION)"
 endif
 
-.PHONY: help build dist generate baseline apidiff lint test e2e e2e-install e2e-changes e2e-rotation bench soak robustness fuzz demo demo-down lab-command
+.PHONY: help build dist generate baseline apidiff lint test e2e e2e-install e2e-changes e2e-rotation e2e-release bench soak robustness fuzz demo demo-down lab-command
 
 help: ## Show this list
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | awk -F '\t' '{ printf "  make %-13s %s\n", $$1, $$2 }'
@@ -92,9 +93,10 @@ test: ## Run the tests that need no root, with real etcd and kube-apiserver
 	$(GO_TEST) $(RUN_FLAG) -p 1 -timeout 30m ./test/...
 
 e2e: build lab-command ## Run the lab scenarios; uses sudo
-	@$(TOOLS) $(LAB_TOOLS) >/dev/null
+	@$(TOOLS) $(LAB_TOOLS) $(RELEASE_TOOLS) >/dev/null
 	@$(AS_ROOT) bin/lab prepare
 	$(LAB_TEST) ./pkg/host/address ./pkg/host/routed ./test/lab/... ./test/e2e ./test/e2e/ha
+	$(LAB_TEST) -short ./test/e2e/release
 
 e2e-changes: build ## Run the long lab scenarios: bad changes, rollouts under load, upgrades; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
@@ -105,13 +107,18 @@ e2e-rotation: build ## Run the long lab scenarios: every rotation under load, an
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
 	$(LAB_TEST) ./test/e2e/rotation
 
+e2e-release: build ## Take a lab cluster under load from the latest release to this checkout; uses sudo
+	@$(TOOLS) $(LAB_TOOLS) $(RELEASE_TOOLS) >/dev/null
+	$(LAB_TEST) ./test/e2e/release
+
 e2e-install: dist ## Bring up lab clusters from the .deb, the archive and go install; uses sudo, dpkg and systemd
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
 	@installed=$$(mktemp -d); trap 'rm -rf "$$installed"' EXIT; \
 	git clone --quiet "file://$$PWD" "$$installed/source"; \
 	GOBIN="$$installed/bin" go -C "$$installed/source" install ./cmd/...; \
-	git -C "$$installed/source" checkout --quiet 83e866c; \
-	PLATFORMS=linux/$$(go env GOARCH) make -C "$$installed/source" dist VERSION=83e866c; \
+	released=$$($(TOOLS) released-version); \
+	git -C "$$installed/source" checkout --quiet "$$released"; \
+	PLATFORMS=linux/$$(go env GOARCH) make -C "$$installed/source" dist VERSION="$$released"; \
 	$(LAB_TEST) ./test/e2e/install -installed "$$installed/bin" -first-release "$$installed/source/dist"
 
 bench: build ## Measure Eyewall beside kubeadm and etcd, which takes about 35 minutes; uses sudo

@@ -19,7 +19,7 @@ const releasedCommit = "83e866c6f85d00d7b5bb7537037d68478c273003"
 
 const productModule = "github.com/eyewall-k8s/eyewall"
 
-// ReleasedVersion returns what the programs of Released report as their version.
+// ReleasedVersion returns the short name of that commit, which the programs of Released report as their version.
 func ReleasedVersion() string { return releasedCommit[:7] }
 
 // Released returns a directory that holds the three programs of the latest release.

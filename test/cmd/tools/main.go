@@ -47,6 +47,7 @@ func run(ctx context.Context, names []string, asPath bool) error {
 		"released":           tools.Released,
 		"released-api":       tools.ReleasedAPI,
 		"released-sdk-user":  tools.ReleasedSDKUser,
+		"released-version":   always(tools.ReleasedVersion()),
 	}
 	if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return known[name] == nil }) {
 		return fmt.Errorf("usage: tools [-path] NAME..., with names from: %s", strings.Join(slices.Sorted(maps.Keys(known)), ", "))
@@ -68,4 +69,8 @@ func run(ctx context.Context, names []string, asPath bool) error {
 	}
 	fmt.Println(strings.Join(paths, separator))
 	return nil
+}
+
+func always(answer string) func(context.Context) (string, error) {
+	return func(context.Context) (string, error) { return answer, nil }
 }

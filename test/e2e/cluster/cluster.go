@@ -37,6 +37,8 @@ type Options struct {
 	Images []string
 	// BinDir holds the three programs, by default the checkout's bin.
 	BinDir string
+	// Installed gives each host its own copy of those programs, which Node.Install can replace.
+	Installed bool
 	// Systemd boots the hosts with systemd and without Eyewall, for the test to install and start.
 	Systemd bool
 }
@@ -50,6 +52,8 @@ type Cluster struct {
 	Kube kubernetes.Interface
 
 	dualStack bool
+	// installed is the directory whose programs each new host gets a copy of, if any.
+	installed string
 	// described is set once a failure has been explained.
 	described atomic.Bool
 
@@ -92,14 +96,18 @@ func New(t testing.TB, options Options) *Cluster {
 		Check(t, err)
 		images = append(images, references...)
 	}
-	if options.Systemd {
+	var installed string
+	if options.Installed {
+		installed = bin
+	}
+	if options.Systemd || options.Installed {
 		bin = ""
 	}
 	l, err := lab.New(t.Context(), lab.Options{
 		Name: "e2e-" + options.Name, KubernetesVersion: version, BinDir: bin, Images: images, Systemd: options.Systemd,
 	})
 	Check(t, err)
-	c := &Cluster{Lab: l, File: string(file), dualStack: options.DualStack}
+	c := &Cluster{Lab: l, File: string(file), dualStack: options.DualStack, installed: installed}
 	t.Cleanup(func() {
 		if t.Failed() && !c.described.Load() {
 			c.describe(t)
@@ -134,6 +142,9 @@ func (c *Cluster) AddHost(t testing.TB, name string, number int) *Node {
 	host, err := c.Lab.AddHost(t.Context(), name, number)
 	Check(t, err)
 	n := &Node{Host: host, daemons: map[Daemon]*lab.Process{}}
+	if c.installed != "" {
+		n.Install(t, c.installed)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.nodes = append(c.nodes, n)
