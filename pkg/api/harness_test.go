@@ -45,12 +45,17 @@ type cluster struct {
 
 func start(t *testing.T) *cluster {
 	t.Parallel()
+	return startWith(t, "")
+}
+
+// startWith takes more YAML for the cluster file.
+func startWith(t *testing.T, more string) *cluster {
 	ctx, cancel := context.WithTimeout(t.Context(), deadline)
 	t.Cleanup(cancel)
 	free := testca.Must(net.Listen("tcp", host+":0"))
 	c := &cluster{t: t, ctx: ctx, dir: t.TempDir(), address: free.Addr().String()}
 	founder := controlplane.Host{DataDir: c.dir, Name: "c1", Addresses: []string{host}, Port: free.Addr().(*net.TCPAddr).AddrPort().Port()}
-	err := controlplane.Init(founder, tc.Config("network: {provider: routed}"), nil)
+	err := controlplane.Init(founder, tc.Config("network: {provider: routed}\n"+more), nil)
 	free.Close()
 	if err != nil {
 		t.Fatal(err)

@@ -169,3 +169,10 @@ func TestEveryClusterSurvivesItsEncodings(t *testing.T) {
 		}
 	})
 }
+
+func TestAStoredConfigWithAnUnknownFieldIsRefused(t *testing.T) {
+	_, err := FromJSON([]byte(`{"name": "a", "rollout": {"jitter": "1m"}}`))
+	if err == nil || !strings.Contains(err.Error(), `"jitter"`) || !strings.Contains(err.Error(), "newer release") {
+		t.Errorf("got %v", err)
+	}
+}

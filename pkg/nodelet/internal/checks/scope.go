@@ -2,6 +2,8 @@ package checks
 
 import (
 	"bytes"
+	"encoding/json"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -55,10 +57,18 @@ func settingsDiffer(before, next *pb.Spec, name string) bool {
 	return !slices.EqualFunc(settings(before), settings(next), bytes.Equal)
 }
 
-// mayEvict reports whether the kubelet's settings change, and set thresholds for eviction.
+// mayEvict reports whether the kubelet's thresholds for eviction change, or the reserves that they are measured beside.
 func mayEvict(before, next *pb.Kubelet) bool {
-	settings := func(k *pb.Kubelet) string { return string(k.GetConfig()) + strings.Join(k.GetArgs(), " ") }
-	return settings(before) != settings(next) && strings.Contains(settings(next), "eviction")
+	thresholds := func(kubelet *pb.Kubelet) string {
+		var settings struct{ EvictionHard, EvictionSoft, KubeReserved, SystemReserved map[string]string }
+		// A config that does not parse stops the kubelet, which says why.
+		_ = json.Unmarshal(kubelet.GetConfig(), &settings)
+		flags := slices.DeleteFunc(slices.Clone(kubelet.GetArgs()), func(arg string) bool {
+			return !strings.HasPrefix(arg, "--eviction-") && !strings.Contains(arg, "-reserved=")
+		})
+		return fmt.Sprint(settings, flags)
+	}
+	return before != nil && thresholds(before) != thresholds(next)
 }
 
 // ChangedAddons returns the addons that an applier's next bundle adds or changes, apart from Eyewall's own bookkeeping.
