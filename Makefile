@@ -96,12 +96,12 @@ e2e: build lab-command ## Run the lab scenarios; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) $(RELEASE_TOOLS) >/dev/null
 	@$(AS_ROOT) bin/lab prepare
 	$(LAB_TEST) ./pkg/host/address ./pkg/host/routed ./test/lab/... ./test/e2e ./test/e2e/ha
-	$(LAB_TEST) -short ./test/e2e/release
+	$(LAB_TEST) -short ./test/e2e/gates ./test/e2e/release
 
 e2e-changes: build ## Run the long lab scenarios: bad changes, rollouts under load, upgrades; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
 	@for version in 1.33 1.34; do KUBE_VERSION=$$version $(TOOLS) kubernetes >/dev/null; done
-	$(LAB_TEST) ./test/e2e/changes
+	$(LAB_TEST) ./test/e2e/changes ./test/e2e/gates
 
 e2e-rotation: build ## Run the long lab scenarios: every rotation under load, and expiry; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null

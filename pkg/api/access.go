@@ -26,7 +26,8 @@ var accessName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
 
 func accessRoles() map[pb.AccessRole]identity.Role {
 	return map[pb.AccessRole]identity.Role{
-		pb.AccessRole_ACCESS_ROLE_VIEWER: identity.Viewer, pb.AccessRole_ACCESS_ROLE_OPERATOR: identity.Operator, pb.AccessRole_ACCESS_ROLE_ADMIN: identity.Admin,
+		pb.AccessRole_ACCESS_ROLE_VIEWER: identity.Viewer, pb.AccessRole_ACCESS_ROLE_OPERATOR: identity.Operator,
+		pb.AccessRole_ACCESS_ROLE_ADMIN: identity.Admin,
 	}
 }
 
@@ -97,7 +98,9 @@ func (c *clusterService) RevokeAccess(ctx context.Context, request *pb.RevokeAcc
 }
 
 func showAccess(record *storage.Access) *pb.Access {
-	shown := &pb.Access{Name: record.GetName(), Creator: record.GetCreator(), CreateTime: record.GetCreateTime(), ExpireTime: record.GetExpireTime()}
+	shown := &pb.Access{
+		Name: record.GetName(), Creator: record.GetCreator(), CreateTime: record.GetCreateTime(), ExpireTime: record.GetExpireTime(),
+	}
 	for value, role := range accessRoles() {
 		if string(role) == record.GetRole() {
 			shown.Role = value

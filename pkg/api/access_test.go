@@ -95,7 +95,8 @@ func TestABadRequestNamesItsField(t *testing.T) {
 	} {
 		_, err := c.admin.CreateAccess(c.ctx, request)
 		details := status.Convert(err).Details()
-		if status.Code(err) != codes.InvalidArgument || len(details) != 1 || details[0].(*errdetails.BadRequest).GetFieldViolations()[0].GetField() != field {
+		if status.Code(err) != codes.InvalidArgument || len(details) != 1 ||
+			details[0].(*errdetails.BadRequest).GetFieldViolations()[0].GetField() != field {
 			t.Errorf("a bad %s gives %v, with %v", field, err, details)
 		}
 	}

@@ -70,7 +70,8 @@ func TestEachMethodAdmitsOnlyItsAudience(t *testing.T) {
 	for role, conn := range map[identity.Role]*rpc.Conn{
 		identity.Admin: c.as(layout.AdminFile), identity.Node: c.as(layout.EnrolmentFile),
 		identity.Controller: c.as("controller.yaml"), identity.Anonymous: c.anonymous(c.token()),
-		identity.Operator: c.issue("o", pb.AccessRole_ACCESS_ROLE_OPERATOR, time.Hour), identity.Viewer: c.issue("v", pb.AccessRole_ACCESS_ROLE_VIEWER, time.Hour),
+		identity.Operator: c.issue("o", pb.AccessRole_ACCESS_ROLE_OPERATOR, time.Hour),
+		identity.Viewer:   c.issue("v", pb.AccessRole_ACCESS_ROLE_VIEWER, time.Hour),
 	} {
 		code, text := codes.PermissionDenied, "may not call"
 		if role == identity.Anonymous {
@@ -90,7 +91,9 @@ func TestANodeCannotSpeakForAnother(t *testing.T) {
 	c := start(t)
 	w1 := c.join("w1")
 	c.join("w2")
-	w2 := identity.Identity{Role: identity.Node, Name: "w2", ID: testca.Must(c.admin.GetNode(c.ctx, &pb.GetNodeRequest{Name: "w2"})).GetNode().GetId()}
+	w2 := identity.Identity{
+		Role: identity.Node, Name: "w2", ID: testca.Must(c.admin.GetNode(c.ctx, &pb.GetNodeRequest{Name: "w2"})).GetNode().GetId(),
+	}
 	_, err := w1.Leave(metadata.AppendToOutgoingContext(c.ctx, "eyewall-caller", w2.URI().String()), &pb.LeaveRequest{})
 	c.wantRefusal(err, codes.PermissionDenied, "only a controller")
 }
@@ -113,7 +116,8 @@ func TestANodeGetsOnlyTheCertificatesOfItsBundle(t *testing.T) {
 	}
 	widened := proto.CloneOf(own)
 	widened.Client = true
-	for _, description := range []*pb.Certificate{widened, described(c.join("w2")), described(pb.NewNodeServiceClient(c.as(layout.EnrolmentFile))), nil} {
+	for _, description := range []*pb.Certificate{widened, described(c.join("w2")),
+		described(pb.NewNodeServiceClient(c.as(layout.EnrolmentFile))), nil} {
 		_, err := sign(description)
 		c.wantRefusal(err, codes.PermissionDenied, "no such certificate")
 	}
@@ -122,7 +126,8 @@ func TestANodeGetsOnlyTheCertificatesOfItsBundle(t *testing.T) {
 func TestARetriedCreateJoinTokenReturnsTheSameToken(t *testing.T) {
 	c := start(t)
 	create := func(id string) string {
-		return testca.Must(c.admin.CreateJoinToken(c.ctx, &pb.CreateJoinTokenRequest{RequestId: id, Role: pb.NodeRole_NODE_ROLE_WORKER})).GetToken()
+		return testca.Must(c.admin.CreateJoinToken(c.ctx,
+			&pb.CreateJoinTokenRequest{RequestId: id, Role: pb.NodeRole_NODE_ROLE_WORKER})).GetToken()
 	}
 	first, other, retried := create("a"), create("b"), create("a")
 	if stored := testca.Must(c.admin.JoinTokens(c.ctx)); retried != first || other == first || len(stored) != 2 {
@@ -167,9 +172,11 @@ func TestARefusedJoinSaysWhyAndLeavesNothing(t *testing.T) {
 		code codes.Code
 		edit func(*pb.Candidate)
 	}{
-		"wrong token":     {codes.Unauthenticated, func(h *pb.Candidate) { h.Token = wrong.Reveal() }},
-		"was revoked":     {codes.Unauthenticated, func(h *pb.Candidate) { h.Token = revoked.Reveal() }},
-		"wrong role":      {codes.PermissionDenied, func(h *pb.Candidate) { h.Role, h.ControllerCsr, h.Port = pb.NodeRole_NODE_ROLE_CONTROLLER, h.Csr, 1 }},
+		"wrong token": {codes.Unauthenticated, func(h *pb.Candidate) { h.Token = wrong.Reveal() }},
+		"was revoked": {codes.Unauthenticated, func(h *pb.Candidate) { h.Token = revoked.Reveal() }},
+		"wrong role": {codes.PermissionDenied, func(h *pb.Candidate) {
+			h.Role, h.ControllerCsr, h.Port = pb.NodeRole_NODE_ROLE_CONTROLLER, h.Csr, 1
+		}},
 		"the name c1":     {codes.AlreadyExists, func(h *pb.Candidate) { h.Name = "c1" }},
 		"the address":     {codes.AlreadyExists, func(h *pb.Candidate) { h.Addresses = []string{host} }},
 		"valid node name": {codes.InvalidArgument, func(h *pb.Candidate) { h.Name = "a/b" }},
@@ -231,7 +238,8 @@ func TestASlowNodeSkipsVersions(t *testing.T) {
 		t.Error("a part that the node holds was sent again")
 	}
 	bundle.Fill(next, first)
-	if routes := testca.Must(bundle.Open(next.GetParts())).GetNetwork().GetRoutes(); len(routes) != 5 || !bundle.VersionOf(first).Before(bundle.VersionOf(next)) {
+	if routes := testca.Must(bundle.Open(next.GetParts())).GetNetwork().GetRoutes(); len(routes) != 5 ||
+		!bundle.VersionOf(first).Before(bundle.VersionOf(next)) {
 		t.Errorf("after %s came %s with the routes %v, want all five", bundle.VersionOf(first), bundle.VersionOf(next), routes)
 	}
 }

@@ -57,16 +57,19 @@ func (n *nodeService) Enroll(ctx context.Context, request *pb.EnrollRequest) (*p
 		if id, err = call.write(ctx, command); err != nil {
 			return nil, err
 		}
-		n.Log.Info("enrolled a node", "node", node.GetName(), "pool", node.GetPool(), "addresses", node.GetAddresses(), "token", node.GetJoinTokenId())
+		n.Log.Info("enrolled a node",
+			"node", node.GetName(), "pool", node.GetPool(), "addresses", node.GetAddresses(), "token", node.GetJoinTokenId())
 	}
 
 	s, now := n.Store.State(), time.Now()
 	response := &pb.EnrollResponse{
 		Cluster: s.GetClusterName(), Pool: s.GetNodes()[node.GetName()].GetPool(), Ca: desired.Trusted(s, state.EyewallCA), Servers: s.Servers(),
 	}
-	response.Certificate, err = n.Resolver.SignIdentity(s, identity.Identity{Role: identity.Node, Name: node.GetName(), ID: id}, a.nodelet, now)
+	who := identity.Identity{Role: identity.Node, Name: node.GetName(), ID: id}
+	response.Certificate, err = n.Resolver.SignIdentity(s, who, a.nodelet, now)
 	if err == nil && node.GetController() != nil {
-		response.ControllerCertificate, err = n.Resolver.SignIdentity(s, identity.Identity{Role: identity.Controller, Name: node.GetName(), ID: id}, a.controller, now)
+		who.Role = identity.Controller
+		response.ControllerCertificate, err = n.Resolver.SignIdentity(s, who, a.controller, now)
 	}
 	return response, err
 }
@@ -104,7 +107,8 @@ func (n *nodeService) admit(term *leader.Term, candidate *pb.Candidate) (*admiss
 	}
 	pool, ok := a.cluster.Pool(token.GetPool())
 	if !ok {
-		return nil, refusal.Precondition.Errorf("join token %s is for the pool %q, which the cluster no longer has; make a new token", token.GetId(), token.GetPool())
+		return nil, refusal.Precondition.Errorf("join token %s is for the pool %q, which the cluster no longer has; make a new token",
+			token.GetId(), token.GetPool())
 	}
 	// A pool that is still being rolled out may yet be reverted, which would leave the node in none.
 	if settled, err := n.Resolver.Config(s, s.GetTarget().GetRevisions().GetKubelet()); err != nil {
@@ -159,7 +163,8 @@ func replaceable(term *leader.Term, cluster *config.Cluster, rivals []*storage.N
 			continue
 		}
 		if _, silent := survey.SilentFor(node, cluster); !silent || node.Presence == operation.Unknown {
-			return nil, refusal.Unavailable.Errorf("the name or address is held by %s, which has no stream but may be alive: its Kubernetes Lease is not known to be silent", rival.GetName())
+			return nil, refusal.Unavailable.Errorf("the name or address is held by %s, which has no stream but may be alive: "+
+				"its Kubernetes Lease is not known to be silent", rival.GetName())
 		}
 		ids = append(ids, rival.GetId())
 	}

@@ -252,9 +252,11 @@ func checkRecord(s state.State, who identity.Identity) error {
 		switch access := s.GetAccess()[who.Name]; {
 		case !s.Exists():
 		case access.GetId() != who.ID || access.GetRole() != string(who.Role):
-			return refusal.Unauthenticated.Errorf("the cluster has no record of %s, so these credentials were revoked, or issued after the backup that it was restored from; %s", who, newAccess)
+			return refusal.Unauthenticated.Errorf("the cluster has no record of %s, so these credentials were revoked, "+
+				"or issued after the backup that it was restored from; %s", who, newAccess)
 		case state.AccessExpired(access, time.Now()):
-			return refusal.Unauthenticated.Errorf("the credentials of %s expired at %s; %s", who, access.GetExpireTime().AsTime().Format(time.RFC3339), newAccess)
+			return refusal.Unauthenticated.Errorf("the credentials of %s expired at %s; %s", who,
+				access.GetExpireTime().AsTime().Format(time.RFC3339), newAccess)
 		default:
 			return nil
 		}

@@ -97,7 +97,8 @@ func (c *cluster) anonymous(token string) *rpc.Conn {
 
 // token returns a worker token with one use.
 func (c *cluster) token() string {
-	return testca.Must(c.admin.CreateJoinToken(c.ctx, &pb.CreateJoinTokenRequest{Role: pb.NodeRole_NODE_ROLE_WORKER, Uses: new(uint32(1))})).GetToken()
+	return testca.Must(c.admin.CreateJoinToken(c.ctx,
+		&pb.CreateJoinTokenRequest{Role: pb.NodeRole_NODE_ROLE_WORKER, Uses: new(uint32(1))})).GetToken()
 }
 
 // candidate returns a worker with an address of its own, and its key.

@@ -17,7 +17,9 @@ import (
 // credentialTTL is short because Kubernetes cannot revoke a certificate.
 const credentialTTL = 30 * 24 * time.Hour
 
-func (c *clusterService) IssueKubernetesCredential(ctx context.Context, request *pb.IssueKubernetesCredentialRequest) (*pb.IssueKubernetesCredentialResponse, error) {
+func (c *clusterService) IssueKubernetesCredential(
+	ctx context.Context, request *pb.IssueKubernetesCredentialRequest,
+) (*pb.IssueKubernetesCredentialResponse, error) {
 	s := c.Store.State()
 	cluster, err := c.Resolver.Newest(s)
 	if err != nil {
@@ -66,5 +68,6 @@ func (c *clusterService) IssueKubernetesCredential(ctx context.Context, request 
 	if response.Certificate, err = ca.Sign(csr, leaf, time.Now()); err != nil {
 		return nil, err
 	}
-	return response, callOf(ctx).note(ctx, fmt.Sprintf("issue a kubeconfig for %q in %q, for %s", leaf.CommonName, leaf.Organizations, leaf.Lifetime), "")
+	return response, callOf(ctx).note(ctx,
+		fmt.Sprintf("issue a kubeconfig for %q in %q, for %s", leaf.CommonName, leaf.Organizations, leaf.Lifetime), "")
 }

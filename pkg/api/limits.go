@@ -86,11 +86,13 @@ func (l *limits) screenJoin(address netip.Addr, s state.State, candidate *pb.Can
 	if presented, err := identity.ParseJoinToken(candidate.GetToken()); err == nil {
 		// A host whose answer was lost has used its token up, and may still finish.
 		token, err := s.FindToken(presented.ID, presented.SecretHash())
-		if err == nil && (state.TokenStateAt(token, time.Now()) == state.TokenValid || s.GetNodes()[candidate.GetName()].GetJoinTokenId() == token.GetId()) {
+		if err == nil && (state.TokenStateAt(token, time.Now()) == state.TokenValid ||
+			s.GetNodes()[candidate.GetName()].GetJoinTokenId() == token.GetId()) {
 			return nil
 		}
 	}
-	return refusal.Exhausted.Errorf("too many joins from %s have failed, and this token is not valid either; make one with `ctl join-token create`", address)
+	return refusal.Exhausted.Errorf("too many joins from %s have failed, and this token is not valid either; "+
+		"make one with `ctl join-token create`", address)
 }
 
 func (l *limits) noteFailedJoin(address netip.Addr) {

@@ -65,7 +65,9 @@ func TestAPoolHasABoundedNumberOfLabels(t *testing.T) {
 	for i := range 65 {
 		labels = append(labels, fmt.Sprintf("nodePools.default.labels.l%d=x", i))
 	}
-	_, err := c.admin.PlanChange(c.ctx, &pb.PlanChangeRequest{Change: &pb.Change{Kind: &pb.Change_Set{Set: &pb.Assignments{Assignments: labels}}}})
+	_, err := c.admin.PlanChange(c.ctx, &pb.PlanChangeRequest{
+		Change: &pb.Change{Kind: &pb.Change_Set{Set: &pb.Assignments{Assignments: labels}}},
+	})
 	c.wantRefusal(err, codes.InvalidArgument, "a node may have 64, and this pool has 65")
 }
 

@@ -57,7 +57,8 @@ func (c *clusterService) WatchOperation(request *pb.WatchOperationRequest, strea
 
 func (*clusterService) ListOperations(ctx context.Context, request *pb.ListOperationsRequest) (*pb.ListOperationsResponse, error) {
 	survey := callOf(ctx).term.Survey()
-	byID := slices.SortedFunc(slices.Values(survey.State.GetOperations()), func(a, b *storage.Operation) int { return cmp.Compare(a.GetId(), b.GetId()) })
+	byID := slices.SortedFunc(slices.Values(survey.State.GetOperations()),
+		func(a, b *storage.Operation) int { return cmp.Compare(a.GetId(), b.GetId()) })
 	operations, next := page(byID, request, func(op *storage.Operation) string { return numberKey(op.GetId()) })
 	response := &pb.ListOperationsResponse{NextPageToken: next}
 	for _, op := range operations {
@@ -70,8 +71,11 @@ func (c *clusterService) ControlOperation(ctx context.Context, request *pb.Contr
 	call := callOf(ctx)
 	_, err := call.write(ctx, &storage.Command{
 		ReceiptKey: call.receiptKey(request.GetRequestId()),
-		Audit:      fmt.Sprintf("%s operation %d", strings.ToLower(strings.TrimPrefix(request.GetControl().String(), "CONTROL_")), request.GetId()),
-		Action:     &storage.Command_ControlOperation{ControlOperation: &storage.ControlOperation{Id: request.GetId(), Control: request.GetControl()}},
+		Audit: fmt.Sprintf("%s operation %d", strings.ToLower(strings.TrimPrefix(request.GetControl().String(), "CONTROL_")),
+			request.GetId()),
+		Action: &storage.Command_ControlOperation{
+			ControlOperation: &storage.ControlOperation{Id: request.GetId(), Control: request.GetControl()},
+		},
 	})
 	if err != nil {
 		return nil, err

@@ -101,16 +101,18 @@ func (c *clusterService) checkControllerRemoval(ctx context.Context, s state.Sta
 	}
 	if reasons := call.term.QuorumWithout(ctx, s, node, leader.Removed); len(reasons) > 0 {
 		return refusal.Precondition.Errorf("%s; nothing was changed. Bring back or remove the controllers that are down first. "+
-			"If a majority is gone for good, stop every controlplane-d and run `controlplane-d recover` where the data is", strings.Join(reasons, "; "))
+			"If a majority is gone for good, stop every controlplane-d and run `controlplane-d recover` where the data is",
+			strings.Join(reasons, "; "))
 	}
 	return nil
 }
 
 func controllerNotes(s state.State, node *storage.Node) []string {
-	notes := []string{fmt.Sprintf("%s held the sealing key, and so every key of the cluster: the eyewall, kubernetes, etcd and aggregation CAs, "+
-		"the service-account key, the encryption key and the bootstrap token. Wipe its disk. If others may have read it, run in this order: "+
-		"`ctl rotate ca eyewall`, `ctl rotate sealing-key`, `ctl rotate ca` for etcd, kubernetes and aggregation, `ctl rotate service-account-key`, "+
-		"`ctl rotate encryption-key` and `ctl token rotate --overlap 0`", node.GetName())}
+	notes := []string{node.GetName() + " held the sealing key, and so every key of the cluster: " +
+		"the eyewall, kubernetes, etcd and aggregation CAs, the service-account key, the encryption key and the bootstrap token. " +
+		"Wipe its disk. If others may have read it, run in this order: `ctl rotate ca eyewall`, `ctl rotate sealing-key`, " +
+		"`ctl rotate ca` for etcd, kubernetes and aggregation, `ctl rotate service-account-key`, " +
+		"`ctl rotate encryption-key` and `ctl token rotate --overlap 0`"}
 	if len(s.Controllers()) == 3 {
 		notes = append(notes, "two controllers remain, which survive no failure; join a third")
 	}
@@ -125,7 +127,8 @@ func compromiseNotes(s state.State, node *storage.Node) []string {
 		"the Secrets of its pods are known to whoever had the host; replace them",
 	}
 	if token := s.GetJoinTokens()[node.GetJoinTokenId()]; token != nil && state.TokenStateAt(token, time.Now()) == state.TokenValid {
-		notes = append(notes, "the join token that enrolled it is still valid, and would get a host the new bootstrap token; end it with `ctl join-token revoke "+token.GetId()+"`")
+		notes = append(notes, "the join token that enrolled it is still valid, and would get a host the new bootstrap token; "+
+			"end it with `ctl join-token revoke "+token.GetId()+"`")
 	}
 	return notes
 }

@@ -91,7 +91,8 @@ func legacyTokens(ctx context.Context) []string {
 	case len(names) == 0:
 		return nil
 	}
-	return []string{fmt.Sprintf("the tokens in these legacy Secrets break too, since Kubernetes never signs them again; recreate them during the overlap (%d in all): %s",
+	return []string{fmt.Sprintf("the tokens in these legacy Secrets break too, since Kubernetes never signs them again; "+
+		"recreate them during the overlap (%d in all): %s",
 		len(names), strings.Join(names[:min(len(names), maxNamed)], ", "))}
 }
 
@@ -100,7 +101,9 @@ func currentToken(s state.State) uint32 {
 	return s.TargetOf(s.GetApplier()).GetKeys()[state.BootstrapToken].GetSigner()
 }
 
-func (c *clusterService) ListBootstrapTokens(ctx context.Context, _ *pb.ListBootstrapTokensRequest) (*pb.ListBootstrapTokensResponse, error) {
+func (c *clusterService) ListBootstrapTokens(
+	ctx context.Context, _ *pb.ListBootstrapTokensRequest,
+) (*pb.ListBootstrapTokensResponse, error) {
 	survey := callOf(ctx).term.Survey()
 	s := survey.State
 	cluster, err := c.Resolver.Newest(s)

@@ -78,7 +78,9 @@ func rules() map[string]rule {
 		pb.PeerService_GetSealingKeys_FullMethodName:   {roles: controllers},
 
 		// A load balancer has no certificate.
-		grpc_health_v1.Health_Check_FullMethodName:                              {roles: slices.Concat(viewers, nodes, controllers, candidates), local: true, newcomers: true},
+		grpc_health_v1.Health_Check_FullMethodName: {
+			roles: slices.Concat(viewers, nodes, controllers, candidates), local: true, newcomers: true,
+		},
 		grpc_reflection_v1.ServerReflection_ServerReflectionInfo_FullMethodName: {roles: viewers, local: true},
 	}
 }

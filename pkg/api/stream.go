@@ -80,7 +80,8 @@ func (n *nodeService) Connect(stream pb.NodeService_ConnectServer) error {
 func receive(stream pb.NodeService_ConnectServer, node *storage.Node) (*pb.ConnectRequest, error) {
 	request, err := stream.Recv()
 	if size := proto.Size(request.GetReport()); node.GetController() == nil && size > rpc.MaxReport {
-		return nil, refusal.Exhausted.Errorf("the report has %d bytes, and a worker's may have %d; run fewer static pods on it", size, rpc.MaxReport)
+		return nil, refusal.Exhausted.Errorf("the report has %d bytes, and a worker's may have %d; run fewer static pods on it", size,
+			rpc.MaxReport)
 	}
 	return request, err
 }

@@ -51,7 +51,8 @@ func (c *clusterService) CreateJoinToken(ctx context.Context, request *pb.Create
 	}
 	record = c.Store.State().GetJoinTokens()[id]
 	if token, err = c.deriveToken(s, record, requestID); err != nil || !bytes.Equal(token.SecretHash(), record.GetSecretHash()) {
-		return nil, refusal.Conflict.Errorf("a key was rotated since the first try, so the token %s cannot be shown; revoke it and make another", id)
+		return nil, refusal.Conflict.Errorf("a key was rotated since the first try, so the token %s cannot be shown; revoke it and make another",
+			id)
 	}
 	return &pb.CreateJoinTokenResponse{Token: token.Reveal(), JoinToken: showToken(record, now), Servers: s.Servers()}, nil
 }
@@ -74,7 +75,9 @@ func (c *clusterService) deriveToken(s state.State, record *storage.JoinToken, r
 }
 
 // describeToken checks a request and fills in its defaults.
-func (c *clusterService) describeToken(s state.State, caller identity.Identity, request *pb.CreateJoinTokenRequest, now time.Time) (*storage.JoinToken, error) {
+func (c *clusterService) describeToken(
+	s state.State, caller identity.Identity, request *pb.CreateJoinTokenRequest, now time.Time,
+) (*storage.JoinToken, error) {
 	token := &storage.JoinToken{Role: request.GetRole(), CreateTime: timestamppb.New(now), Pool: cmp.Or(request.GetPool(), config.DefaultPool)}
 	ttl := workerTokenTTL
 	switch request.GetRole() {
@@ -97,7 +100,8 @@ func (c *clusterService) describeToken(s state.State, caller identity.Identity, 
 			token.GetPool(), strings.Join(desired.PoolNames(cluster), ", "))
 	}
 	if (token.GetPool() == config.ControllerPool) != (token.GetRole() == pb.NodeRole_NODE_ROLE_CONTROLLER) {
-		return nil, refusal.InvalidField("pool", "the pool %q is for controllers, and they are in no other; leave the pool out", config.ControllerPool)
+		return nil, refusal.InvalidField("pool", "the pool %q is for controllers, and they are in no other; leave the pool out",
+			config.ControllerPool)
 	}
 
 	if request.Uses != nil {

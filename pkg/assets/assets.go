@@ -28,12 +28,14 @@ const kubeletFlags = bundle.KubernetesDir + "/kubelet-flags"
 // "NAME=IP" or "NAME=IPv4,IPv6". It writes nothing unless all of it renders.
 func Write(dir string, cluster *config.Cluster, controllers []string, now time.Time) (notes []string, err error) {
 	if cluster.Network.Provider == config.Routed {
-		return nil, errors.New("network.provider: routed needs nodelet to keep each host's routes, and rendered hosts have none; use flannel, cilium or none")
+		return nil, errors.New("network.provider: routed needs nodelet to keep each host's routes, and rendered hosts have none; " +
+			"use flannel, cilium or none")
 	}
 	if cluster.APIServer.UsesLocalProxy() {
 		cluster = cluster.Clone()
 		cluster.APIServer.LocalProxy = new(false)
-		notes = append(notes, "the local proxy is part of nodelet, so it is off: kubelets reach Kubernetes at apiServer.hosts, or else at the first controller")
+		notes = append(notes, "the local proxy is part of nodelet, so it is off: kubelets reach Kubernetes at apiServer.hosts, "+
+			"or else at the first controller")
 	}
 	target := &render.Target{Configs: render.Uniform(cluster)}
 	if target.Controllers, err = parseControllers(cluster, controllers); err != nil {
@@ -53,9 +55,11 @@ func Write(dir string, cluster *config.Cluster, controllers []string, now time.T
 			return nil, err
 		}
 	}
-	notes = append(notes, "the apiserver verifies kubelets, and workers get no serving certificate here: for `kubectl logs` and `exec`, give them one from the Kubernetes CA")
+	notes = append(notes, "the apiserver verifies kubelets, and workers get no serving certificate here: for `kubectl logs` and `exec`, "+
+		"give them one from the Kubernetes CA")
 	if !canChown() {
-		notes = append(notes, "the control plane does not run as root: after copying nodes/NAME to a host, run `systemd-tmpfiles --create` there on owners/NAME.conf")
+		notes = append(notes, "the control plane does not run as root: after copying nodes/NAME to a host, "+
+			"run `systemd-tmpfiles --create` there on owners/NAME.conf")
 	}
 	return notes, out.write()
 }

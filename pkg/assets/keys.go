@@ -61,7 +61,8 @@ func (k *keyring) load(name string) (render.Keyring, error) {
 		err = k.check(name, &key)
 	}
 	if err != nil {
-		return render.Keyring{}, fmt.Errorf("the %s key in %s is damaged or incomplete: %w; put it back, or render a new cluster into an empty folder", name, k.folder.path("tls"), err)
+		return render.Keyring{}, fmt.Errorf("the %s key in %s is damaged or incomplete: %w; "+
+			"put it back, or render a new cluster into an empty folder", name, k.folder.path("tls"), err)
 	}
 	k.folder.add(entry{path: secretPath, content: key.Secret, mode: 0o600})
 	if publicPath != "" {
@@ -142,7 +143,9 @@ func (k *keyring) addKubeconfigs(target *render.Target) error {
 	}
 	k.folder.add(entry{path: adminPath, content: pem, mode: 0o600})
 
-	admin := kubeconfig.Config{Cluster: cluster.Name, Server: render.ExternalURL(cluster, target.Controllers[0]), CA: target.Keys.Kubernetes.Signer.Public}
+	admin := kubeconfig.Config{
+		Cluster: cluster.Name, Server: render.ExternalURL(cluster, target.Controllers[0]), CA: target.Keys.Kubernetes.Signer.Public,
+	}
 	kubelet := admin
 	split := max(0, bytes.Index(pem, []byte("-----BEGIN PRIVATE")))
 	admin.User, admin.Certificate, admin.Key = render.AdminUser, pem[:split], pem[split:]

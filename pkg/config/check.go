@@ -32,7 +32,8 @@ func (l *loader) checkSettings(c *Cluster) {
 	l.checkChoice("components.kubeProxy.mode", c.Components.KubeProxy.Mode, modeIPVS, modeNFTables, modeIPTables)
 	l.refuseOwnedFields("components.kubeProxy.config", ownedKubeProxyFields())
 	if c.CloudProvider != "" && c.CloudProvider != "external" {
-		l.errorf("cloudProvider", "%s is not built into Kubernetes; write external and run your cloud's controller manager as an addon", shown(c.CloudProvider))
+		l.errorf("cloudProvider", "%s is not built into Kubernetes; write external and run your cloud's controller manager as an addon",
+			shown(c.CloudProvider))
 	}
 	l.checkImages(c.Images)
 	l.checkSchedules(c)
@@ -44,7 +45,8 @@ func (l *loader) checkBackup(backup Backup) {
 		return
 	}
 	if !strings.HasPrefix(backup.Directory, "/") {
-		l.errorf("backup.directory", "must be an absolute path on the controllers, such as /var/backups/eyewall; for no scheduled backups, remove the whole backup section")
+		l.errorf("backup.directory",
+			"must be an absolute path on the controllers, such as /var/backups/eyewall; for no scheduled backups, remove the whole backup section")
 	} else {
 		l.checkAbsolute("backup.directory", backup.Directory)
 	}
@@ -67,7 +69,8 @@ func (r *report) checkClusterName(name string) {
 	case name == "":
 		r.rejectf("name", "is required; give the cluster a name such as prod")
 	case len(name) > validation.DNS1123LabelMaxLength || !isDNSName(name):
-		r.rejectf("name", `%s is not a valid name; use up to 63 lower-case letters, digits, "-" and ".", with a letter or digit at each end`, shown(name))
+		r.rejectf("name", `%s is not a valid name; use up to 63 lower-case letters, digits, "-" and ".", with a letter or digit at each end`,
+			shown(name))
 	}
 }
 
@@ -89,7 +92,8 @@ func (l *loader) checkImages(images Images) {
 	if registry := images.Registry; registry != "" {
 		// Without a dot or a port, a runtime would take the host for a Docker Hub account.
 		if _, err := reference.ParseNamed(registry + "/some/image"); err != nil {
-			l.errorf("images.registry", "is not a registry; write a host, with a port and a path if needed and no scheme or password, such as registry.example.com:5000/mirror")
+			l.errorf("images.registry",
+				"is not a registry; write a host, with a port and a path if needed and no scheme or password, such as registry.example.com:5000/mirror")
 		}
 	}
 	for name, ref := range images.Overrides {
@@ -128,10 +132,12 @@ func (l *loader) checkSchedules(c *Cluster) {
 	l.checkDuration("bootstrapToken.rotateEvery", token.RotateEvery, 2*time.Second, 10*year)
 	l.checkDuration("bootstrapToken.overlap", token.Overlap, 0, 10*year)
 	if l.readable("bootstrapToken.rotateEvery") && token.Overlap >= token.RotateEvery {
-		l.errorf("bootstrapToken.overlap", "%s is not shorter than rotateEvery (%s), so old tokens would pile up; shorten it", token.Overlap, token.RotateEvery)
+		l.errorf("bootstrapToken.overlap", "%s is not shorter than rotateEvery (%s), so old tokens would pile up; shorten it", token.Overlap,
+			token.RotateEvery)
 	}
 	if !waveSize.MatchString(c.Rollout.MaxUnavailable) {
-		l.errorf("rollout.maxUnavailable", "%s is not a size; write a number of workers from 1, or a percentage from 1%% to 100%%", shown(c.Rollout.MaxUnavailable))
+		l.errorf("rollout.maxUnavailable", "%s is not a size; write a number of workers from 1, or a percentage from 1%% to 100%%",
+			shown(c.Rollout.MaxUnavailable))
 	}
 }
 
@@ -176,13 +182,15 @@ func (r *report) checkUnique(path, value string, taken map[string]string) {
 // checkLabelKey checks the key of a label, an annotation or a taint.
 func (r *report) checkLabelKey(path, key string) {
 	if len(validation.IsQualifiedName(key)) > 0 {
-		r.errorf(path, `%s is not a valid key; use up to 63 letters, digits, "-", "_" and ".", after an optional prefix such as example.com/`, shown(key))
+		r.errorf(path, `%s is not a valid key; use up to 63 letters, digits, "-", "_" and ".", after an optional prefix such as example.com/`,
+			shown(key))
 	}
 }
 
 func (r *report) checkLabelValue(path, value string) {
 	if len(validation.IsValidLabelValue(value)) > 0 {
-		r.errorf(path, `%s is not a valid value; use up to 63 letters, digits, "-", "_" and ".", with a letter or digit at each end`, shown(value))
+		r.errorf(path, `%s is not a valid value; use up to 63 letters, digits, "-", "_" and ".", with a letter or digit at each end`,
+			shown(value))
 	}
 }
 

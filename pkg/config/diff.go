@@ -80,7 +80,8 @@ func (d *differ) add(path []string, was, now string) {
 
 // secretValue matches a flag whose name ends as those do that take a secret itself, and not a file or
 // a setting about one. It also matches a URL, alone or in a flag, with a password or with a query, which may be a signature.
-var secretValue = regexp.MustCompile(`(?is)^(?:(--[\w.-]*(?:secret|password|token)=)|((?:--[\w.-]+=)?https?://)[^/@]*:[^/@]*@|((?:--[\w.-]+=)?https?://[^?]*\?)).+`)
+var secretValue = regexp.MustCompile(`(?is)^(?:(--[\w.-]*(?:secret|password|token)=)|` +
+	`((?:--[\w.-]+=)?https?://)[^/@]*:[^/@]*@|((?:--[\w.-]+=)?https?://[^?]*\?)).+`)
 
 // publicPart returns what comes before the secret in a value, if it has one.
 func publicPart(value string) (public string, secret bool) {

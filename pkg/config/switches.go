@@ -41,7 +41,8 @@ func (c *Cluster) Switches() []Switch {
 // Switched returns c with one switch set. The name kubeProxy stands for kube-proxy.
 func (c *Cluster) Switched(name string, to Toggle) (*Cluster, error) {
 	path := map[string]string{
-		CoreDNSSwitch: "components.coredns", KubeProxySwitch: "components.kubeProxy", "kubeProxy": "components.kubeProxy", CNISwitch: "components.cni",
+		CoreDNSSwitch: "components.coredns", KubeProxySwitch: "components.kubeProxy", "kubeProxy": "components.kubeProxy",
+		CNISwitch: "components.cni",
 	}[name]
 	var names []string
 	for _, s := range c.Switches() {

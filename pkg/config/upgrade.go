@@ -39,17 +39,20 @@ func (l *loader) checkUpgrade(live, c *Cluster) {
 	case now == 0:
 		return
 	case now < was:
-		l.errorf("kubernetesVersion", "Kubernetes cannot be downgraded across minor versions, from %s to %s; keep 1.%d, or restore a backup from before the upgrade",
+		l.errorf("kubernetesVersion",
+			"Kubernetes cannot be downgraded across minor versions, from %s to %s; keep 1.%d, or restore a backup from before the upgrade",
 			live.KubernetesVersion, c.KubernetesVersion, was)
 	case now > was+1:
-		l.errorf("kubernetesVersion", "an upgrade cannot skip a minor version, from %s to %s; go to 1.%d first", live.KubernetesVersion, c.KubernetesVersion, was+1)
+		l.errorf("kubernetesVersion", "an upgrade cannot skip a minor version, from %s to %s; go to 1.%d first", live.KubernetesVersion,
+			c.KubernetesVersion, was+1)
 	}
 
 	for name, maxLag := range map[string]int{"kube-apiserver": 0, "kube-controller-manager": 1, "kube-scheduler": 1, "kube-proxy": 3} {
 		touched := c.Minor() != live.Minor() || c.Images.Overrides[name] != live.Images.Overrides[name]
 		if v := c.imageVersion(name, c.KubernetesVersion); touched && v != nil && v.Major() == 1 {
 			if lag := c.Minor() - int(v.Minor()); lag < 0 || lag > maxLag {
-				l.errorf("images.overrides."+name, "its version %s breaks the skew policy beside Kubernetes %s; use a 1.%d image, or remove the override", v, c.KubernetesVersion, c.Minor())
+				l.errorf("images.overrides."+name, "its version %s breaks the skew policy beside Kubernetes %s; "+
+					"use a 1.%d image, or remove the override", v, c.KubernetesVersion, c.Minor())
 			}
 		}
 	}

@@ -88,7 +88,8 @@ func (d dataDir) open() (io.Closer, *controller, error) {
 
 func (d dataDir) readController() (*controller, error) {
 	if held, err := d.holdsCluster(); !held {
-		return nil, errors.Join(err, fmt.Errorf("%s holds no cluster; run `controlplane-d init` or `controlplane-d join` first, or check --data-dir", d))
+		return nil, errors.Join(err,
+			fmt.Errorf("%s holds no cluster; run `controlplane-d init` or `controlplane-d join` first, or check --data-dir", d))
 	}
 	if err := d.removed(); err != nil {
 		return nil, err

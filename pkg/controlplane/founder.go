@@ -74,8 +74,13 @@ func (f *founder) establish(s state.State, resolver *desired.Resolver, more func
 		keyPair
 		identity.Credentials
 	}{
-		{credentialsFile, identity.Identity{Role: identity.Controller, Name: f.Name, ID: f.record.GetId()}, f.controller, identity.Credentials{Addresses: f.Addresses, Port: int(f.Port)}},
-		{layout.EnrolmentFile, identity.Identity{Role: identity.Node, Name: f.Name, ID: f.record.GetId()}, f.nodelet, identity.Credentials{Addresses: f.Addresses}},
+		{credentialsFile, identity.Identity{Role: identity.Controller, Name: f.Name, ID: f.record.GetId()}, f.controller, identity.Credentials{
+			Addresses: f.Addresses, Port: int(f.Port),
+		}},
+		{
+			layout.EnrolmentFile, identity.Identity{Role: identity.Node, Name: f.Name, ID: f.record.GetId()}, f.nodelet,
+			identity.Credentials{Addresses: f.Addresses},
+		},
 		{layout.AdminFile, desired.Admin(s), f.admin, identity.Credentials{}},
 	} {
 		certificate, err := resolver.SignIdentity(s, holder.who, holder.request, time.Now())

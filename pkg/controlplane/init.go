@@ -55,7 +55,8 @@ func CheckNoCluster(ctx context.Context, host Host, servers []string) error {
 	}
 	if standard || !desired.Addresses(&storage.Node{Addresses: host.Addresses})[0].IsLoopback() {
 		if entries, _ := os.ReadDir(root + layout.NodeletDir); len(entries) > 0 {
-			return fmt.Errorf("this host's nodelet already belongs to a cluster, and init would found a second. %s. To start afresh, run `nodelet reset` first", fix)
+			return fmt.Errorf("this host's nodelet already belongs to a cluster, and init would found a second. %s. "+
+				"To start afresh, run `nodelet reset` first", fix)
 		}
 	}
 	return nil

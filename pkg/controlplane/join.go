@@ -31,16 +31,19 @@ func Join(ctx context.Context, directory string, request enroll.Request) (cluste
 	case held && ownErr != nil:
 		return "", false, ownErr
 	case held && !own.Trusts(request.Token.Pin):
-		return "", false, fmt.Errorf("%s holds the cluster %q, and the token is for a cluster with another CA; check the token and --data-dir", dir, own.Cluster)
+		return "", false, fmt.Errorf("%s holds the cluster %q, and the token is for a cluster with another CA; check the token and --data-dir",
+			dir, own.Cluster)
 	case held && dir.removed() != nil:
 		return "", false, dir.removed()
 	case held && !sameHost(own, request):
-		return "", false, fmt.Errorf("%s holds a controller with another name, address or port, and those cannot change; repeat the first join, or remove the node and join anew", dir)
+		return "", false, fmt.Errorf("%s holds a controller with another name, address or port, and those cannot change; "+
+			"repeat the first join, or remove the node and join anew", dir)
 	case held:
 		return own.Cluster, true, nil
 	case ownErr == nil && draftErr != nil:
 		// A voter that has forgotten its votes and its log could elect a leader that lacks acknowledged writes.
-		return "", false, fmt.Errorf("%s has a controller's identity but its raft data is gone; remove the node with `ctl node remove`, empty the directory and join again", dir)
+		return "", false, fmt.Errorf("%s has a controller's identity but its raft data is gone; "+
+			"remove the node with `ctl node remove`, empty the directory and join again", dir)
 	}
 
 	request.CredentialsPath, request.ControllerPath = dir.path(layout.EnrolmentFile), dir.path(credentialsFile)

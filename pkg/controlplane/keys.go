@@ -121,7 +121,8 @@ func (c *keyFollower) fetchSealingKeys(ctx context.Context, s state.State) error
 		response, _ := pb.NewPeerServiceClient(c.Peers.To(state.ServerAddress(node))).ShareSealingKeys(asking, &pb.ShareSealingKeysRequest{})
 		cancel()
 		if shared, err := seal.Import(response.GetKeys()); err == nil {
-			if err := c.changeSealingKeys(func(keys *seal.Keys) *seal.Keys { return keys.With(shared.From(s.GetOldestSealingGeneration())) }); err != nil {
+			add := func(keys *seal.Keys) *seal.Keys { return keys.With(shared.From(s.GetOldestSealingGeneration())) }
+			if err := c.changeSealingKeys(add); err != nil {
 				return err
 			}
 		}

@@ -28,7 +28,8 @@ func collect(m metrics.Sheet, options api.Options) {
 	survey := term.Survey()
 	if status, err := survey.Status(term.Name, controllers); err == nil {
 		m.Flag("kubernetes_up", "Kubernetes answers.", status.GetApi())
-		m.Flag("converged", "No operation is moving, and all controllers and connected nodes have their desired state and are healthy.", status.GetConverged())
+		m.Flag("converged", "No operation is moving, and all controllers and connected nodes have their desired state and are healthy.",
+			status.GetConverged())
 		m.Gauge("nodes_enrolled", "The nodes of the cluster.", float64(status.GetNodes().GetEnrolled()))
 		m.Gauge("node_streams", "The nodes that have a stream to the leader.", float64(status.GetNodes().GetConnected()))
 		m.Gauge("nodes_converged", "The nodes that have their desired state and are healthy.", float64(status.GetNodes().GetConverged()))

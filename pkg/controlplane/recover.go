@@ -34,7 +34,8 @@ func Recover(ctx context.Context, directory string, confirm func(dropped []strin
 		return fmt.Errorf("%s is not a full controller in its own copy of the state; recover another, or restore a backup", own.self.Name)
 	}
 	if !state.VotesInEtcd(self) && s.EtcdHasRun() {
-		return fmt.Errorf("%s never became a full etcd member, so it has no data to recover; recover another controller, or restore a backup", own.self.Name)
+		return fmt.Errorf("%s never became a full etcd member, so it has no data to recover; recover another controller, or restore a backup",
+			own.self.Name)
 	}
 	dropped, err := checkOthersGone(ctx, s, own)
 	if err != nil {
@@ -51,7 +52,8 @@ func Recover(ctx context.Context, directory string, confirm func(dropped []strin
 	} else {
 		survivor.Controller.Etcd = &storage.EtcdMember{Founder: true}
 	}
-	if s, err = state.Refound(s, survivor, 0, identity.NewID(), "the cluster was recovered on "+self.GetName()+" without it", time.Now()); err != nil {
+	reason := "the cluster was recovered on " + self.GetName() + " without it"
+	if s, err = state.Refound(s, survivor, 0, identity.NewID(), reason, time.Now()); err != nil {
 		return err
 	}
 	if err := dir.draftRaft(s, survivor); err != nil {
@@ -82,9 +84,11 @@ func checkOthersGone(ctx context.Context, s state.State, own *controller) (other
 	}
 	switch total := len(others) + 1; {
 	case total == 1:
-		return nil, fmt.Errorf("%s is the only controller already, so there is nothing to recover; start it with `controlplane-d run`", own.self.Name)
+		return nil, fmt.Errorf("%s is the only controller already, so there is nothing to recover; start it with `controlplane-d run`",
+			own.self.Name)
 	case len(alive)+1 > total/2:
-		return nil, fmt.Errorf("quorum is not lost: %s still answers, which with this controller makes a majority. Start this one, and remove the dead with `ctl node remove`. "+
+		return nil, fmt.Errorf("quorum is not lost: %s still answers, which with this controller makes a majority. "+
+			"Start this one, and remove the dead with `ctl node remove`. "+
 			"If it is etcd's majority that is gone, stop controlplane-d on the others first",
 			strings.Join(alive, " and "))
 	}

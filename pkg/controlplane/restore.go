@@ -41,7 +41,8 @@ func Restore(host Host, path, passphrase string) (backup.Summary, error) {
 	}
 	// Marked as started, etcd waits for the restored data instead of founding an empty cluster.
 	f.record.Controller.Serving, f.record.Controller.Etcd = true, &storage.EtcdMember{Founder: true, Started: summary.HasEtcd}
-	s, err := state.Refound(summary.State, f.record, cluster.MaxNodes(), identity.NewID(), "the cluster was restored from a backup on "+host.Name, time.Now())
+	s, err := state.Refound(summary.State, f.record, cluster.MaxNodes(), identity.NewID(),
+		"the cluster was restored from a backup on "+host.Name, time.Now())
 	if err != nil {
 		return summary, err
 	}

@@ -66,7 +66,8 @@ func Run(ctx context.Context, run RunOptions) (err error) {
 	}
 	defer func() { err = errors.Join(err, replica.Close()) }()
 	options := api.Options{
-		Store: replica, Resolver: desired.NewResolver(own.keys), Terms: &watch.Value[*leader.Term]{}, Peers: rpc.NewPeers(own.clientTLS, dial), Now: run.Now, Log: log,
+		Store: replica, Resolver: desired.NewResolver(own.keys), Terms: &watch.Value[*leader.Term]{}, Peers: rpc.NewPeers(own.clientTLS, dial),
+		Now: run.Now, Log: log,
 	}
 	defer options.Peers.Close()
 	options.Monitor = peers.NewMonitor(own.self.ID, replica, options.Peers)

@@ -25,7 +25,8 @@ import (
 const password = "a-users-own-password"
 
 func withAddon(value string) *config.Cluster {
-	return tc.Config(fmt.Sprintf("addons:\n- name: mine\n  manifest: |\n    {apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: default}, data: {a: %q}}\n", value))
+	return tc.Config(fmt.Sprintf("addons:\n- name: mine\n  manifest: |\n    {apiVersion: v1, kind: ConfigMap, metadata: {name: a, "+
+		"namespace: default}, data: {a: %q}}\n", value))
 }
 
 func parts(r *desired.Resolver, s state.State, name string) []*pb.Part {
@@ -93,7 +94,8 @@ func TestEachSecretReachesOnlyThoseWhoNeedIt(t *testing.T) {
 	}
 	for _, c := range testca.Must(bundle.Open(parts(r, s, "w1"))).GetCertificates() {
 		others := slices.ContainsFunc(c.GetIpAddresses(), func(address string) bool { return address != "192.0.2.101" })
-		if others || !strings.HasSuffix(c.GetCommonName(), ":w1") || len(c.GetOrganizations())+len(c.GetDnsNames()) > 0 || c.GetAuthority() != state.KubernetesCA {
+		if others || !strings.HasSuffix(c.GetCommonName(), ":w1") || len(c.GetOrganizations())+len(c.GetDnsNames()) > 0 ||
+			c.GetAuthority() != state.KubernetesCA {
 			t.Errorf("a worker has a certificate for more than itself: %v", c)
 		}
 	}
@@ -123,7 +125,9 @@ func TestWhatIsRememberedNeverChangesABundle(t *testing.T) {
 	s = tc.Apply(s, tc.Remove("w1"), tc.Enroll(s, tc.Worker("w1", 111)))
 	check("a name was used again")
 	s, _ = revise(t, r, s, tc.Config("network: {provider: routed}\nkubelet: {extraArgs: [--v=4]}"))
-	s = tc.Apply(s, tc.Step(&storage.StepOperation{Id: 2, Step: &storage.StepOperation_Move_{Move: &storage.StepOperation_Move{Nodes: []string{"w2"}}}}))
+	s = tc.Apply(s, tc.Step(&storage.StepOperation{
+		Id: 2, Step: &storage.StepOperation_Move_{Move: &storage.StepOperation_Move{Nodes: []string{"w2"}}},
+	}))
 	check("a node moved")
 }
 

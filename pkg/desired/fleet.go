@@ -141,7 +141,9 @@ func (r *Resolver) rendering(f *fleet, target *storage.Target) (*rendering, erro
 	if i := slices.IndexFunc(r.renderings, func(other *rendering) bool { return other.hostKey == hostKey }); i >= 0 {
 		rendered.hostRendering = r.renderings[i].hostRendering
 	} else {
-		rendered.hostRendering = &hostRendering{hostKey: hostKey, renewals: target.GetRenewals(), hosts: map[string]hostPart{}, entries: map[string]hostPart{}}
+		rendered.hostRendering = &hostRendering{
+			hostKey: hostKey, renewals: target.GetRenewals(), hosts: map[string]hostPart{}, entries: map[string]hostPart{},
+		}
 	}
 	// Each can hold the largest addons, so only as many are kept as the operations under way can use.
 	r.renderings = append([]*rendering{rendered}, r.renderings[:min(len(r.renderings), keptRenderings, 1+2*len(f.moving))]...)

@@ -32,7 +32,8 @@ func RenderNode(node *storage.Node) render.Node {
 	n := render.Node{ID: node.GetId(), Name: node.GetName(), Addresses: Addresses(node), Pool: node.GetPool(), Subnet: int(node.GetSubnet())}
 	if member := node.GetController().GetEtcd(); member != nil {
 		n.Etcd = &render.EtcdMember{
-			InitialCluster: member.GetInitialCluster(), Founder: member.GetFounder(), Started: member.GetStarted(), SoleSurvivor: member.GetSoleSurvivor(),
+			InitialCluster: member.GetInitialCluster(), Founder: member.GetFounder(), Started: member.GetStarted(),
+			SoleSurvivor: member.GetSoleSurvivor(),
 			// A controller that is leaving runs etcd alone too, so that its apiserver stops while it can still say goodbye.
 			Learner: member.GetLearner() || node.GetController().GetLeaveTime() != nil,
 		}
@@ -48,7 +49,8 @@ func RenderNode(node *storage.Node) render.Node {
 // the apiserver would let it pass for one. Controllers hold that CA's key anyway.
 func CheckHost(c *config.Cluster, node *storage.Node, loopbackCluster bool) error {
 	if len(node.GetName()) > validation.LabelValueMaxLength || len(validation.IsDNS1123Subdomain(node.GetName())) > 0 {
-		return refusal.Invalid.Errorf("%.80q is not a valid node name: use up to 63 lower-case letters, digits, '-' and '.'; choose one with --name", node.GetName())
+		return refusal.Invalid.Errorf("%.80q is not a valid node name: use up to 63 lower-case letters, digits, '-' and '.'; "+
+			"choose one with --name", node.GetName())
 	}
 	addresses := Addresses(node)
 	if n := len(addresses); n != len(node.GetAddresses()) || n == 0 || n > 2 || n == 2 && addresses[0].Is4() == addresses[1].Is4() {
@@ -84,13 +86,15 @@ func CheckHost(c *config.Cluster, node *storage.Node, loopbackCluster bool) erro
 
 func checkFamilies(c *config.Cluster, node *storage.Node, addresses []netip.Addr) error {
 	if services := c.Network.ServiceCIDR[0]; node.GetController() != nil && services.Addr().Is4() != addresses[0].Is4() {
-		return refusal.Precondition.Errorf("a controller's first address must be of the same IP family as the first service range, %s, and %s is not; give one with --address",
+		return refusal.Precondition.Errorf("a controller's first address must be of the same IP family as the first service range, %s, "+
+			"and %s is not; give one with --address",
 			services, addresses[0])
 	}
 	for _, pods := range c.Network.PodCIDR {
 		reachable := slices.ContainsFunc(addresses, func(address netip.Addr) bool { return address.Is4() == pods.Addr().Is4() })
 		if c.Network.Provider == config.Routed && !reachable {
-			return refusal.Precondition.Errorf("the routed network reaches the pod range %s through a host address of the same IP family, and %s has none; use --address IPv4,IPv6",
+			return refusal.Precondition.Errorf("the routed network reaches the pod range %s through a host address of the same IP family, "+
+				"and %s has none; use --address IPv4,IPv6",
 				pods, node.GetName())
 		}
 	}

@@ -28,7 +28,9 @@ func raftProblems(controllers []*pb.Controller) []*pb.Problem {
 		problems = append(problems, problem)
 	}
 	if len(controllers) == 2 {
-		problems = append(problems, &pb.Problem{Component: "controllers", Message: "two voters survive no failure, as quorum needs both; join a third controller"})
+		problems = append(problems, &pb.Problem{
+			Component: "controllers", Message: "two voters survive no failure, as quorum needs both; join a third controller",
+		})
 	}
 	return problems
 }
@@ -81,7 +83,8 @@ func Stale(s state.State, resolver *desired.Resolver, controllers []*pb.Controll
 		}
 	}
 	cause := &pb.Problem{Blocks: pb.Condition_CONDITION_API, Component: "raft", Message: fmt.Sprintf(
-		"there is no leader: %d of %d voters answer, and quorum needs %d. Start the others; if they are gone for good, run `controlplane-d recover` on a survivor",
+		"there is no leader: %d of %d voters answer, and quorum needs %d. Start the others; "+
+			"if they are gone for good, run `controlplane-d recover` on a survivor",
 		answering, voters, voters/2+1)}
 	return &pb.Status{
 		Name: c.Name, KubernetesVersion: c.KubernetesVersion, Revision: s.GetRevision(), Stale: true,

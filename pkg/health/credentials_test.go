@@ -32,7 +32,9 @@ func TestOnlyWhatANodeRunsIsRestartedForIt(t *testing.T) {
 	h := allWell(r, s)
 	for _, node := range []string{"c1", "w1"} {
 		for _, component := range []string{bundle.Kubelet, bundle.Etcd, "made-up"} {
-			h.report(node).Certificates = append(h.report(node).Certificates, &pb.CertificateStatus{Component: component, State: pb.CertificateState_CERTIFICATE_STATE_STALE})
+			h.report(node).Certificates = append(h.report(node).Certificates, &pb.CertificateStatus{
+				Component: component, State: pb.CertificateState_CERTIFICATE_STATE_STALE,
+			})
 		}
 	}
 	if got := strings.Join(health.Take(s, r, h.of, tc.Start(), tc.Start()).Stale(), " "); got != "c1/kubelet c1/etcd w1/kubelet" {

@@ -65,13 +65,19 @@ func TestStatusGivesTheConditionAndNamesTheCauseFirst(t *testing.T) {
 		"an old bundle":        {func(h heard) { h.report("w1").AppliedHash = "old" }, "api", "nodelet on w1: has not yet applied"},
 		"a failed write":       {func(h heard) { h.report("w1").ApplyError = "disk full" }, "api", "nodelet on w1: disk full"},
 		"a dead kubelet":       {func(h heard) { h.report("w1").Components = crash("kubelet") }, "api", "kubelet on w1: crashed"},
-		"a Node not Ready":     {func(h heard) { h.applier().ReadyNodes = []string{"c1"} }, "api converged", "kubelet on w1: its Node is not Ready"},
-		"a pending addon":      {func(h heard) { h.applier().Addons[0].State = pb.AddonState_ADDON_STATE_PENDING }, "api", "coredns: waits"},
-		"a refused addon":      {func(h heard) { h.applier().Addons[0].State = pb.AddonState_ADDON_STATE_FAILED }, "api converged", "coredns: waits"},
+		"a Node not Ready": {
+			func(h heard) { h.applier().ReadyNodes = []string{"c1"} }, "api converged", "kubelet on w1: its Node is not Ready",
+		},
+		"a pending addon": {func(h heard) { h.applier().Addons[0].State = pb.AddonState_ADDON_STATE_PENDING }, "api", "coredns: waits"},
+		"a refused addon": {func(h heard) {
+			h.applier().Addons[0].State = pb.AddonState_ADDON_STATE_FAILED
+		}, "api converged", "coredns: waits"},
 		"etcd behind a silent apiserver": {func(h heard) {
 			h.applier().ApiError, h.report("c1").Components, h.report("w1").Components = "refused", crash("etcd"), crash("kubelet")
 		}, "", "etcd on c1: crashed"},
-		"files only": {func(h heard) { h.applier().ApiError, h.report("c1").FilesOnly = "refused", true }, "converged", "kube-apiserver on c1: refused"},
+		"files only": {func(h heard) {
+			h.applier().ApiError, h.report("c1").FilesOnly = "refused", true
+		}, "converged", "kube-apiserver on c1: refused"},
 	} {
 		h := allWell(r, s)
 		c.arrange(h)

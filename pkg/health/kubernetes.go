@@ -20,7 +20,10 @@ func (s *Survey) kubernetes() (*pb.ApplierStatus, *pb.Problem) {
 	if node.Connected && seen != nil && seen.GetApiError() == "" {
 		return seen, nil
 	}
-	problem := &pb.Problem{Blocks: pb.Condition_CONDITION_API, Node: node.Record.GetName(), Component: bundle.APIServer, Message: cmp.Or(seen.GetApiError(), "has not been asked yet")}
+	problem := &pb.Problem{
+		Blocks: pb.Condition_CONDITION_API, Node: node.Record.GetName(), Component: bundle.APIServer,
+		Message: cmp.Or(seen.GetApiError(), "has not been asked yet"),
+	}
 	if cause := node.Problem; cause != nil {
 		problem.Component, problem.Message, problem.Log = cause.GetComponent(), cause.GetMessage(), cause.GetLog()
 	}
@@ -42,7 +45,8 @@ func (s *Survey) addonProblems() []*pb.Problem {
 	for _, addon := range seen.GetAddons() {
 		problem := &pb.Problem{Blocks: pb.Condition_CONDITION_READY, Component: addon.GetName(), Message: addon.GetMessage()}
 		switch {
-		case addon.GetState() == pb.AddonState_ADDON_STATE_PENDING || addon.GetName() == bundle.CoreAddon && addon.GetState() == pb.AddonState_ADDON_STATE_FAILED:
+		case addon.GetState() == pb.AddonState_ADDON_STATE_PENDING,
+			addon.GetName() == bundle.CoreAddon && addon.GetState() == pb.AddonState_ADDON_STATE_FAILED:
 			problem.Blocks = pb.Condition_CONDITION_CONVERGED
 		case addon.GetState() == pb.AddonState_ADDON_STATE_APPLIED && addon.GetAvailable():
 			continue

@@ -109,7 +109,9 @@ func (t *Term) scheduleBackups(ctx context.Context) {
 
 // bringingUp keeps a new cluster's first backup, which would stand for a whole period, from being one without etcd.
 func bringingUp(s state.State, survey *health.Survey) bool {
-	return !s.EtcdHasRun() && !slices.ContainsFunc(survey.Nodes, func(node health.Node) bool { return node.Applied && node.Report.GetFilesOnly() })
+	return !s.EtcdHasRun() && !slices.ContainsFunc(survey.Nodes, func(node health.Node) bool {
+		return node.Applied && node.Report.GetFilesOnly()
+	})
 }
 
 func (t *Term) backUp(ctx context.Context, cluster *config.Cluster) error {

@@ -161,7 +161,9 @@ func (t *Term) forgetAuthorities(ctx context.Context, s state.State, op *storage
 		return nil
 	}
 	name := op.GetRotation().GetKey()
-	retired := slices.DeleteFunc(s.Generations(name), func(generation uint32) bool { return slices.Contains(s.Trust(name).GetAccepted(), generation) })
+	retired := slices.DeleteFunc(s.Generations(name), func(generation uint32) bool {
+		return slices.Contains(s.Trust(name).GetAccepted(), generation)
+	})
 	client, err := t.dialKubernetes(s)
 	if err != nil {
 		return err
@@ -185,7 +187,8 @@ func (t *Term) watchAbsentControllers(ctx context.Context) {
 		s, down := t.Store.State(), map[string]bool{}
 		if slices.ContainsFunc(s.Unfinished(), func(op *storage.Operation) bool { return kind.ReplacesKey(op) && op.GetExclusive() }) {
 			for _, node := range s.Controllers() {
-				down[node.GetId()] = !t.sessions.connected(node.GetId()) && !answers(node, bundle.APIServerPort) && !answers(node, bundle.EtcdClientPort)
+				down[node.GetId()] = !t.sessions.connected(node.GetId()) && !answers(node, bundle.APIServerPort) &&
+					!answers(node, bundle.EtcdClientPort)
 			}
 		}
 		t.down.Set(down)

@@ -31,7 +31,8 @@ type logKey struct {
 func (t *Term) FetchLog(ctx context.Context, node *storage.Node, request *pb.LogRequest) ([]string, error) {
 	session := t.sessions.live(node.GetId())
 	if session == nil {
-		return nil, refusal.Precondition.Errorf("%s is not connected; on the host, see `nodelet status` and `journalctl -u eyewall-nodelet`", node.GetName())
+		return nil, refusal.Precondition.Errorf("%s is not connected; on the host, see `nodelet status` and `journalctl -u eyewall-nodelet`",
+			node.GetName())
 	}
 	request.Id = t.logs.last.Add(1)
 	key, answered := logKey{node.GetId(), request.GetId()}, make(chan *pb.SendLogsRequest, 1)

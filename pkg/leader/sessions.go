@@ -36,7 +36,10 @@ type Session struct {
 // wins, since the older is most likely that of a host that lost power.
 func (t *Term) Connect(node *storage.Node, report *pb.Report) *Session {
 	all := &t.sessions
-	session := &Session{all: all, node: node.GetName(), id: node.GetId(), replaced: make(chan struct{}), wake: watch.NewSignal(), logRequests: make(chan *pb.LogRequest)}
+	session := &Session{
+		all: all, node: node.GetName(), id: node.GetId(), replaced: make(chan struct{}), wake: watch.NewSignal(),
+		logRequests: make(chan *pb.LogRequest),
+	}
 	session.seen = health.Observation{Connected: true, Report: session.tidy(report)}
 
 	all.mu.Lock()

@@ -39,7 +39,8 @@ func TestCertificatesFromAFastClockAreReissued(t *testing.T) {
 	root, log := t.TempDir(), slog.New(slog.NewTextHandler(t.Output(), nil))
 	dir := filepath.Join(root, layout.ControlPlaneDir)
 	free := testca.Must(net.Listen("tcp", host+":0"))
-	err := controlplane.Init(controlplane.Host{DataDir: dir, Name: "c1", Addresses: []string{host}, Port: free.Addr().(*net.TCPAddr).AddrPort().Port()}, tc.Config(""), nil)
+	err := controlplane.Init(controlplane.Host{DataDir: dir, Name: "c1", Addresses: []string{host},
+		Port: free.Addr().(*net.TCPAddr).AddrPort().Port()}, tc.Config(""), nil)
 	if err := errors.Join(err, free.Close()); err != nil {
 		t.Fatal(err)
 	}
@@ -47,7 +48,9 @@ func TestCertificatesFromAFastClockAreReissued(t *testing.T) {
 	ahead.Store(int64(10 * time.Hour))
 	var daemons errgroup.Group
 	daemons.Go(func() error {
-		return controlplane.Run(t.Context(), controlplane.RunOptions{DataDir: dir, Log: log, Now: func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }})
+		return controlplane.Run(t.Context(), controlplane.RunOptions{DataDir: dir, Log: log, Now: func() time.Time {
+			return time.Now().Add(time.Duration(ahead.Load()))
+		}})
 	})
 	daemons.Go(func() error {
 		return nodelet.Run(t.Context(), nodelet.RunOptions{Host: nodelet.Host{Root: root}, Log: log})
@@ -79,5 +82,7 @@ func TestCertificatesFromAFastClockAreReissued(t *testing.T) {
 	}
 	ahead.Store(0)
 	eventually(t, "every certificate is valid", func() bool { return notYetValid() == 0 })
-	eventually(t, "the repair takes the place of the warning", func() bool { return statusHas("clock skew of about 10h") && !statusHas("behind the leader's") })
+	eventually(t, "the repair takes the place of the warning", func() bool {
+		return statusHas("clock skew of about 10h") && !statusHas("behind the leader's")
+	})
 }

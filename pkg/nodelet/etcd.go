@@ -34,7 +34,8 @@ func (a *agent) plantEtcdSeed(spec *pb.Spec) error {
 	member := filepath.Join(a.path(bundle.EtcdDataDir), "member")
 	if planted, _ := os.ReadFile(filepath.Join(member, plantedMarker)); string(planted) != a.self.ID {
 		if _, err := os.Stat(member); err == nil {
-			return fmt.Errorf("%s holds the data of an earlier etcd, so the restored data cannot go there; stop that etcd and move the directory aside", member)
+			return fmt.Errorf("%s holds the data of an earlier etcd, so the restored data cannot go there; "+
+				"stop that etcd and move the directory aside", member)
 		}
 		draft := member + ".restoring"
 		if err := errors.Join(os.RemoveAll(draft), os.CopyFS(draft, os.DirFS(filepath.Join(seed, "member"))),

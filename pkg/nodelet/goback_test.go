@@ -14,10 +14,12 @@ func TestWhenAHostGoesBackByItself(t *testing.T) {
 		reachesAPIServer bool
 		want             bool
 	}{
-		"not outside a trial":                   {cutOff: ago(600)},
-		"at once, if the change has failed":     {trial: standing{began: ago(5), failed: true}, cutOff: now, want: true},
-		"not before the limit":                  {trial: standing{began: ago(50), pending: true}, cutOff: ago(45)},
-		"after it, though every process is up":  {trial: standing{began: ago(61), pending: true}, cutOff: ago(45), reachesAPIServer: true, want: true},
+		"not outside a trial":               {cutOff: ago(600)},
+		"at once, if the change has failed": {trial: standing{began: ago(5), failed: true}, cutOff: now, want: true},
+		"not before the limit":              {trial: standing{began: ago(50), pending: true}, cutOff: ago(45)},
+		"after it, though every process is up": {
+			trial: standing{began: ago(61), pending: true}, cutOff: ago(45), reachesAPIServer: true, want: true,
+		},
 		"not for an election during a soak":     {trial: standing{began: ago(300), pending: true}, cutOff: ago(3)},
 		"if it lost everything just after":      {trial: standing{began: ago(70), passed: ago(60)}, cutOff: ago(50), want: true},
 		"not if it passed and Kubernetes works": {trial: standing{began: ago(70), passed: ago(60)}, cutOff: ago(50), reachesAPIServer: true},

@@ -20,7 +20,8 @@ func (a *agent) serveMetrics(ctx context.Context) error {
 		}
 		for _, c := range report.GetCertificates() {
 			if c.GetExpireTime() != nil {
-				m.Time("certificate_expiry", "When a certificate in use expires.", c.GetExpireTime().AsTime(), "component", c.GetComponent(), "path", c.GetPath())
+				m.Time("certificate_expiry", "When a certificate in use expires.", c.GetExpireTime().AsTime(),
+					"component", c.GetComponent(), "path", c.GetPath())
 			}
 		}
 	})

@@ -33,7 +33,11 @@ func (a *agent) baselineFor(ctx context.Context, before, next *desiredState) *st
 			unhealthy = append(unhealthy, component.GetName())
 		}
 	}
-	return a.checks().Baseline(ctx, before.spec, next.spec, unhealthy)
+	baseline := a.checks().Baseline(ctx, before.spec, next.spec, unhealthy)
+	if id != "" {
+		a.log.Info("the change must keep these checks passing", "trial", id, "checks", baseline.GetChecks())
+	}
+	return baseline
 }
 
 // proving holds the host to the baseline of the bundle that it has applied. Its zero value asks nothing.

@@ -133,7 +133,9 @@ func (a *agent) want(held *desiredState, facts hostFacts, known bool) (want file
 		{Path: cachePath, Content: held.encoded, Mode: 0o600},
 	}, spec.GetFiles())
 	for _, c := range spec.GetCertificates() {
-		want.Files = append(want.Files, &pb.File{Path: c.GetPath(), Content: held.certificates[c.GetPath()].GetPem(), Mode: 0o600, Owner: c.GetOwner()})
+		want.Files = append(want.Files, &pb.File{
+			Path: c.GetPath(), Content: held.certificates[c.GetPath()].GetPem(), Mode: 0o600, Owner: c.GetOwner(),
+		})
 	}
 
 	if network := spec.GetNetwork(); network.GetKeep() {

@@ -108,7 +108,9 @@ func (s sockets) kubeletOverdue(now time.Time) bool {
 
 // describeLeaf takes a nil leaf for one that is not known.
 func describeLeaf(description *pb.Certificate, leaf *x509.Certificate, state pb.CertificateState) *pb.CertificateStatus {
-	status := &pb.CertificateStatus{Component: description.GetComponent(), Path: description.GetPath(), Socket: description.GetSocket(), State: state}
+	status := &pb.CertificateStatus{
+		Component: description.GetComponent(), Path: description.GetPath(), Socket: description.GetSocket(), State: state,
+	}
 	if leaf != nil {
 		status.Serial, status.Issuer, status.ExpireTime = leaf.SerialNumber.Text(16), leaf.Issuer.CommonName, timestamppb.New(leaf.NotAfter)
 	}

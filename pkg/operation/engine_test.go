@@ -48,9 +48,11 @@ func TestTheOrderOfARollout(t *testing.T) {
 		"a sick controller goes first":        {func(w *world) { w.hosts[c2].sick = true }, "c2 revert c2 REVERTED"},
 		"quorum is not risked":                {func(w *world) { w.hosts[c3].absent = true }, "RUNNING"},
 		"a broken controller is the only one": {func(w *world) { w.hosts[c1].allergic = true }, "c1 revert c1 REVERTED"},
-		"a broken wave undoes everything":     {func(w *world) { w.hosts[w2].allergic = true }, "c1 c2 c3 w1 w2+w3 revert c1 c2 c3 w2 w1+w3 REVERTED"},
-		"a refused addon fails the change":    {func(w *world) { w.addons.Refused = &pb.Failure{} }, "c1 c2 c3 w1 w2+w3 w4 all FAILED"},
-		"addons that hang pause it":           {func(w *world) { w.addons.Waiting = "no answer" }, "c1 c2 c3 w1 w2+w3 w4 all PAUSED"},
+		"a broken wave undoes everything": {
+			func(w *world) { w.hosts[w2].allergic = true }, "c1 c2 c3 w1 w2+w3 revert c1 c2 c3 w2 w1+w3 REVERTED",
+		},
+		"a refused addon fails the change": {func(w *world) { w.addons.Refused = &pb.Failure{} }, "c1 c2 c3 w1 w2+w3 w4 all FAILED"},
+		"addons that hang pause it":        {func(w *world) { w.addons.Waiting = "no answer" }, "c1 c2 c3 w1 w2+w3 w4 all PAUSED"},
 	} {
 		w := newWorld(3, 4)
 		c.arrange(w)

@@ -99,7 +99,8 @@ func (w *keyWorld) decide(op *storage.Operation) operation.Decision {
 		if h.unheard {
 			node.Presence = operation.Unknown
 		} else if h.connected() {
-			node.Presence, node.Healthy, node.Applied, node.Uncertified = operation.Connected, !h.booting, proto.Equal(h.runs, w.target(h)), !w.certified(h)
+			node.Presence, node.Healthy, node.Applied, node.Uncertified = operation.Connected, !h.booting, proto.Equal(h.runs, w.target(h)),
+				!w.certified(h)
 		}
 		view.Nodes = append(view.Nodes, node)
 	}
@@ -141,7 +142,8 @@ func (w *keyWorld) distrust() string {
 		}
 		for _, holder := range w.hosts {
 			if w.key == state.KubernetesCA && !accepts(holder.kubelet) {
-				return fmt.Sprintf("%s, with %v, refuses the kubelet of %s, from generation %d", verifier.name, verifier.runs, holder.name, holder.kubelet)
+				return fmt.Sprintf("%s, with %v, refuses the kubelet of %s, from generation %d", verifier.name, verifier.runs, holder.name,
+					holder.kubelet)
 			}
 			if w.key == state.ServiceAccountKey && holder.controller && !holder.off && !holder.booting && !accepts(holder.runs.GetSigner()) {
 				return fmt.Sprintf("%s, with %v, refuses the tokens of %s, with %v", verifier.name, verifier.runs, holder.name, holder.runs)
@@ -158,7 +160,8 @@ func (w *keyWorld) distrust() string {
 
 func (w *keyWorld) disturb(t *rapid.T) {
 	h, other := rapid.SampledFrom(w.hosts).Draw(t, "host"), rapid.SampledFrom(w.hosts).Draw(t, "other")
-	switch rapid.SampledFrom([]string{"progress", "one applies", "progress", "use", "progress", "crash", "absence", "return", "time", "election"}).Draw(t, "event") {
+	switch rapid.SampledFrom([]string{"progress", "one applies", "progress", "use", "progress", "crash", "absence", "return", "time",
+		"election"}).Draw(t, "event") {
 	case "progress":
 		w.progress()
 	case "one applies":
@@ -224,7 +227,8 @@ func TestEveryLiveCertificateIsTrustedThroughoutARotation(t *testing.T) {
 				check()
 				w.step()
 			}
-			want := map[pb.OperationState][]uint32{pb.OperationState_OPERATION_STATE_SUCCEEDED: {2}, pb.OperationState_OPERATION_STATE_REVERTED: {1}}[w.state.Operation(1).GetState()]
+			want := map[pb.OperationState][]uint32{pb.OperationState_OPERATION_STATE_SUCCEEDED: {2},
+				pb.OperationState_OPERATION_STATE_REVERTED: {1}}[w.state.Operation(1).GetState()]
 			if got := w.state.Trust(key).GetAccepted(); !slices.Equal(got, want) {
 				t.Fatalf("after %s, the generations %v are accepted", w.state.Operation(1).GetState(), got)
 			}
@@ -254,7 +258,9 @@ func TestAnAbsentNodeHoldsBackOnlyTheEndAndNoOtherOperation(t *testing.T) {
 		t.Fatal("a change queues behind a rotation that only waits")
 	}
 
-	w.state = tc.Apply(w.state, &storage.Command{Action: &storage.Command_AmendRotation{AmendRotation: &storage.AmendRotation{Id: 1, Force: true}}})
+	w.state = tc.Apply(w.state, &storage.Command{
+		Action: &storage.Command_AmendRotation{AmendRotation: &storage.AmendRotation{Id: 1, Force: true}},
+	})
 	w.step()
 	if rotation := w.state.Operation(1); w.state.Blocker(rotation).GetId() != 2 {
 		t.Fatalf("the rotation would restart things beside the change: %v", rotation)

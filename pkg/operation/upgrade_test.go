@@ -16,7 +16,8 @@ import (
 func (w *world) upgrade(crossing operation.Crossing) {
 	change := tc.Change(w.state)
 	add := change.GetAddRevision()
-	add.Operation = operation.Upgrade("upgrade", add.GetRevision().GetNumber(), config.Rollout{Timeout: config.Duration(tc.Timeout), MaxUnavailable: "2"}, len(w.hosts), crossing)
+	add.Operation = operation.Upgrade("upgrade", add.GetRevision().GetNumber(),
+		config.Rollout{Timeout: config.Duration(tc.Timeout), MaxUnavailable: "2"}, len(w.hosts), crossing)
 	w.state = tc.Apply(w.state, change)
 }
 

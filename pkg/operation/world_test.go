@@ -160,7 +160,8 @@ func (w *world) count(controllers bool, ok func(*host) bool) (n int) {
 // disturb lets one thing happen.
 func (w *world) disturb(t *rapid.T) {
 	h := w.hosts[rapid.IntRange(0, len(w.hosts)-1).Draw(t, "host")]
-	switch rapid.SampledFrom([]string{"all apply", "one applies", "absence", "sickness", "time", "all apply", "election", "operator"}).Draw(t, "event") {
+	switch rapid.SampledFrom([]string{"all apply", "one applies", "absence", "sickness", "time", "all apply", "election", "operator"}).Draw(t,
+		"event") {
 	case "all apply":
 		for _, h := range w.hosts {
 			w.catchUp(h)
@@ -174,7 +175,8 @@ func (w *world) disturb(t *rapid.T) {
 	case "time":
 		w.now = w.now.Add(tc.Timeout * 2 / 3)
 	case "operator":
-		w.control(rapid.SampledFrom([]pb.Control{pb.Control_CONTROL_RESUME, pb.Control_CONTROL_PAUSE, pb.Control_CONTROL_ABORT}).Draw(t, "control"))
+		w.control(rapid.SampledFrom([]pb.Control{pb.Control_CONTROL_RESUME, pb.Control_CONTROL_PAUSE, pb.Control_CONTROL_ABORT}).Draw(t,
+			"control"))
 	case "election":
 		w.state, w.since = testca.Must(state.Unmarshal(testca.Must(w.state.Marshal()))), w.now
 		for _, h := range w.hosts {

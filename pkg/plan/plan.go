@@ -110,7 +110,9 @@ func (p *Proposal) raiseFormat(s state.State) (state.State, error) {
 		Audit:  fmt.Sprintf("raise the format of the state from %d to %d", s.GetFormat(), format.Newest),
 		Action: &storage.Command_RaiseFormat{RaiseFormat: raise},
 	}
-	p.Plan.Fields = append(p.Plan.Fields, &pb.FieldChange{Path: "release.format", Old: fmt.Sprint(s.GetFormat()), New: fmt.Sprint(format.Newest)})
+	p.Plan.Fields = append(p.Plan.Fields, &pb.FieldChange{
+		Path: "release.format", Old: fmt.Sprint(s.GetFormat()), New: fmt.Sprint(format.Newest),
+	})
 	p.Plan.Disruptive = true
 	p.Plan.Consequences = append(p.Plan.Consequences,
 		"the controllers' packages can no longer be downgraded, even if the rollout is reverted; take a backup first")

@@ -18,7 +18,8 @@ import (
 const (
 	nextMinor = "kubernetesVersion=v1.35.0"
 	nextEtcd  = "images.overrides.etcd=r.example.com/etcd:v3.7.0"
-	addon     = `addons=[{name: team, manifest: "{apiVersion: v1, kind: Namespace, metadata: {name: team}}\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: team}}"}]`
+	addon     = `addons=[{name: team, manifest: "{apiVersion: v1, kind: Namespace, metadata: {name: team}}\n---\n` +
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: team}}"}]`
 )
 
 // cluster has the controller c1 and the workers a1, w1 and w2. A copy changes apart from its original.
@@ -65,7 +66,8 @@ func TestAPlanListsWhatHappensOnHostsControllersFirst(t *testing.T) {
 		"kubelet.config.maxPods=50":   "[c1 a1 w1 w2] restart [kubelet] start []; disruptive",
 		"kubernetesVersion=v1.34.4": "[c1] restart [kubelet kube-apiserver kube-controller-manager kube-scheduler] start []; " +
 			"[a1 w1 w2] restart [kubelet] start []; disruptive",
-		`staticPods=[{name: web, pools: [default], manifest: "{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: web, image: 'web:1'}]}}"}]`: "[a1 w1 w2] restart [] start [web]",
+		`staticPods=[{name: web, pools: [default], manifest: "{apiVersion: v1, kind: Pod, metadata: {name: web}, ` +
+			`spec: {containers: [{name: web, image: 'web:1'}]}}"}]`: "[a1 w1 w2] restart [] start [web]",
 	} {
 		p := testca.Must(c.propose(plan.Set, assignment)).Plan
 		var lines []string
@@ -127,9 +129,14 @@ func TestOnlyAFileConflictsAndOnlyWithEditsSinceTheLastFile(t *testing.T) {
 		source           plan.Source
 		assignment, want string
 	}{
-		"a file undoes a set":      {edited, plan.File, undo, "rollout.timeout admin/ada 2"},
-		"behind a toggle":          {edited.accept(plan.Toggle, "components.coredns.enable=false"), plan.File, undo, "rollout.timeout admin/ada 2"},
-		"behind another rollback":  {edited.accept(plan.Set, "cloudProvider=external").accept(plan.Rollback, "cloudProvider=null"), plan.File, undo, "rollout.timeout admin/ada 2"},
+		"a file undoes a set": {edited, plan.File, undo, "rollout.timeout admin/ada 2"},
+		"behind a toggle": {
+			edited.accept(plan.Toggle, "components.coredns.enable=false"), plan.File, undo, "rollout.timeout admin/ada 2",
+		},
+		"behind another rollback": {
+			edited.accept(plan.Set, "cloudProvider=external").accept(plan.Rollback, "cloudProvider=null"), plan.File, undo,
+			"rollout.timeout admin/ada 2",
+		},
 		"a set that was undone":    {edited.accept(plan.Rollback, undo), plan.File, "rollout.timeout=7m", ""},
 		"a set that a file stated": {edited.accept(plan.File, "cloudProvider=external"), plan.File, undo, ""},
 		"another field":            {edited, plan.File, "cloudProvider=external", ""},

@@ -57,7 +57,8 @@ func TestOnlyAnUpgradeChangesTheRelease(t *testing.T) {
 
 	p := testca.Must(c.upgrade(release.Own()))
 	op := p.Accept.GetAddRevision().GetOperation()
-	if paths(p) != "release.format release.renderer " || op.GetKind() != kind.Upgrade || !slices.Contains(p.Plan.GetHosts()[0].GetRestarts(), bundle.Etcd) {
+	if paths(p) != "release.format release.renderer " || op.GetKind() != kind.Upgrade ||
+		!slices.Contains(p.Plan.GetHosts()[0].GetRestarts(), bundle.Etcd) {
 		t.Errorf("got %v", p.Plan)
 	}
 	for _, phase := range op.GetPhases() {
@@ -84,7 +85,8 @@ func TestAReleasesEtcdObeysEtcdsRules(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	p := testca.Must(firstRelease().upgrade(withEtcd("3.7.1-0")))
-	if etcd := p.Accept.GetAddRevision().GetOperation().GetPhases()[1]; !strings.Contains(paths(p), "release.images.etcd") || !etcd.GetCanary() {
+	if etcd := p.Accept.GetAddRevision().GetOperation().GetPhases()[1]; !strings.Contains(paths(p), "release.images.etcd") ||
+		!etcd.GetCanary() {
 		t.Errorf("got %v, with %v", p.Plan, etcd)
 	}
 }

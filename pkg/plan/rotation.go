@@ -96,7 +96,9 @@ func defaultOverlap(live *config.Cluster, key keys.Key) *durationpb.Duration {
 
 func amend(live *config.Cluster, op *storage.Operation, options RotationOptions) *Rotation {
 	r := &Rotation{
-		Plan: &pb.RotationPlan{Cluster: live.Name, Summary: op.GetSummary(), UnderWay: op.GetId(), Disruptive: options.Force || options.Overlap != nil},
+		Plan: &pb.RotationPlan{
+			Cluster: live.Name, Summary: op.GetSummary(), UnderWay: op.GetId(), Disruptive: options.Force || options.Overlap != nil,
+		},
 		Command: &storage.Command{Audit: fmt.Sprintf("go on with operation %d", op.GetId()), Action: &storage.Command_AmendRotation{
 			AmendRotation: &storage.AmendRotation{Id: op.GetId(), Overlap: options.Overlap, Force: options.Force},
 		}},
@@ -104,7 +106,8 @@ func amend(live *config.Cluster, op *storage.Operation, options RotationOptions)
 	if options.Overlap != nil {
 		overlap := config.Duration(options.Overlap.AsDuration())
 		r.Command.Audit += fmt.Sprintf(", with an overlap of %s", overlap)
-		r.Plan.Consequences = append(r.Plan.Consequences, fmt.Sprintf("whatever rests on the old key stops working %s after the overlap began", overlap))
+		r.Plan.Consequences = append(r.Plan.Consequences,
+			fmt.Sprintf("whatever rests on the old key stops working %s after the overlap began", overlap))
 	}
 	if options.Force {
 		r.Command.Audit += ", without absent nodes"
@@ -129,7 +132,8 @@ func describePhases(s state.State, resolver *desired.Resolver, op *storage.Opera
 		if phase.GetQuiet() {
 			continue
 		}
-		for node, restarts := range map[*storage.Node]*[]string{s.GetNodes()[s.GetApplier()]: &shown.ControllerRestarts, worker: &shown.WorkerRestarts} {
+		controller := s.GetNodes()[s.GetApplier()]
+		for node, restarts := range map[*storage.Node]*[]string{controller: &shown.ControllerRestarts, worker: &shown.WorkerRestarts} {
 			if node == nil {
 				continue
 			}

@@ -24,8 +24,10 @@ func TestDisabledAddonsAreLeftOutOrKept(t *testing.T) {
 		"":                            "eyewall cni kube-proxy coredns",
 		"network: {provider: cilium}": "eyewall cni coredns",
 		"network: {provider: routed}": "eyewall kube-proxy coredns",
-		"components: {cni: {enable: false}, coredns: {enable: false, keep: true}}":                                                        "eyewall kube-proxy coredns(kept)",
-		"addons: [" + user("z", "enable: true") + ", " + user("b", "enable: false") + ", " + user("a", "enable: false, keep: true") + "]": "eyewall cni kube-proxy coredns z a(kept)",
+		"components: {cni: {enable: false}, coredns: {enable: false, keep: " +
+			"true}}": "eyewall kube-proxy coredns(kept)",
+		"addons: [" + user("z", "enable: true") + ", " + user("b", "enable: false") + ", " + user("a",
+			"enable: false, keep: true") + "]": "eyewall cni kube-proxy coredns z a(kept)",
 	} {
 		var got []string
 		for _, addon := range addons(t, cluster(t, line)) {
@@ -75,14 +77,20 @@ func TestKubeletsMayJoinRenewAndLeave(t *testing.T) {
 			slices.Sort(roles[subject.Name])
 		}
 	}
-	wantEqual(t, "bootstrappers", roles["system:bootstrappers"], []string{csr + "nodeclient", csr + "selfnodeclient", "system:node-bootstrapper"})
+	wantEqual(t, "bootstrappers", roles["system:bootstrappers"], []string{
+		csr + "nodeclient", csr + "selfnodeclient", "system:node-bootstrapper",
+	})
 	wantEqual(t, "nodes", roles["system:nodes"], []string{"kubelet-delete", csr + "selfnodeclient"})
 	wantEqual(t, "the default service account", roles["default"], nil)
 }
 
 func TestDaemonSetsTolerateOnlyNamedTaints(t *testing.T) {
-	want := []string{"node-role.kubernetes.io/controller", "node.kubernetes.io/not-ready", "node.cloudprovider.kubernetes.io/uninitialized", "example.com/spot"}
-	for _, target := range append(providers(t, "cloudProvider: external", "daemonSetTolerations: [example.com/spot]"), clusterFile(t, "full")) {
+	want := []string{
+		"node-role.kubernetes.io/controller", "node.kubernetes.io/not-ready", "node.cloudprovider.kubernetes.io/uninitialized",
+		"example.com/spot",
+	}
+	for _, target := range append(providers(t, "cloudProvider: external", "daemonSetTolerations: [example.com/spot]"),
+		clusterFile(t, "full")) {
 		for name, daemonSet := range objects[appsv1.DaemonSet](t, target) {
 			var keys []string
 			for _, toleration := range daemonSet.Spec.Template.Spec.Tolerations {
@@ -102,13 +110,16 @@ func TestAUsersDaemonSetGetsTolerationsOnlyOnRequest(t *testing.T) {
 func TestCoreDNSPrefersControllersAndSeparateNodes(t *testing.T) {
 	template := objects[appsv1.Deployment](t, cluster(t))["coredns"].Spec.Template
 	nodes, pods := template.Spec.Affinity.NodeAffinity, template.Spec.Affinity.PodAntiAffinity
-	wantEqual(t, "the preferred label", nodes.PreferredDuringSchedulingIgnoredDuringExecution[0].Preference.MatchExpressions[0].Key, "node.kubernetes.io/controller")
+	wantEqual(t, "the preferred label", nodes.PreferredDuringSchedulingIgnoredDuringExecution[0].Preference.MatchExpressions[0].Key,
+		"node.kubernetes.io/controller")
 	apart := pods.PreferredDuringSchedulingIgnoredDuringExecution[0].PodAffinityTerm
 	wantEqual(t, "kept apart by", apart.TopologyKey, corev1.LabelHostname)
 	wantEqual(t, "kept apart from", apart.LabelSelector.MatchLabels, template.Labels)
 	wantEqual(t, "required nodes", nodes.RequiredDuringSchedulingIgnoredDuringExecution, nil)
 	wantEqual(t, "required distance", pods.RequiredDuringSchedulingIgnoredDuringExecution, nil)
-	wantEqual(t, "tolerations", template.Spec.Tolerations, []corev1.Toleration{{Key: "node-role.kubernetes.io/controller", Operator: corev1.TolerationOpExists}})
+	wantEqual(t, "tolerations", template.Spec.Tolerations, []corev1.Toleration{
+		{Key: "node-role.kubernetes.io/controller", Operator: corev1.TolerationOpExists},
+	})
 }
 
 func TestGrowthScalesCoreDNSAndRollsNoPod(t *testing.T) {
@@ -137,7 +148,8 @@ func TestKubeProxyModeDefaultsByVersion(t *testing.T) {
 }
 
 func TestKubeProxyListsItsPorts(t *testing.T) {
-	for overlay, want := range map[string]int32{"{}": 10249, "{metricsBindAddress: 0.0.0.0}": 10249, "{metricsBindAddress: '[::]:9000'}": 9000} {
+	for overlay, want := range map[string]int32{"{}": 10249, "{metricsBindAddress: 0.0.0.0}": 10249,
+		"{metricsBindAddress: '[::]:9000'}": 9000} {
 		ports := allPods(t, cluster(t, "components: {kubeProxy: {config: "+overlay+"}}"))["kube-proxy"].Containers[0].Ports
 		wantEqual(t, overlay, []int32{ports[0].ContainerPort, ports[1].ContainerPort}, []int32{want, 10256})
 	}

@@ -81,7 +81,9 @@ func apiServer(t *Target, n Node) (*pb.Spec, error) {
 		capabilities: []corev1.Capability{netBindService},
 		resources:    requests("200m", "256Mi"),
 		// The kubelet's probes carry no credentials, and anonymous requests are refused.
-		alive:   corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Host: n.primary().String(), Port: intstr.FromInt32(bundle.APIServerPort)}},
+		alive: corev1.ProbeHandler{
+			TCPSocket: &corev1.TCPSocketAction{Host: n.primary().String(), Port: intstr.FromInt32(bundle.APIServerPort)},
+		},
 		healthy: apiServerEndpoint(n, "/readyz", HealthClientFile),
 	})
 }
@@ -97,7 +99,9 @@ func apiServerCertificate(c *config.Cluster, n Node) *pb.Certificate {
 			names = append(names, host)
 		}
 	}
-	return &pb.Certificate{CommonName: bundle.APIServer, DnsNames: distinct(names), IpAddresses: distinct(addresses), Server: true, Socket: n.apiServer().String()}
+	return &pb.Certificate{
+		CommonName: bundle.APIServer, DnsNames: distinct(names), IpAddresses: distinct(addresses), Server: true, Socket: n.apiServer().String(),
+	}
 }
 
 func listenFlags(c *config.Cluster, n Node) flags {

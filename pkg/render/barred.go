@@ -51,7 +51,9 @@ func BarKubelets(names []string) (*pb.Spec, error) {
 	binding := &admissionv1.ValidatingAdmissionPolicyBinding{
 		TypeMeta:   typeMeta(admissionv1.SchemeGroupVersion, "ValidatingAdmissionPolicyBinding"),
 		ObjectMeta: metav1.ObjectMeta{Name: barredName},
-		Spec:       admissionv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: barredName, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny}},
+		Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+			PolicyName: barredName, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+		},
 	}
 	objects, err := objectsJSON([]runtime.Object{policy, binding})
 	return &pb.Spec{Applier: &pb.Applier{Addons: []*pb.Addon{{Name: barredName, Objects: objects}}}}, err

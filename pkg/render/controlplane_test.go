@@ -23,7 +23,8 @@ func TestASchedulerConfigGetsTheCredentials(t *testing.T) {
 	target := cluster(t, `scheduler:
   extraArgs: [--config=/etc/kubernetes/extra/profiles.yaml]
   extraFiles: [{name: profiles.yaml, content: "{kind: KubeSchedulerConfiguration, clientConnection: {qps: 99}}"}]`)
-	wantEqual(t, "the file", fileAt(t, hostSpec(t, target, controller(1)), "/etc/kubernetes/extra/kube-scheduler/profiles.yaml"), `clientConnection:
+	wantEqual(t, "the file", fileAt(t, hostSpec(t, target, controller(1)), "/etc/kubernetes/extra/kube-scheduler/profiles.yaml"),
+		`clientConnection:
   kubeconfig: /etc/kubernetes/pki/kube-scheduler/kubeconfig
   qps: 99
 kind: KubeSchedulerConfiguration
@@ -72,20 +73,28 @@ func TestWhatEachChangeRestarts(t *testing.T) {
 			target.Controllers = append(target.Controllers, controller(2), controller(3))
 			target.Servers = append(target.Servers, "192.0.2.12:7443")
 		}, nil},
-		"a new bootstrap token":     {func(target *render.Target) { target.Keys.BootstrapToken = tokens(2, 1, 2) }, nil},
-		"a new signer of the CA":    {func(target *render.Target) { target.Keys.Kubernetes = ring("kubernetes", 2, 2, 1) }, nil},
-		"a new aggregation CA":      {func(target *render.Target) { target.Keys.Aggregation = ring("aggregation", 1, 1, 2) }, nil},
-		"the lifetime of leaves":    {reconfigure(aggregation, "certificates: {lifetime: 100h}"), nil},
-		"dropping a CA":             {func(target *render.Target) { target.Keys.Kubernetes = ring("kubernetes", 1, 1) }, []string{api, manager, scheduler, "kubelet"}},
-		"trusting a new etcd CA":    {func(target *render.Target) { target.Keys.Etcd = ring("etcd", 1, 1, 2) }, []string{etcd, api}},
-		"accepting an account key":  {func(target *render.Target) { target.Keys.ServiceAccount = ring("service-account", 1, 1, 2) }, []string{api}},
-		"signing with that key":     {func(target *render.Target) { target.Keys.ServiceAccount = ring("service-account", 2, 1, 2) }, []string{api, manager}},
-		"a new encryption key":      {func(target *render.Target) { target.Keys.Encryption = ring("encryption", 1, 1, 2) }, []string{api}},
-		"an extra file":             {reconfigure(strings.Replace(aggregation, "one", "two", 1)), []string{api}},
-		"upgrading etcd's part":     {func(target *render.Target) { target.Configs.Etcd = newer }, nil},
-		"upgrading the apiserver":   {func(target *render.Target) { target.Configs.APIServer = newer }, []string{api}},
-		"upgrading the managers":    {func(target *render.Target) { target.Configs.Managers = newer }, []string{manager, scheduler}},
-		"upgrading the kubelet":     {func(target *render.Target) { target.Configs.Kubelet = newer }, []string{etcd, api, manager, scheduler, "kubelet"}},
+		"a new bootstrap token":  {func(target *render.Target) { target.Keys.BootstrapToken = tokens(2, 1, 2) }, nil},
+		"a new signer of the CA": {func(target *render.Target) { target.Keys.Kubernetes = ring("kubernetes", 2, 2, 1) }, nil},
+		"a new aggregation CA":   {func(target *render.Target) { target.Keys.Aggregation = ring("aggregation", 1, 1, 2) }, nil},
+		"the lifetime of leaves": {reconfigure(aggregation, "certificates: {lifetime: 100h}"), nil},
+		"dropping a CA": {func(target *render.Target) {
+			target.Keys.Kubernetes = ring("kubernetes", 1, 1)
+		}, []string{api, manager, scheduler, "kubelet"}},
+		"trusting a new etcd CA": {func(target *render.Target) { target.Keys.Etcd = ring("etcd", 1, 1, 2) }, []string{etcd, api}},
+		"accepting an account key": {func(target *render.Target) {
+			target.Keys.ServiceAccount = ring("service-account", 1, 1, 2)
+		}, []string{api}},
+		"signing with that key": {func(target *render.Target) {
+			target.Keys.ServiceAccount = ring("service-account", 2, 1, 2)
+		}, []string{api, manager}},
+		"a new encryption key":    {func(target *render.Target) { target.Keys.Encryption = ring("encryption", 1, 1, 2) }, []string{api}},
+		"an extra file":           {reconfigure(strings.Replace(aggregation, "one", "two", 1)), []string{api}},
+		"upgrading etcd's part":   {func(target *render.Target) { target.Configs.Etcd = newer }, nil},
+		"upgrading the apiserver": {func(target *render.Target) { target.Configs.APIServer = newer }, []string{api}},
+		"upgrading the managers":  {func(target *render.Target) { target.Configs.Managers = newer }, []string{manager, scheduler}},
+		"upgrading the kubelet": {
+			func(target *render.Target) { target.Configs.Kubelet = newer }, []string{etcd, api, manager, scheduler, "kubelet"},
+		},
 		"upgrading the addons part": {func(target *render.Target) { target.Configs.Addons = newer }, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -102,7 +111,8 @@ func TestTheSignerIsOneCertificateWhileTwoAreTrusted(t *testing.T) {
 	target := cluster(t)
 	target.Keys.Kubernetes = ring("kubernetes", 2, 1, 2)
 	spec, args := hostSpec(t, target, controller(1)), command(t, target, bundle.ControllerManager)
-	wantEqual(t, "the signer", fileAt(t, spec, flagValues(args, "cluster-signing-cert-file")[0]), "public kubernetes 2\nprivate kubernetes 2\n")
+	wantEqual(t, "the signer", fileAt(t, spec, flagValues(args, "cluster-signing-cert-file")[0]),
+		"public kubernetes 2\nprivate kubernetes 2\n")
 	for _, flag := range []string{"root-ca-file", "client-ca-file"} {
 		wantEqual(t, flag, fileAt(t, spec, flagValues(args, flag)[0]), "public kubernetes 1\npublic kubernetes 2\n")
 	}
@@ -145,7 +155,8 @@ func TestEachPodReadsOnlyItsOwnCredentials(t *testing.T) {
 			}
 		}
 		for _, arg := range pod.Containers[0].Command {
-			if _, file, _ := strings.Cut(arg, "="); strings.HasPrefix(file, bundle.KubernetesDir) && (path.Dir(file) != own || owners[file] != user) {
+			if _, file, _ := strings.Cut(arg, "="); strings.HasPrefix(file, bundle.KubernetesDir) &&
+				(path.Dir(file) != own || owners[file] != user) {
 				t.Errorf("%s cannot read %s", name, arg)
 			}
 		}
@@ -154,7 +165,8 @@ func TestEachPodReadsOnlyItsOwnCredentials(t *testing.T) {
 
 func TestOnlyTheApplierIsInSystemMasters(t *testing.T) {
 	for _, certificate := range hostSpec(t, clusterFile(t, "full"), controller(1)).GetCertificates() {
-		wantEqual(t, certificate.GetPath(), slices.Contains(certificate.GetOrganizations(), "system:masters"), certificate.GetPath() == render.ApplierClientFile)
+		wantEqual(t, certificate.GetPath(), slices.Contains(certificate.GetOrganizations(), "system:masters"),
+			certificate.GetPath() == render.ApplierClientFile)
 	}
 }
 
@@ -193,7 +205,8 @@ func TestAnonymousAccessIsOffUnlessTheUsersFileDecides(t *testing.T) {
 
 func TestAggregationIsOffByDefault(t *testing.T) {
 	wantFlag(t, command(t, cluster(t), bundle.APIServer), "requestheader-client-ca-file")
-	wantFlag(t, command(t, cluster(t, "apiServer: {aggregation: true}"), bundle.APIServer), "requestheader-allowed-names", "front-proxy-client")
+	wantFlag(t, command(t, cluster(t, "apiServer: {aggregation: true}"), bundle.APIServer), "requestheader-allowed-names",
+		"front-proxy-client")
 }
 
 func TestAUsersVolumeReplacesOursAtTheSamePath(t *testing.T) {

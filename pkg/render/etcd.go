@@ -24,9 +24,14 @@ func etcd(t *Target, n Node) (*pb.Spec, error) {
 	trusted := p.file("ca.crt", ca.trusted())
 	// etcd also presents its serving certificate as a client, when its HTTP gateway calls its gRPC server.
 	serving := p.certificate("server.pem", ca,
-		&pb.Certificate{CommonName: "etcd:server:" + n.Name, IpAddresses: texts(n.Addresses), Server: true, Client: true, Socket: n.socket(bundle.EtcdClientPort)})
+		&pb.Certificate{
+			CommonName: "etcd:server:" + n.Name, IpAddresses: texts(n.Addresses), Server: true, Client: true,
+			Socket: n.socket(bundle.EtcdClientPort),
+		})
 	peer := p.certificate("peer.pem", ca,
-		&pb.Certificate{CommonName: "etcd:peer:" + n.Name, IpAddresses: peerAddresses, Server: true, Client: true, Socket: n.socket(bundle.EtcdPeerPort)})
+		&pb.Certificate{
+			CommonName: "etcd:peer:" + n.Name, IpAddresses: peerAddresses, Server: true, Client: true, Socket: n.socket(bundle.EtcdPeerPort),
+		})
 
 	state := "existing"
 	if n.Etcd.Founder {

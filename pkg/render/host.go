@@ -72,7 +72,8 @@ func hostCertificates(t *Target, n Node) []*pb.Certificate {
 	if isController {
 		// Only system:masters can write the first bindings of a new cluster, or repair deleted ones.
 		leaves = append(leaves, ca.sign(c, &pb.Certificate{
-			Path: ApplierClientFile, CommonName: "eyewall:applier:" + n.Name, Organizations: []string{AdminGroup}, Client: true, Component: bundle.Nodelet,
+			Path: ApplierClientFile, CommonName: "eyewall:applier:" + n.Name, Organizations: []string{AdminGroup}, Client: true,
+			Component: bundle.Nodelet,
 		}))
 	}
 	return leaves

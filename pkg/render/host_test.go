@@ -111,14 +111,16 @@ func TestAPoolsKubeletFlagsReplaceTheClusters(t *testing.T) {
 }
 
 func TestControllersAreLabelledAndTainted(t *testing.T) {
-	for _, pools := range []string{"[]", "[{name: controller}]", "[{name: controller, taints: ['node-role.kubernetes.io/controller:NoSchedule']}]"} {
+	for _, pools := range []string{"[]", "[{name: controller}]",
+		"[{name: controller, taints: ['node-role.kubernetes.io/controller:NoSchedule']}]"} {
 		target, n := cluster(t, "nodePools: "+pools), controller(1)
 		node := render.Applier(target, n, []render.Node{n}, nil).GetApplier().GetNodes()[0]
 		wantEqual(t, "labels", node.GetLabels(), map[string]string{
 			"node.kubernetes.io/controller": "true", "node-role.kubernetes.io/control-plane": "",
 			bundle.PoolLabel: "controller", bundle.NodeIDLabel: "id-c1",
 		})
-		if taints := node.GetTaints(); len(taints) != 1 || !proto.Equal(taints[0], &pb.Taint{Key: "node-role.kubernetes.io/controller", Effect: "NoSchedule"}) {
+		if taints := node.GetTaints(); len(taints) != 1 ||
+			!proto.Equal(taints[0], &pb.Taint{Key: "node-role.kubernetes.io/controller", Effect: "NoSchedule"}) {
 			t.Errorf("pools %s: taints are %v", pools, taints)
 		}
 		// A kubelet does not start with a role label, and a host that is rendered offline has no ID.
@@ -141,8 +143,10 @@ func TestTheRoutedNetworkFollowsItsToggle(t *testing.T) {
 			Routes: []*pb.Route{{Subnet: "10.20.7.0/24", Gateway: "192.0.2.21"}},
 		}, []string{"10.20.7.0/24"}, "false"},
 		"disabled": {[]string{routed, "components: {cni: {enable: false}}"}, nil, []string{"10.20.7.0/24"}, "false"},
-		"kept":     {[]string{routed, "components: {cni: {enable: false, keep: true}}"}, &pb.RoutedNetwork{Keep: true}, []string{"10.20.7.0/24"}, "false"},
-		"flannel":  {nil, nil, nil, "true"},
+		"kept": {
+			[]string{routed, "components: {cni: {enable: false, keep: true}}"}, &pb.RoutedNetwork{Keep: true}, []string{"10.20.7.0/24"}, "false",
+		},
+		"flannel": {nil, nil, nil, "true"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			target := cluster(t, test.lines...)
@@ -151,7 +155,8 @@ func TestTheRoutedNetworkFollowsItsToggle(t *testing.T) {
 			if !proto.Equal(spec.GetNetwork(), test.want) {
 				t.Errorf("got %v, want %v", spec.GetNetwork(), test.want)
 			}
-			wantEqual(t, "pod CIDRs", render.Applier(target, controller(1), []render.Node{n}, nil).GetApplier().GetNodes()[0].GetPodCidrs(), test.podCIDRs)
+			wantEqual(t, "pod CIDRs", render.Applier(target, controller(1), []render.Node{n}, nil).GetApplier().GetNodes()[0].GetPodCidrs(),
+				test.podCIDRs)
 			wantFlag(t, command(t, target, bundle.ControllerManager), "allocate-node-cidrs", test.allocates)
 		})
 	}

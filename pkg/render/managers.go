@@ -31,7 +31,8 @@ func managerFlags(p *component, ca authority, n Node, port int) (args flags, tru
 	credentials := p.file(kubeconfigFile, content)
 	// The node's addresses are there for those who widen --bind-address to scrape metrics.
 	serving := p.certificate("server.pem", ca, &pb.Certificate{
-		CommonName: p.name, IpAddresses: distinct(append(texts(n.Addresses), n.localAddress())), Server: true, Socket: hostPort{n.localAddress(), port}.String(),
+		CommonName: p.name, IpAddresses: distinct(append(texts(n.Addresses), n.localAddress())), Server: true,
+		Socket: hostPort{n.localAddress(), port}.String(),
 	})
 	return flags{
 		"--kubeconfig=" + credentials,

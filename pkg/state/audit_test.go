@@ -16,7 +16,9 @@ func TestTheAuditLogKeepsItsNewestEntriesWithinABound(t *testing.T) {
 	var earlier state.State
 	for i := range 1200 {
 		earlier = s
-		s = tc.Apply(s, &storage.Command{Actor: "admin/a", Audit: fmt.Sprint(i, " ", long), Action: &storage.Command_Note{Note: &storage.Note{Outcome: long}}})
+		s = tc.Apply(s, &storage.Command{
+			Actor: "admin/a", Audit: fmt.Sprint(i, " ", long), Action: &storage.Command_Note{Note: &storage.Note{Outcome: long}},
+		})
 	}
 	// A text that was cut inside a character could not be stored.
 	log := testca.Must(state.Unmarshal(testca.Must(s.Marshal()))).GetAudit()

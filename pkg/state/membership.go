@@ -85,9 +85,11 @@ func (s State) Heir(node *storage.Node) (*storage.Node, error) {
 		}
 	}
 	if len(others) == 0 {
-		return nil, refusal.Precondition.Errorf("%s is the last controller, and the cluster would lose quorum with it; join another first", node.GetName())
+		return nil, refusal.Precondition.Errorf("%s is the last controller, and the cluster would lose quorum with it; join another first",
+			node.GetName())
 	}
-	return nil, refusal.Precondition.Errorf("%s is etcd's only voter, and etcd would lose quorum with it; wait until another controller has joined in full", node.GetName())
+	return nil, refusal.Precondition.Errorf("%s is etcd's only voter, and etcd would lose quorum with it; "+
+		"wait until another controller has joined in full", node.GetName())
 }
 
 // beginLeaving keeps two invariants: some controller serves, and the applier is not leaving.
@@ -117,7 +119,9 @@ func (s State) editController(node *storage.Node, change func(*storage.Controlle
 func (s State) bury(node *storage.Node, now *timestamppb.Timestamp, reason string, permanent bool) {
 	s.setNode(node.GetName(), nil)
 	s.Target = shallow(s.GetTarget())
-	s.Target.Renewals = without(s.GetTarget().GetRenewals(), func(name string, _ uint32) bool { return strings.HasPrefix(name, Restart(node.GetName(), "")) })
+	s.Target.Renewals = without(s.GetTarget().GetRenewals(), func(name string, _ uint32) bool {
+		return strings.HasPrefix(name, Restart(node.GetName(), ""))
+	})
 	longAgo := now.AsTime().Add(-removedNodeMemory)
 	kept := without(s.GetRemovedNodes(), func(_ string, old *storage.RemovedNode) bool {
 		return !old.GetPermanent() && old.GetRemoveTime().AsTime().Before(longAgo)
@@ -168,7 +172,8 @@ func Refound(s State, founder *storage.Node, maxNodes int, lineage, reason strin
 	founder = shallow(founder)
 	if s.GetNodes()[founder.GetName()].GetId() != founder.GetId() {
 		if rivals := s.Rivals(founder); len(rivals) > 0 {
-			return State{}, refusal.Exists.Errorf("the worker %s holds this host's name or address; choose another with --name or --address", rivals[0].GetName())
+			return State{}, refusal.Exists.Errorf("the worker %s holds this host's name or address; choose another with --name or --address",
+				rivals[0].GetName())
 		}
 		founder.JoinTime, founder.Subnet = timestamppb.New(now), s.freeSubnet(founder.GetName(), uint32(maxNodes))
 	}

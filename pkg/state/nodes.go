@@ -83,19 +83,23 @@ func (s State) CheckEnrolment(enroll *storage.EnrollNode, now time.Time) error {
 	for _, rival := range rivals {
 		switch {
 		case bytes.Equal(rival.GetKeyHash(), node.GetKeyHash()):
-			return refusal.Exists.Errorf("this host is enrolled already, as %s at %s; join with that --name and --address, or run `nodelet leave` first",
+			return refusal.Exists.Errorf("this host is enrolled already, as %s at %s; "+
+				"join with that --name and --address, or run `nodelet leave` first",
 				rival.GetName(), strings.Join(rival.GetAddresses(), ","))
 		case slices.Contains(enroll.GetReplaces(), rival.GetId()) && rival.GetController() == nil:
 		case rival.GetName() == node.GetName():
-			return refusal.Exists.Errorf("the name %s is already held by another host, at %s; choose another with --name, or run `ctl node remove` on that node first",
+			return refusal.Exists.Errorf("the name %s is already held by another host, at %s; "+
+				"choose another with --name, or run `ctl node remove` on that node first",
 				node.GetName(), strings.Join(rival.GetAddresses(), ","))
 		default:
-			return refusal.Exists.Errorf("the address %s is already held by another host, %s; choose another with --address, or run `ctl node remove` on that node first",
+			return refusal.Exists.Errorf("the address %s is already held by another host, %s; "+
+				"choose another with --address, or run `ctl node remove` on that node first",
 				sharedAddress(rival, node), rival.GetName())
 		}
 	}
 	if len(s.GetNodes())-len(rivals) >= int(enroll.GetMaxNodes()) {
-		return refusal.Precondition.Errorf("the pod network has no room for another node: network.podCIDR and the provider allow %d; remove a node first", enroll.GetMaxNodes())
+		return refusal.Precondition.Errorf("the pod network has no room for another node: network.podCIDR and the provider allow %d; "+
+			"remove a node first", enroll.GetMaxNodes())
 	}
 	return nil
 }

@@ -87,7 +87,8 @@ func (s State) addOperation(c *storage.Command, planned *storage.Operation) (uin
 	s.enqueue(op)
 	s.Operations = slices.DeleteFunc(append(slices.Clone(s.GetOperations()), op), func(old *storage.Operation) bool {
 		// The history reads how a revision ended from its operation.
-		return old.GetEndTime() != nil && len(old.GetMoved()) == 0 && old.GetId()+keptOperations <= op.GetId() && s.GetRevisions()[old.GetRevision()] == nil
+		return old.GetEndTime() != nil && len(old.GetMoved()) == 0 && old.GetId()+keptOperations <= op.GetId() &&
+			s.GetRevisions()[old.GetRevision()] == nil
 	})
 	return op.GetId(), nil
 }
@@ -276,7 +277,8 @@ func (s State) controlOperation(c *storage.Command, control *storage.ControlOper
 		s.end(c, op, pb.OperationState_OPERATION_STATE_CANCELLED)
 		s.dropRevision(c, op)
 	case s.Blocker(op) != nil:
-		return refusal.Precondition.Errorf("operation %d has begun, and waits for operation %d before it can go on or back", op.GetId(), s.Blocker(op).GetId())
+		return refusal.Precondition.Errorf("operation %d has begun, and waits for operation %d before it can go on or back", op.GetId(),
+			s.Blocker(op).GetId())
 	case !undo.Possible(op):
 		return undo.Refusal(op)
 	default:

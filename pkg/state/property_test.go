@@ -88,7 +88,8 @@ func generators() map[protoreflect.Name]func(*rapid.T, state.State) *storage.Com
 		},
 		"reseal": func(t *rapid.T, s state.State) *storage.Command {
 			sealed := &storage.Sealed{Generation: s.GetLastSealingGeneration()}
-			return &storage.Command{Action: &storage.Command_Reseal{Reseal: &storage.Reseal{Generation: sealed.GetGeneration() + pick[uint32](t, 0, 0, 1), Secrets: []*storage.Reseal_Secret{
+			return &storage.Command{Action: &storage.Command_Reseal{Reseal: &storage.Reseal{Generation: sealed.GetGeneration() + pick[uint32](t, 0,
+				0, 1), Secrets: []*storage.Reseal_Secret{
 				{Owner: &storage.Reseal_Secret_Key{Key: state.EtcdCA}, Index: pick[uint32](t, 1, 2), Sealed: sealed},
 				{Owner: &storage.Reseal_Secret_Blob{Blob: pick(t, "config", "a")}, Index: pick[uint32](t, 0, 1), Sealed: sealed},
 			}}}}
@@ -98,7 +99,9 @@ func generators() map[protoreflect.Name]func(*rapid.T, state.State) *storage.Com
 			return &storage.Command{Action: &storage.Command_CreateAccess{CreateAccess: access}}
 		},
 		"revoke_access": func(t *rapid.T, _ state.State) *storage.Command {
-			return &storage.Command{Action: &storage.Command_RevokeAccess{RevokeAccess: &storage.RevokeAccess{Name: anyName(t), NextId: pick(t, "", "next")}}}
+			return &storage.Command{
+				Action: &storage.Command_RevokeAccess{RevokeAccess: &storage.RevokeAccess{Name: anyName(t), NextId: pick(t, "", "next")}},
+			}
 		},
 		"raise_format": func(t *rapid.T, _ state.State) *storage.Command {
 			raise := &storage.RaiseFormat{Format: pick[uint32](t, 1, 2, 99), ControllerIds: []string{"id-c1", "id-" + anyName(t)}}
@@ -111,7 +114,9 @@ func generators() map[protoreflect.Name]func(*rapid.T, state.State) *storage.Com
 func anyStep(t *rapid.T, s state.State) *storage.Command {
 	op := pick(t, append(s.Unfinished(), nil)...)
 	step := pick(t,
-		&storage.StepOperation{Step: &storage.StepOperation_Move_{Move: &storage.StepOperation_Move{Nodes: []string{anyName(t)}, All: pick(t, false, true)}}},
+		&storage.StepOperation{
+			Step: &storage.StepOperation_Move_{Move: &storage.StepOperation_Move{Nodes: []string{anyName(t)}, All: pick(t, false, true)}},
+		},
 		endPhase(0, 0).GetStepOperation(),
 		&storage.StepOperation{Step: &storage.StepOperation_Revert{Revert: &pb.Failure{}}},
 		&storage.StepOperation{Step: &storage.StepOperation_Pause{Pause: &pb.Failure{}}},
@@ -195,7 +200,8 @@ func checkInvariants(t *rapid.T, s state.State) {
 		if name != node.GetName() || node.GetSubnet() >= subnets {
 			t.Fatalf("the record of %s is %v", name, node)
 		}
-		for _, held := range append([]string{fmt.Sprint("subnet ", node.GetSubnet()), "key " + string(node.GetKeyHash())}, node.GetAddresses()...) {
+		for _, held := range append([]string{fmt.Sprint("subnet ", node.GetSubnet()), "key " + string(node.GetKeyHash())},
+			node.GetAddresses()...) {
 			if other, taken := holders[held]; taken {
 				t.Fatalf("%s and %s both have %s", name, other, held)
 			}

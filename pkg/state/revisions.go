@@ -72,7 +72,8 @@ func (s State) addRevision(c *storage.Command, add *storage.AddRevision) (string
 func (s State) CheckPools(pools []string) error {
 	for _, node := range s.SortedNodes() {
 		if !slices.Contains(pools, node.GetPool()) {
-			return refusal.Precondition.Errorf("nodePools: the pool %q still has nodes, such as %s; keep the pool, or run `nodelet leave` on them first",
+			return refusal.Precondition.Errorf("nodePools: the pool %q still has nodes, such as %s; "+
+				"keep the pool, or run `nodelet leave` on them first",
 				node.GetPool(), node.GetName())
 		}
 	}

@@ -163,7 +163,8 @@ func (s State) retireTokens(c *storage.Command) error {
 		return refusal.Conflict.Errorf("no bootstrap token has reached its end")
 	}
 	trust := shallow(s.Trust(BootstrapToken))
-	trust.Accepted = slices.DeleteFunc(slices.Clone(trust.GetAccepted()), func(generation uint32) bool { return slices.Contains(ended, generation) })
+	trust.Accepted = slices.DeleteFunc(slices.Clone(trust.GetAccepted()),
+		func(generation uint32) bool { return slices.Contains(ended, generation) })
 	s.Target = Overlay(s.GetTarget(), &storage.Target{Keys: map[string]*storage.Trust{BootstrapToken: trust}})
 	s.dropUnaccepted(BootstrapToken)
 	return nil

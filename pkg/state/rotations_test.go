@@ -41,7 +41,8 @@ func TestEachReplacedTokenEndsAtTheEarliestTimeAskedFor(t *testing.T) {
 	}
 	retire := retireTokens()
 	retire.Time = timestamppb.New(tc.Start().Add(time.Hour))
-	if got := tc.Apply(s, retire); !slices.Equal(got.Generations(state.BootstrapToken), []uint32{2, 3}) || !slices.Equal(got.Trust(state.BootstrapToken).GetAccepted(), []uint32{2, 3}) {
+	if got := tc.Apply(s, retire); !slices.Equal(got.Generations(state.BootstrapToken), []uint32{2, 3}) ||
+		!slices.Equal(got.Trust(state.BootstrapToken).GetAccepted(), []uint32{2, 3}) {
 		t.Errorf("the target is %v", got.Trust(state.BootstrapToken))
 	}
 	if got := rotated(s, 0).Generations(state.BootstrapToken); !slices.Equal(got, []uint32{4}) {

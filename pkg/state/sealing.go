@@ -27,7 +27,9 @@ func (s State) Secrets() []*storage.Reseal_Secret {
 	var secrets []*storage.Reseal_Secret
 	for name, ring := range s.GetKeyrings() {
 		for generation, key := range ring.GetGenerations() {
-			secrets = append(secrets, &storage.Reseal_Secret{Owner: &storage.Reseal_Secret_Key{Key: name}, Index: generation, Sealed: key.GetSecret()})
+			secrets = append(secrets, &storage.Reseal_Secret{
+				Owner: &storage.Reseal_Secret_Key{Key: name}, Index: generation, Sealed: key.GetSecret(),
+			})
 		}
 	}
 	for name, blob := range s.GetBlobs() {

@@ -22,7 +22,9 @@ func revoke(id string) *storage.Command {
 }
 
 func chunk(blob string, index, count uint32) *storage.Command {
-	return &storage.Command{Action: &storage.Command_PutChunk{PutChunk: &storage.PutChunk{Blob: blob, Index: index, ChunkCount: count, Chunk: &storage.Sealed{}}}}
+	return &storage.Command{
+		Action: &storage.Command_PutChunk{PutChunk: &storage.PutChunk{Blob: blob, Index: index, ChunkCount: count, Chunk: &storage.Sealed{}}},
+	}
 }
 
 func setApplier(name string) *storage.Command {
@@ -36,7 +38,9 @@ func updateController(name string, port uint32) *storage.Command {
 }
 
 func endPhase(id uint32, steps uint64) *storage.Command {
-	return tc.Step(&storage.StepOperation{Id: id, Steps: steps, Step: &storage.StepOperation_EndPhase_{EndPhase: &storage.StepOperation_EndPhase{}}})
+	return tc.Step(&storage.StepOperation{
+		Id: id, Steps: steps, Step: &storage.StepOperation_EndPhase_{EndPhase: &storage.StepOperation_EndPhase{}},
+	})
 }
 
 func TestEachPreconditionRefusesWithItsCause(t *testing.T) {
@@ -67,32 +71,38 @@ func TestEachPreconditionRefusesWithItsCause(t *testing.T) {
 		kind    refusal.Kind
 		want    string
 	}{
-		"unknown token":          {with("other"), refusal.Unauthenticated, "unknown"},
-		"expired token":          {with("expired"), refusal.Unauthenticated, "expired"},
-		"used-up token":          {with("used"), refusal.Unauthenticated, "used up"},
-		"revoked token":          {with("revoked"), refusal.Unauthenticated, "was revoked"},
-		"wrong role":             {join(func(e *storage.EnrollNode) { e.Node.Role = pb.NodeRole_NODE_ROLE_CONTROLLER }), refusal.Denied, "wrong role"},
-		"join across a change":   {join(func(e *storage.EnrollNode) { e.Revision = 1 }), refusal.Unavailable, "config changed"},
-		"name held":              {join(func(e *storage.EnrollNode) { e.Node.Name = "w1" }), refusal.Exists, "the name w1"},
-		"address held":           {tc.Enroll(s, tc.Worker("new", 101)), refusal.Exists, "the address 192.0.2.101"},
-		"key enrolled":           {tc.Enroll(s, tc.Worker("w1", 200)), refusal.Exists, "enrolled already"},
-		"replacing a controller": {join(func(e *storage.EnrollNode) { e.Node.Name, e.Replaces = "c1", []string{"id-c1"} }), refusal.Exists, "the name c1"},
-		"no subnet left":         {join(func(e *storage.EnrollNode) { e.MaxNodes = 2 }), refusal.Precondition, "no room"},
-		"removing a namesake":    {namesake, refusal.NotFound, "not in the cluster"},
-		"removing a controller":  {tc.Remove("c1"), refusal.Precondition, "is a controller"},
-		"a worker as applier":    {setApplier("w1"), refusal.Precondition, "not a controller"},
-		"promoting a worker":     {updateController("w1", 1), refusal.Precondition, "not a controller"},
-		"token ID held":          {tc.CreateToken(&storage.JoinToken{Id: tc.Token}), refusal.Conflict, "already"},
-		"revoking nothing":       {revoke("other"), refusal.NotFound, "no join token"},
-		"chunk out of order":     {chunk("half", 2, 3), refusal.Conflict, "interrupted"},
-		"stale base":             {change(func(a *storage.AddRevision) { a.Base = 1 }), refusal.Conflict, "changed meanwhile"},
-		"number used":            {change(func(a *storage.AddRevision) { a.Revision.Number = 2 }), refusal.Conflict, "changed meanwhile"},
-		"blob incomplete":        {change(func(a *storage.AddRevision) { a.Revision.ContentBlobs = []string{"half"} }), refusal.Conflict, "interrupted"},
-		"pool in use":            {change(func(a *storage.AddRevision) { a.Pools = a.Pools[:1] }), refusal.Precondition, "still has nodes"},
-		"no phase":               {change(func(a *storage.AddRevision) { a.Operation.Phases = nil }), refusal.Invalid, "needs a phase"},
-		"stale step":             {endPhase(1, 7), refusal.Conflict, "moved on"},
-		"step out of turn":       {endPhase(2, 0), refusal.Conflict, "must wait"},
-		"no action":              {&storage.Command{}, refusal.Invalid, "no action"},
+		"unknown token": {with("other"), refusal.Unauthenticated, "unknown"},
+		"expired token": {with("expired"), refusal.Unauthenticated, "expired"},
+		"used-up token": {with("used"), refusal.Unauthenticated, "used up"},
+		"revoked token": {with("revoked"), refusal.Unauthenticated, "was revoked"},
+		"wrong role": {join(func(e *storage.EnrollNode) {
+			e.Node.Role = pb.NodeRole_NODE_ROLE_CONTROLLER
+		}), refusal.Denied, "wrong role"},
+		"join across a change": {join(func(e *storage.EnrollNode) { e.Revision = 1 }), refusal.Unavailable, "config changed"},
+		"name held":            {join(func(e *storage.EnrollNode) { e.Node.Name = "w1" }), refusal.Exists, "the name w1"},
+		"address held":         {tc.Enroll(s, tc.Worker("new", 101)), refusal.Exists, "the address 192.0.2.101"},
+		"key enrolled":         {tc.Enroll(s, tc.Worker("w1", 200)), refusal.Exists, "enrolled already"},
+		"replacing a controller": {join(func(e *storage.EnrollNode) {
+			e.Node.Name, e.Replaces = "c1", []string{"id-c1"}
+		}), refusal.Exists, "the name c1"},
+		"no subnet left":        {join(func(e *storage.EnrollNode) { e.MaxNodes = 2 }), refusal.Precondition, "no room"},
+		"removing a namesake":   {namesake, refusal.NotFound, "not in the cluster"},
+		"removing a controller": {tc.Remove("c1"), refusal.Precondition, "is a controller"},
+		"a worker as applier":   {setApplier("w1"), refusal.Precondition, "not a controller"},
+		"promoting a worker":    {updateController("w1", 1), refusal.Precondition, "not a controller"},
+		"token ID held":         {tc.CreateToken(&storage.JoinToken{Id: tc.Token}), refusal.Conflict, "already"},
+		"revoking nothing":      {revoke("other"), refusal.NotFound, "no join token"},
+		"chunk out of order":    {chunk("half", 2, 3), refusal.Conflict, "interrupted"},
+		"stale base":            {change(func(a *storage.AddRevision) { a.Base = 1 }), refusal.Conflict, "changed meanwhile"},
+		"number used":           {change(func(a *storage.AddRevision) { a.Revision.Number = 2 }), refusal.Conflict, "changed meanwhile"},
+		"blob incomplete": {
+			change(func(a *storage.AddRevision) { a.Revision.ContentBlobs = []string{"half"} }), refusal.Conflict, "interrupted",
+		},
+		"pool in use":      {change(func(a *storage.AddRevision) { a.Pools = a.Pools[:1] }), refusal.Precondition, "still has nodes"},
+		"no phase":         {change(func(a *storage.AddRevision) { a.Operation.Phases = nil }), refusal.Invalid, "needs a phase"},
+		"stale step":       {endPhase(1, 7), refusal.Conflict, "moved on"},
+		"step out of turn": {endPhase(2, 0), refusal.Conflict, "must wait"},
+		"no action":        {&storage.Command{}, refusal.Invalid, "no action"},
 	} {
 		c.command.Time = timestamppb.New(tc.Start())
 		if _, _, err := state.Apply(s, c.command); refusal.KindOf(err) != c.kind || !strings.Contains(err.Error(), c.want) {
@@ -128,7 +138,8 @@ func TestARevertCancelsTheChangesBuiltOnIt(t *testing.T) {
 	s := tc.Bare(1, 0)
 	s = tc.Apply(s, tc.Change(s))
 	s = tc.Apply(s, tc.Change(s), tc.Step(&storage.StepOperation{Id: 1, Step: &storage.StepOperation_Revert{Revert: &pb.Failure{}}}))
-	if got := s.Operation(2).GetState(); got != pb.OperationState_OPERATION_STATE_CANCELLED || s.GetRevision() != 1 || s.GetLastRevision() != 3 {
+	if got := s.Operation(2).GetState(); got != pb.OperationState_OPERATION_STATE_CANCELLED || s.GetRevision() != 1 ||
+		s.GetLastRevision() != 3 {
 		t.Errorf("the later change is %s, at revision %d of %d", got, s.GetRevision(), s.GetLastRevision())
 	}
 }

@@ -67,7 +67,9 @@ func Overlay(base, top *storage.Target) *storage.Target {
 	for i := range under {
 		under[i] = cmp.Or(over[i], under[i])
 	}
-	return &storage.Target{Revisions: revisions(under), Keys: merged(base.GetKeys(), top.GetKeys()), Renewals: merged(base.GetRenewals(), top.GetRenewals())}
+	return &storage.Target{
+		Revisions: revisions(under), Keys: merged(base.GetKeys(), top.GetKeys()), Renewals: merged(base.GetRenewals(), top.GetRenewals()),
+	}
 }
 
 func merged[V any](base, top map[string]V) map[string]V {

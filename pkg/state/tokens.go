@@ -46,7 +46,8 @@ func RoleName(role pb.NodeRole) string {
 func (s State) FindToken(id string, secretHash []byte) (*storage.JoinToken, error) {
 	token := s.GetJoinTokens()[id]
 	if token == nil || subtle.ConstantTimeCompare(token.GetSecretHash(), secretHash) != 1 {
-		return nil, refusal.Unauthenticated.Errorf("wrong token: the join token is unknown to this cluster; make one with `ctl join-token create`")
+		return nil, refusal.Unauthenticated.Errorf("wrong token: the join token is unknown to this cluster; " +
+			"make one with `ctl join-token create`")
 	}
 	return token, nil
 }
@@ -62,9 +63,11 @@ func CheckToken(token *storage.JoinToken, role pb.NodeRole, now time.Time) error
 	case TokenRevoked:
 		return refusal.Unauthenticated.Errorf("join token %s was revoked; %s", token.GetId(), fix)
 	case TokenExpired:
-		return refusal.Unauthenticated.Errorf("join token %s expired at %s; %s", token.GetId(), token.GetExpireTime().AsTime().Format(time.RFC3339), fix)
+		return refusal.Unauthenticated.Errorf("join token %s expired at %s; %s", token.GetId(),
+			token.GetExpireTime().AsTime().Format(time.RFC3339), fix)
 	case TokenUsedUp:
-		return refusal.Unauthenticated.Errorf("join token %s is used up (%d of %d uses); %s", token.GetId(), token.GetUses(), token.GetMaxUses(), fix)
+		return refusal.Unauthenticated.Errorf("join token %s is used up (%d of %d uses); %s", token.GetId(), token.GetUses(), token.GetMaxUses(),
+			fix)
 	}
 	return nil
 }
@@ -79,7 +82,8 @@ func (s State) createJoinToken(c *storage.Command, token *storage.JoinToken) err
 	}
 	longAgo := c.GetTime().AsTime().Add(-endedTokenMemory)
 	kept := without(s.GetJoinTokens(), func(id string, old *storage.JoinToken) bool {
-		return !inUse[id] && old.GetCreateTime().AsTime().Before(longAgo) && old.GetRevokeTime().AsTime().Before(longAgo) && TokenStateAt(old, longAgo) != TokenValid
+		return !inUse[id] && old.GetCreateTime().AsTime().Before(longAgo) && old.GetRevokeTime().AsTime().Before(longAgo) &&
+			TokenStateAt(old, longAgo) != TokenValid
 	})
 	s.JoinTokens = with(kept, token.GetId(), token)
 	return nil

@@ -92,7 +92,9 @@ func certify(ctx context.Context, client pb.NodeServiceClient, spec *pb.Spec, he
 	}
 	for _, asked := range request.GetRequests() {
 		path := asked.GetDescription().GetPath()
-		certificates[path] = &storage.IssuedCertificate{Description: asked.GetDescription(), Pem: slices.Concat(response.GetCertificates()[path], keys[path])}
+		certificates[path] = &storage.IssuedCertificate{
+			Description: asked.GetDescription(), Pem: slices.Concat(response.GetCertificates()[path], keys[path]),
+		}
 		if _, err := Leaf(certificates[path]); err != nil {
 			return nil, 0, fmt.Errorf("the server's certificate for %s: %w", path, err)
 		}

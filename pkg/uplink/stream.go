@@ -84,7 +84,8 @@ func (l *Link) stream(ctx context.Context) (turn time.Duration, err error) {
 		accepted, err = stream.Recv()
 		if status.Code(err) == codes.Unauthenticated && !rpc.IsRemoved(err) {
 			// A controller that was restored or founded anew may not know this node when another does.
-			return status.Error(codes.Unavailable, status.Convert(err).Message()+"; if the cluster was restored from an older backup, stop nodelet, run `nodelet join` again and start it")
+			return status.Error(codes.Unavailable,
+				status.Convert(err).Message()+"; if the cluster was restored from an older backup, stop nodelet, run `nodelet join` again and start it")
 		}
 		return err
 	})
@@ -125,7 +126,9 @@ func (l *Link) stream(ctx context.Context) (turn time.Duration, err error) {
 }
 
 // converse takes bundles, renews certificates, and tells the leader of each change.
-func (l *Link) converse(ctx context.Context, stream pb.NodeService_ConnectClient, told *pb.Report, responses <-chan *pb.ConnectResponse) error {
+func (l *Link) converse(
+	ctx context.Context, stream pb.NodeService_ConnectClient, told *pb.Report, responses <-chan *pb.ConnectResponse,
+) error {
 	// The first check comes soon, for a host that was off until its certificates expired.
 	renewal := time.NewTimer(renewalCheck / 10)
 	defer renewal.Stop()
@@ -191,7 +194,8 @@ func (l *Link) request(received uint64) *pb.ConnectRequest {
 func (l *Link) accept(ctx context.Context, b *pb.Bundle) error {
 	held := l.host.Held().Bundle
 	if offered, have := bundle.VersionOf(b), bundle.VersionOf(held); offered.Before(have) {
-		return fmt.Errorf("refused bundle %s, which is older than the %s held; was the controller's data directory put back from a copy?", offered, have)
+		return fmt.Errorf("refused bundle %s, which is older than the %s held; was the controller's data directory put back from a copy?",
+			offered, have)
 	}
 	bundle.Fill(b, held)
 	spec, err := bundle.Open(b.GetParts())

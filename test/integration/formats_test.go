@@ -52,7 +52,8 @@ func writeFixture(t *testing.T, path string) {
 	c.File(t, "viewer.yaml", c.Ctl("access", "create", "kept", "--role", "viewer", "--ttl", "3650d").OK(t).Stdout)
 	loopback.Eventually(t, "a backup has etcd's snapshot", func() error {
 		_ = os.Remove(filepath.Join(c.Dir, "backup.age"))
-		if r := c.Ctl("backup", "backup.age", "--passphrase-file", c.File(t, "passphrase", fixturePassphrase)); r.Status != 0 || strings.Contains(r.Stderr, "warning") {
+		if r := c.Ctl("backup", "backup.age", "--passphrase-file", c.File(t, "passphrase", fixturePassphrase)); r.Status != 0 ||
+			strings.Contains(r.Stderr, "warning") {
 			return errors.New(r.String())
 		}
 		return nil
@@ -134,7 +135,8 @@ func TestWhatEachFormatStoredOpensWhole(t *testing.T) {
 			c1.ControlPlane.Kill()
 
 			restored := c.Host(t, "c2")
-			restored.RunControlPlane("restore", "backup.age", "--passphrase-file", c.File(t, "passphrase", fixturePassphrase), "--name", "c2", "--address", restored.Address).OK(t)
+			restored.RunControlPlane("restore", "backup.age", "--passphrase-file", c.File(t, "passphrase", fixturePassphrase), "--name", "c2",
+				"--address", restored.Address).OK(t)
 			if _, err := os.Stat(filepath.Join(restored.DataDir(), layout.AdminFile)); err != nil {
 				t.Error(err)
 			}

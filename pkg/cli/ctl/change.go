@@ -115,7 +115,9 @@ func planChange(ctx context.Context, cmd *cobra.Command, c *client.Client, chang
 }
 
 // change shows the plan, asks if it restarts or deletes something, applies it and follows the rollout.
-func (a *app) change(ctx context.Context, cmd *cobra.Command, c *client.Client, flags operationFlags, request *pb.ApplyChangeRequest) error {
+func (a *app) change(
+	ctx context.Context, cmd *cobra.Command, c *client.Client, flags operationFlags, request *pb.ApplyChangeRequest,
+) error {
 	plan, err := planChange(ctx, cmd, c, request.GetChange())
 	if err != nil {
 		return err

@@ -63,7 +63,9 @@ func (a *app) rollback() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.change(ctx, cmd, c, flags, &pb.ApplyChangeRequest{Change: &pb.Change{Kind: &pb.Change_Rollback{Rollback: &pb.Rollback{Revision: revision}}}})
+		return a.change(ctx, cmd, c, flags, &pb.ApplyChangeRequest{
+			Change: &pb.Change{Kind: &pb.Change_Rollback{Rollback: &pb.Rollback{Revision: revision}}},
+		})
 	})
 	return cmd
 }

@@ -63,7 +63,8 @@ func (a *app) printOperation(cmd *cobra.Command, op *pb.Operation) error {
 	return a.format.Print(cmd, op, func(w io.Writer) {
 		cli.Printf(w, "Operation %d (%s): %s.\n", op.GetId(), op.GetSummary(), cli.Word(op.GetState()))
 		if resume := op.GetResumeTime(); resume != nil {
-			cli.Printf(w, "The new key is in use. The old one is dropped %s, at %s, with no command needed.\n", cli.In(resume.AsTime()), resume.AsTime().Format(time.RFC3339))
+			cli.Printf(w, "The new key is in use. The old one is dropped %s, at %s, with no command needed.\n", cli.In(resume.AsTime()),
+				resume.AsTime().Format(time.RFC3339))
 		}
 	})
 }
@@ -119,7 +120,8 @@ func (a *app) controlling(how pb.Control, short string) *cobra.Command {
 
 func (a *app) operationAbort() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "abort [ID]", Short: "Undo an operation on every node that it has changed", Args: cobra.MaximumNArgs(1), Example: "  ctl operation abort",
+		Use: "abort [ID]", Short: "Undo an operation on every node that it has changed", Args: cobra.MaximumNArgs(1),
+		Example: "  ctl operation abort",
 	}
 	flags := addOperationFlags(cmd)
 	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
@@ -128,7 +130,8 @@ func (a *app) operationAbort() *cobra.Command {
 			return err
 		}
 		if op.GetEndTime() == nil && !*flags.yes {
-			cli.Printf(cmd.ErrOrStderr(), "Aborting operation %d (%s) of %s restarts what it has changed.\n", op.GetId(), op.GetSummary(), cmp.Or(c.Cluster, "the cluster"))
+			cli.Printf(cmd.ErrOrStderr(), "Aborting operation %d (%s) of %s restarts what it has changed.\n", op.GetId(), op.GetSummary(),
+				cmp.Or(c.Cluster, "the cluster"))
 			if err := cli.Confirm(cmd, "Abort it?"); err != nil {
 				return err
 			}

@@ -32,7 +32,8 @@ func printPlan(w io.Writer, p *pb.Plan) {
 		objects = append(objects, fmt.Sprintf("%s %s (%s)", cli.Word(object.GetAction()), object.GetObject(), object.GetAddon()))
 	}
 	for _, conflict := range p.GetConflicts() {
-		conflicts = append(conflicts, fmt.Sprintf("%s, changed by %s in revision %d", conflict.GetPath(), conflict.GetActor(), conflict.GetRevision()))
+		conflicts = append(conflicts,
+			fmt.Sprintf("%s, changed by %s in revision %d", conflict.GetPath(), conflict.GetActor(), conflict.GetRevision()))
 	}
 	section := func(title string, lines []string) {
 		if len(lines) > 0 {

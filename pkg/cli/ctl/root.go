@@ -38,7 +38,8 @@ func Command() *cobra.Command {
 	}
 	root.PersistentFlags().StringVar(&a.credentials, "config", "",
 		"credentials file (default $EYEWALL_CONFIG, ~/.config/eyewall/config.yaml, or the local controller's admin.yaml)")
-	root.PersistentFlags().StringVar(&a.servers, "server", "", "controllers as HOST:PORT, comma-separated, in place of those in the credentials")
+	root.PersistentFlags().StringVar(&a.servers, "server", "",
+		"controllers as HOST:PORT, comma-separated, in place of those in the credentials")
 	a.format.AddTo(root)
 	root.AddCommand(
 		a.status(), a.wait(), a.plan(), a.apply(), a.upgrade(), a.images(), a.render(), a.backup(),
@@ -46,7 +47,8 @@ func Command() *cobra.Command {
 		cli.Group("access", "Manage credentials for people and automation", a.accessCreate(), a.accessList(), a.accessRevoke()),
 		cli.Group("operation", "Follow and steer changes that take time",
 			a.operationList(), a.operationWatch(), a.operationPause(), a.operationResume(), a.operationAbort()), a.version(),
-		cli.Group("config", "Write, check and change the cluster file", a.configInit(), a.configValidate(), a.configImport(), a.configGet(), a.configSet()),
+		cli.Group("config", "Write, check and change the cluster file", a.configInit(), a.configValidate(), a.configImport(), a.configGet(),
+			a.configSet()),
 		cli.Group("component", "Switch components and addons on and off", a.componentList(), a.componentEnable(), a.componentDisable()),
 		cli.Group("join-token", "Manage the tokens that enrol hosts", a.tokenCreate(), a.tokenList(), a.tokenRevoke()),
 		a.bootstrapToken(), a.rotate(), cli.Group("cert", "Look at the certificates in use", a.certList()),

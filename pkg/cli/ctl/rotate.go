@@ -28,9 +28,12 @@ func (a *app) rotate() *cobra.Command {
 			Use: "certs", Short: "Renew every host's certificates now", Example: "  ctl rotate certs",
 		}, rotation{secret: pb.Secret_SECRET_CERTIFICATES}),
 		a.rotating(&cobra.Command{
-			Use: "ca NAME", Short: "Replace a certificate authority: kubernetes, etcd, aggregation or eyewall", ValidArgs: slices.Sorted(maps.Keys(authorities)),
-			Example: "  ctl rotate ca etcd\n  ctl rotate ca kubernetes --keep-old 7d",
-		}, rotation{byName: authorities, forcible: true, overlapFlag: "keep-old", overlapUsage: "how long the old CA stays accepted once the new one signs"}),
+			Use: "ca NAME", Short: "Replace a certificate authority: kubernetes, etcd, aggregation or eyewall",
+			ValidArgs: slices.Sorted(maps.Keys(authorities)),
+			Example:   "  ctl rotate ca etcd\n  ctl rotate ca kubernetes --keep-old 7d",
+		}, rotation{
+			byName: authorities, forcible: true, overlapFlag: "keep-old", overlapUsage: "how long the old CA stays accepted once the new one signs",
+		}),
 		a.rotating(&cobra.Command{
 			Use: "service-account-key", Short: "Replace the key that signs service-account tokens", Example: "  ctl rotate service-account-key",
 		}, rotation{
@@ -132,7 +135,8 @@ func (a *app) checkRenewable(secret pb.Secret) error {
 		err = rewriteCredentials(path, func(*identity.Credentials) bool { return true })
 	}
 	if err != nil {
-		return fmt.Errorf("nothing was changed, since ctl could not store its renewed credentials: %w; give --config a copy that can be written", err)
+		return fmt.Errorf("nothing was changed, since ctl could not store its renewed credentials: %w; give --config a copy that can be written",
+			err)
 	}
 	return nil
 }

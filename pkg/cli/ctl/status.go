@@ -113,7 +113,10 @@ func printStatus(w io.Writer, s *pb.Status) {
 		{"Cluster:", fmt.Sprintf("%s, Kubernetes %s, revision %d", s.GetName(), s.GetKubernetesVersion(), s.GetRevision())},
 		{"State:", state},
 		{"Controllers:", strings.Join(controllers, ", ")},
-		{"Nodes:", fmt.Sprintf("%d enrolled, %d connected, %d healthy, %d Ready", nodes.GetEnrolled(), nodes.GetConnected(), nodes.GetConverged(), nodes.GetReady())},
+		{
+			"Nodes:", fmt.Sprintf("%d enrolled, %d connected, %d healthy, %d Ready", nodes.GetEnrolled(), nodes.GetConnected(), nodes.GetConverged(),
+				nodes.GetReady()),
+		},
 		{"Components:", strings.Join(components, ", ")},
 	}
 	if s.GetStale() {
@@ -124,7 +127,9 @@ func printStatus(w io.Writer, s *pb.Status) {
 		rows[len(rows)-1][1] = cli.Ago(s.GetBackupTime().AsTime())
 	}
 	for _, op := range s.GetOperations() {
-		rows = append(rows, []string{"Operation:", fmt.Sprintf("%d, %s: %s, phase %s", op.GetId(), op.GetSummary(), cli.Word(op.GetState()), op.GetPhase())})
+		rows = append(rows, []string{
+			"Operation:", fmt.Sprintf("%d, %s: %s, phase %s", op.GetId(), op.GetSummary(), cli.Word(op.GetState()), op.GetPhase()),
+		})
 	}
 	var table strings.Builder
 	cli.Table(&table, rows...)

@@ -98,7 +98,8 @@ func start(op *storage.Operation) *storage.Command {
 func TestEveryOperationOfFormat1SurvivesBeingWrittenInIt(t *testing.T) {
 	s, rollout := tc.Bare(3, 1), tc.Config("").Rollout
 	ops := []*storage.Operation{
-		operation.BringUp("c1"), operation.Change("", 2, rollout, 1), operation.RenewLeaves(s), operation.Restart(s, []string{"c1/etcd"}, rollout),
+		operation.BringUp("c1"), operation.Change("", 2, rollout, 1), operation.RenewLeaves(s),
+		operation.Restart(s, []string{"c1/etcd"}, rollout),
 		operation.Upgrade("", 2, rollout, 1, operation.Crossing{}), operation.Upgrade("", 2, rollout, 1, operation.Crossing{Begun: true}),
 	}
 	for _, name := range keys.Names(func(key keys.Key) bool { return key.Method != keys.Reissuing }) {

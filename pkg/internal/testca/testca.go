@@ -48,7 +48,9 @@ func (ca *CA) Issue(leaf pki.Leaf) *identity.Credentials {
 
 // Token returns a join token that pins the authority.
 func (ca *CA) Token() identity.JoinToken {
-	return identity.JoinToken{ID: "0123abcd", Secret: [identity.TokenSecretSize]byte([]byte("sixteen-byte-key")), Pin: identity.PinOf(ca.Certificate)}
+	return identity.JoinToken{
+		ID: "0123abcd", Secret: [identity.TokenSecretSize]byte([]byte("sixteen-byte-key")), Pin: identity.PinOf(ca.Certificate),
+	}
 }
 
 // ClientTLS returns the client's side of a role.

@@ -32,7 +32,8 @@ func Start() time.Time { return time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC) }
 
 // Config loads the smallest cluster file, with more YAML after it.
 func Config(more string) *config.Cluster {
-	return testca.Must(config.Load([]byte("apiVersion: eyewall/v1\nkind: Cluster\nname: test\nkubernetesVersion: v1.34.3\n"+more), config.Options{}))
+	return testca.Must(config.Load([]byte("apiVersion: eyewall/v1\nkind: Cluster\nname: test\nkubernetesVersion: v1.34.3\n"+more),
+		config.Options{}))
 }
 
 // Worker returns a record whose ID and key follow from its name, at 192.0.2.host.
@@ -116,7 +117,9 @@ func CreateToken(token *storage.JoinToken) *storage.Command {
 
 // Enroll joins a node to s.
 func Enroll(s state.State, node *storage.Node) *storage.Command {
-	return &storage.Command{Action: &storage.Command_EnrollNode{EnrollNode: &storage.EnrollNode{Node: node, Revision: s.GetRevision(), MaxNodes: 100}}}
+	return &storage.Command{
+		Action: &storage.Command_EnrollNode{EnrollNode: &storage.EnrollNode{Node: node, Revision: s.GetRevision(), MaxNodes: 100}},
+	}
 }
 
 // Remove removes a node that Worker or Controller made.

@@ -20,10 +20,12 @@ func TestWhereAnOperationCanGoBack(t *testing.T) {
 		op                           *storage.Operation
 		possible, endsWithWave, more bool
 	}{
-		"in the first phase":            {op: &storage.Operation{Moved: two}, possible: true},
-		"in the second":                 {op: &storage.Operation{Phase: 1, Moved: two}, possible: true, more: true},
-		"before the canary":             {op: &storage.Operation{Phase: 2}, possible: true, more: true},
-		"while the canary tries":        {op: &storage.Operation{Phase: 2, Moved: one, Wave: one}, possible: true, endsWithWave: true, more: true},
+		"in the first phase": {op: &storage.Operation{Moved: two}, possible: true},
+		"in the second":      {op: &storage.Operation{Phase: 1, Moved: two}, possible: true, more: true},
+		"before the canary":  {op: &storage.Operation{Phase: 2}, possible: true, more: true},
+		"while the canary tries": {
+			op: &storage.Operation{Phase: 2, Moved: one, Wave: one}, possible: true, endsWithWave: true, more: true,
+		},
 		"while the canary goes back":    {op: &storage.Operation{Phase: 2, Moved: one, State: reverting}, possible: true, more: true},
 		"once the canary has passed":    {op: &storage.Operation{Phase: 2, Moved: one}, more: true},
 		"at the second node":            {op: &storage.Operation{Phase: 2, Moved: two, Wave: one}, more: true},

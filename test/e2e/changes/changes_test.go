@@ -20,7 +20,8 @@ func TestThreeControllers(t *testing.T) {
 	c.Step(t, "a bad apiserver flag is undone", undone("apiServer.extraArgs=--no-such-flag", "unknown flag: --no-such-flag", undoLimit))
 	c.Step(t, "a bad kubelet setting is undone", undone("kubelet.config.maxPods=-1", "maxPods", undoLimit))
 	c.Step(t, "a bad etcd flag is undone", undone("etcd.extraArgs=--no-such-flag", "flag provided but not defined", undoLimit))
-	c.Step(t, "an image that does not exist is undone", undone("images.overrides.kube-apiserver=lab.test/missing:1", "lab.test/missing:1", undoLimit))
+	c.Step(t, "an image that does not exist is undone",
+		undone("images.overrides.kube-apiserver=lab.test/missing:1", "lab.test/missing:1", undoLimit))
 	// It takes a Lease's time to lead.
 	c.Step(t, "a flag that only a leading controller manager reads is undone",
 		undone("controllerManager.extraArgs=--pv-recycler-pod-template-filepath-nfs=/missing", "kube-controller-manager", 2*time.Minute))
@@ -34,7 +35,8 @@ func TestThreeControllers(t *testing.T) {
 
 func TestOneController(t *testing.T) {
 	c := cluster.Start(t, cluster.Options{Name: "one", Version: older, UpgradeTo: newer}, 1, 2)
-	c.Step(t, "a bad apiserver flag is undone with no apiserver up", undone("apiServer.extraArgs=--no-such-flag", "unknown flag: --no-such-flag", undoLimit))
+	c.Step(t, "a bad apiserver flag is undone with no apiserver up",
+		undone("apiServer.extraArgs=--no-such-flag", "unknown flag: --no-such-flag", undoLimit))
 	c.Step(t, "a Service answers throughout an upgrade", upgradeWhileServing)
 	c.Step(t, "a dead worker holds up no good change and lets no bad one pass", deadWorker)
 }

@@ -29,13 +29,16 @@ func upgrade(t *testing.T, c *cluster.Cluster) {
 	cluster.Check(t, err)
 	kubelet, err := os.ReadFile(filepath.Join(dir, "kubelet"))
 	cluster.Check(t, err)
-	files := map[string][]byte{"/" + newer + "/kubelet": kubelet, "/" + newer + "/kubelet.sha256": fmt.Appendf(nil, "%x", sha256.Sum256(kubelet))}
+	files := map[string][]byte{
+		"/" + newer + "/kubelet": kubelet, "/" + newer + "/kubelet.sha256": fmt.Appendf(nil, "%x", sha256.Sum256(kubelet)),
+	}
 	gateway, _ := c.Lab.Gateway()
 	listener, err := c.Lab.Listen("tcp", gateway.String()+":0")
 	cluster.Check(t, err)
-	mirror := &httptest.Server{Listener: listener, Config: &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, _ = w.Write(files[r.URL.Path])
-	})}}
+	mirror := &httptest.Server{Listener: listener,
+		Config: &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, _ = w.Write(files[r.URL.Path])
+		})}}
 	mirror.Start()
 	defer mirror.Close()
 
@@ -63,7 +66,9 @@ func upgradeWhileServing(t *testing.T, c *cluster.Cluster) {
 	c.Kubectl(t, "create", "poddisruptionbudget", "web", "--selector", "app=web", "--min-available", "1")
 	before := strings.Fields(c.Kubectl(t, "get", "pods", "-o", "name"))
 
-	client := &http.Client{Timeout: cluster.MaxStall, Transport: &http.Transport{DialContext: c.Node(t, "c1").DialContext, DisableKeepAlives: true}}
+	client := &http.Client{
+		Timeout: cluster.MaxStall, Transport: &http.Transport{DialContext: c.Node(t, "c1").DialContext, DisableKeepAlives: true},
+	}
 	get := func(ctx context.Context) error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort(service.Spec.ClusterIP, "80"), nil)
 		if err != nil {
@@ -116,7 +121,8 @@ func disabledStaysGone(t *testing.T, c *cluster.Cluster) {
 	cluster.Eventually(t, "the new applier to have worked", func() error {
 		return cluster.Contains(c.Kubectl(t, "get", "nodes", "-l", "after=failover", "-o", "name"), "w1")
 	})
-	if _, err := c.Kube.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(t.Context(), "kube-proxy", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+	if _, err := c.Kube.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(t.Context(), "kube-proxy",
+		metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		t.Errorf("kube-proxy is back: %v", err)
 	}
 }

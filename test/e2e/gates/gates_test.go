@@ -15,32 +15,34 @@ import (
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
 )
 
-var (
-	all    = flag.Bool("all", false, "run every scenario, and not only the short form")
-	binDir = flag.String("bin", "", "take the three programs from this folder, to see what another release does")
-)
+var binDir = flag.String("bin", "", "take the three programs from this folder, to see what another release does")
 
-// timeout is how long each of the bad changes holds its first host.
-const timeout = "rollout.timeout=30s"
+const (
+	// timeout is how long each of the bad changes holds its first host.
+	timeout = "rollout.timeout=30s"
+	// longTimeout leaves an old apiserver its 30 seconds of grace, and a controller manager time to lead.
+	longTimeout = "rollout.timeout=90s"
+)
 
 func TestAChangeMustProveThatTheClusterWorks(t *testing.T) {
 	c := cluster.Start(t, cluster.Options{Name: "gates", BinDir: *binDir}, 1, 3)
 	c.Step(t, "an apiserver address with nothing at it",
 		stopsAt("c1", "cannot renew its Lease", "apiServer.hosts=[10.99.0.200]", "apiServer.localProxy=null", timeout))
 	c.Step(t, "a static pod that cuts workers off", cutOff)
-	if !*all {
+	if testing.Short() {
 		return
 	}
 	c.Step(t, "a DNS address with nothing at it", stopsAt("c1", "no longer resolves", "kubelet.config.clusterDNS=[10.3.0.99]", timeout))
-	c.Step(t, "an apiserver that no longer authorises kubelets", stopsAt("c1", "Lease", "apiServer.extraArgs=--authorization-mode=RBAC", timeout))
+	c.Step(t, "an apiserver that no longer authorises kubelets",
+		stopsAt("c1", "Lease", "apiServer.extraArgs=--authorization-mode=RBAC", longTimeout))
 	c.Step(t, "an apiserver that cannot find kubelets",
-		stopsAt("c1", "cannot reach the kubelet", "apiServer.extraArgs=--kubelet-preferred-address-types=ExternalIP", "rollout.timeout=1m"))
+		stopsAt("c1", "cannot reach the kubelet", "apiServer.extraArgs=--kubelet-preferred-address-types=ExternalIP", longTimeout))
 	c.Step(t, "an apiserver without Deployments",
-		stopsAt("c1", "no longer accepts a Deployment", "apiServer.extraArgs=--runtime-config=apps/v1=false", "rollout.timeout=1m"))
+		stopsAt("c1", "no longer accepts a Deployment", "apiServer.extraArgs=--runtime-config=apps/v1=false", longTimeout))
 	c.Step(t, "a controller manager that makes no pods",
-		stopsAt("c1", "has made no pod", "controllerManager.extraArgs=--controllers=*,-replicaset-controller", "rollout.timeout=1m"))
+		stopsAt("c1", "has made no pod", "controllerManager.extraArgs=--controllers=*,-replicaset-controller", longTimeout))
 	c.Step(t, "a scheduler that answers to another name", stopsAt("c1", "has not tried to place",
-		"scheduler.extraFiles.config.content="+otherScheduler, "scheduler.extraArgs=--config=/etc/kubernetes/extra/config", timeout))
+		"scheduler.extraFiles.config.content="+otherScheduler, "scheduler.extraArgs=--config=/etc/kubernetes/extra/config", longTimeout))
 	c.Step(t, "an addon that takes DNS away", addonBreaksDNS)
 	c.Step(t, "workers with no room for their pods", tooFewPods)
 	c.Step(t, "a threshold that puts every Node under pressure",

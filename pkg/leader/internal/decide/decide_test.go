@@ -262,10 +262,12 @@ func TestDueRotation(t *testing.T) {
 	}
 	rotating := func(s *sight) { s.State = tc.Apply(s.State, tc.Rotate(s.State, state.BootstrapToken, time.Hour)) }
 	table{
-		"a young token stays":      {aged(time.Hour), ""},
-		"an old one goes":          {aged(2 * time.Hour), "bootstrap-token with its overlap: on schedule"},
-		"once":                     {func(s *sight) { aged(2 * time.Hour)(s); rotating(s) }, ""},
-		"a leak waits for nothing": {func(s *sight) { rotating(s); s.State.TokenLeaked = true }, "bootstrap-token at once: a compromised node was removed"},
+		"a young token stays": {aged(time.Hour), ""},
+		"an old one goes":     {aged(2 * time.Hour), "bootstrap-token with its overlap: on schedule"},
+		"once":                {func(s *sight) { aged(2 * time.Hour)(s); rotating(s) }, ""},
+		"a leak waits for nothing": {
+			func(s *sight) { rotating(s); s.State.TokenLeaked = true }, "bootstrap-token at once: a compromised node was removed",
+		},
 	}.run(t, func(s *sight) string {
 		switch due := decide.DueRotation(s.State, cluster, s.Now); {
 		case due == nil:
@@ -280,7 +282,9 @@ func TestDueRotation(t *testing.T) {
 
 func TestRestarts(t *testing.T) {
 	stale := func(s *sight) {
-		s.Node("w1").Report.Certificates = []*pb.CertificateStatus{{Component: bundle.Kubelet, State: pb.CertificateState_CERTIFICATE_STATE_STALE}}
+		s.Node("w1").Report.Certificates = []*pb.CertificateStatus{
+			{Component: bundle.Kubelet, State: pb.CertificateState_CERTIFICATE_STATE_STALE},
+		}
 	}
 	table{
 		"nothing is stale":        {},

@@ -19,10 +19,10 @@ const (
 	roundPause = 500 * time.Millisecond
 	// soakPause is the pace once every check has passed, while the soak lasts.
 	soakPause = 2 * time.Second
-	// baselinePatience rides out the restart of another host's apiserver, and electionPatience the
-	// election that follows the restart of another host's controller manager or scheduler.
+	// baselinePatience rides out the restart of another host's apiserver. electionPatience covers a controller
+	// manager that an earlier change has made exit, sit out a back-off, win its Lease again and fill its caches.
 	baselinePatience = 10 * time.Second
-	electionPatience = 25 * time.Second
+	electionPatience = time.Minute
 )
 
 // Baseline records what works under one bundle, of all that the next will be checked for. It returns
