@@ -38,11 +38,13 @@ func (s *scenario) watch(t *testing.T, id uint32) *pb.Operation {
 	return op
 }
 
-func (s *scenario) expectSuccess(t *testing.T, id uint32) {
+func (s *scenario) expectSuccess(t *testing.T, id uint32) *pb.Operation {
 	t.Helper()
-	if op := s.watch(t, id); op.GetState() != pb.OperationState_OPERATION_STATE_SUCCEEDED {
+	op := s.watch(t, id)
+	if op.GetState() != pb.OperationState_OPERATION_STATE_SUCCEEDED {
 		t.Fatalf("the operation did not succeed: %v", op)
 	}
+	return op
 }
 
 // beginRotation leaves a rotation in its overlap, where one may be for days. That of this authority restarts nothing.
@@ -54,7 +56,9 @@ func (s *scenario) beginRotation(t *testing.T) {
 func (s *scenario) endRotation(t *testing.T) {
 	s.expectOverlap(t)
 	s.Change(t, "rotate", "ca", "aggregation", "--keep-old", "0")
-	s.expectSuccess(t, s.rotation)
+	if op := s.expectSuccess(t, s.rotation); op.GetKind() != "rotation" {
+		t.Errorf("the operation is of the kind %q", op.GetKind())
+	}
 	s.expectAuthorities(t, 1)
 }
 
