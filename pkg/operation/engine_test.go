@@ -100,7 +100,7 @@ func (w *world) until(t *testing.T, phase, node string) {
 	}
 }
 
-func TestAHopelessNodeFailsItsGateWithNoWait(t *testing.T) {
+func TestANodeThatHasFailedFailsItsGateWithNoWait(t *testing.T) {
 	w := newWorld(3, 0)
 	w.loud, w.hosts[0].allergic = true, true
 	w.step()

@@ -89,7 +89,7 @@ func (w *keyWorld) use(signer, kubelet *keyHost) {
 func (w *keyWorld) decide(op *storage.Operation) operation.Decision {
 	view, phase := operation.View{Now: w.now, Since: w.since}, state.CurrentPhase(op)
 	if phase.GetGate() == storage.Gate_GATE_REWRITTEN && !w.rewritten {
-		view.Chore = "a clean pass"
+		view.Task = "a clean pass"
 	}
 	for _, h := range w.hosts {
 		node := operation.Node{

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -57,6 +58,9 @@ func (n *node) Hold(held uplink.Held) {
 	before := n.held
 	n.held = held
 	report := &pb.Report{
+		// As a nodelet of this release, whose bundles the leader need not inspect.
+		BundleFormat: math.MaxUint32,
+
 		AppliedHash: bundle.Hash(held.Bundle.GetParts()), TokenId: held.Spec.GetKubelet().GetTokenId(), NodeletVersion: "simulated",
 		Components: []*pb.ComponentStatus{{Name: bundle.Kubelet, Healthy: true}},
 	}

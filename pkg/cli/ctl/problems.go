@@ -32,7 +32,7 @@ func listProblems(problems []*pb.Problem) string {
 	return text.String()
 }
 
-// sumUpProblems says once what ails several nodes. While a host is unhealthy or Kubernetes is down, it
+// sumUpProblems says once what is wrong with several nodes. While a host is unhealthy or Kubernetes is down, it
 // leaves out the Nodes and addons that are not ready.
 func sumUpProblems(problems []*pb.Problem) string {
 	causes := problems
@@ -43,17 +43,17 @@ func sumUpProblems(problems []*pb.Problem) string {
 	}
 	var merged []*pb.Problem
 	nodes := map[[2]string][]string{}
-	ailment := func(p *pb.Problem) [2]string { return [2]string{p.GetComponent(), p.GetMessage()} }
+	fault := func(p *pb.Problem) [2]string { return [2]string{p.GetComponent(), p.GetMessage()} }
 	for _, p := range causes {
-		if nodes[ailment(p)] == nil {
+		if nodes[fault(p)] == nil {
 			merged = append(merged, proto.CloneOf(p))
 		}
-		nodes[ailment(p)] = append(nodes[ailment(p)], p.GetNode())
+		nodes[fault(p)] = append(nodes[fault(p)], p.GetNode())
 	}
 	for _, p := range merged {
 		// A status lists only the first problems of a large cluster, so a count of them would mislead.
-		ailing := nodes[ailment(p)]
-		if p.Node = strings.Join(ailing[:min(len(ailing), shownAiling)], ", "); len(ailing) > shownAiling {
+		affected := nodes[fault(p)]
+		if p.Node = strings.Join(affected[:min(len(affected), shownAiling)], ", "); len(affected) > shownAiling {
 			p.Node += " and others"
 		}
 	}

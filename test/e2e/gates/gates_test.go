@@ -46,7 +46,9 @@ func TestAChangeMustProveThatTheClusterWorks(t *testing.T) {
 	c.Step(t, "an addon that takes DNS away", addonBreaksDNS)
 	c.Step(t, "workers with no room for their pods", tooFewPods)
 	c.Step(t, "a threshold that puts every Node under pressure",
-		stopsAt("w1", "MemoryPressure", `nodePools.default.kubelet.config.evictionHard={"memory.available": "99%"}`, "rollout.timeout=45s"))
+		stopsAt("w1", "MemoryPressure",
+			`nodePools.default.kubelet.config={evictionSoft: {memory.available: 1Ei}, evictionSoftGracePeriod: {memory.available: 1h}}`,
+			"rollout.timeout=45s"))
 	c.Step(t, "a wave waits for its pods", waveWaitsForPods)
 	c.Step(t, "a worker that reaches no apiserver holds up no rotation", isolatedWorker)
 }

@@ -46,10 +46,15 @@ func (h Host) Baseline(ctx context.Context, before, next *pb.Spec, unhealthy []s
 		// A check that fails by chance is never made of the change. A host that is known to be sick is not kept waiting for its cure.
 		patient := next.GetTrial() != nil && len(unhealthy) == 0
 		if !patient || !worthRetrying(pending, try, time.Since(began)) || !watch.Sleep(ctx, roundPause) {
-			slices.Sort(baseline.Checks)
-			return baseline
+			break
 		}
 	}
+	if slices.Contains(pending, Lease) {
+		// Whatever else passed lives on what the kubelet and kube-proxy remember, which a restart wipes.
+		baseline.Checks = []string{Leader}
+	}
+	slices.Sort(baseline.Checks)
+	return baseline
 }
 
 func worthRetrying(failed []string, tries int, spent time.Duration) bool {
