@@ -63,6 +63,18 @@ func (c *call) write(ctx context.Context, command *storage.Command) (string, err
 	return c.term.Store.Apply(ctx, command)
 }
 
+// asksUnknown reports whether a request has a field that would be skipped. A host's newer fields only
+// tell more, but an operator's ask for something.
+func (c *call) asksUnknown(request any) bool {
+	message, ok := request.(proto.Message)
+	return ok && c.caller.Role.Operates() && format.HasUnknown(message)
+}
+
+func errUnknownField() error {
+	return refusal.Invalid.Errorf("the request has a field that this release, %s, does not know, so nothing was done; "+
+		"upgrade the controllers, or use the ctl or SDK of their release", version.String())
+}
+
 type gate struct {
 	Options
 	rules  map[string]rule
@@ -97,10 +109,8 @@ func (g *gate) answer(ctx context.Context, request any, info *grpc.UnaryServerIn
 	var response any
 	switch {
 	case err != nil:
-	case elsewhere == nil && c.caller.Role.Operates() && format.HasUnknown(request.(proto.Message)):
-		// A host's newer fields only tell more. An operator's ask for something, which would not be done.
-		err = refusal.Invalid.Errorf("the request has a field that this release, %s, does not know, so nothing was done; "+
-			"upgrade the controllers, or use the ctl or SDK of their release", version.String())
+	case elsewhere == nil && c.asksUnknown(request):
+		err = errUnknownField()
 	case elsewhere != nil:
 		response, err = g.forward(ctx, c, elsewhere, request)
 	default:
@@ -143,6 +153,14 @@ type admittedStream struct {
 }
 
 func (s admittedStream) Context() context.Context { return s.ctx }
+
+func (s admittedStream) RecvMsg(message any) error {
+	err := s.ServerStream.RecvMsg(message)
+	if err == nil && callOf(s.ctx).asksUnknown(message) {
+		return errUnknownField()
+	}
+	return err
+}
 
 // SendMsg gives nothing more to a caller whose credentials were revoked after the stream began.
 func (s admittedStream) SendMsg(message any) error {

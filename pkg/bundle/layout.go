@@ -45,6 +45,8 @@ const (
 const (
 	Kubelet = "kubelet"
 	Nodelet = "nodelet"
+	// Soak is no process. A host reports it as unhealthy while it works, and waits out rollout.soak.
+	Soak = "soak"
 )
 
 // CoreAddon holds what no cluster works without: the bootstrap token and the roles of kubelets.

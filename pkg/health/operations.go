@@ -36,6 +36,10 @@ func (s *Survey) nodesFor(op *storage.Operation) []operation.Node {
 			Checks:   node.Report.GetBundleFormat() > 1 && node.Runs(bundle.Kubelet),
 			Isolated: node.Report.GetIsolated() || notReady(node),
 		}
+		if op.GetState() == pb.OperationState_OPERATION_STATE_REVERTING && node.Problem.GetComponent() == bundle.Soak {
+			// It works. Were it to count as sick, it would go back at once with all the others that soak.
+			seen.Healthy = true
+		}
 		if node.outdated {
 			// It is sent nothing, so it can no more be asked to change than one that is away.
 			seen.Presence = operation.Absent
@@ -73,18 +77,14 @@ func (s *Survey) notReady() func(*Node) bool {
 // provedItself reports whether the node's own checks have just found it in touch with Kubernetes. The applier may not know yet.
 func (n *Node) provedItself() bool { return n.passed && !n.Report.GetIsolated() }
 
-// lostTo returns the latest operation that restarted things, if that failed because the node fell
-// silent in its wave and the node has not been heard from since.
+// lostTo returns the operation that failed because the node fell silent in its wave, unless the node has been heard from since.
 func (s *Survey) lostTo(node *Node) *storage.Operation {
+	silence := Describe(node.Problem)
 	for _, op := range slices.Backward(s.State.GetOperations()) {
-		if !op.GetExclusive() || state.Queued(op) {
-			continue
-		}
 		heardSince := op.GetEndTime() != nil && node.LastSeen.After(op.GetEndTime().AsTime())
-		if heardSince || !strings.HasSuffix(op.GetFailure().GetMessage(), Describe(node.Problem)) {
-			return nil
+		if !heardSince && strings.HasSuffix(op.GetFailure().GetMessage(), silence) {
+			return op
 		}
-		return op
 	}
 	return nil
 }

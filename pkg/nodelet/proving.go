@@ -26,6 +26,9 @@ func (a *agent) baselineFor(ctx context.Context, before, next *desiredState) *st
 	case id == was && (id != "" || len(checks.Scope(before.spec, next.spec)) == 0):
 		// The same change goes on, and this bundle differs in something else.
 		return before.baseline
+	case id != "" && id == a.lastTrial.id:
+		// Its operation let another go first. What the trial has broken meanwhile is no excuse.
+		return a.lastTrial.baseline
 	}
 	var unhealthy []string
 	for _, component := range a.report.Get().GetComponents() {
@@ -34,7 +37,8 @@ func (a *agent) baselineFor(ctx context.Context, before, next *desiredState) *st
 		}
 	}
 	baseline := a.checks().Baseline(ctx, before.spec, next.spec, unhealthy)
-	if id != "" {
+	if id != "" && ctx.Err() == nil {
+		a.lastTrial.id, a.lastTrial.baseline = id, baseline
 		a.log.Info("the change must keep these checks passing", "trial", id, "checks", baseline.GetChecks())
 	}
 	return baseline

@@ -23,6 +23,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/uplink"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -60,8 +61,12 @@ type agent struct {
 	desired   watch.Value[*desiredState]
 	abandoned watch.Value[string]
 	outage    outage
-	// prepare writes this.
+	// prepare writes these.
 	preparation watch.Value[preparation]
+	lastTrial   struct {
+		id       string
+		baseline *storage.Baseline
+	}
 	// reconcile writes this.
 	outcome watch.Value[outcome]
 	// observe writes these.

@@ -74,8 +74,21 @@ func (e engine) forcedPast(node Node) bool {
 	if !e.forced() || node.Controller || undo.Possible(e.op) || !e.paused() && !e.overdue() && !node.Failed {
 		return false
 	}
-	lost := e.count(func(other Node) bool { return !other.Controller && state.HasMoved(e.op, other.Name) && !other.works() })
+	lost := e.count(func(other Node) bool { return !other.Controller && state.HasMoved(e.op, other.Name) && !e.works(other) })
 	return lost <= 1 || e.workerProved()
+}
+
+// works reports whether a node has its bundle, and the bundle has broken nothing. A fault from before
+// is excused, unless an operation that gave way may have left it: that one would spread.
+func (e engine) works(node Node) bool {
+	if node.Presence != Connected || !node.Applied {
+		return false
+	}
+	if node.Healthy || !node.Passed {
+		return node.Healthy
+	}
+	ahead, _ := e.state.LeftAhead(node.Name, nil)
+	return !ahead
 }
 
 // lacks returns what a node has yet to show at this phase's gate, or nil.
@@ -83,7 +96,7 @@ func (e engine) lacks(node Node) *pb.Failure {
 	gate := e.phase.GetGate()
 	mustWork := gate == storage.Gate_GATE_HEALTHY || gate == storage.Gate_GATE_KUBELETS
 	switch {
-	case node.Presence != Connected, !node.Applied, mustWork && !node.works():
+	case node.Presence != Connected, !node.Applied, mustWork && !e.works(node):
 		return node.Problem
 	case gate == storage.Gate_GATE_KUBELETS && node.Uncertified && !node.isolatedAndPassed():
 		return &pb.Failure{Message: uncertified(node)}

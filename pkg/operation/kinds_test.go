@@ -73,3 +73,38 @@ func TestAFaultFromBeforeTheChangeFailsNoGate(t *testing.T) {
 		t.Errorf("once it has: %+v", next())
 	}
 }
+
+func TestAFaultThatAnotherOperationLeftIsNotExcused(t *testing.T) {
+	s := newWorld(0, 2).state
+	nodes := []operation.Node{
+		{Name: "w1", Presence: operation.Connected, Affected: true, Applied: true, Healthy: true, Problem: &pb.Failure{Message: "w1 fails"}},
+		{Name: "w2", Presence: operation.Connected, Affected: true, Applied: true, Healthy: true},
+	}
+	next := func() operation.Decision {
+		return operation.Next(s, s.Unfinished()[0], operation.View{Now: tc.Start(), Nodes: nodes})
+	}
+	s = tc.Apply(s, tc.Step(next().Step))
+	giveWay := &storage.StepOperation_GiveWay_{GiveWay: &storage.StepOperation_GiveWay{}}
+	s = tc.Apply(s, tc.Change(s), tc.Step(&storage.StepOperation{Id: 1, Steps: s.Operation(1).GetSteps(), Step: giveWay}))
+	nodes[0].Healthy, nodes[0].Passed = false, true
+	s = tc.Apply(s, tc.Step(next().Step))
+	s = tc.Apply(s, tc.Step(next().Step))
+	if decision := next(); decision.Waiting != "w1 fails" {
+		t.Errorf("got %+v", decision)
+	}
+}
+
+func TestAWorkerThatCannotBeDrainedHoldsUpNoUpgrade(t *testing.T) {
+	s := tc.Bare(0, 1)
+	command := tc.Change(s)
+	op := operation.Upgrade("", newRevision, tc.Config("").Rollout, 1, operation.Crossing{Kubernetes: true})
+	op.Phases, command.GetAddRevision().Operation = op.GetPhases()[4:], op
+	s = tc.Apply(s, command)
+	for _, isolated := range []bool{false, true} {
+		node := operation.Node{Name: "w1", Presence: operation.Connected, Affected: true, Applied: true, Healthy: true, Isolated: isolated}
+		if step := operation.Next(s, s.Operation(1),
+			operation.View{Nodes: []operation.Node{node}}).Step; (step.GetEndPhase() != nil) != isolated {
+			t.Errorf("isolated %t: got %v", isolated, step)
+		}
+	}
+}

@@ -68,6 +68,11 @@ type member struct {
 	unheard bool
 	// harmed is what its present target does to it.
 	harmed harm
+
+	// These remember its shares.
+	under         *storage.Target
+	phase         *storage.Phase
+	before, after string
 }
 
 func (m *member) connected() bool { return !m.dead && !m.unheard && m.harmed != cutsOff }
@@ -96,7 +101,7 @@ func newModel(t *rapid.T, start func(state.State) *storage.Command) *model {
 	w := &model{state: tc.Bare(controllers, workers), now: tc.Start(), since: tc.Start()}
 	for _, node := range w.state.SortedNodes() {
 		m := &member{name: node.GetName(), controller: node.GetController() != nil}
-		w.members, m.runs = append(w.members, m), w.wanted(m)
+		w.members, m.runs = append(w.members, m), share(m, w.state.GetTarget())
 	}
 	w.state = tc.Apply(w.state, start(w.state))
 	return w
@@ -121,10 +126,26 @@ func share(m *member, target *storage.Target) string {
 	return text + fmt.Sprint(" ", r.GetEtcd(), r.GetApiserver(), r.GetManagers())
 }
 
-func (w *model) wanted(m *member) string { return share(m, w.state.TargetOf(m.name)) }
+// shares returns what a host has without the present phase's target, and with it. They change only with the phase.
+func (w *model) shares(m *member) (before, after string) {
+	if m.under != w.state.GetTarget() || m.phase != state.CurrentPhase(w.op()) {
+		m.under, m.phase = w.state.GetTarget(), state.CurrentPhase(w.op())
+		m.before, m.after = share(m, m.under), share(m, state.Overlay(m.under, m.phase.GetTarget()))
+	}
+	return m.before, m.after
+}
+
+func (w *model) wanted(m *member) string {
+	before, after := w.shares(m)
+	if state.HasMoved(w.op(), m.name) {
+		return after
+	}
+	return before
+}
 
 func (w *model) affected(m *member) bool {
-	return share(m, w.state.GetTarget()) != share(m, state.Overlay(w.state.GetTarget(), state.CurrentPhase(w.op()).GetTarget()))
+	before, after := w.shares(m)
+	return before != after
 }
 
 // harmful reports whether the target that a host should have now is the bad one.
@@ -278,14 +299,19 @@ func (w *model) disturb(t *rapid.T) {
 	}
 }
 
-// finish lets the hosts keep up and time pass, until the operation ends or has had time to do so many times over.
+// finish lets the hosts keep up and time pass, until the operation ends or has taken no step for three timeouts.
 func (w *model) finish(t *rapid.T) {
-	for round := 0; round < 300 && w.op().GetEndTime() == nil; round++ {
+	for round, idle := 0, 0; round < 300 && idle < 6 && w.op().GetEndTime() == nil; round++ {
 		for _, m := range w.members {
 			w.catchUp(m)
 		}
-		w.now = w.now.Add(tc.Timeout / 4)
-		w.step(t)
+		w.now = w.now.Add(tc.Timeout / 2)
+		before := w.op().GetSteps()
+		if w.step(t); w.op().GetSteps() == before {
+			idle++
+		} else {
+			idle = 0
+		}
 	}
 }
 

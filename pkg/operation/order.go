@@ -25,7 +25,7 @@ func (e engine) nextWave() (decision Decision, more bool) {
 			return Decision{Waiting: node.Problem.GetMessage()}, true
 		case node.Presence == Absent && node.Controller:
 			absentControllers = append(absentControllers, node)
-		case node.Presence == Absent:
+		case node.Presence == Absent, e.cannotDrain(node):
 			// A worker that is away before its wave holds nothing up. It catches up when it returns.
 		case node.Controller:
 			controllers = append(controllers, node)
@@ -43,6 +43,16 @@ func (e engine) nextWave() (decision Decision, more bool) {
 		return e.nextWorkers(workers), true
 	}
 	return Decision{}, false
+}
+
+// cannotDrain reports whether a worker would wait for ever to be drained for a new minor version of its kubelet. It is as good as away.
+func (e engine) cannotDrain(node Node) bool {
+	if !node.Isolated || node.Controller {
+		return false
+	}
+	drains := !e.phase.GetRevertible() && e.phase.GetTarget().GetRevisions().GetKubelet() != 0
+	ahead, _ := e.state.LeftAhead(node.Name, nil)
+	return drains && !ahead
 }
 
 // cannotLeaveBehind says why the phase must wait for controllers that are away, or returns "".
@@ -163,7 +173,7 @@ func (e engine) changing(node Node) bool {
 }
 
 // proves reports whether a node shows that the target works.
-func (e engine) proves(node Node) bool { return node.Affected && e.arrived(node) && node.works() }
+func (e engine) proves(node Node) bool { return node.Affected && e.arrived(node) && e.works(node) }
 
 func (e engine) controllerProved() bool {
 	return slices.ContainsFunc(e.view.Nodes, func(node Node) bool { return node.Controller && e.proves(node) })

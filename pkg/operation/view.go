@@ -73,9 +73,6 @@ type Node struct {
 	Problem *pb.Failure
 }
 
-// works reports whether the node has its bundle, and the bundle has broken nothing.
-func (n Node) works() bool { return n.Presence == Connected && n.Applied && (n.Healthy || n.Passed) }
-
 // Addons is what the applier says of the addons that it should have now.
 type Addons struct {
 	// Waiting names what is not yet applied or rolled out. It is empty when every addon is, or is refused.

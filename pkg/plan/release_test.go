@@ -107,3 +107,11 @@ func TestARevisionOfANewerRendererIsNotRendered(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAnUpgradeLeavesTimeForTheSoakThatHostsStillHave(t *testing.T) {
+	c := newCluster().accept(plan.Set, "rollout={soak: 10m, timeout: 30m}").past("")
+	op := testca.Must(c.propose(plan.Set, "rollout=null", nextMinor)).Accept.GetAddRevision().GetOperation()
+	if got := op.GetPhases()[2].GetTimeout().AsDuration(); got.Minutes() != 20 {
+		t.Errorf("the apiservers have %s", got)
+	}
+}

@@ -43,7 +43,10 @@ func rollout(
 		return operation.Change(summary, revision, next.Rollout, workers), nil
 	}
 	ahead.Begun = underWay
-	return operation.Upgrade(summary, revision, next.Rollout, workers, ahead), nil
+	// Hosts soak as their kubelets' revision says, and kubelets move last.
+	pace := next.Rollout
+	pace.Timeout = max(pace.Timeout, 2*settled.Rollout.Soak)
+	return operation.Upgrade(summary, revision, pace, workers, ahead), nil
 }
 
 func crossingOf(from, to *config.Cluster) operation.Crossing {

@@ -37,7 +37,7 @@ const (
 	// Workloads is whether the controller manager and the scheduler take on a new Deployment.
 	Workloads = "workloads"
 	// Soak is the time that the cluster file asks all the others to go on passing for.
-	Soak = "soak"
+	Soak = bundle.Soak
 )
 
 var inOrder = []string{Leader, Lease, Admission, Node, KubeletAPI, Pods, Services, DNS, Workloads}

@@ -120,6 +120,9 @@ func TestWhichPodsAreWaitedFor(t *testing.T) {
 		"not one that was not":   {},
 		"nor one being deleted":  {pod: corev1.Pod{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: &metav1.Time{}}}, wasReady: true},
 		"nor a Job's that ended": {pod: corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodFailed}}, wasReady: true},
+		"nor one past its deadline": {
+			pod: corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodFailed, Reason: "DeadlineExceeded"}}, wasReady: true,
+		},
 		"an eviction is final": {
 			pod: corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodFailed, Reason: "Evicted"}}, wasReady: true, readyAgain: true,
 			want: errFinal.Error(),
@@ -172,6 +175,17 @@ func TestAHostThatAChangeReconnectsIsNoLongerIsolated(t *testing.T) {
 		}
 		if failure := proof.Run(t.Context()); failure != nil || proof.Isolated() != (lease != nil) {
 			t.Errorf("with the Lease at %v: got %v, isolated %t", lease, failure, proof.Isolated())
+		}
+	}
+}
+
+func TestAHostWithNoLeaseIsHeldToOneOnlyAtANewAddress(t *testing.T) {
+	host := Host{Root: t.TempDir(), CheckKubelet: func(context.Context) (bool, error) { return true, nil }}
+	before := &pb.Spec{Kubelet: &pb.Kubelet{Server: "https://a:6443"}}
+	for server, want := range map[string]string{"https://a:6443": "leader", "https://b:6443": "leader lease"} {
+		next := &pb.Spec{Kubelet: &pb.Kubelet{Server: server}, Trial: &pb.Trial{}}
+		if got := strings.Join(host.Baseline(t.Context(), before, next, []string{"sick"}).GetChecks(), " "); got != want {
+			t.Errorf("at %s: got %q", server, got)
 		}
 	}
 }

@@ -128,14 +128,16 @@ func readyPods(pods []corev1.Pod) (uids []string) {
 	return uids
 }
 
+// ownEnds are the reasons of a failed pod that no setting of the kubelet causes. Any other is an eviction or a refusal.
+var ownEnds = []string{"", "DeadlineExceeded", "Terminated", "NodeShutdown"}
+
 // podsReturned returns nil if each pod that was ready has been so again, or has ended as pods do.
 func podsReturned(pods []corev1.Pod, wereReady []string, readyAgain map[string]bool) (waiting error) {
 	for _, pod := range pods {
 		name := pod.Namespace + "/" + pod.Name
 		switch {
 		case !slices.Contains(wereReady, string(pod.UID)), pod.DeletionTimestamp != nil:
-		case pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "":
-			// Only the kubelet gives a reason, when it evicts or refuses a pod.
+		case pod.Status.Phase == corev1.PodFailed && !slices.Contains(ownEnds, pod.Status.Reason):
 			return fmt.Errorf("the kubelet has ended the pod %s (%s: %s): %w", name, pod.Status.Reason, pod.Status.Message, errFinal)
 		case pod.Status.Phase == corev1.PodFailed, pod.Status.Phase == corev1.PodSucceeded, readyAgain[string(pod.UID)]:
 		case waiting == nil:

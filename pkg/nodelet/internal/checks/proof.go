@@ -52,6 +52,10 @@ func (h Host) Baseline(ctx context.Context, before, next *pb.Spec, unhealthy []s
 	if slices.Contains(pending, Lease) {
 		// Whatever else passed lives on what the kubelet and kube-proxy remember, which a restart wipes.
 		baseline.Checks = []string{Leader}
+		if before.GetKubelet().GetServer() != next.GetKubelet().GetServer() {
+			// The controllers have gone first, and may have stopped answering to the old address.
+			baseline.Checks = append(baseline.Checks, Lease)
+		}
 	}
 	slices.Sort(baseline.Checks)
 	return baseline
