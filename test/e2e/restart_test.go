@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -123,16 +122,16 @@ func watchEndpoint(t *testing.T, c *cluster.Cluster, service string) (expectAlwa
 		options.ResourceVersion, name = list.ResourceVersion, list.Items[0].Name
 		return nil
 	})
-	ctx, cancel := context.WithTimeout(t.Context(), 3*cluster.Patience)
-	t.Cleanup(cancel)
-	watcher, err := api.Watch(ctx, options)
-	cluster.Check(t, err)
 	return func() {
 		t.Helper()
-		defer watcher.Stop()
 		// The watch has shown every earlier version once it shows this one.
-		last, err := api.Patch(ctx, name, types.MergePatchType, []byte(`{"metadata": {"annotations": {"seen": "all"}}}`), metav1.PatchOptions{})
+		mark := []byte(`{"metadata": {"annotations": {"seen": "all"}}}`)
+		last, err := api.Patch(t.Context(), name, types.MergePatchType, mark, metav1.PatchOptions{})
 		cluster.Check(t, err)
+		// It begins only now, from the version that was listed, since the client ends any request after some seconds.
+		watcher, err := api.Watch(t.Context(), options)
+		cluster.Check(t, err)
+		defer watcher.Stop()
 		for event := range watcher.ResultChan() {
 			slice, ok := event.Object.(*discoveryv1.EndpointSlice)
 			if !ok {
