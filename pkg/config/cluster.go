@@ -6,8 +6,9 @@ package config
 
 import (
 	"encoding/json"
-	"github.com/eyewall-k8s/eyewall/pkg/internal/release"
 	"time"
+
+	"github.com/eyewall-k8s/eyewall/pkg/internal/release"
 )
 
 // The header of a cluster file.

@@ -12,6 +12,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/backup"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/health"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/task"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
@@ -54,7 +55,7 @@ func (t *Term) WriteBackup(ctx context.Context, w io.Writer) (warning string, er
 // on reading Secrets with. Once a rotation has rewritten them all, that is the new one.
 func oldestKeyInUse(s state.State) uint32 {
 	if op := s.Rotating(state.EncryptionKey); op != nil &&
-		slices.ContainsFunc(op.GetPhases()[:op.GetPhase()], func(p *storage.Phase) bool { return p.GetGate() == storage.Gate_GATE_REWRITTEN }) {
+		slices.ContainsFunc(op.GetPhases()[:op.GetPhase()], func(p *storage.Phase) bool { return task.Of(p) == task.RewriteSecrets }) {
 		return op.GetRotation().GetGeneration()
 	}
 	return slices.Min(s.Trust(state.EncryptionKey).GetAccepted())

@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/task"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/testca"
 	tc "github.com/eyewall-k8s/eyewall/pkg/internal/testcluster"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
@@ -88,7 +89,7 @@ func (w *keyWorld) use(signer, kubelet *keyHost) {
 
 func (w *keyWorld) decide(op *storage.Operation) operation.Decision {
 	view, phase := operation.View{Now: w.now, Since: w.since}, state.CurrentPhase(op)
-	if phase.GetGate() == storage.Gate_GATE_REWRITTEN && !w.rewritten {
+	if phase.GetTask() == task.RewriteSecrets && !w.rewritten {
 		view.Task = "a clean pass"
 	}
 	for _, h := range w.hosts {
@@ -109,7 +110,7 @@ func (w *keyWorld) decide(op *storage.Operation) operation.Decision {
 
 func (w *keyWorld) step() (stepped bool) {
 	for _, op := range w.state.Unfinished() {
-		if state.CurrentPhase(op).GetGate() == storage.Gate_GATE_REWRITTEN && op.GetAllMoved() && !w.rewritten {
+		if state.CurrentPhase(op).GetTask() == task.RewriteSecrets && op.GetAllMoved() && !w.rewritten {
 			w.stored, w.rewritten = map[uint32]bool{op.GetRotation().GetGeneration(): true}, true
 		}
 		if step := w.decide(op).Step; step != nil {

@@ -144,8 +144,12 @@ func (s *scenario) expectNoFailedRequest(t *testing.T) {
 	t.Logf("requests so far: %s", strings.Join(counts, ", "))
 }
 
+// logOf waits for a kubelet that has just started to learn of the pod.
 func (s *scenario) logOf(t *testing.T, p poller) string {
-	log, err := s.Kube.CoreV1().Pods(metav1.NamespaceDefault).GetLogs(p.name, &corev1.PodLogOptions{}).DoRaw(t.Context())
-	cluster.Check(t, err)
+	var log []byte
+	cluster.Eventually(t, "the log of "+p.name, func() (err error) {
+		log, err = s.Kube.CoreV1().Pods(metav1.NamespaceDefault).GetLogs(p.name, &corev1.PodLogOptions{}).DoRaw(t.Context())
+		return err
+	})
 	return string(log)
 }
