@@ -24,6 +24,8 @@ export KUBE_VERSION
 export CGO_ENABLED := 0
 
 MODULES := . test
+# What ctl config init writes.
+NEWEST_KUBE := 1.37
 TOOLS := go run ./test/cmd/tools
 # Fetched before sudo, so that nothing is downloaded or compiled as root.
 LAB_TOOLS := kubernetes etcd containerd coredns probe
@@ -40,7 +42,7 @@ SUDO := sudo
 AS_ROOT = sudo env "EYEWALL_CACHE=$(shell $(TOOLS) cache)" "EYEWALL_LAB_DIR=$(EYEWALL_LAB_DIR)" "KUBE_VERSION=$(KUBE_VERSION)"
 endif
 
-.PHONY: help build dist generate baseline apidiff lint test e2e e2e-install e2e-changes e2e-rotation e2e-release bench soak robustness fuzz demo demo-down lab-command
+.PHONY: help build dist generate baseline apidiff lint test e2e e2e-install e2e-changes e2e-rotation e2e-release e2e-vm conformance bench soak robustness fuzz demo demo-down lab-command
 
 help: ## Show this list
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | awk -F '\t' '{ printf "  make %-13s %s\n", $$1, $$2 }'
@@ -120,6 +122,17 @@ e2e-install: dist ## Bring up lab clusters from the .deb, the archive and go ins
 	git -C "$$installed/source" checkout --quiet "$$released"; \
 	PLATFORMS=linux/$$(go env GOARCH) make -C "$$installed/source" dist VERSION="$$released"; \
 	$(LAB_TEST) ./test/e2e/install -installed "$$installed/bin" -first-release "$$installed/source/dist"
+
+e2e-vm: export KUBE_VERSION := $(or $(KUBE_VERSION),$(NEWEST_KUBE))
+e2e-vm: ## Boot Debian guests in QEMU, and make a cluster of them with cloud-init; uses sudo
+	PLATFORMS=linux/amd64 make dist
+	@$(TOOLS) kubernetes etcd coredns probe >/dev/null
+	$(LAB_TEST) -timeout 3h ./test/examples ./test/e2e/vm
+
+conformance: export KUBE_VERSION := $(or $(KUBE_VERSION),$(NEWEST_KUBE))
+conformance: build ## Run upstream's conformance suite on the default cluster; uses sudo
+	@$(TOOLS) $(LAB_TOOLS) >/dev/null
+	$(LAB_TEST) -timeout 3h ./test/conformance
 
 bench: build ## Measure Eyewall beside kubeadm and etcd, which takes about 35 minutes; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) kubeadm >/dev/null

@@ -78,11 +78,11 @@ func (l *loader) checkVersion(c *Cluster) {
 	const path = "kubernetesVersion"
 	switch version := c.KubernetesVersion; {
 	case version == "":
-		l.rejectf(path, "is required; write a release such as v1.34.3")
+		l.rejectf(path, "is required; write a release such as v1.37.2")
 	case minorOnly.MatchString(version):
-		l.rejectf(path, "%s has no patch number; write a whole release of 1.%d or later, such as v1.34.3", shown(version), oldestMinor)
+		l.rejectf(path, "%s has no patch number; write a whole release of 1.%d or later, such as v1.37.2", shown(version), oldestMinor)
 	case c.Minor() == 0:
-		l.rejectf(path, "%s is not a Kubernetes release; write one such as v1.34.3", shown(version))
+		l.rejectf(path, "%s is not a Kubernetes release; write one such as v1.37.2", shown(version))
 	case c.Minor() < oldestMinor:
 		l.rejectf(path, "%s is too old; use 1.%d to 1.%d", version, oldestMinor, newestMinor)
 	}

@@ -7,12 +7,15 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/config/internal/document"
 )
 
+// exampleVersion is the newest Kubernetes that Eyewall is tested with.
+const exampleVersion = "v1.37.2"
+
 const example = `# An Eyewall cluster. Only name and kubernetesVersion are required.
 # "ctl config validate -f FILE -o yaml" shows every field with its default.
 apiVersion: eyewall/v1
 kind: Cluster
 name: %s
-kubernetesVersion: v1.34.3
+kubernetesVersion: ` + exampleVersion + `
 
 # The network cannot change once the cluster exists.
 network:
@@ -25,6 +28,8 @@ network:
 apiServer:
   # Names or addresses of a load balancer. Without one, each node balances over the controllers.
   hosts: []
+  # Lets servers such as metrics-server extend the API. Conformance needs it too.
+  aggregation: true
 
 # Groups of workers. A host's join token decides its pool.
 # nodePools:

@@ -51,7 +51,7 @@ func TestAWorkerThatAChangeSilencedKeepsTheClusterFromConverging(t *testing.T) {
 func TestANodeletThatIsTooOldIsNamed(t *testing.T) {
 	r, s := broughtUp(t, "rollout: {soak: 1m}")
 	h := allWell(r, s)
-	for format, want := range map[uint32]string{0: "upgrade its package", 2: "has not yet applied"} {
+	for format, want := range map[uint32]string{0: "upgrade its package", 3: "has not yet applied"} {
 		h.report("w1").AppliedHash, h.report("w1").BundleFormat = "older", format
 		if got := health.Take(s, r, h.of, tc.Start(), tc.Start()).Node("w1").Problem.GetMessage(); !strings.Contains(got, want) {
 			t.Errorf("with format %d: got %q", format, got)

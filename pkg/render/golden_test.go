@@ -61,10 +61,18 @@ func TestGolden(t *testing.T) {
 	}
 }
 
-// These files are what the first release rendered, and are never rewritten.
-func TestARevisionOfTheFirstReleaseRendersAsItDid(t *testing.T) {
-	for name, spec := range goldenSpecs(t, release.FromProto(nil)) {
-		wantGolden(t, "testdata/renderer-1/"+name+".golden", spec, "installing this release would restart things, with no gate")
+// These files are what earlier releases rendered, and are never rewritten.
+func TestARevisionOfAnEarlierReleaseRendersAsItDid(t *testing.T) {
+	for version := uint32(release.First); version < release.Newest; version++ {
+		stored := release.FromProto(nil)
+		if version > release.First {
+			// No release has changed a default image.
+			stored = release.FromProto(&pb.Release{Renderer: version, Images: release.Own().Proto().GetImages()})
+		}
+		for name, spec := range goldenSpecs(t, stored) {
+			path := fmt.Sprintf("testdata/renderer-%d/%s.golden", version, name)
+			wantGolden(t, path, spec, "installing this release would restart things, with no gate")
+		}
 	}
 }
 

@@ -53,7 +53,7 @@ func (a *app) configImport() *cobra.Command {
 		Use: "import FILE.tfvars", Short: "Print the cluster file for the variables of Typhoon's bootstrap module", Args: cli.Args(1),
 		Long: `Print the cluster file for a terraform.tfvars of poseidon/terraform-render-bootstrap. Absent variables
 take that module's defaults. Whatever has no counterpart is listed on standard error.`,
-		Example: "  ctl config import terraform.tfvars --kubernetes-version v1.34.3 > cluster.yaml",
+		Example: "  ctl config import terraform.tfvars --kubernetes-version v1.37.2 > cluster.yaml",
 	}
 	version := cmd.Flags().String("kubernetes-version", "", "the version, if no image in the file names it")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -32,7 +32,7 @@ func (im *importer) version(fallback string) string {
 		return m[1]
 	}
 	if fallback == "" {
-		im.errorf(0, option, "is required, because no image in container_images names the version; pass one such as v1.34.3")
+		im.errorf(0, option, "is required, because no image in container_images names the version; pass one such as v1.37.2")
 	}
 	im.put(field, option, document.String(fallback))
 	return fallback
