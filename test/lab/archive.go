@@ -27,9 +27,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// archive builds the image in the format that ctr imports. It is not compressed, since it travels
-// no further than a pipe.
+// archive builds the image in the format that ctr imports.
 func (i image) archive(ctx context.Context) (io.Reader, error) {
+	built, err := i.build(ctx)
+	if err != nil {
+		return nil, err
+	}
+	tag, err := name.NewTag(i.reference)
+	if err != nil {
+		return nil, err
+	}
+	var archive bytes.Buffer
+	return &archive, tarball.Write(tag, built, &archive)
+}
+
+// build makes an image of one layer. It is not compressed, since it never leaves the machine.
+func (i image) build(ctx context.Context) (v1.Image, error) {
 	layer, err := i.layer(ctx)
 	if err != nil {
 		return nil, err
@@ -43,16 +56,7 @@ func (i image) archive(ctx context.Context) (io.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	built, err := mutate.AppendLayers(base, static.NewLayer(layer, types.DockerUncompressedLayer))
-	if err != nil {
-		return nil, err
-	}
-	tag, err := name.NewTag(i.reference)
-	if err != nil {
-		return nil, err
-	}
-	var archive bytes.Buffer
-	return &archive, tarball.Write(tag, built, &archive)
+	return mutate.AppendLayers(base, static.NewLayer(layer, types.DockerUncompressedLayer))
 }
 
 func (i image) layer(ctx context.Context) ([]byte, error) {

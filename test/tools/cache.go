@@ -106,3 +106,8 @@ func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
 }
+
+// Cached is the cache for a package that makes a tool of its own. If key has no directory, fill makes it in an empty one.
+func Cached(ctx context.Context, key string, fill func(dir string) error) (string, error) {
+	return cached(ctx, key, fill)
+}
