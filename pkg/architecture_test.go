@@ -32,7 +32,8 @@ const (
 func layers() map[string]int {
 	byName := map[string]int{}
 	for layer, names := range map[int]string{
-		vocabulary: "bundle config identity kubeconfig layout pki refusal seal version watch internal/keys internal/release",
+		vocabulary: "bundle config identity kubeconfig layout pki refusal seal version watch " +
+			"internal/keys internal/nodename internal/release",
 		pureCore: "desired health operation plan render state " +
 			"internal/format internal/kind internal/quorum internal/task internal/undo leader/internal/decide",
 		edges:       "assets backup client disk enroll etcd host kube metrics rpc secrets store",

@@ -10,6 +10,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/nodename"
 	"github.com/eyewall-k8s/eyewall/pkg/leader"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
@@ -102,6 +103,9 @@ func (n *nodeService) admit(term *leader.Term, candidate *pb.Candidate) (*admiss
 		return a, err
 	}
 
+	if err := nodename.CheckNew(node.GetName()); err != nil {
+		return nil, err
+	}
 	if err := checkJoiner(s, a.cluster, candidate); err != nil {
 		return nil, err
 	}

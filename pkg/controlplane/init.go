@@ -14,6 +14,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/nodename"
 	"github.com/eyewall-k8s/eyewall/pkg/layout"
 	"github.com/eyewall-k8s/eyewall/pkg/seal"
 	"github.com/eyewall-k8s/eyewall/pkg/secrets"
@@ -78,6 +79,9 @@ func isController(ctx context.Context, address string) bool {
 // Init creates a cluster with this host as its first controller. It writes nothing until all is made.
 // given, unless it is nil, has the CA, the tokens and the admin of `ctl secrets generate`.
 func Init(host Host, cluster *config.Cluster, given *secrets.Secrets) error {
+	if err := nodename.CheckNew(host.Name); err != nil {
+		return err
+	}
 	f, err := newFounder(host)
 	if err != nil {
 		return err

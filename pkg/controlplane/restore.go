@@ -11,6 +11,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/etcd"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/nodename"
 	"github.com/eyewall-k8s/eyewall/pkg/layout"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
@@ -30,6 +31,9 @@ func Restore(host Host, path, passphrase string) (backup.Summary, error) {
 	resolver := desired.NewResolver(summary.Keys)
 	cluster, err := resolver.Newest(summary.State)
 	if err != nil {
+		return summary, err
+	}
+	if err := nodename.CheckNew(host.Name); err != nil && summary.State.GetNodes()[host.Name] == nil {
 		return summary, err
 	}
 	f, err := newFounder(host)

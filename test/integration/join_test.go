@@ -82,6 +82,8 @@ func TestRefusedJoinSaysWhyAndLeavesNothing(t *testing.T) {
 		{name: "name of a worker", token: good, node: holder.Name, says: "the name holder is already held"},
 		{name: "name of a controller", token: good, node: c1.Name, says: "the name c1 is already held"},
 		{name: "invalid name", token: good, node: "Not_A_Name", says: "not a valid node name"},
+		{name: "localhost", token: good, node: "localhost", says: "--name"},
+		{name: "localhost with a domain", token: good, node: "localhost.localdomain", says: "hostnamectl"},
 		{name: "address of a worker", token: good, address: holder.Address, says: "the address " + holder.Address + " is already held"},
 		{name: "address of a controller", token: good, address: c1.Address, says: "the address " + c1.Address + " is already held"},
 		{name: "address of the load balancer", token: good, address: balancer, says: "apiServer.hosts"},
