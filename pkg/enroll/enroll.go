@@ -26,8 +26,12 @@ import (
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-// retryPause is short, since hosts that boot together wait here for the first controller.
-const retryPause = 200 * time.Millisecond
+const (
+	// retryPause is short, since hosts that boot together wait here for the first controller.
+	retryPause = 200 * time.Millisecond
+	// maxRetryPause is for a wait of hours. The pause grows to it by a hundredth of the time waited.
+	maxRetryPause = 5 * time.Second
+)
 
 // Request is a host that asks to join.
 type Request struct {
@@ -188,13 +192,13 @@ func (j *Join) Close() error { return j.conn.Close() }
 
 // persist repeats a call for as long as no server can answer it.
 func (j *Join) persist(ctx context.Context, call func(pb.NodeServiceClient) error) error {
-	for {
+	for began := time.Now(); ; {
 		err := call(pb.NewNodeServiceClient(j.conn))
 		if status.Code(err) != codes.Unavailable {
 			return err
 		}
 		j.request.Waiting(err)
-		if !watch.Sleep(ctx, retryPause) {
+		if !watch.Sleep(ctx, min(retryPause+time.Since(began)/100, maxRetryPause)) {
 			return fmt.Errorf("gave up waiting: %w", err)
 		}
 	}

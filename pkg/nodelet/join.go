@@ -11,6 +11,9 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/host/preflight"
 )
 
+// ErrNotReady says that the host failed a check.
+var ErrNotReady = errors.New("the host is not ready")
+
 // Joined is the result of a join.
 type Joined struct {
 	Cluster, Pool string
@@ -31,7 +34,7 @@ func Join(ctx context.Context, host Host, request enroll.Request) (Joined, error
 	}
 	defer join.Close()
 	if err := preflight.Err(checks); err != nil {
-		return Joined{}, fmt.Errorf("the host is not ready, and nothing was enrolled:\n%w", err)
+		return Joined{}, fmt.Errorf("%w, and nothing was enrolled:\n%w", ErrNotReady, err)
 	}
 	if !join.Verdict.GetEnrolled() {
 		// A running nodelet would keep its old identity, and put it back.

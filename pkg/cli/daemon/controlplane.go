@@ -60,6 +60,7 @@ func initCommand(dataDir *string) *cobra.Command {
 	}
 	var flags hostFlags
 	flags.addTo(cmd)
+	flags.addKeepTrying(cmd, "wait, with no limit, for this host to get its name and its address")
 	file, port := cli.FileFlag(cmd), portFlag(cmd)
 	ifAbsent := cmd.Flags().Bool("if-absent", false, "succeed, and change nothing, if there is a cluster already")
 	peers := cmd.Flags().String("server", "", "the other controllers-to-be; init refuses if one of them holds a cluster already")
@@ -76,10 +77,6 @@ func initCommand(dataDir *string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		host := controlplane.Host{DataDir: *dataDir, Port: *port}
-		if host.Name, host.Addresses, err = flags.resolve(); err != nil {
-			return err
-		}
 		var servers []string
 		if *peers != "" {
 			if servers, err = rpc.ParseServers(*peers); err != nil {
@@ -92,10 +89,15 @@ func initCommand(dataDir *string) *cobra.Command {
 				return err
 			}
 		}
-		if err := controlplane.CheckNoCluster(cmd.Context(), host, servers); err != nil {
-			return err
-		}
-		if err := controlplane.Init(host, cluster, given); err != nil {
+		host, progress := controlplane.Host{DataDir: *dataDir, Port: *port}, cli.NewProgress(cmd)
+		err = flags.persist(cmd.Context(), progress, func(name string, addresses []string) error {
+			host.Name, host.Addresses = name, addresses
+			if err := controlplane.CheckNoCluster(cmd.Context(), host, servers); err != nil {
+				return err
+			}
+			return controlplane.Init(host, cluster, given)
+		})
+		if progress.Clear(); err != nil {
 			return err
 		}
 		cli.Printf(cmd.OutOrStdout(), "Created the cluster %s, with the controller %s at %s.\n", cluster.Name, host.Name, host.Addresses[0])
@@ -113,6 +115,7 @@ func joinCommand(dataDir *string) *cobra.Command {
 	}
 	var flags joinFlags
 	flags.addTo(cmd)
+	flags.addKeepTrying(cmd, keepJoining)
 	port := portFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		var cluster string

@@ -24,6 +24,8 @@ const (
 	// maxTokenFile is many times the size of a token.
 	maxTokenFile = 4096
 
+	keepJoining = "wait for a server and for this host to be ready, with no limit unless --timeout is given; a refusal still ends it"
+
 	startController = "Next: `systemctl enable --now eyewall-controlplane eyewall-nodelet`, " +
 		"or start `controlplane-d run` and `nodelet run` yourself.\n"
 	startWorker = "Next: `systemctl enable --now eyewall-nodelet`, or start `nodelet run` yourself.\n"
@@ -50,7 +52,10 @@ func logger(cmd *cobra.Command) *slog.Logger {
 }
 
 // hostFlags say who a host is.
-type hostFlags struct{ name, address string }
+type hostFlags struct {
+	name, address string
+	keepTrying    bool
+}
 
 func (f *hostFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.name, "name", "", "the node's name (default the hostname)")
@@ -101,12 +106,16 @@ func (f *joinFlags) run(cmd *cobra.Command, join func(context.Context, enroll.Re
 	if request.Token, err = f.readToken(); err != nil {
 		return err
 	}
-	if request.Name, request.Addresses, err = f.resolve(); err != nil {
-		return err
+	ctx := cmd.Context()
+	if !f.keepTrying || cmd.Flags().Changed("timeout") {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, *f.timeout)
+		defer cancel()
 	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), *f.timeout)
-	defer cancel()
-	return join(ctx, request)
+	return f.persist(ctx, progress, func(name string, addresses []string) error {
+		request.Name, request.Addresses = name, addresses
+		return join(ctx, request)
+	})
 }
 
 func (f *joinFlags) readToken() (identity.JoinToken, error) {

@@ -41,6 +41,7 @@ func nodeletJoin(host *nodelet.Host) *cobra.Command {
 	}
 	var flags joinFlags
 	flags.addTo(cmd)
+	flags.addKeepTrying(cmd, keepJoining)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		var joined nodelet.Joined
 		var name string

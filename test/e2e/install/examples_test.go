@@ -4,6 +4,7 @@ package install
 
 import (
 	"fmt"
+	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -29,19 +30,35 @@ func bootExamples(t *testing.T, name string, provision provisioner) {
 	data.secrets = c1.ReadFile(t, "/root/secrets/secrets.yaml")
 
 	provision(t, c1, "controller.yaml", data)
+	awaitSetup(t, c1, "/etc/eyewall/secrets.yaml")
 	c1.MarkController()
 	c.Connect(t)
 	data.token = c.WorkerToken(t, "spot")
+
+	// The worker boots, and boots again, while no controller answers.
+	c1.Must(t, "systemctl", "stop", "eyewall-controlplane")
 	provision(t, w1, "preemptible-worker.yaml", data)
+	cluster.Eventually(t, "the worker to wait", func() error {
+		log, _ := os.ReadFile(w1.Path("/var/log/eyewall-setup.log"))
+		return cluster.Contains(string(log), "still trying: no controller answers")
+	})
+	rebootHost(t, w1)
+	c1.Must(t, "systemctl", "start", "eyewall-controlplane")
+	awaitSetup(t, w1, "/etc/eyewall/worker.token")
 	shell(t, c1, "ctl --config secrets/admin.yaml wait --nodes 2 --timeout "+cluster.Patience.String())
 	expectServes(t, c)
-	for _, dir := range []string{"/etc/eyewall/", "/run/eyewall/"} {
-		expect.Absent(t, c1.Path(dir+"secrets.yaml"))
-		expect.Absent(t, w1.Path(dir+"worker.token"))
-	}
 
 	c.Step(t, "a reboot keeps the node", rebootKeeps)
 	c.Step(t, "a power-off drains it", powerOffDrains)
+}
+
+// awaitSetup waits for an example's last step, which removes its secret.
+func awaitSetup(t *testing.T, n *cluster.Node, secret string) {
+	t.Helper()
+	cluster.Eventually(t, n.Name+" to remove "+secret, func() error {
+		_, err := n.Try(t.Context(), "test", "!", "-e", secret)
+		return err
+	})
 }
 
 func rebootKeeps(t *testing.T, c *cluster.Cluster) {

@@ -24,7 +24,7 @@ type userData struct{ server, clusterFile, secrets, token string }
 type provisioner func(t *testing.T, n *cluster.Node, example string, data userData)
 
 func readExample(t *testing.T, path string, into any, data userData, capitals ...string) {
-	replacer := strings.NewReplacer(append(capitals, "OTHER_SERVERS", "10.99.0.12", "SERVERS", data.server)...)
+	replacer := strings.NewReplacer(append(capitals, "OTHER_SERVERS", "", "SERVERS", data.server)...)
 	text := replacer.Replace(expect.File(t, inCheckout(t, path)))
 	cluster.Check(t, yaml.UnmarshalStrict([]byte(text), into))
 }
@@ -36,15 +36,17 @@ func asIgnition(t *testing.T, n *cluster.Node, example string, data userData) {
 		Variant, Version string
 		Storage          struct {
 			Files []struct {
-				Path     string
-				Mode     int
-				Contents struct{ Source, Local, Inline string }
+				Path      string
+				Mode      int
+				Overwrite bool
+				Contents  struct{ Source, Local, Inline string }
 			}
 		}
 		Systemd struct {
 			Units []struct {
 				Name, Contents string
-				Enabled        bool
+				Enabled, Mask  bool
+				Dropins        []struct{ Name, Contents string }
 			}
 		}
 	}
@@ -58,10 +60,20 @@ func asIgnition(t *testing.T, n *cluster.Node, example string, data userData) {
 		"secrets/secrets.yaml": data.secrets,
 		"worker.token":         data.token,
 	}
+	// The lab's runtime needs the lab's settings, so the file and the drop-in for containerd are left out.
 	for _, file := range config.Storage.Files {
+		if strings.HasPrefix(file.Path, "/etc/containerd/") {
+			continue
+		}
 		n.WriteFile(t, file.Path, file.Contents.Inline+sources[file.Contents.Source+file.Contents.Local])
 	}
 	for _, unit := range config.Systemd.Units {
+		if unit.Mask {
+			n.Must(t, "systemctl", "mask", unit.Name)
+		}
+		if unit.Contents == "" {
+			continue
+		}
 		n.WriteFile(t, "/etc/systemd/system/"+unit.Name, unit.Contents)
 		if unit.Enabled {
 			n.Must(t, "systemctl", "enable", unit.Name)
@@ -93,6 +105,6 @@ func asCloudInit(t *testing.T, n *cluster.Node, example string, data userData) {
 	}
 	for _, script := range config.Runcmd {
 		// The lab's runtime needs the lab's settings.
-		n.Must(t, "sh", "-c", regexp.MustCompile(`containerd config default.*`).ReplaceAllString(script, ""))
+		n.Must(t, "sh", "-c", regexp.MustCompile(`(?s)containerd config default.*?> /etc/containerd/config.toml`).ReplaceAllString(script, ""))
 	}
 }
