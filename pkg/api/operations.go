@@ -6,17 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
-
-// watchInterval catches what changes with no write, such as what an operation waits for.
-const watchInterval = 250 * time.Millisecond
 
 func (*clusterService) GetOperation(ctx context.Context, request *pb.GetOperationRequest) (*pb.GetOperationResponse, error) {
 	survey := callOf(ctx).term.Survey()
@@ -25,34 +19,6 @@ func (*clusterService) GetOperation(ctx context.Context, request *pb.GetOperatio
 		return nil, refusal.NotFound.Errorf("there is no operation %d; `ctl status` shows those under way", request.GetId())
 	}
 	return &pb.GetOperationResponse{Operation: survey.Operation(op)}, nil
-}
-
-func (c *clusterService) WatchOperation(request *pb.WatchOperationRequest, stream pb.ClusterService_WatchOperationServer) error {
-	ctx := stream.Context()
-	call := callOf(ctx)
-	var sent *pb.Operation
-	for {
-		s, written := c.Store.Watch()
-		if err := checkRecord(s, call.caller); err != nil {
-			return err
-		}
-		response, err := c.GetOperation(ctx, &pb.GetOperationRequest{Id: request.GetId()})
-		if err == nil && !proto.Equal(response.GetOperation(), sent) {
-			sent = response.GetOperation()
-			err = stream.Send(&pb.WatchOperationResponse{Operation: sent})
-		}
-		if err != nil || sent.GetEndTime() != nil {
-			return err
-		}
-		select {
-		case <-written:
-		case <-time.After(watchInterval):
-		case <-call.term.Done():
-			return refusal.Unavailable.Errorf("this controller no longer leads")
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
 }
 
 func (*clusterService) ListOperations(ctx context.Context, request *pb.ListOperationsRequest) (*pb.ListOperationsResponse, error) {

@@ -62,6 +62,8 @@ func rules() map[string]rule {
 		pb.ClusterService_RevokeAccess_FullMethodName:              {roles: admins, audited: true},
 		pb.ClusterService_IssueKubernetesCredential_FullMethodName: {roles: admins, audited: true},
 
+		pb.WatchService_WatchStatus_FullMethodName: {roles: viewers},
+
 		pb.NodeService_Inspect_FullMethodName:          {roles: candidates},
 		pb.NodeService_Enroll_FullMethodName:           {roles: candidates},
 		pb.NodeService_Connect_FullMethodName:          {roles: nodes},

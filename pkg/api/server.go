@@ -61,6 +61,7 @@ func Serve(ctx context.Context, port *rpc.Port, options Options) error {
 		server := grpc.NewServer(append(append(rpc.ServerOptions(), limits...),
 			grpc.UnaryInterceptor(g.unary), grpc.StreamInterceptor(g.stream), grpc.WaitForHandlers(true))...)
 		pb.RegisterClusterServiceServer(server, cluster)
+		pb.RegisterWatchServiceServer(server, &watchService{cluster: cluster})
 		pb.RegisterNodeServiceServer(server, &nodeService{Options: options})
 		pb.RegisterCheckServiceServer(server, &checkService{Options: options})
 		pb.RegisterPeerServiceServer(server, &peerService{Options: options})

@@ -5,15 +5,12 @@ import (
 	"fmt"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
-
-// pollInterval is as fine as a person or a script would notice.
-const pollInterval = 200 * time.Millisecond
 
 // Goal is what Wait waits for.
 type Goal struct {
@@ -41,61 +38,50 @@ func (g Goal) Blockers(s *pb.Status) []*pb.Problem {
 }
 
 // Wait returns once the cluster meets a goal. It calls progress, unless that is nil, with what is in the
-// way each time it looks, and waits out controllers that do not answer.
+// way, at each change and every second. It waits out controllers that do not answer.
 func (c *Client) Wait(ctx context.Context, goal Goal, progress func(blockers []*pb.Problem)) (*pb.Status, error) {
-	if progress == nil {
-		progress = func([]*pb.Problem) {}
-	}
 	var latest *pb.Status
-	err := poll(ctx, func() (bool, error) {
+	var blockers []*pb.Problem
+	err := follow(ctx, c.watchStatus, func() (bool, error) {
 		response, err := c.GetStatus(ctx, &pb.GetStatusRequest{})
 		if status.Code(err) == codes.Unavailable {
-			progress([]*pb.Problem{{Component: "controlplane-d", Message: err.Error()}})
+			blockers = []*pb.Problem{{Component: "controlplane-d", Message: err.Error()}}
 		}
 		if err != nil {
 			return false, err
 		}
 		latest = response.GetStatus()
-		blockers := goal.Blockers(latest)
-		if len(blockers) > 0 {
+		blockers = goal.Blockers(latest)
+		return len(blockers) == 0, nil
+	}, func() {
+		if progress != nil && len(blockers) > 0 {
 			progress(blockers)
 		}
-		return len(blockers) == 0, nil
 	})
 	return latest, err
 }
 
 // WaitOperation returns an operation once it has ended or paused, or has more than a minute of an
-// overlap before it. It calls progress, unless that is nil, each time it looks.
+// overlap before it. It calls progress, unless that is nil, at each change and every second.
 func (c *Client) WaitOperation(ctx context.Context, id uint32, progress func(*pb.Operation)) (*pb.Operation, error) {
 	var latest *pb.Operation
-	err := poll(ctx, func() (bool, error) {
+	err := follow(ctx, func(ctx context.Context) (grpc.ServerStreamingClient[pb.WatchOperationResponse], error) {
+		if c.conn == nil {
+			return nil, errNoStreams
+		}
+		return c.WatchOperation(ctx, &pb.WatchOperationRequest{Id: id})
+	}, func() (bool, error) {
 		response, err := c.GetOperation(ctx, &pb.GetOperationRequest{Id: id})
 		if err != nil {
 			return false, err
 		}
 		latest = response.GetOperation()
-		if progress != nil {
-			progress(latest)
-		}
 		long := latest.GetResumeTime() != nil && time.Until(latest.GetResumeTime().AsTime()) > time.Minute
 		return long || latest.GetEndTime() != nil || latest.GetState() == pb.OperationState_OPERATION_STATE_PAUSED, nil
+	}, func() {
+		if progress != nil && latest != nil {
+			progress(latest)
+		}
 	})
 	return latest, err
-}
-
-func poll(ctx context.Context, look func() (done bool, err error)) error {
-	for {
-		done, err := look()
-		if done {
-			return nil
-		}
-		// gRPC can see a deadline pass a moment before ctx does.
-		if code := status.Code(err); err != nil && code != codes.Unavailable && code != codes.DeadlineExceeded && ctx.Err() == nil {
-			return err
-		}
-		if !watch.Sleep(ctx, pollInterval) {
-			return ctx.Err()
-		}
-	}
 }

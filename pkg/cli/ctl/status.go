@@ -16,15 +16,11 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
-	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-const (
-	// freshWait covers an election.
-	freshWait     = 3 * time.Second
-	watchInterval = time.Second
-)
+// freshWait covers an election.
+const freshWait = 3 * time.Second
 
 func (a *app) status() *cobra.Command {
 	cmd := &cobra.Command{
@@ -65,11 +61,16 @@ func unanswered(err error) bool {
 // watchStatus outlasts controllers that do not answer, since that is when people watch.
 func (a *app) watchStatus(ctx context.Context, cmd *cobra.Command, c *client.Client) error {
 	var shown *pb.Status
-	for again := true; again; again = watch.Sleep(ctx, watchInterval) {
+	for changes := c.StatusChanges(ctx); ; {
+		select {
+		case <-changes:
+		case <-ctx.Done():
+			return nil // Ctrl-C is how a watch ends.
+		}
 		s, err := readStatus(ctx, c)
 		switch {
 		case ctx.Err() != nil:
-			continue // Ctrl-C is how a watch ends.
+			continue
 		case unanswered(err):
 			cli.Warn(cmd, []string{err.Error()})
 		case err != nil:
@@ -90,7 +91,6 @@ func (a *app) watchStatus(ctx context.Context, cmd *cobra.Command, c *client.Cli
 		}
 		shown = s
 	}
-	return nil
 }
 
 func printStatus(w io.Writer, s *pb.Status) {

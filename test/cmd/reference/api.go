@@ -10,9 +10,12 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 )
 
-const service = "eyewall.v1.ClusterService"
+const apiPackage = "eyewall.v1"
 
-// apiWriter documents a service, and each type in the order in which it is first mentioned.
+// services are those that operators call.
+var services = []protoreflect.FullName{apiPackage + ".ClusterService", apiPackage + ".WatchService"}
+
+// apiWriter documents services, and each type in the order in which it is first mentioned.
 type apiWriter struct {
 	strings.Builder
 	queue []protoreflect.Descriptor
@@ -28,19 +31,14 @@ func apiPage(image []byte) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	found, err := files.FindDescriptorByName(service)
-	if err != nil {
-		return "", err
-	}
 	w := &apiWriter{seen: map[protoreflect.FullName]bool{}}
-	fmt.Fprintf(w, "# %s\n\n%s\n\n| Method | Request | Response | Does |\n|---|---|---|---|\n", service, comment(found))
-	methods := found.(protoreflect.ServiceDescriptor).Methods()
-	for i := range methods.Len() {
-		method, stream := methods.Get(i), ""
-		if method.IsStreamingServer() {
-			stream = "stream of "
+	w.WriteString("# The API\n")
+	for _, name := range services {
+		found, err := files.FindDescriptorByName(name)
+		if err != nil {
+			return "", err
 		}
-		fmt.Fprintf(w, "| `%s` | %s | %s%s | %s |\n", method.Name(), w.link(method.Input()), stream, w.link(method.Output()), comment(method))
+		w.writeService(found.(protoreflect.ServiceDescriptor))
 	}
 	for i := 0; i < len(w.queue); i++ {
 		w.writeType(w.queue[i])
@@ -48,12 +46,23 @@ func apiPage(image []byte) (string, error) {
 	return w.String(), nil
 }
 
+func (w *apiWriter) writeService(service protoreflect.ServiceDescriptor) {
+	fmt.Fprintf(w, "\n## %s\n\n%s\n\n| Method | Request | Response | Does |\n|---|---|---|---|\n", service.FullName(), comment(service))
+	for i := range service.Methods().Len() {
+		method, stream := service.Methods().Get(i), ""
+		if method.IsStreamingServer() {
+			stream = "stream of "
+		}
+		fmt.Fprintf(w, "| `%s` | %s | %s%s | %s |\n", method.Name(), w.link(method.Input()), stream, w.link(method.Output()), comment(method))
+	}
+}
+
 func comment(d protoreflect.Descriptor) string {
 	return strings.ReplaceAll(strings.Join(strings.Fields(d.ParentFile().SourceLocations().ByDescriptor(d).LeadingComments), " "), "|", `\|`)
 }
 
 func (w *apiWriter) link(d protoreflect.Descriptor) string {
-	if d.ParentFile().Package() != protoreflect.FullName(service).Parent() {
+	if d.ParentFile().Package() != apiPackage {
 		return string(d.Name())
 	}
 	if !w.seen[d.FullName()] {
