@@ -88,7 +88,8 @@ func TestStatusGivesTheConditionAndNamesTheCauseFirst(t *testing.T) {
 			}
 		}
 		var first string
-		if problems := status.GetProblems(); len(problems) > 0 {
+		// The last one says that by the tests' clock, their Kubernetes is past its end of life.
+		if problems := status.GetProblems(); len(problems) > 1 {
 			first = health.Describe(problems[0])
 		}
 		if !strings.HasPrefix(first, c.first) || (first == "") != (c.first == "") {
@@ -121,6 +122,25 @@ func TestANodeIsSilentOnlyIfItsStreamAndItsLeaseAre(t *testing.T) {
 		survey := health.Take(s, r, h.of, tc.Start(), tc.Start().Add(time.Hour))
 		if got := fmt.Sprint(survey.SilentFor(survey.Node("w1"), testca.Must(r.Newest(s)))); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func TestTheStatusWarnsOfAMinorPastItsEndOfLife(t *testing.T) {
+	r, s := broughtUp(t, "")
+	for day, want := range map[string]string{
+		"2026-10-27T23:59:00Z": "",
+		"2026-10-28T00:00:00Z": "kubernetes: 1.34 reached its end of life on 2026-10-27 and gets no more security fixes; " +
+			"raise kubernetesVersion to a release of 1.35",
+	} {
+		now := testca.Must(time.Parse(time.RFC3339, day))
+		status := testca.Must(health.Take(s, r, allWell(r, s).of, now, now).Status("c1", nil))
+		var got string
+		for _, problem := range status.GetProblems() {
+			got += health.Describe(problem)
+		}
+		if got != want || !status.GetReady() {
+			t.Errorf("on %s, ready is %t and the problems are %q", day, status.GetReady(), got)
 		}
 	}
 }

@@ -37,7 +37,7 @@ func (s *Survey) Status(leader string, controllers []*pb.Controller, warnings ..
 		problems = append(problems, unanswered)
 	}
 	problems = slices.Concat(problems, raftProblems(controllers), s.nodeProblems(status.Nodes), s.joinProblems(), s.addonProblems(),
-		warnings, s.credentialWarnings())
+		warnings, s.credentialWarnings(), endOfLife(c, s.Now))
 	for _, op := range s.State.Unfinished() {
 		shown := s.Operation(op)
 		status.Operations = append(status.Operations, shown)
