@@ -156,7 +156,7 @@ func TestCheckHostNamesWhatIsWrong(t *testing.T) {
 		{name: "a", addresses: "10.20.0.1", want: "is in the pod range"},
 		{name: "a", addresses: "192.0.2.9", want: "apiServer.hosts"},
 		{name: "a", addresses: "2001:db8::1", want: "routed network"},
-		{name: "a", addresses: "2001:db8::1 192.0.2.1", controller: true, want: "first address"},
+		{name: "a", addresses: "2001:db8::1", controller: true, want: "first service range"},
 	} {
 		node := &storage.Node{Name: c.name, Addresses: strings.Fields(c.addresses)}
 		if c.controller {
@@ -166,4 +166,41 @@ func TestCheckHostNamesWhatIsWrong(t *testing.T) {
 			t.Errorf("%+v: got %v", c, err)
 		}
 	}
+}
+
+const ipv6First = `podCIDR: "fd00:20::/56,10.20.0.0/14", serviceCIDR: "fd00:3::/112,10.3.0.0/16"`
+
+func TestAHostOfAnIPv6FirstClusterNeedsSuchAnAddressInAnyPlace(t *testing.T) {
+	for _, provider := range []string{"routed", "flannel"} {
+		cluster := tc.Config("network: {provider: " + provider + ", " + ipv6First + "}")
+		for addresses, fits := range map[string]bool{"192.0.2.1 2001:db8::1": true, "2001:db8::1 192.0.2.1": true, "192.0.2.1": false} {
+			for _, role := range []*storage.Controller{nil, {}} {
+				err := desired.CheckHost(cluster, &storage.Node{Name: "a", Addresses: strings.Fields(addresses), Controller: role}, false)
+				if (err == nil) != fits || !fits && !strings.Contains(err.Error(), "--address IPv4,IPv6") {
+					t.Errorf("%s at %s, controller %t: got %v", provider, addresses, role != nil, err)
+				}
+			}
+		}
+	}
+}
+
+func TestCoreDNSGetsItsSecondPodWithTheSecondNodeThatCanRunIt(t *testing.T) {
+	r, s := tc.Found(tc.Config("nodePools: [{name: gpu, taints: [{key: gpu, effect: NoSchedule}]}]"), 0)
+	expect := func(event, want string) {
+		t.Helper()
+		addons := testca.Must(bundle.Open(parts(r, s, "c1"))).GetApplier().GetAddons()
+		objects := addons[slices.IndexFunc(addons, func(a *pb.Addon) bool { return a.GetName() == "coredns" })].GetObjects()
+		if deployment := string(objects[len(objects)-1]); !strings.Contains(deployment, `"replicas":`+want) {
+			t.Errorf("%s: want %s replicas in %s", event, want, deployment)
+		}
+	}
+	expect("alone", "1")
+	reserved := tc.Worker("g1", 101)
+	reserved.Pool = "gpu"
+	s = tc.Apply(s, tc.Enroll(s, reserved))
+	expect("with a tainted worker", "1")
+	s = tc.Apply(s, tc.Enroll(s, tc.Worker("w1", 102)))
+	expect("with a worker", "2")
+	s = tc.Apply(s, tc.Remove("w1"))
+	expect("after its removal", "1")
 }

@@ -192,7 +192,7 @@ func (f *fleet) bundle(r *rendering, node *storage.Node) (*Bundle, error) {
 		add(r.listing.get("routes", func() (*pb.Spec, error) { return render.Routes(t, f.renderNodes()), nil }))
 	}
 	if applies {
-		add(r.parts.get("addons", func() (*pb.Spec, error) { return render.Addons(t) }))
+		add(r.addons(f))
 		add(r.applier(f, node))
 		if barred := f.state.BarredNames(); len(barred) > 0 {
 			add(r.listing.get("barred", func() (*pb.Spec, error) { return render.BarKubelets(barred) }))
@@ -220,6 +220,19 @@ func (r *rendering) list(f *fleet) {
 		maps.DeleteFunc(r.entries, gone)
 		maps.DeleteFunc(r.bundles, func(name string, _ cachedBundle) bool { return gone(name, hostPart{}) })
 	}
+}
+
+// addons are apart from the key of the rendering, so that the second node's join renders no host anew.
+func (r *rendering) addons(f *fleet) (*pb.Part, error) {
+	t := *r.target
+	t.SingleNode = render.SingleNode(t.Configs.Addons, func(yield func(string) bool) {
+		for _, node := range f.nodes {
+			if !yield(node.GetPool()) {
+				return
+			}
+		}
+	})
+	return r.parts.get(fmt.Sprint("addons/", t.SingleNode), func() (*pb.Spec, error) { return render.Addons(&t) })
 }
 
 // applier renders only the nodes that are new to it, so that a join costs the same in any cluster.

@@ -85,14 +85,21 @@ func CheckHost(c *config.Cluster, node *storage.Node, loopbackCluster bool) erro
 }
 
 func checkFamilies(c *config.Cluster, node *storage.Node, addresses []netip.Addr) error {
-	if services := c.Network.ServiceCIDR[0]; node.GetController() != nil && services.Addr().Is4() != addresses[0].Is4() {
-		return refusal.Precondition.Errorf("a controller's first address must be of the same IP family as the first service range, %s, "+
-			"and %s is not; give one with --address",
-			services, addresses[0])
+	lacks := func(family netip.Prefix) bool {
+		return !slices.ContainsFunc(addresses, func(address netip.Addr) bool { return address.Is4() == family.Addr().Is4() })
+	}
+	services := c.Network.ServiceCIDR[0]
+	if node.GetController() != nil && lacks(services) {
+		return refusal.Precondition.Errorf("a controller needs an address of the same IP family as the first service range, %s, "+
+			"and %s has none; use --address IPv4,IPv6", services, node.GetName())
+	}
+	// Renderer 3 is the first that gives flannel the host's IPv6 address.
+	if c.Network.Provider == config.Flannel && c.Release.Renderer() >= 3 && services.Addr().Is6() && lacks(services) {
+		return refusal.Precondition.Errorf("flannel needs an IPv6 address on each host when the first pod range is %s, "+
+			"and %s has none; join it with --address IPv4,IPv6", c.Network.PodCIDR[0], node.GetName())
 	}
 	for _, pods := range c.Network.PodCIDR {
-		reachable := slices.ContainsFunc(addresses, func(address netip.Addr) bool { return address.Is4() == pods.Addr().Is4() })
-		if c.Network.Provider == config.Routed && !reachable {
+		if c.Network.Provider == config.Routed && lacks(pods) {
 			return refusal.Precondition.Errorf("the routed network reaches the pod range %s through a host address of the same IP family, "+
 				"and %s has none; use --address IPv4,IPv6",
 				pods, node.GetName())

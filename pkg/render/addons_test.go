@@ -211,3 +211,28 @@ func TestProvidersFollowTheAddressFamilies(t *testing.T) {
 		wantEqual(t, "cilium", cilium["enable-ipv4"]+","+cilium["enable-ipv6"]+","+cilium["underlay-protocol"], test.cilium)
 	}
 }
+
+func TestFlannelIsReadyOnceItsImageSaysSo(t *testing.T) {
+	for override, want := range map[string]string{
+		"''": "/readyz", "own.example:5000/flannel:v0.28.9": "/readyz", "own.example/flannel:v0.29.0@sha256:" + strings.Repeat("0", 64): "/readyz",
+		"own.example/flannel:v0.27.4": "/healthz", "own.example/flannel:stable": "/healthz",
+	} {
+		flanneld := allPods(t, cluster(t, "images: {overrides: {flannel: "+override+"}}"))["flannel"].Containers[0]
+		wantEqual(t, override, flanneld.ReadinessProbe.HTTPGet.Path, want)
+	}
+}
+
+func TestANodesAddressesFollowTheClustersFamilies(t *testing.T) {
+	node := worker("default")
+	node.Addresses = addresses("192.0.2.21", "2001:db8::21")
+	for ranges, want := range map[string]string{
+		"podCIDR: '10.20.0.0/16,fd00:20::/56', serviceCIDR: '10.3.0.0/16,fd00:3::/112'": "192.0.2.21,2001:db8::21",
+		"podCIDR: 'fd00:20::/56,10.20.0.0/16', serviceCIDR: 'fd00:3::/112,10.3.0.0/16'": "2001:db8::21,192.0.2.21",
+		"podCIDR: 'fd00:20::/56', serviceCIDR: 'fd00:3::/112'":                          "2001:db8::21,192.0.2.21",
+	} {
+		target := cluster(t, "network: {"+ranges+"}")
+		wantFlag(t, hostSpec(t, target, node).GetKubelet().GetArgs(), "node-ip", want)
+		wantEqual(t, "flannel is given the IPv6 address under "+ranges,
+			slices.Contains(allPods(t, target)["flannel"].Containers[0].Command, "--public-ipv6=$(NODE_IP)"), strings.Contains(ranges, "/56,10."))
+	}
+}

@@ -107,7 +107,7 @@ func ciliumAgent(t *Target, settings *corev1.ConfigMap) *appsv1.DaemonSet {
 			SecurityContext:          &corev1.SecurityContext{Privileged: new(true)},
 			StartupProbe:             startupProbe(ready),
 			LivenessProbe:            livenessProbe(alive),
-			ReadinessProbe:           readinessProbe(ready),
+			ReadinessProbe:           readinessProbe(c, ready),
 			VolumeMounts:             volumeMounts(mounts...),
 			TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 		}},

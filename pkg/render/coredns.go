@@ -75,9 +75,17 @@ func coreDNS(t *Target) ([]runtime.Object, error) {
 			Resources:       requests("50m", "70Mi"),
 			SecurityContext: confined(netBindService),
 			LivenessProbe:   livenessProbe(httpGet(corev1.URISchemeHTTP, "", 8080, "/health")),
-			ReadinessProbe:  readinessProbe(httpGet(corev1.URISchemeHTTP, "", 8181, "/ready")),
+			ReadinessProbe:  readinessProbe(c, httpGet(corev1.URISchemeHTTP, "", 8181, "/ready")),
 			VolumeMounts:    volumeMounts(settings),
 		}},
+	}
+	replicas := max(2, len(t.Controllers))
+	if !lacks(c, coreDNSApart) {
+		pod.TopologySpreadConstraints = onSeveralNodes(coreDNSApp)
+		if t.SingleNode {
+			// A second pod would be Pending for ever.
+			replicas = 1
+		}
 	}
 	objects := identity(coreDNSName,
 		allow(corev1.GroupName, []string{"namespaces", "pods", "services"}, "list", "watch"),
@@ -86,7 +94,7 @@ func coreDNS(t *Target) ([]runtime.Object, error) {
 	return append(objects,
 		configMap(coreDNSName, map[string]string{"Corefile": fmt.Sprintf(corefile, c.Network.Domain)}),
 		dnsService(c.Network, ports),
-		deployment(coreDNSName, max(2, len(t.Controllers)), podTemplate(coreDNSApp, nil, pod)),
+		deployment(coreDNSName, replicas, podTemplate(coreDNSApp, nil, pod)),
 	), nil
 }
 

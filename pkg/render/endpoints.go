@@ -82,6 +82,15 @@ func (n Node) addressFor(prefix netip.Prefix) (netip.Addr, bool) {
 	return n.Addresses[i], true
 }
 
+// kubernetesAddresses returns n's addresses with the cluster's primary family first. The kubelet orders its
+// pods' addresses as its own, and kube-proxy takes the first one's family for the primary.
+func (n Node) kubernetesAddresses(c *config.Cluster) []netip.Addr {
+	if first, ok := n.addressFor(c.Network.ServiceCIDR[0]); ok && first != n.primary() && !lacks(c, primaryFamilyFirst) {
+		return []netip.Addr{first, n.primary()}
+	}
+	return n.Addresses
+}
+
 // texts spells out addresses or prefixes.
 func texts[T netip.Addr | netip.Prefix](values []T) []string {
 	var spelled []string

@@ -4,9 +4,11 @@ import (
 	"encoding/json"
 	"net/netip"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/version"
 )
 
 const (
@@ -87,10 +89,28 @@ func flannel(t *Target) ([]runtime.Object, error) {
 			TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 		}},
 	}
+	flanneld := &pod.Containers[0]
+	if !lacks(c, flannelReadiness) {
+		flanneld.ReadinessProbe = readinessProbe(c, httpGet(corev1.URISchemeHTTP, loopback, flannelHealthPort, flannelReadyPath(flanneld.Image)))
+	}
+	if !lacks(c, primaryFamilyFirst) && v4.IsValid() && c.Network.PodCIDR[0] == v6 {
+		// With both families, flanneld finds an interface by an IPv6 address only if it is given this way.
+		flanneld.Command = append(flanneld.Command, "--public-ipv6=$(NODE_IP)")
+	}
 	objects := identity(flannelName,
 		allow(corev1.GroupName, []string{"pods"}, "get"),
 		allow(corev1.GroupName, []string{"nodes"}, "get", "list", "watch"),
 		allow(corev1.GroupName, []string{"nodes/status"}, "patch"),
 	)
 	return append(objects, settings, nodeDaemon(c, flannelName, settings, pod)), nil
+}
+
+// flannelReadyPath is /readyz, which passes once the subnet and the rules are written, for an image whose tag
+// says that it has that. An older flanneld answers only that it runs.
+func flannelReadyPath(image string) string {
+	name, _, _ := strings.Cut(image, "@")
+	if tag, err := version.ParseSemantic(name[strings.LastIndex(name, ":")+1:]); err == nil && tag.AtLeast(version.MustParse("0.28.9")) {
+		return "/readyz"
+	}
+	return "/healthz"
 }

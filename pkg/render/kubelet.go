@@ -103,7 +103,7 @@ func nodeKubelet(c *config.Cluster, n Node) *pb.Kubelet {
 	}
 	return &pb.Kubelet{Args: []string{
 		"--hostname-override=" + n.Name,
-		"--node-ip=" + strings.Join(texts(n.Addresses), ","),
+		"--node-ip=" + strings.Join(texts(n.kubernetesAddresses(c)), ","),
 		"--node-labels=" + strings.Join(pairs, ","),
 	}}
 }

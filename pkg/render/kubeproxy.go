@@ -59,7 +59,11 @@ func kubeProxy(t *Target) ([]runtime.Object, error) {
 	daemon := nodeDaemon(c, kubeProxyName, settings, pod)
 	if !lacks(c, kubeProxyReadiness) {
 		daemon.Spec.MinReadySeconds = kubeProxyMinReady
-		daemon.Spec.Template.Spec.Containers[0].ReadinessProbe = &corev1.Probe{ProbeHandler: alive, PeriodSeconds: 1}
+		ready := readinessProbe(c, alive)
+		if lacks(c, patientReadiness) {
+			ready = &corev1.Probe{ProbeHandler: alive, PeriodSeconds: 1}
+		}
+		daemon.Spec.Template.Spec.Containers[0].ReadinessProbe = ready
 	}
 	return []runtime.Object{
 		serviceAccount(kubeProxyName),

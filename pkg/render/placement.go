@@ -1,6 +1,7 @@
 package render
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
@@ -70,7 +71,7 @@ func tolerate(keys ...string) []corev1.Toleration {
 }
 
 // preferControllers draws an app's pods to controllers, which outlive preemptible workers, and
-// spreads them over nodes. Both are wishes, so that a cluster of one node can run every replica.
+// spreads them over nodes. Both are only wishes.
 func preferControllers(app string) *corev1.Affinity {
 	return &corev1.Affinity{
 		NodeAffinity: &corev1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{{
@@ -89,4 +90,33 @@ func preferControllers(app string) *corev1.Affinity {
 			},
 		}}},
 	}
+}
+
+// onSeveralNodes holds an app's second pod back until a second node can take it. The scheduler never moves a pod,
+// so without this they would all stay on whichever node was Ready first.
+func onSeveralNodes(app string) []corev1.TopologySpreadConstraint {
+	return []corev1.TopologySpreadConstraint{{
+		TopologyKey: corev1.LabelHostname, MaxSkew: 1, MinDomains: new(int32(2)), WhenUnsatisfiable: corev1.DoNotSchedule,
+		// A node that is down, cordoned or reserved is not counted as one that lacks a pod.
+		NodeTaintsPolicy: new(corev1.NodeInclusionPolicyHonor),
+		LabelSelector:    appSelector(app),
+		MatchLabelKeys:   []string{appsv1.DefaultDeploymentUniqueLabelKey},
+	}}
+}
+
+// SingleNode returns Target.SingleNode for a cluster whose nodes are in these pools.
+func SingleNode(c *config.Cluster, pools iter.Seq[string]) bool {
+	open := 0
+	for name := range pools {
+		reserved := slices.ContainsFunc(poolOf(c, name).Taints, func(taint config.Taint) bool {
+			return taint.Key != config.ControllerTaint && taint.Effect != string(corev1.TaintEffectPreferNoSchedule)
+		})
+		if !reserved {
+			open++
+		}
+		if open > 1 {
+			return false
+		}
+	}
+	return true
 }

@@ -4,6 +4,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/eyewall-k8s/eyewall/pkg/config"
 )
 
 // The built-in priority classes.
@@ -75,8 +77,12 @@ func livenessProbe(check corev1.ProbeHandler) *corev1.Probe {
 }
 
 // readinessProbe turns ready within a second, and does not turn back for one slow answer.
-func readinessProbe(check corev1.ProbeHandler) *corev1.Probe {
-	return &corev1.Probe{ProbeHandler: check, PeriodSeconds: 1, TimeoutSeconds: 3, FailureThreshold: 5}
+func readinessProbe(c *config.Cluster, check corev1.ProbeHandler) *corev1.Probe {
+	probe := &corev1.Probe{ProbeHandler: check, PeriodSeconds: 1, TimeoutSeconds: 10, FailureThreshold: 5}
+	if lacks(c, patientReadiness) {
+		probe.TimeoutSeconds = 3
+	}
+	return probe
 }
 
 // mount is a volume and its place in a container.

@@ -128,3 +128,13 @@ func TestNoProbeHoldsReadinessBack(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryProbeWaitsForASlowHost(t *testing.T) {
+	for name, pod := range everyPod(t) {
+		for _, probe := range []*corev1.Probe{pod.Containers[0].LivenessProbe, pod.Containers[0].ReadinessProbe} {
+			if probe != nil && probe.TimeoutSeconds < 10 {
+				t.Errorf("%s has a probe that waits %d s", name, probe.TimeoutSeconds)
+			}
+		}
+	}
+}

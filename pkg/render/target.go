@@ -18,6 +18,8 @@ type Target struct {
 	Servers []string
 	// Renewal rises to have every leaf issued anew.
 	Renewal uint32
+	// SingleNode says that CoreDNS has at most one node to run on. Only Addons reads it.
+	SingleNode bool
 }
 
 // Configs holds the config revision of each part of the cluster. They differ while a change or an

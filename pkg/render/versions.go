@@ -11,6 +11,14 @@ const (
 	nodeCriticalControlPlane difference = 2
 	// kubeProxyReadiness keeps a rollout of kube-proxy from the next node until the last one has answered for some seconds.
 	kubeProxyReadiness difference = 2
+	// patientReadiness gives a readiness probe the time that a slow or busy host takes to answer it.
+	patientReadiness difference = 3
+	// flannelReadiness keeps a rollout of flannel from the next node until the last one has its subnet and its rules.
+	flannelReadiness difference = 3
+	// coreDNSApart keeps CoreDNS's pods from sharing a node for as long as another could take one.
+	coreDNSApart difference = 3
+	// primaryFamilyFirst puts a dual-stack Node's addresses, and with them its pods', in the order of the cluster's ranges.
+	primaryFamilyFirst difference = 3
 )
 
 // lacks reports whether a config is rendered by a version from before a difference.

@@ -17,31 +17,55 @@ import (
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
 )
 
-// dnsPlacement rolls the pods, since at bring-up they go to whichever node is Ready first. The old
+// dnsPlacement also rolls the pods, since at bring-up they go to whichever nodes are Ready first. The old
 // ones, which still run meanwhile, must not push the new ones off the controller.
 func dnsPlacement(t *testing.T, c *cluster.Cluster) {
+	if nodes := dnsNodes(t, c); nodes[0] == nodes[1] {
+		t.Errorf("CoreDNS came up on %v", nodes)
+	}
 	rollDNS(t, c)
 	// This one starts from a known placement.
 	rollDNS(t, c)
+}
+
+// dnsWithOneNode leaves the second pod nowhere to go, as the drain of a small cluster does.
+func dnsWithOneNode(t *testing.T, c *cluster.Cluster) {
+	c.Kubectl(t, "cordon", "w1", "w2")
+	c.Kubectl(t, "-n", system, "delete", "pods", "-l", "k8s-app=kube-dns", "--field-selector", "spec.nodeName!=c1", "--wait=false")
+	cluster.Eventually(t, "a pod of CoreDNS to wait for a node", func() error {
+		return cluster.Contains(c.Kubectl(t, "-n", system, "get", "pods", "-l", "k8s-app=kube-dns", "-o", "yaml"), "reason: Unschedulable")
+	})
+	c.Wait(t, 3)
+	c.Kubectl(t, "uncordon", "w1", "w2")
+	if nodes := dnsNodes(t, c); nodes[0] == nodes[1] {
+		t.Errorf("CoreDNS is on %v", nodes)
+	}
+}
+
+// dnsNodes waits until CoreDNS has two pods and both are ready, and returns their nodes.
+func dnsNodes(t *testing.T, c *cluster.Cluster) (nodes []string) {
+	t.Helper()
+	cluster.Eventually(t, "CoreDNS to have two pods", func() error {
+		pods, err := podsOf(t, c, "coredns")
+		nodes = nil
+		for _, pod := range pods {
+			if cluster.PodReady(&pod) && pod.DeletionTimestamp == nil {
+				nodes = append(nodes, pod.Spec.NodeName)
+			}
+		}
+		if len(nodes) != 2 || len(pods) != 2 {
+			return errors.Join(err, fmt.Errorf("of %d pods, those on %v are ready", len(pods), nodes))
+		}
+		return nil
+	})
+	return nodes
 }
 
 func rollDNS(t *testing.T, c *cluster.Cluster) {
 	t.Helper()
 	c.Kubectl(t, "-n", system, "rollout", "restart", "deployment/coredns")
 	c.Kubectl(t, "-n", system, "rollout", "status", "deployment/coredns")
-	var nodes []string
-	cluster.Eventually(t, "the old CoreDNS pods to go", func() error {
-		pods, err := podsOf(t, c, "coredns")
-		nodes = nil
-		for _, pod := range pods {
-			nodes = append(nodes, pod.Spec.NodeName)
-		}
-		if len(nodes) != 2 {
-			return errors.Join(err, fmt.Errorf("there are pods on %v", nodes))
-		}
-		return nil
-	})
-	if !slices.Contains(nodes, "c1") || nodes[0] == nodes[1] {
+	if nodes := dnsNodes(t, c); !slices.Contains(nodes, "c1") || nodes[0] == nodes[1] {
 		t.Errorf("CoreDNS is on %v, want the controller and one other node", nodes)
 	}
 }

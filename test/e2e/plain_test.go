@@ -29,6 +29,7 @@ func TestPlainCluster(t *testing.T) {
 	c.Step(t, "system trust is mounted read-only even where the host lacks it", systemTrust)
 	c.Step(t, "controllers are labelled and tainted", controllerPlacement)
 	c.Step(t, "CoreDNS prefers controllers and separate nodes", dnsPlacement)
+	c.Step(t, "CoreDNS waits for a second node, and is available meanwhile", dnsWithOneNode)
 	c.Step(t, "CoreDNS has the tenth address and its plugins", dnsSettings)
 	c.Step(t, "CoreDNS answers reverse queries", reverseDNS)
 	c.Step(t, "kube-proxy can be scraped from another host", proxyMetrics)

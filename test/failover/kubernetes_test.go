@@ -56,7 +56,7 @@ func TestAddonsFollowTheControllers(t *testing.T) {
 	c := newCluster(t, bundle.Etcd, bundle.APIServer)
 	c1 := c.found(t, "")
 	admin := c.Kubeconfig(t, "admin")
-	awaitCoreDNS(t, c1.kube(t, admin), 2)
+	awaitCoreDNS(t, c1.kube(t, admin), 1)
 	c2, c3 := c.join(t, "c2", c1), c.join(t, "c3", c1)
 	c.settle(t, c1, c2, c3)
 	client := c2.kube(t, admin)
@@ -147,7 +147,7 @@ func TestRestoreKeepsKubernetesObjects(t *testing.T) {
 		t.Errorf("the Secret is now %v, %v", now, err)
 	}
 	check(t, expect.Gone(secrets.Get(t.Context(), "lost", metav1.GetOptions{})))
-	awaitCoreDNS(t, client, 2)
+	awaitCoreDNS(t, client, 1)
 }
 
 func TestRemovedKubeletIsBarredUntilItsNameJoinsAgain(t *testing.T) {

@@ -25,6 +25,9 @@ func podsOf(text string) (pods []corev1.Pod, dead map[string]bool) {
 			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 		case "deleted":
 			pod.DeletionTimestamp = &metav1.Time{}
+		case "unschedulable":
+			pod.Spec.NodeName = ""
+			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}}
 		case "failed":
 			pod.Status.Phase = corev1.PodFailed
 		}
@@ -90,6 +93,22 @@ func TestOnlyReplicasOnDeadNodesAreExcused(t *testing.T) {
 		pods, dead := podsOf(test.pods)
 		if got := (replicas{wanted: 2, keepsNames: test.keepsNames}).availableBut(dead, pods, time.Time{}); got != test.want {
 			t.Errorf("%s: available = %t, want %t", name, got, test.want)
+		}
+	}
+}
+
+func TestAPodThatWaitsForASecondNodeIsExcusedOnlyIfItIsKeptApart(t *testing.T) {
+	for text, want := range map[string]bool{
+		"a new ready, - new unschedulable":         true,
+		"- new unschedulable, - new unschedulable": false,
+		"a new down, - new unschedulable":          false,
+		"a new ready, b new down":                  false,
+	} {
+		pods, _ := podsOf(text)
+		for _, apart := range []bool{true, false} {
+			if got := (replicas{wanted: 2, keptApart: apart}).availableBut(nil, pods, time.Time{}); got != (want && apart) {
+				t.Errorf("%s, kept apart %t: available = %t", text, apart, got)
+			}
 		}
 	}
 }

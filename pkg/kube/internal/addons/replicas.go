@@ -3,12 +3,15 @@ package addons
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/eyewall-k8s/eyewall/pkg/config"
 )
 
 func (c *check) deployment(ctx context.Context) (string, error) {
@@ -21,6 +24,7 @@ func (c *check) deployment(ctx context.Context) (string, error) {
 	return c.excuseReplicas(ctx, missing, replicas{
 		wanted: d.Status.AvailableReplicas, updated: deploymentMissing(&d) == "",
 		selector: d.Spec.Selector, minReadySeconds: d.Spec.MinReadySeconds,
+		keptApart: c.item.addon == config.CoreDNSSwitch && len(d.Spec.Template.Spec.TopologySpreadConstraints) > 0,
 		own: func(pod *corev1.Pod) bool {
 			owner := metav1.GetControllerOf(pod)
 			return owner != nil && owner.Name == d.Name+"-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
@@ -52,6 +56,8 @@ type replicas struct {
 	own             func(*corev1.Pod) bool
 	// keepsNames says that a pod has no successor until it is gone, which on a dead Node it never is.
 	keepsNames bool
+	// keptApart says that a pod waits for another Node by design, while all but one are down, cordoned or yet to come.
+	keptApart bool
 }
 
 // excuseReplicas does not wait for pods on dead Nodes, which Kubernetes replaces after five minutes or never.
@@ -60,8 +66,10 @@ func (c *check) excuseReplicas(ctx context.Context, missing string, r replicas) 
 		c.rollout = c.rollout.unfinished(time.Now())
 		return missing, nil
 	}
-	dead, _ := c.rollout.downNodes(c.nodes)
-	if missing == "" || len(dead) == 0 {
+	dead, lost := c.rollout.downNodes(c.nodes)
+	// A Node that this very rollout took down is no excuse.
+	r.keptApart = r.keptApart && len(lost) == 0
+	if missing == "" || len(dead) == 0 && !r.keptApart {
 		return missing, nil
 	}
 	pods, err := c.pods(ctx, r.selector, r.own)
@@ -71,19 +79,25 @@ func (c *check) excuseReplicas(ctx context.Context, missing string, r replicas) 
 	return missing, nil
 }
 
-// availableBut reports whether each replica is either available or on a dead Node, and at least one is available.
+// availableBut reports whether each replica is available, on a dead Node or kept apart, and at least one is available.
 func (r replicas) availableBut(dead map[string]bool, pods []corev1.Pod, now time.Time) bool {
 	var available, excused int32
 	for i := range pods {
 		switch pod := &pods[i]; {
 		case pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded:
-		case dead[pod.Spec.NodeName] && (pod.DeletionTimestamp == nil || r.keepsNames):
+		case dead[pod.Spec.NodeName] && (pod.DeletionTimestamp == nil || r.keepsNames), r.keptApart && unschedulable(pod):
 			excused++
 		case podAvailable(pod, r.minReadySeconds, now):
 			available++
 		}
 	}
 	return available > 0 && available+excused >= r.wanted
+}
+
+func unschedulable(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
+		return condition.Type == corev1.PodScheduled && condition.Reason == corev1.PodReasonUnschedulable
+	})
 }
 
 func deploymentMissing(d *appsv1.Deployment) string {
