@@ -36,7 +36,7 @@ func layers() map[string]int {
 			"internal/keys internal/nodename internal/release",
 		pureCore: "desired health operation plan render state " +
 			"internal/format internal/kind internal/quorum internal/task internal/undo leader/internal/decide",
-		edges:       "assets backup client disk enroll etcd host kube metrics rpc secrets store",
+		edges:       "assets backup client disk enroll etcd host kube metrics rpc secrets store internal/patience",
 		loops:       "api leader peers uplink",
 		wiring:      "cli controlplane nodelet",
 		testSupport: "internal/testca internal/testcluster",

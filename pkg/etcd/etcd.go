@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
 )
 
@@ -59,7 +60,7 @@ func Dial(endpoints []string, trusted, pair []byte) (*Client, error) {
 func (c *Client) Close() { _ = c.etcd.Close() }
 
 func call[T any](ctx context.Context, action string, do func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, patience.For(ctx, callTimeout))
 	defer cancel()
 	result, err := do(ctx)
 	switch {
@@ -69,7 +70,7 @@ func call[T any](ctx context.Context, action string, do func(context.Context) (T
 		errors.Is(err, rpctypes.ErrMemberNotEnoughStarted):
 		return result, fmt.Errorf("%s: %w: %w", action, ErrNotYet, err)
 	case errors.Is(err, context.DeadlineExceeded):
-		return result, fmt.Errorf("%s: etcd does not answer, or has no quorum", action)
+		return result, fmt.Errorf("%s: timed out after %s: etcd does not answer, or has no quorum", action, patience.For(ctx, callTimeout))
 	}
 	return result, fmt.Errorf("%s: %w", action, err)
 }

@@ -36,6 +36,10 @@ func (s *Survey) nodesFor(op *storage.Operation) []operation.Node {
 			Checks:   node.Report.GetBundleFormat() > 1 && node.Runs(bundle.Kubelet),
 			Isolated: node.Report.GetIsolated() || notReady(node),
 		}
+		if seen.Progressed = node.Progressed; node.Problem.GetComponent() == bundle.Soak {
+			// A slow host may begin its soak late. Each moment of it is a moment nearer the end.
+			seen.Progressed = s.Now
+		}
 		if op.GetState() == pb.OperationState_OPERATION_STATE_REVERTING && node.Problem.GetComponent() == bundle.Soak {
 			// It works. Were it to count as sick, it would go back at once with all the others that soak.
 			seen.Healthy = true

@@ -22,6 +22,8 @@ type Observation struct {
 	Report *pb.Report
 	// LastSeen is when the stream ended.
 	LastSeen time.Time
+	// Progressed is when the reports last showed progress, and EtcdLost when they last ceased to show a healthy etcd.
+	Progressed, EtcdLost time.Time
 }
 
 // Survey is the cluster at one moment.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -26,7 +27,7 @@ const (
 	// ElectionWindow is three times a Lease's default duration. The policy lapses after it, so a
 	// nodelet that dies here leaves the cluster without a controller manager for no longer.
 	ElectionWindow = 45 * time.Second
-	// electionCall keeps a hung apiserver from holding up the node's reports.
+	// electionCall keeps a hung apiserver from holding up the node's reports. It grows for a slow one.
 	electionCall = 3 * time.Second
 )
 
@@ -42,6 +43,7 @@ type Election struct {
 	restricted, tried bool
 	// first is the Lease as first seen. Until it changes, its holder may be a process that has ended.
 	first *coordinationv1.LeaseSpec
+	limit patience.Limit
 }
 
 // NewElection changes nothing yet. The endpoint's files lie beneath root.
@@ -52,9 +54,18 @@ func NewElection(root string, through *pb.Endpoint, hostname string) (*Election,
 
 // Won reports whether this host's candidate leads, and shuts the others out until it does. Call it
 // only once the candidate runs.
-func (e *Election) Won(ctx context.Context) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, electionCall)
-	defer cancel()
+func (e *Election) Won(ctx context.Context) (won bool, err error) {
+	err = e.limit.Do(ctx, electionCall, func(ctx context.Context) (err error) {
+		won, err = e.won(ctx)
+		return err
+	})
+	if _, late := errors.AsType[*patience.TimeoutError](err); late {
+		err = fmt.Errorf("the apiserver, asked about the controller manager's Lease, %w", err)
+	}
+	return won, err
+}
+
+func (e *Election) won(ctx context.Context) (bool, error) {
 	var lease coordinationv1.Lease
 	err := e.client.Coordination.Get().Namespace(metav1.NamespaceSystem).Resource("leases").Name(bundle.ControllerManager).Do(ctx).Into(&lease)
 	if err != nil {

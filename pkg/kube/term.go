@@ -2,11 +2,13 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/addons"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/inventory"
@@ -51,11 +53,14 @@ func (t *term) run(ctx context.Context) {
 			return endpointCredentials(t.applier.root, t.endpoint)
 		})
 		if err == nil {
-			t.serve(ctx, client)
-			client.Close()
-		} else {
-			t.setAPIError(err)
+			// The client is kept, since it has learned how slow the apiserver is.
+			for ctx.Err() == nil {
+				t.serve(ctx, client)
+				client.Close()
+			}
+			return
 		}
+		t.setAPIError(err)
 		if !watch.Sleep(ctx, connectPoll) {
 			return
 		}
@@ -65,8 +70,15 @@ func (t *term) run(ctx context.Context) {
 // serve works for as long as the apiserver is ready. Starting over after an outage is what brings
 // the watches back at once and restarts the Leases' clocks.
 func (t *term) serve(ctx context.Context, client *conn.Client) {
-	if !t.probe(ctx, client) {
-		return
+	for began := time.Now(); ; {
+		ready, took := t.probe(ctx, client)
+		if ready {
+			break
+		}
+		// The poll adds a fiftieth at most to a wait that is long already.
+		if !watch.Sleep(ctx, patience.Rest(min(max(connectPoll, time.Since(began)/50), 2*readyPoll), took)) {
+			return
+		}
 	}
 	t.applier.log.Info("applying addons", "apiserver", t.endpoint.GetUrl())
 	workCtx, cancel := context.WithCancel(ctx)
@@ -76,10 +88,8 @@ func (t *term) serve(ctx context.Context, client *conn.Client) {
 			t.write(workCtx, client)
 		}
 	})
-	for watch.Sleep(ctx, readyPoll) {
-		if !t.probe(ctx, client) {
-			break
-		}
+	for ready, took := true, time.Duration(0); ready && watch.Sleep(ctx, patience.Rest(readyPoll, took)); {
+		ready, took = t.probe(ctx, client)
 	}
 	cancel()
 	running.Wait()
@@ -95,13 +105,18 @@ func (t *term) write(ctx context.Context, client *conn.Client) {
 	running.Wait()
 }
 
-func (t *term) probe(ctx context.Context, client *conn.Client) bool {
+func (t *term) probe(ctx context.Context, client *conn.Client) (ready bool, took time.Duration) {
+	began := time.Now()
 	err := client.Ready(ctx)
 	if ctx.Err() != nil {
-		return false
+		return false, 0
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		// The connection may be dead. One that got an answer is kept, which spares a starting apiserver the handshakes.
+		client.Close()
 	}
 	t.setAPIError(err)
-	return err == nil
+	return err == nil, time.Since(began)
 }
 
 func (t *term) setAPIError(err error) {

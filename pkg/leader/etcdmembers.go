@@ -13,9 +13,11 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/etcd"
 	"github.com/eyewall-k8s/eyewall/pkg/health"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/leader/internal/decide"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
 
@@ -50,6 +52,10 @@ func (t *Term) tendEtcd(ctx context.Context, survey *health.Survey) error {
 	if step == nil {
 		return nil
 	}
+	// Each try costs a key and a handshake, which a slow host would otherwise spend all its time on.
+	began := time.Now()
+	defer func() { watch.Sleep(ctx, min(patience.Rest(0, time.Since(began)), tick)) }()
+	ctx = t.patientWith(ctx, bundle.Etcd, etcdVoters(survey.State)...)
 	client, err := t.dialEtcd(survey.State, etcdVoters(survey.State)...)
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/kube"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
@@ -52,7 +53,12 @@ func (t *Term) CheckKubelet(ctx context.Context, node *storage.Node) error {
 		return err
 	}
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	// A slow node allows more time. The rest of it is for the answer to get back.
+	limit := askTimeout
+	if deadline, set := ctx.Deadline(); set {
+		limit = min(max(limit, time.Until(deadline)*2/3), patience.Most*askTimeout)
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	if err := client.CallKubelet(ctx, node.GetName()); err != nil {
 		return fmt.Errorf("the apiserver on %s cannot reach the kubelet: %w", through.GetName(), err)
@@ -107,7 +113,7 @@ func (t *Term) checkTokens(ctx context.Context, s state.State, op *storage.Opera
 
 // wrongToken says what an apiserver has yet to do, or "".
 func (t *Term) wrongToken(ctx context.Context, s state.State, node *storage.Node, trust *storage.Trust) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, patience.For(t.patientWith(ctx, bundle.APIServer, node), askTimeout))
 	defer cancel()
 	client, err := kube.Dial(apiServerURL(node), desired.Trusted(s, state.KubernetesCA), nil)
 	if err != nil {

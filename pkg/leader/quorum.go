@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/quorum"
 	"github.com/eyewall-k8s/eyewall/pkg/leader/internal/decide"
 	"github.com/eyewall-k8s/eyewall/pkg/peers"
@@ -59,6 +60,6 @@ func (t *Term) etcdAnswers(ctx context.Context, s state.State, node *storage.Nod
 		return false
 	}
 	defer client.Close()
-	_, err = client.Members(ctx)
+	_, err = client.Members(t.patientWith(ctx, bundle.Etcd, node))
 	return err == nil
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/health"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
@@ -40,13 +41,15 @@ func (t *Term) Connect(node *storage.Node, report *pb.Report) *Session {
 		all: all, node: node.GetName(), id: node.GetId(), replaced: make(chan struct{}), wake: watch.NewSignal(),
 		logRequests: make(chan *pb.LogRequest),
 	}
-	session.seen = health.Observation{Connected: true, Report: session.tidy(report)}
+	report = session.tidy(report)
 
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if old := all.latest[node.GetId()]; old != nil {
 		close(old.replaced)
+		session.seen = old.seen
 	}
+	session.see(true, report)
 	if all.latest == nil {
 		all.latest = map[string]*Session{}
 	}
@@ -70,12 +73,27 @@ func (s *Session) Wake() { s.wake.Raise() }
 // Report records what the node says of itself.
 func (s *Session) Report(report *pb.Report) {
 	report = s.tidy(report)
-	s.update(func() { s.seen.Report = report })
+	s.update(func() { s.see(s.seen.Connected, report) })
+}
+
+// see dates what has changed by this leader's clock, so the node's does not matter.
+func (s *Session) see(connected bool, report *pb.Report) {
+	before, now := health.Node{Observation: s.seen}, time.Now()
+	if report.GetProgress() != 0 && report.GetProgress() != s.seen.Report.GetProgress() && s.seen.Report != nil {
+		s.seen.Progressed = now
+	}
+	s.seen.Connected, s.seen.Report, s.seen.LastSeen = connected, report, time.Time{}
+	if !connected {
+		s.seen.LastSeen = now
+	}
+	if after := (health.Node{Observation: s.seen}); before.Runs(bundle.Etcd) && !after.Runs(bundle.Etcd) {
+		s.seen.EtcdLost = now
+	}
 }
 
 // Close ends the session. The last report stays.
 func (s *Session) Close() {
-	s.update(func() { s.seen.Connected, s.seen.LastSeen = false, time.Now() })
+	s.update(func() { s.see(false, s.seen.Report) })
 }
 
 func (s *Session) update(change func()) {

@@ -6,7 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/health"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/task"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
@@ -94,13 +96,14 @@ func (t *Term) runTask(ctx context.Context, key health.Task, do taskFunc) {
 		if op == nil || health.TaskOf(op) != key {
 			return
 		}
-		err := do(t, ctx, s, op)
+		began := time.Now()
+		err := do(t, t.patientWith(ctx, bundle.Etcd, etcdVoters(s)...), s, op)
 		t.tasks.update(func(all map[health.Task]error) { all[key] = err })
 		if err == nil {
 			t.Urge()
 			<-ctx.Done()
 		}
-		if !watch.Sleep(ctx, pause) {
+		if !watch.Sleep(ctx, min(patience.Rest(pause, time.Since(began)), lastTaskRetry)) {
 			return
 		}
 	}

@@ -1,6 +1,7 @@
 package nodelet
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -35,6 +36,7 @@ func (m *machine) runKubelet(ctx context.Context) error {
 // and then its certificate. By then it retries only every 5 to 30 seconds, and a start takes a third of one.
 func (m *machine) cutBackOffs(ctx context.Context) error {
 	var since time.Time
+	began := time.Now()
 	for served := false; kubelet.ClientCertificate() == nil; {
 		age, running := m.kubelet.Age()
 		if running && since.IsZero() {
@@ -45,11 +47,8 @@ func (m *machine) cutBackOffs(ctx context.Context) error {
 				m.restartIdleKubelet("an apiserver is ready")
 			}
 		}
-		pause := bootstrapPoll
-		if !since.IsZero() && time.Since(since) > eagerFor {
-			pause = idleCheck
-		}
-		if !watch.Sleep(ctx, pause) {
+		// The poll adds a hundredth at most to a wait that is long already.
+		if !watch.Sleep(ctx, min(max(bootstrapPoll, time.Since(cmp.Or(since, began))/100), idleCheck)) {
 			return nil
 		}
 	}
@@ -60,6 +59,9 @@ func (m *machine) cutBackOffs(ctx context.Context) error {
 }
 
 func (m *machine) restartIdleKubelet(why string) {
+	if m.kubelets.slow.Load() {
+		return
+	}
 	m.log.Info("restarting the kubelet to end its back-off", "cause", why)
 	m.kubelet.Restart()
 }

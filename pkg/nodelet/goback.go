@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/operation"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -26,7 +27,8 @@ func mustGoBack(trial standing, limit time.Duration, cutOff, now time.Time, reac
 	case now.Sub(cutOff) < min(limit, electionOutage) || now.Sub(trial.began) < limit:
 		return false
 	case trial.pending:
-		return true
+		// A host that is starved may lose its stream too, and is given the time that a gate would give it.
+		return operation.Stalled(limit, trial.began, trial.progressed, now)
 	}
 	// It had passed. Only a host that soon afterwards lost Kubernetes too has reason to blame the change.
 	return cutOff.Sub(trial.passed) < limit && !trial.passed.IsZero() && !reachesAPIServer()

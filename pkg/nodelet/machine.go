@@ -17,6 +17,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/host/proxy"
 	"github.com/eyewall-k8s/eyewall/pkg/host/routed"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -35,8 +36,9 @@ type machine struct {
 	// proxyListener is nil while the bundle has no proxy.
 	proxyListener watch.Value[net.Listener]
 
-	// This belongs to the prepare loop.
-	ensuredKubelet string
+	kubelets   *kubelets
+	checkLimit patience.Limit
+
 	// These belong to the reconcile loop.
 	driver                string
 	binary, binaryVersion string
@@ -55,7 +57,7 @@ func newMachine(options RunOptions, self identity.Identity, addresses []string) 
 	return &machine{
 		host: options.Host, id: self.ID, name: self.Name, addresses: parseAddresses(addresses), log: options.Log,
 		kubelet: kubelet.NewDetachedSupervisor(options.Log, options.KubeletOutput, options.Root),
-		proxy:   proxy.New(options.Root, options.Log),
+		proxy:   proxy.New(options.Root, options.Log), kubelets: &kubelets{root: options.Root, log: options.Log},
 	}
 }
 
@@ -70,6 +72,7 @@ func parseAddresses(texts []string) []netip.Addr {
 }
 
 func (m *machine) close() {
+	m.kubelets.close()
 	if runtime := m.runtime.Get(); runtime != nil {
 		_ = runtime.Close()
 	}
@@ -125,7 +128,7 @@ func (m *machine) start(ctx context.Context, spec *pb.Spec, facts hostFacts, now
 	// The next release compares this with its own, so a change of its form would restart every kubelet.
 	hash := strings.Join([]string{wanted.GetRestartHash(), m.id, facts.CgroupDriver, facts.ResolvConf, facts.RuntimeEndpoint}, " ")
 	if m.binaryVersion != wanted.GetVersion() {
-		binary, err := kubelet.Find(ctx, m.host.Root, wanted.GetVersion())
+		binary, err := m.kubelets.find(ctx, wanted)
 		if err != nil {
 			return hash, err
 		}

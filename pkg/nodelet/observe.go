@@ -3,7 +3,10 @@ package nodelet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -12,8 +15,10 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/host/probe"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -29,8 +34,9 @@ const (
 // never pairs a new bundle with the health of the old one's processes.
 func (a *agent) observe(ctx context.Context) error {
 	var last *desiredState
-	judge, prover, served := &trial{}, &proving{}, sockets{}
+	judge, prover, served, way, watchers := &trial{}, &proving{}, sockets{}, &headway{}, watchers{}
 	defer func() {
+		watchers.close()
 		judge.end(ctx)
 		prover.end(ctx)
 	}()
@@ -38,28 +44,40 @@ func (a *agent) observe(ctx context.Context) error {
 	for {
 		o, changed := a.outcome.Watch()
 		prepared, progressed := a.preparation.Watch()
+		began := time.Now()
+		// Slow answers about one bundle must not hold up the report of the next, which may be the one that mends it.
+		look, done := a.whileWritten(ctx, o.written)
+		way.begin(a.desired.Get().spec.GetTrial().GetId())
+		var seen []process
 		report := &pb.Report{
 			NodeletVersion: version.String(), BundleFormat: format.NewestBundle, FilesOnly: a.machine == nil,
 			ApplyError: cmp.Or(prepared.obstacle, message(o.err), o.retiring), FailedHash: prepared.failedHash,
+			Working: prepared.working || prepared.obstacle == "" && (errors.Is(o.err, errDownloading) || o.err == nil && o.retiring != ""),
 		}
 		if o.written != nil {
 			if o.written != last {
 				a.applier.Set(bundle.VersionOf(o.written.bundle), o.written.spec.GetApplier())
 				judge, prover = judge.next(ctx, a, o.written), prover.next(ctx, a, last, o.written)
 				last, lastGood = o.written, time.Now()
+				// The new bundle's credentials have yet to be tried.
+				watchers.close()
 			}
-			seen := a.components(ctx, o)
-			processes := judge.review(ctx, seen, o.written.spec.GetTrial().GetLeadThrough())
+			if seen = a.components(look, o, watchers); look.Err() != nil && ctx.Err() == nil {
+				done()
+				continue
+			}
+			processes := judge.review(look, seen, o.written.spec.GetTrial().GetLeadThrough())
 			for _, process := range seen {
 				report.Components = append(report.Components, process.ComponentStatus)
 			}
 			report.AppliedHash, report.Applier = o.written.hash, a.applier.Status()
-			trial := prover.review(ctx, report, processes)
+			trial := prover.review(look, report, processes)
+			trial.progressed = way.last
 			if a.standing.Set(trial); trial.failed && report.GetFailedHash() == "" {
 				report.FailedHash = o.written.hash
 			}
 			report.EtcdHasData, _ = a.inspectData(bundle.EtcdLogDir)
-			report.TokenId, report.Certificates = o.written.spec.GetKubelet().GetTokenId(), served.survey(ctx, o.written, a.machine == nil)
+			report.TokenId, report.Certificates = o.written.spec.GetKubelet().GetTokenId(), served.survey(look, o.written, a.machine == nil)
 			if a.machine != nil {
 				report.Certificates = append(report.Certificates, kubeletCertificate(o.written.spec.GetKubelet(), a.link.State.Get().Now()))
 				if served.kubeletOverdue(a.link.State.Get().Now()) && seen[0].GetHealthy() {
@@ -68,6 +86,7 @@ func (a *agent) observe(ctx context.Context) error {
 				}
 			}
 		}
+		a.noteHeadway(look, way, report, seen)
 		if link := a.link.State.Get(); link.Err == nil && link.Skew().Round(time.Minute).Abs() > time.Minute {
 			report.ClockSkew = durationpb.New(link.Skew().Round(time.Minute))
 		}
@@ -77,9 +96,10 @@ func (a *agent) observe(ctx context.Context) error {
 				component.Log = nil
 			}
 		}
-		if !proto.Equal(report, a.report.Get()) && ctx.Err() == nil {
+		if !proto.Equal(report, a.report.Get()) && look.Err() == nil {
 			a.report.Set(report)
 		}
+		done()
 
 		pause := idleCheck
 		if !slices.ContainsFunc(report.GetComponents(), func(c *pb.ComponentStatus) bool { return !c.GetHealthy() }) &&
@@ -90,14 +110,50 @@ func (a *agent) observe(ctx context.Context) error {
 		} else if time.Since(lastGood) < eagerFor {
 			pause = eagerCheck
 		}
+		// On a slow host the checks would otherwise take the CPU from what they wait for.
+		rest := patience.Rest(0, time.Since(began))
+		resting, done := a.whileWritten(ctx, o.written)
+		watch.Sleep(resting, rest)
+		done()
 		select {
 		case <-changed:
 		case <-progressed:
 		case <-a.applier.Changed():
-		case <-time.After(pause):
+		case <-time.After(pause - rest):
 		case <-ctx.Done():
 			return nil
 		}
+	}
+}
+
+// whileWritten returns a context that ends when another desired state has been written. done ends it too.
+func (a *agent) whileWritten(ctx context.Context, written *desiredState) (while context.Context, done func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		defer cancel()
+		_, _ = a.outcome.Until(ctx, func(o outcome) bool { return o.written != written })
+	})
+	return ctx, func() {
+		cancel()
+		watching.Wait()
+	}
+}
+
+// noteHeadway adds the host's progress to a report.
+func (a *agent) noteHeadway(ctx context.Context, way *headway, report *pb.Report, seen []process) {
+	if a.machine == nil {
+		return
+	}
+	way.review(report, seen)
+	image, pulling := strings.CutPrefix(report.GetApplyError(), pullStep)
+	if !pulling {
+		image = ""
+	}
+	way.sample(ctx, a.machine.runtime.Get(), image, seen)
+	report.Progress, report.ApplyError = way.count, cmp.Or(way.describePull(image), report.GetApplyError())
+	for _, p := range seen {
+		p.Message = cmp.Or(way.describePull(p.image), p.GetMessage())
 	}
 }
 
@@ -105,10 +161,45 @@ func (a *agent) observe(ctx context.Context) error {
 type process struct {
 	*pb.ComponentStatus
 	exited bool
+	// version tells it from the same component with other settings.
+	version string
+	// answers is its health before a trial has judged it. slow is true if its answers have lately been so.
+	answers, slow bool
+	// pid or container is set while it runs. Before that it may await the runtime, and the runtime an image.
+	pid           int
+	container     string
+	awaitsRuntime bool
+	image         string
+}
+
+// watchers probe the static pods, by name.
+type watchers map[string]*podWatcher
+
+type podWatcher struct {
+	probe.Watcher
+	container string
+}
+
+// of returns the watcher of a pod, with no connection to an earlier container.
+func (w watchers) of(name, container string) *podWatcher {
+	if w[name] == nil {
+		w[name] = &podWatcher{}
+	}
+	if w[name].container != container {
+		w[name].container = container
+		w[name].Close()
+	}
+	return w[name]
+}
+
+func (w watchers) close() {
+	for _, watcher := range w {
+		watcher.Close()
+	}
 }
 
 // components lists causes before their symptoms: the kubelet, then its pods in the bundle's order.
-func (a *agent) components(ctx context.Context, o outcome) []process {
+func (a *agent) components(ctx context.Context, o outcome, watchers watchers) []process {
 	pods := o.written.spec.GetStaticPods()
 	var components []process
 	if a.machine == nil {
@@ -123,26 +214,34 @@ func (a *agent) components(ctx context.Context, o outcome) []process {
 	k := a.machine.kubelet.Health(ctx, o.kubeletHash)
 	components = append(components, process{ComponentStatus: &pb.ComponentStatus{
 		Name: bundle.Kubelet, Healthy: k.Healthy, Message: k.Message, Restarts: uint32(k.Restarts), Log: k.Log,
-	}})
+	}, version: o.kubeletHash, answers: k.Healthy, pid: k.PID})
 	if len(pods) == 0 {
 		return components
 	}
 	running, err := a.machine.runtime.Get().PodHealth(ctx, a.self.Name, pods)
-	for _, pod := range pods {
-		h := running[pod.GetName()]
-		component := &pb.ComponentStatus{Name: pod.GetName(), Message: h.Message, Restarts: uint32(h.Restarts), Log: h.Log}
-		switch {
-		case o.withheld[pod.GetName()] != "":
-			component.Message = o.withheld[pod.GetName()]
-		case err != nil:
-			component.Message = err.Error()
-		case h.Healthy && pod.GetProbe() != nil:
-			component.Message = message(probe.Get(ctx, a.Root, pod.GetProbe(), ""))
-			component.Healthy = component.GetMessage() == ""
-		default:
-			component.Healthy = h.Healthy
+	components = append(components, make([]process, len(pods))...)
+	var probes sync.WaitGroup
+	for i, pod := range pods {
+		h, p := running[pod.GetName()], &components[1+i]
+		*p = process{
+			ComponentStatus: &pb.ComponentStatus{Name: pod.GetName(), Message: h.Message, Restarts: uint32(h.Restarts), Log: h.Log},
+			exited:          h.Exited, version: pod.GetName() + " " + pod.GetHash(),
+			container: h.Container, awaitsRuntime: h.Starting, image: h.Image,
 		}
-		components = append(components, process{component, h.Exited})
+		switch watcher := watchers.of(pod.GetName(), h.Container); {
+		case o.withheld[pod.GetName()] != "":
+			p.Message, p.awaitsRuntime = o.withheld[pod.GetName()], false
+		case err != nil:
+			p.Message, p.awaitsRuntime = err.Error(), true
+		case h.Healthy && pod.GetProbe() != nil:
+			probes.Go(func() {
+				p.Message = message(watcher.Get(ctx, a.Root, pod.GetProbe(), ""))
+				p.Healthy, p.answers, p.slow = p.GetMessage() == "", p.GetMessage() == "", watcher.Slow()
+			})
+		default:
+			p.Healthy, p.answers = h.Healthy, h.Healthy
+		}
 	}
+	probes.Wait()
 	return components
 }

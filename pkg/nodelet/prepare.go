@@ -6,12 +6,12 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/eyewall-k8s/eyewall/pkg/disk"
-	"github.com/eyewall-k8s/eyewall/pkg/host/kubelet"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/kube"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
@@ -21,6 +21,10 @@ import (
 const (
 	// prepareRetry spares a registry or a mirror that has just said no.
 	prepareRetry = 10 * time.Second
+	// pullStep comes before the name of an image.
+	pullStep = "Downloading the image "
+	// drainFailed comes before an error that is tried again.
+	drainFailed = "cannot drain yet: "
 	// drainedPath is there from before a drain until the Node is uncordoned, so a reboot between does not leave it cordoned.
 	drainedPath = stateDir + "/drained"
 )
@@ -31,6 +35,8 @@ type preparation struct {
 	ready *desiredState
 	// obstacle says what a newer one waits for.
 	obstacle string
+	// working is true if that is work under way, and no fault.
+	working bool
 	// failedHash is that newer one's, if an attempt at it has failed.
 	failedHash string
 }
@@ -66,7 +72,9 @@ func (a *agent) makeReady(ctx context.Context, held *desiredState) {
 		return
 	}
 	for failed := ""; ; failed = held.hash {
-		progress := func(step string) { a.preparation.Set(preparation{ready: before, obstacle: step, failedHash: failed}) }
+		progress := func(step string) {
+			a.preparation.Set(preparation{ready: before, obstacle: step, working: !strings.HasPrefix(step, drainFailed), failedHash: failed})
+		}
 		next, err := a.succeed(ctx, before, held, progress)
 		if err == nil {
 			a.preparation.Set(preparation{ready: next})
@@ -115,7 +123,7 @@ func (a *agent) succeed(ctx context.Context, before, held *desiredState, progres
 func (m *machine) fetch(ctx context.Context, spec, before *pb.Spec, progress func(string)) error {
 	if was := before.GetKubelet().GetVersion(); was != "" && was != spec.GetKubelet().GetVersion() {
 		progress("getting the kubelet " + spec.GetKubelet().GetVersion())
-		if err := m.ensureKubelet(ctx, spec.GetKubelet()); err != nil {
+		if err := m.kubelets.ensure(ctx, spec.GetKubelet(), progress); err != nil {
 			return err
 		}
 	}
@@ -132,24 +140,13 @@ func (m *machine) fetch(ctx context.Context, spec, before *pb.Spec, progress fun
 			continue
 		}
 		for _, image := range pod.GetImages() {
-			progress("pulling " + image)
+			progress(pullStep + image)
 			if err := runtime.EnsureImage(ctx, image); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-func (m *machine) ensureKubelet(ctx context.Context, wanted *pb.Kubelet) error {
-	if wanted.GetVersion() == m.ensuredKubelet {
-		return nil
-	}
-	_, err := kubelet.Ensure(ctx, m.host.Root, wanted.GetVersion(), wanted.GetDownloadUrl())
-	if err == nil {
-		m.ensuredKubelet = wanted.GetVersion()
-	}
-	return err
 }
 
 // drainForUpgrade empties the node before its kubelet changes minor version, as Kubernetes requires.
@@ -168,7 +165,7 @@ func (a *agent) drainForUpgrade(ctx context.Context, spec, before *pb.Spec, prog
 		if err == nil || errors.Is(err, kube.ErrNoKubelet) {
 			return nil
 		}
-		if progress("draining: " + err.Error()); !watch.Sleep(ctx, retry) {
+		if progress(drainFailed + err.Error()); !watch.Sleep(ctx, retry) {
 			return ctx.Err()
 		}
 	}
@@ -177,15 +174,20 @@ func (a *agent) drainForUpgrade(ctx context.Context, spec, before *pb.Spec, prog
 // finish does what comes once a bundle is being enforced: it gets a host's first kubelet, whose lack
 // must not keep files and certificates from it, and undoes a drain.
 func (a *agent) finish(ctx context.Context, held *desiredState) {
+	progress := func(step string) { a.preparation.Set(preparation{ready: held, obstacle: step, working: true}) }
 	for a.machine != nil {
-		pause, err := prepareRetry, a.machine.ensureKubelet(ctx, held.spec.GetKubelet())
+		a.machine.kubelets.keepOnly(held.spec.GetKubelet().GetVersion())
+		err := a.machine.kubelets.ensure(ctx, held.spec.GetKubelet(), progress)
 		if err == nil {
-			pause, err = retry, a.uncordon(ctx, held)
+			err = a.uncordon(ctx, held)
 		}
 		if ctx.Err() != nil {
 			return
 		}
-		if a.preparation.Set(preparation{ready: held, obstacle: message(err)}); err == nil || !watch.Sleep(ctx, pause) {
+		if next := (preparation{ready: held, obstacle: message(err)}); next != a.preparation.Get() {
+			a.preparation.Set(next)
+		}
+		if err == nil || !watch.Sleep(ctx, retry) {
 			return
 		}
 	}
@@ -208,7 +210,7 @@ func (a *agent) uncordon(ctx context.Context, held *desiredState) error {
 			obstacle = ""
 		}
 		if obstacle != a.preparation.Get().obstacle {
-			a.preparation.Set(preparation{ready: held, obstacle: obstacle})
+			a.preparation.Set(preparation{ready: held, obstacle: obstacle, working: obstacle != ""})
 		}
 		select {
 		case <-changed:

@@ -14,7 +14,9 @@ import (
 const ungatedPatience = time.Minute
 
 func (a *agent) checks() checks.Host {
-	return checks.Host{Root: a.Root, Name: a.self.Name, KubeletAge: a.machine.kubelet.Age, CheckKubelet: a.link.CheckKubelet}
+	return checks.Host{
+		Root: a.Root, Name: a.self.Name, KubeletAge: a.machine.kubelet.Age, CheckKubelet: a.link.CheckKubelet, Limit: &a.machine.checkLimit,
+	}
 }
 
 // baselineFor returns what the host is held to under its next bundle. It runs before anything is touched.

@@ -3,6 +3,7 @@ package nodelet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/host/files"
 	"github.com/eyewall-k8s/eyewall/pkg/host/kubelet"
 	"github.com/eyewall-k8s/eyewall/pkg/host/routed"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -48,12 +50,13 @@ func (a *agent) reconcile(ctx context.Context) error {
 		held, pause := prepared.ready, resync
 		if held.spec != nil {
 			before := a.outcome.Get()
+			began := time.Now()
 			after := a.apply(ctx, held, before)
 			if after.retiring != "" {
-				pause = retirePoll
+				pause = patience.Rest(retirePoll, time.Since(began))
 			} else if after.err != nil {
-				pause = retry
-				if message(after.err) != message(before.err) && ctx.Err() == nil {
+				pause = patience.Rest(retry, time.Since(began))
+				if message(after.err) != message(before.err) && !errors.Is(after.err, errDownloading) && ctx.Err() == nil {
 					a.log.Error("the host does not match its bundle", "cause", after.err)
 				}
 			}

@@ -8,12 +8,14 @@ import (
 	"crypto/x509"
 	"maps"
 	"net/netip"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/host/probe"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -25,6 +27,8 @@ const (
 	// kubeletReloadLimit is shorter because no reload is expected: the kubelet presents a reloaded
 	// certificate only to clients that ask for a host name, and the apiserver calls it by address.
 	kubeletReloadLimit = 3 * time.Second
+	// handshakeTimeout allows for one lost SYN, and grows for a process that is slow.
+	handshakeTimeout = 1500 * time.Millisecond
 	// socketCheck is the pace of looking at a socket that served the right certificate last time.
 	socketCheck = time.Minute
 )
@@ -40,6 +44,7 @@ type sighting struct {
 	outdated *x509.Certificate
 	// checked is when the socket was last asked, and behind is since when it has presented an older certificate.
 	checked, behind time.Time
+	limit           patience.Limit
 }
 
 // survey returns the state of every certificate of a desired state. filesOnly keeps it to loopback, since the
@@ -48,6 +53,8 @@ func (s sockets) survey(ctx context.Context, held *desiredState, filesOnly bool)
 	maps.DeleteFunc(s, func(path string, seen *sighting) bool {
 		return !bytes.Equal(held.certificates[path].GetPem(), seen.issued.GetPem())
 	})
+	var looks sync.WaitGroup
+	var sightings []*sighting
 	for _, description := range held.spec.GetCertificates() {
 		seen := s[description.GetPath()]
 		if seen == nil {
@@ -61,8 +68,12 @@ func (s sockets) survey(ctx context.Context, held *desiredState, filesOnly bool)
 		socket, err := netip.ParseAddrPort(description.GetSocket())
 		settled := seen.status.GetState() == pb.CertificateState_CERTIFICATE_STATE_SERVED && time.Since(seen.checked) < socketCheck
 		if err == nil && !settled && (!filesOnly || socket.Addr().IsLoopback()) {
-			seen.look(ctx, description)
+			looks.Go(func() { seen.look(ctx, description) })
 		}
+		sightings = append(sightings, seen)
+	}
+	looks.Wait()
+	for _, seen := range sightings {
 		all = append(all, seen.status)
 	}
 	return all
@@ -73,7 +84,11 @@ func (s *sighting) look(ctx context.Context, description *pb.Certificate) {
 	if description.GetClient() {
 		offer = &s.pair
 	}
-	live, err := probe.Certificate(ctx, description.GetSocket(), offer)
+	var live *x509.Certificate
+	err := s.limit.Do(ctx, handshakeTimeout, func(ctx context.Context) (err error) {
+		live, err = probe.Certificate(ctx, description.GetSocket(), offer)
+		return err
+	})
 	file, state := s.pair.Leaf, pb.CertificateState_CERTIFICATE_STATE_SERVED
 	limit := map[bool]time.Duration{true: kubeletReloadLimit, false: reloadLimit}[description.GetComponent() == bundle.Kubelet]
 	s.checked, s.outdated = time.Now(), nil

@@ -19,8 +19,8 @@ import (
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-// statusTimeout bounds one exchange on the status socket, which is one small write.
-const statusTimeout = 5 * time.Second
+// statusTimeout bounds one exchange on the status socket, which is one small write by a process that may be starved.
+const statusTimeout = 30 * time.Second
 
 // Status describes the host from what is on it, with no server.
 func Status(ctx context.Context, host Host) (*pb.LocalStatus, error) {
@@ -30,6 +30,8 @@ func Status(ctx context.Context, host Host) (*pb.LocalStatus, error) {
 	}
 	if status, err := host.askAgent(ctx); err == nil {
 		return status, nil
+	} else if errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, fmt.Errorf("`nodelet run` is running, but timed out after %s; the host may be overloaded", statusTimeout)
 	}
 	held, err := host.readCache(self.ID)
 	if err != nil && !errors.Is(err, errDamagedCache) {

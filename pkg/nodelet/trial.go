@@ -31,6 +31,8 @@ type standing struct {
 	pending, failed bool
 	// passed is when the host passed its checks, if it has.
 	passed time.Time
+	// progressed is when the host last made headway.
+	progressed time.Time
 }
 
 // trial judges the processes that a bundle has changed, until each has passed. Its zero value judges none.
@@ -93,13 +95,16 @@ func (t *trial) end(ctx context.Context) {
 
 // review marks as unhealthy what has not yet passed. seen lists causes before their symptoms.
 func (t *trial) review(ctx context.Context, seen []process, leadThrough *pb.Endpoint) standing {
-	state, causesHealthy := standing{id: t.id, began: t.began}, true
+	state, causesHealthy, causesSlow := standing{id: t.id, began: t.began}, true, false
 	for _, p := range seen {
 		healthy := p.GetHealthy()
 		if s := t.subjects[p.GetName()]; s != nil {
+			if causesSlow || !causesHealthy {
+				t.excuse(ctx, s, p)
+			}
 			if !causesHealthy {
 				// Nothing that it does says anything about the change, until what it needs is there.
-				s.excused, s.stood = p.GetRestarts(), time.Time{}
+				s.stood = time.Time{}
 				if p.GetHealthy() {
 					p.Healthy, p.Message = false, "waits for the processes that it needs"
 				}
@@ -112,10 +117,20 @@ func (t *trial) review(ctx context.Context, seen []process, leadThrough *pb.Endp
 			}
 		}
 		if name := p.GetName(); name == bundle.Kubelet || name == bundle.Etcd || name == bundle.APIServer {
-			causesHealthy = causesHealthy && healthy
+			causesHealthy, causesSlow = causesHealthy && healthy, causesSlow || p.slow
 		}
 	}
 	return state
+}
+
+// excuse holds nothing against a process while what it needs is down or slow: a controller manager exits when its
+// apiserver is late to renew its Lease. It must still pass, so one that has exited must lead again.
+func (t *trial) excuse(ctx context.Context, s *subject, p process) {
+	s.excused = p.GetRestarts()
+	if !s.stood.IsZero() && (p.exited || p.GetRestarts() != s.restarts || s.mustLead && time.Since(s.stood) > 2*kube.ElectionWindow) {
+		t.end(ctx)
+		s.mustLead, s.stood = true, time.Time{}
+	}
 }
 
 // judge reports whether a process has failed for good: it has exited twice with no excuse.

@@ -17,6 +17,12 @@ func exited(name string, restarts uint32) process {
 	return process{ComponentStatus: &pb.ComponentStatus{Name: name, Restarts: restarts}, exited: true}
 }
 
+func slow(name string) process {
+	p := up(name, 0)
+	p.slow = true
+	return p
+}
+
 func TestTrial(t *testing.T) {
 	const etcd, api, manager = bundle.Etcd, bundle.APIServer, bundle.ControllerManager
 	type look struct {
@@ -46,6 +52,10 @@ func TestTrial(t *testing.T) {
 			{seen: []process{exited(etcd, 0), exited(api, 3)}},
 			{seen: []process{up(etcd, 1), exited(api, 3)}},
 			{seen: []process{up(etcd, 1), exited(api, 4)}, failed: true},
+		}},
+		"and while it is slow": {changed: manager, stood: true, looks: []look{
+			{seen: []process{slow(api), exited(manager, 0)}},
+			{seen: []process{slow(api), exited(manager, 3)}},
 		}},
 		"what did not change is not judged": {changed: etcd, looks: []look{
 			{seen: []process{up(etcd, 0), exited(api, 9)}},

@@ -68,7 +68,7 @@ func (e engine) decide() Decision {
 		return e.advance()
 	case e.paused():
 		return Decision{Waiting: verdict.problem.GetMessage(), stuck: true}
-	case !verdict.final && !e.overdue():
+	case !verdict.final && !e.stalled(verdict.progressed):
 		return Decision{Waiting: verdict.problem.GetMessage()}
 	case e.reverting():
 		// A node that stays unhealthy on its old target must not keep the others on the bad one.
@@ -104,7 +104,7 @@ func (e engine) advance() Decision {
 func (e engine) fail(v verdict) Decision {
 	failure := &pb.Failure{Message: v.problem.GetMessage(), Log: v.problem.GetLog()}
 	if !v.final {
-		failure.Message = fmt.Sprintf("after %s, %s", e.phase.GetTimeout().AsDuration(), failure.GetMessage())
+		failure.Message = fmt.Sprintf("timed out after %s, %s", e.waited(v), failure.GetMessage())
 	}
 	if undo.Possible(e.op) {
 		return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Revert{Revert: failure}}}
@@ -119,14 +119,6 @@ func (e engine) reverting() bool {
 }
 
 func (e engine) forced() bool { return e.op.GetRotation().GetForce() }
-
-func (e engine) overdue() bool {
-	since := e.op.GetWaveTime().AsTime()
-	if since.Before(e.view.Since) {
-		since = e.view.Since
-	}
-	return e.phase.GetTimeout() != nil && e.view.Now.Sub(since) > e.phase.GetTimeout().AsDuration()
-}
 
 func (e engine) newerChangeWaits() bool {
 	return slices.ContainsFunc(e.state.Unfinished(), func(other *storage.Operation) bool { return other.GetRevision() > e.op.GetRevision() })

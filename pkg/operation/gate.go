@@ -1,8 +1,8 @@
 package operation
 
 import (
-	"cmp"
 	"slices"
+	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/internal/task"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/undo"
@@ -17,6 +17,8 @@ type verdict struct {
 	problem *pb.Failure
 	// final is true if waiting for the timeout would not help.
 	final bool
+	// progressed is when what it waits for last made progress.
+	progressed time.Time
 }
 
 func (v verdict) passed() bool { return v.problem == nil }
@@ -40,21 +42,26 @@ func (e engine) gate() verdict {
 	case runsTask:
 		return waitingFor(e.view.task())
 	case e.phase.GetGate() == storage.Gate_GATE_ADDONS:
-		return waitingFor(e.view.Addons.Waiting)
+		v := waitingFor(e.view.Addons.Waiting)
+		v.progressed = e.anyProgress()
+		return v
 	case e.phase.GetGate() == storage.Gate_GATE_DELIVERED && e.overdue():
 		return verdict{}
 	}
-	var first *pb.Failure
+	var first verdict
 	for _, node := range e.view.Nodes {
 		switch {
 		case !e.owesProof(node):
 		case node.Failed && !e.phase.GetQuiet():
 			return verdict{problem: node.Problem, final: true}
 		default:
-			first = cmp.Or(first, e.lacks(node))
+			// A slow host buys no time for one that is stuck.
+			if problem := e.lacks(node); problem != nil && (first.passed() || e.stalled(node.Progressed) && !e.stalled(first.progressed)) {
+				first = verdict{problem: problem, progressed: node.Progressed}
+			}
 		}
 	}
-	return verdict{problem: first}
+	return first
 }
 
 // owesProof reports whether the gate waits for a node.
@@ -71,7 +78,7 @@ func (e engine) owesProof(node Node) bool {
 // forcedPast reports whether --force takes a rotation that cannot go back past a worker whose time is up.
 // It does not while every worker that has tried the phase, and more than one, is lost: the phase is then the cause.
 func (e engine) forcedPast(node Node) bool {
-	if !e.forced() || node.Controller || undo.Possible(e.op) || !e.paused() && !e.overdue() && !node.Failed {
+	if !e.forced() || node.Controller || undo.Possible(e.op) || !e.paused() && !e.stalled(node.Progressed) && !node.Failed {
 		return false
 	}
 	lost := e.count(func(other Node) bool { return !other.Controller && state.HasMoved(e.op, other.Name) && !e.works(other) })

@@ -69,6 +69,8 @@ type Node struct {
 	Uncertified bool
 	// Unmanaged is true for an absent controller, unless its etcd and its apiserver are known to be down too.
 	Unmanaged bool
+	// Progressed is when it last came closer to what it waits for. It is zero if this leader has not seen that.
+	Progressed time.Time
 	// Problem says why it is not both applied and healthy.
 	Problem *pb.Failure
 }

@@ -42,6 +42,8 @@ type host struct {
 	// allergic is true if the new revision breaks its weak part.
 	allergic bool
 	weak     int
+	// progressed is when it last reported progress.
+	progressed time.Time
 }
 
 func (h *host) broken() bool { return h.allergic && h.runs[h.weak] == newRevision }
@@ -121,6 +123,7 @@ func (w *world) step() *storage.StepOperation {
 	view := operation.View{Now: w.now, Since: w.since, Addons: w.addons, Task: w.snapshot}
 	for _, h := range w.hosts {
 		node := operation.Node{Name: h.name, Controller: h.controller, Presence: operation.Connected, Healthy: h.healthy()}
+		node.Progressed = h.progressed
 		others := slices.DeleteFunc(slices.Clone(w.state.GetOperations()), func(op *storage.Operation) bool { return op == w.op() })
 		unmoved := state.State{State: &storage.State{Target: w.state.GetTarget(), Operations: others}}.TargetOf(h.name)
 		node.Affected = w.render(h, unmoved) != w.render(h, state.Overlay(unmoved, state.CurrentPhase(w.op()).GetTarget()))

@@ -46,7 +46,9 @@ func printLocalStatus(w io.Writer, s *pb.LocalStatus) {
 		held = fmt.Sprintf("%s, Kubernetes %s", s.GetBundle(), s.GetKubernetesVersion())
 	}
 	rows := [][]string{{"Cluster:", s.GetCluster()}, {"Node:", s.GetName()}, {"Nodelet:", state}, {"Bundle:", held}}
-	if problem := s.GetReport().GetApplyError(); problem != "" {
+	if problem := s.GetReport().GetApplyError(); s.GetReport().GetWorking() {
+		rows = append(rows, []string{"Doing:", problem})
+	} else if problem != "" {
 		rows = append(rows, []string{"Problem:", problem})
 	}
 	cli.Table(w, rows...)

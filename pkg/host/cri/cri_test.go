@@ -204,7 +204,7 @@ func TestPodHealth(t *testing.T) {
 			"old version is still running", 0},
 		"after a boot": {&staged{sandboxes: []*api.PodSandbox{sandbox("new", api.PodSandboxState_SANDBOX_NOTREADY)}}, "sandbox has stopped", 0},
 		"no image": {&staged{sandboxes: ready, noImage: true, containers: containers{exited("init", 0, "", ""), running("a", 0)}},
-			"image b:1 is not present", 0},
+			"waiting for the image b:1", 0},
 		"starting": {&staged{sandboxes: ready, containers: containers{exited("init", 0, "", "")}}, "container a has not started", 0},
 		"init fails": {&staged{sandboxes: ready, containers: containers{exited("init", 2, "Error", "")}},
 			"container init exited with code 2", 0},

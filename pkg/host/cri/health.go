@@ -1,6 +1,7 @@
 package cri
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -34,6 +35,30 @@ type Health struct {
 	Restarts int
 	// Log holds the last lines of the container that failed.
 	Log []string
+	// Container is the ID of the first container of a healthy pod.
+	Container string
+	// Starting is true while the runtime has yet to start the wanted version. Image is set if it lacks that image.
+	Starting bool
+	Image    string
+}
+
+// manifest is the part of a pod that health depends on.
+type manifest struct {
+	text []byte
+	Spec struct{ InitContainers, Containers []containerSpec }
+}
+
+// parse is called at each check, and would be most of its cost if it did not remember.
+func (r *Runtime) parse(pod *pb.StaticPod) *manifest {
+	if known, ok := r.manifests.Load(pod.GetName()); ok && bytes.Equal(known.(*manifest).text, pod.GetManifest()) {
+		return known.(*manifest)
+	}
+	parsed := &manifest{text: pod.GetManifest()}
+	if yaml.Unmarshal(pod.GetManifest(), parsed) != nil {
+		parsed.Spec.Containers = nil
+	}
+	r.manifests.Store(pod.GetName(), parsed)
+	return parsed
 }
 
 // containerSpec is the part of a manifest's container that health depends on.
@@ -42,24 +67,22 @@ type containerSpec struct{ Name, Image string }
 // PodHealth reports on each pod, by its Name. A pod is healthy only if a ready sandbox carries its
 // hash and all its regular containers run there. An error means that the runtime could not be asked.
 func (r *Runtime) PodHealth(ctx context.Context, nodeName string, pods []*pb.StaticPod) (map[string]Health, error) {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
 	health := make(map[string]Health, len(pods))
 	for _, pod := range pods {
-		h, err := r.podHealth(ctx, nodeName, pod)
+		err := r.limit.Do(ctx, healthTimeout, func(ctx context.Context) (err error) {
+			health[pod.GetName()], err = r.podHealth(ctx, nodeName, pod)
+			return err
+		})
 		if err != nil {
 			return nil, r.explain("inspect "+pod.GetName(), err)
 		}
-		health[pod.GetName()] = h
 	}
 	return health, nil
 }
 
 func (r *Runtime) podHealth(ctx context.Context, nodeName string, pod *pb.StaticPod) (Health, error) {
-	var manifest struct {
-		Spec struct{ InitContainers, Containers []containerSpec }
-	}
-	if readable := yaml.Unmarshal(pod.GetManifest(), &manifest) == nil; !readable || len(manifest.Spec.Containers) == 0 {
+	manifest := r.parse(pod)
+	if len(manifest.Spec.Containers) == 0 {
 		return Health{Message: "its manifest lists no containers"}, nil
 	}
 	sandbox, why, err := r.sandboxOf(ctx, nodeName, pod)
@@ -78,7 +101,7 @@ func (r *Runtime) podHealth(ctx context.Context, nodeName string, pod *pb.Static
 		return latest[spec.Name].GetState() != runtimeapi.ContainerState_CONTAINER_RUNNING
 	})
 	if stopped < 0 {
-		return Health{Healthy: true, Restarts: restarts}, nil
+		return Health{Healthy: true, Restarts: restarts, Container: latest[manifest.Spec.Containers[0].Name].GetId()}, nil
 	}
 
 	// A container that was never made may be waiting for an init container, which is then the cause.
@@ -136,7 +159,8 @@ func (r *Runtime) sandboxOf(ctx context.Context, nodeName string, pod *pb.Static
 		return nil, Health{Message: "its sandbox has stopped, and the kubelet has not made another yet"}, nil
 	default:
 		return nil, Health{
-			Message: "it has no sandbox yet; if that lasts, see the kubelet's log and check that the sandbox image is present",
+			Starting: true,
+			Message:  "it has no sandbox yet; if that lasts, see the kubelet's log and check that the sandbox image is present",
 		}, nil
 	}
 }
@@ -173,11 +197,12 @@ func (r *Runtime) statusOf(ctx context.Context, c *runtimeapi.Container) (*runti
 
 // diagnose says why a container does not run. c is nil if it was never made.
 func (r *Runtime) diagnose(ctx context.Context, spec containerSpec, c *runtimeapi.Container) (Health, error) {
-	waiting := Health{Message: fmt.Sprintf("container %s has not started yet", spec.Name)}
+	waiting := Health{Message: fmt.Sprintf("container %s has not started yet", spec.Name), Starting: true}
 	if c == nil {
 		image, err := r.images.ImageStatus(ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: spec.Image}})
 		if err == nil && image.GetImage() == nil {
-			waiting.Message = fmt.Sprintf("image %s is not present; if that lasts, check its name and that this host can pull it", spec.Image)
+			waiting.Image = spec.Image
+			waiting.Message = fmt.Sprintf("waiting for the image %s; if that lasts, check its name and that this host can pull it", spec.Image)
 		}
 		return waiting, nil
 	}

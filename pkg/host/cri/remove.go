@@ -11,8 +11,8 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
-// removeTimeout allows for killing one pod's containers and for its CNI plugin to undo its network.
-const removeTimeout = time.Minute
+// removeTimeout allows for killing one pod's containers and for its CNI plugin to undo its network, on a slow host.
+const removeTimeout = 5 * time.Minute
 
 // RemovePods stops and removes every pod, going on past those that fail. Call it after the kubelet
 // has stopped, and while the CNI configuration is still there to undo the pods' networks.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -20,11 +21,15 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/eyewall-k8s/eyewall/pkg/host/internal/remedy"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 )
 
 const (
-	// queryTimeout is long for a read over a local socket, yet lets a report say soon that the runtime hangs.
-	queryTimeout = 10 * time.Second
+	// healthTimeout is long for a read over a local socket, yet lets a report say soon that the runtime hangs.
+	// It grows for a runtime that is slow.
+	healthTimeout = 10 * time.Second
+	// queryTimeout is for a question that is asked once, and so must be answered at the first try on the slowest host.
+	queryTimeout = patience.Most * healthTimeout
 	// maxReconnectDelay replaces gRPC's two minutes, during which a restarted runtime would look dead.
 	maxReconnectDelay = time.Second
 	// maxMessageSize is the kubelet's own limit, which the list of a full node's pods can need.
@@ -38,6 +43,10 @@ type Runtime struct {
 	conn     *grpc.ClientConn
 	pods     runtimeapi.RuntimeServiceClient
 	images   runtimeapi.ImageServiceClient
+	limit    patience.Limit
+	// manifests holds the last manifest that was parsed for each static pod, by name.
+	manifests sync.Map
+	pulls     pulls
 }
 
 // Dial connects to the runtime at the host path socket, which may start with unix://. With no
@@ -154,13 +163,23 @@ func (r *Runtime) info(ctx context.Context, name string, into any) bool {
 }
 
 func (r *Runtime) explain(action string, err error) error {
+	if errors.Is(err, context.DeadlineExceeded) || status.Code(err) == codes.DeadlineExceeded {
+		timeout, stated := errors.AsType[*patience.TimeoutError](err)
+		if !stated {
+			timeout = &patience.TimeoutError{After: queryTimeout}
+		}
+		return &remedy.Error{
+			Cause: fmt.Sprintf("the runtime at %s %v", r.endpoint, timeout),
+			Fix:   "the host may be overloaded; if it is idle, the runtime hangs, so see its log",
+		}
+	}
 	switch st := status.Convert(err); st.Code() {
 	case codes.Unimplemented:
 		return &remedy.Error{
 			Cause: fmt.Sprintf("the runtime at %s does not serve CRI v1", r.endpoint),
 			Fix:   `for containerd, take "cri" out of disabled_plugins in /etc/containerd/config.toml and restart it`,
 		}
-	case codes.Unavailable, codes.DeadlineExceeded:
+	case codes.Unavailable:
 		return &remedy.Error{
 			Cause: fmt.Sprintf("the runtime at %s does not answer (%s)", r.endpoint, st.Message()),
 			Fix:   "check that it is running and that this user is root",

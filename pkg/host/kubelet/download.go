@@ -17,12 +17,14 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/eyewall-k8s/eyewall/pkg/host/internal/remedy"
 )
 
 const (
 	releaseSite = "https://dl.k8s.io/release/{version}/bin/linux/{arch}/kubelet"
-	// downloadTimeout allows for about 100 kB/s.
-	downloadTimeout = 15 * time.Minute
+	// stallTimeout is how long a download may get no byte. One that gets some has no limit.
+	stallTimeout = 2 * time.Minute
 	// maxBinary is many times a kubelet's size. It keeps a wrong URL from filling the disk.
 	maxBinary   = 1 << 30
 	maxChecksum = 1024
@@ -32,28 +34,32 @@ const (
 // and {arch}, and is empty for the official release site. The SHA-256 must be at the same URL with
 // ".sha256" added. Downloads honour HTTPS_PROXY.
 func Ensure(ctx context.Context, root, version, mirror string) (string, error) {
+	return EnsureReporting(ctx, root, version, mirror, func(_, _ int64) {})
+}
+
+// EnsureReporting is Ensure, and calls progress as a download begins and as its bytes come. total is negative while it is unknown.
+func EnsureReporting(ctx context.Context, root, version, mirror string, progress func(got, total int64)) (string, error) {
 	path, missing := Find(ctx, root, version)
-	if missing == nil || strings.Contains(version, "/") || version == "" {
+	if _, lacks := errors.AsType[*remedy.Error](missing); !lacks {
 		return path, missing
 	}
 	source, err := url.Parse(strings.NewReplacer("{version}", version, "{arch}", runtime.GOARCH).Replace(cmp.Or(mirror, releaseSite)))
 	if err != nil {
 		return "", errors.New("kubelet.downloadURL is not a URL")
 	}
-	if err := download(ctx, source, filepath.Join(root, InstallDir, version, "kubelet")); err != nil {
+	progress(0, -1)
+	if err := download(ctx, source, filepath.Join(root, InstallDir, version, "kubelet"), progress); err != nil {
 		// The URL may hold a password or a signed query, so only its host and path are shown.
 		return "", fmt.Errorf("%w; it could not be downloaded from %s%s either: %w", missing, source.Host, source.Path, err)
 	}
 	return Find(ctx, root, version)
 }
 
-func download(ctx context.Context, source *url.URL, path string) error {
-	ctx, cancel := context.WithTimeout(ctx, downloadTimeout)
-	defer cancel()
+func download(ctx context.Context, source *url.URL, path string, progress func(got, total int64)) error {
 	checksumURL := *source
 	checksumURL.Path, checksumURL.RawPath = source.Path+".sha256", ""
 	var checksum strings.Builder
-	if err := fetch(ctx, &checksumURL, &checksum, maxChecksum); err != nil {
+	if err := fetch(ctx, &checksumURL, &checksum, maxChecksum, func(_, _ int64) {}); err != nil {
 		return fmt.Errorf("get its .sha256: %w", err)
 	}
 	// sha256sum puts the file's name after the digest.
@@ -68,7 +74,7 @@ func download(ctx context.Context, source *url.URL, path string) error {
 	}
 	defer func() { _ = file.Cleanup() }()
 	sum := sha256.New()
-	if err := fetch(ctx, source, io.MultiWriter(file, sum), maxBinary); err != nil {
+	if err := fetch(ctx, source, io.MultiWriter(file, sum), maxBinary, progress); err != nil {
 		return err
 	}
 	if got := hex.EncodeToString(sum.Sum(nil)); !strings.EqualFold(got, want) {
@@ -77,7 +83,16 @@ func download(ctx context.Context, source *url.URL, path string) error {
 	return file.CloseAtomicallyReplace()
 }
 
-func fetch(ctx context.Context, source *url.URL, w io.Writer, limit int64) error {
+func fetch(ctx context.Context, source *url.URL, w io.Writer, limit int64, progress func(got, total int64)) (err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stall := time.AfterFunc(stallTimeout, func() { cancel(fmt.Errorf("timed out after %s with no data", stallTimeout)) })
+	defer stall.Stop()
+	defer func() {
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+	}()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, source.String(), nil)
 	if err != nil {
 		return err
@@ -92,6 +107,19 @@ func fetch(ctx context.Context, source *url.URL, w io.Writer, limit int64) error
 	if response.StatusCode != http.StatusOK {
 		return errors.New("the server says " + response.Status)
 	}
-	_, err = io.Copy(w, io.LimitReader(response.Body, limit))
+	var got int64
+	_, err = io.Copy(io.MultiWriter(w, counter(func(n int) {
+		stall.Reset(stallTimeout)
+		got += int64(n)
+		progress(got, response.ContentLength)
+	})), io.LimitReader(response.Body, limit))
 	return err
+}
+
+// counter is told the size of each write.
+type counter func(int)
+
+func (c counter) Write(p []byte) (int, error) {
+	c(len(p))
+	return len(p), nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/host/internal/detached"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 )
 
@@ -35,7 +36,8 @@ type Supervisor struct {
 	// dir is empty if the kubelet is to die with us.
 	dir detached.Dir
 	// adopted is the kubelet that ran before us, until Run takes it up.
-	adopted *detached.Kubelet
+	adopted     *detached.Kubelet
+	healthLimit patience.Limit
 
 	mu   sync.Mutex
 	want *Process
@@ -47,7 +49,7 @@ type Supervisor struct {
 	current, crashed *attempt
 }
 
-// attempt is one start of the kubelet. The Supervisor's mutex guards running, attached and exit.
+// attempt is one start of the kubelet. The Supervisor's mutex guards running, pid, attached and exit.
 type attempt struct {
 	process   *Process
 	healthURL string
@@ -55,6 +57,7 @@ type attempt struct {
 	restarts  int
 	output    *tee
 	running   bool
+	pid       int
 	// attached is true if it dies with us.
 	attached bool
 	exit     error
@@ -252,6 +255,9 @@ func (s *Supervisor) start(a *attempt) (*instance, error) {
 
 // follow returns how a kubelet failed, or else stops it or leaves it, as the Supervisor is told.
 func (s *Supervisor) follow(ctx context.Context, a *attempt, k *instance) error {
+	s.mu.Lock()
+	a.pid = k.process.Pid
+	s.mu.Unlock()
 	if s.await(ctx, a.process, k.exited) {
 		k.release(outputGrace)
 		return k.exit

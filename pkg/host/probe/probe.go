@@ -1,7 +1,7 @@
 // Package probe asks a component's health endpoint whether it is well.
 //
 // The function Get reads the credentials from disk and makes a new connection, so it follows a rotation at
-// once and never mistakes an old process for a new one. A Watcher keeps its connection until a check fails.
+// once and never mistakes an old process for a new one. A Watcher keeps its connection while the server answers.
 package probe
 
 import (
@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/host/internal/regular"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -26,7 +27,7 @@ const (
 	// dialTimeout allows for one lost SYN, which is sent again after a second.
 	dialTimeout = 1500 * time.Millisecond
 	// timeout outlasts the two seconds that the apiserver gives its etcd check, so that the answer
-	// names that check.
+	// names that check. A Watcher stretches it for a slow server.
 	timeout = 3 * time.Second
 
 	maxRead = 1 << 20
@@ -41,11 +42,17 @@ func Get(ctx context.Context, root string, e *pb.Endpoint, path string) error {
 	return once.Get(ctx, root, e, path)
 }
 
-// Watcher keeps its connection for as long as the answers are good, since a handshake every few
-// seconds from every node would be much of an apiserver's work. Its zero value is ready for one goroutine.
-type Watcher struct{ transport *http.Transport }
+// Watcher keeps its connection for as long as it gets answers, since a handshake at each check would be much of an
+// apiserver's work. It gives a server that answers slowly more time. Its zero value is ready for one goroutine.
+type Watcher struct {
+	transport *http.Transport
+	// config was made from these contents of the endpoint's files.
+	config          *tls.Config
+	ca, certificate string
+	limit           patience.Limit
+}
 
-// Close ends the connection.
+// Close ends the connection. The next check makes another.
 func (w *Watcher) Close() {
 	if w.transport != nil {
 		w.transport.CloseIdleConnections()
@@ -53,40 +60,50 @@ func (w *Watcher) Close() {
 	}
 }
 
+// Slow reports whether the server has lately needed more than the usual time.
+func (w *Watcher) Slow() bool { return w.limit.Slow() }
+
+// badAnswer is a failure that says nothing against the connection.
+type badAnswer struct{ error }
+
 // Get is as the function of that name.
 func (w *Watcher) Get(ctx context.Context, root string, e *pb.Endpoint, path string) error {
-	target, reused := e.GetUrl()+path, w.transport != nil
-	err := w.get(ctx, root, e, target)
+	target := e.GetUrl() + path
+	err := w.limit.Do(ctx, timeout, func(ctx context.Context) error {
+		if w.transport != nil {
+			err := w.get(ctx, target)
+			if err == nil || ctx.Err() != nil {
+				return err
+			}
+			// The credentials may have been renewed since the connection was made.
+			if renewed, loadErr := w.load(root, e); loadErr == nil && !renewed && errors.As(err, &badAnswer{}) {
+				return err
+			}
+			w.Close()
+		}
+		if _, err := w.load(root, e); err != nil {
+			return err
+		}
+		w.transport = &http.Transport{
+			DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, TLSClientConfig: w.config, TLSHandshakeTimeout: patience.Most * timeout,
+		}
+		return w.get(ctx, target)
+	})
 	if err == nil {
 		return nil
 	}
-	// The credentials may have been renewed since the connection was made.
-	if w.Close(); reused && !errors.Is(err, context.DeadlineExceeded) {
-		return w.Get(ctx, root, e, path)
+	if !errors.As(err, &badAnswer{}) {
+		w.Close()
 	}
 	return fmt.Errorf("GET %s: %w", target, err)
 }
 
-func (w *Watcher) get(ctx context.Context, root string, e *pb.Endpoint, target string) error {
-	if w.transport == nil {
-		config, err := tlsConfig(root, e)
-		if err != nil {
-			return err
-		}
-		w.transport = &http.Transport{
-			DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, TLSClientConfig: config, TLSHandshakeTimeout: timeout,
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
+func (w *Watcher) get(ctx context.Context, target string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target, http.NoBody)
 	if err != nil {
 		return err
 	}
 	response, err := w.transport.RoundTrip(request)
-	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("no answer in time: %w", err)
-	}
 	if err != nil {
 		return err
 	}
@@ -100,32 +117,42 @@ func (w *Watcher) get(ctx context.Context, root string, e *pb.Endpoint, target s
 	if text := gist(body); text != "" {
 		status += ": " + text
 	}
-	return errors.New(status)
+	return badAnswer{errors.New(status)}
 }
 
-func tlsConfig(root string, e *pb.Endpoint) (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
+// load reads the endpoint's files, and reports whether they have changed.
+func (w *Watcher) load(root string, e *pb.Endpoint) (changed bool, err error) {
+	var ca, certificate []byte
 	if path := e.GetCaFile(); path != "" {
-		data, err := regular.Read(filepath.Join(root, path), maxRead)
-		if err != nil {
-			return nil, fmt.Errorf("read the CA: %w", err)
-		}
-		if config.RootCAs, err = pki.Pool(data); err != nil {
-			return nil, fmt.Errorf("%s holds no certificate", path)
+		if ca, err = regular.Read(filepath.Join(root, path), maxRead); err != nil {
+			return false, fmt.Errorf("read the CA: %w", err)
 		}
 	}
+	var certificateErr error
 	if path := e.GetCertificateFile(); path != "" {
-		data, err := regular.Read(filepath.Join(root, path), maxRead)
-		if err != nil {
-			return nil, fmt.Errorf("read the client certificate: %w", err)
+		certificate, certificateErr = regular.Read(filepath.Join(root, path), maxRead)
+	}
+	if w.config != nil && certificateErr == nil && string(ca) == w.ca && string(certificate) == w.certificate {
+		return false, nil
+	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if path := e.GetCaFile(); path != "" {
+		if config.RootCAs, err = pki.Pool(ca); err != nil {
+			return false, fmt.Errorf("%s holds no certificate", path)
 		}
-		pair, err := tls.X509KeyPair(data, data)
+	}
+	if certificateErr != nil {
+		return false, fmt.Errorf("read the client certificate: %w", certificateErr)
+	}
+	if path := e.GetCertificateFile(); path != "" {
+		pair, err := tls.X509KeyPair(certificate, certificate)
 		if err != nil {
-			return nil, fmt.Errorf("load %s: %w", path, err)
+			return false, fmt.Errorf("load %s: %w", path, err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
-	return config, nil
+	w.config, w.ca, w.certificate = config, string(ca), string(certificate)
+	return true, nil
 }
 
 // gist shortens a body: Kubernetes' list of checks, one of its Status objects, etcd's verdict, or any text.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/host/probe"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 )
 
 const (
@@ -19,6 +20,8 @@ const (
 	steadyInterval = 2 * time.Second
 	// maxMisses keeps one lost packet from ending every watch on the host.
 	maxMisses = 3
+	// missTime is the silence that makes one miss, so a check that was given longer counts as several.
+	missTime = 3 * time.Second
 )
 
 // checkAll gives each apiserver its own checker, so that a silent one delays no other.
@@ -51,15 +54,17 @@ func (p *Proxy) check(ctx context.Context, b *backend) {
 		p.mu.Lock()
 		endpoint := b.endpoint
 		p.mu.Unlock()
+		began := time.Now()
 		err := watcher.Get(ctx, p.root, endpoint, "/readyz")
 		if ctx.Err() != nil {
 			return
 		}
 		p.record(b, err)
+		eager := patience.Rest(eagerInterval, time.Since(began))
 
 		_, lost := p.lost.Watch()
 		p.mu.Lock()
-		pause := map[bool]time.Duration{true: p.steadyInterval, false: eagerInterval}[p.anyReady()]
+		pause := map[bool]time.Duration{true: p.steadyInterval, false: min(eager, max(p.steadyInterval, eagerInterval))}[p.anyReady()]
 		p.mu.Unlock()
 		select {
 		case <-ctx.Done():
@@ -91,9 +96,13 @@ func (p *Proxy) record(b *backend, err error) {
 		b.misses = 0
 		return
 	}
+	b.misses++
+	if long, ok := errors.AsType[*patience.TimeoutError](err); ok {
+		b.misses += max(int(long.After/missTime)-1, 0)
+	}
 	// One that is merely silent may be overloaded. With nowhere else to go, its clients would only
 	// add to the load by coming back.
-	if b.misses++; b.misses >= maxMisses && len(b.links) > 0 && (unreachable || p.anyReady()) {
+	if b.misses >= maxMisses && len(b.links) > 0 && (unreachable || p.anyReady()) {
 		p.log.Warn("closing connections to an apiserver that does not answer", "address", b.address, "connections", len(b.links))
 		b.closeLinks()
 	}

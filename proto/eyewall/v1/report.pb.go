@@ -174,7 +174,12 @@ type Report struct {
 	// A bundle on trial under which all that it changed works, and all that worked before.
 	PassedHash string `protobuf:"bytes,14,opt,name=passed_hash,json=passedHash,proto3" json:"passed_hash,omitempty"`
 	// The kubelet reached no apiserver before the trial and has not since, so the host can prove nothing about the cluster.
-	Isolated      bool `protobuf:"varint,15,opt,name=isolated,proto3" json:"isolated,omitempty"`
+	Isolated bool `protobuf:"varint,15,opt,name=isolated,proto3" json:"isolated,omitempty"`
+	// Changes whenever the host comes closer to what it waits for: bytes arrive, a starting process works, or a step is
+	// passed for the first time. Only a change has meaning. Absent until the first.
+	Progress uint64 `protobuf:"varint,16,opt,name=progress,proto3" json:"progress,omitempty"`
+	// apply_error names work that is under way, such as a download, and no fault.
+	Working       bool `protobuf:"varint,17,opt,name=working,proto3" json:"working,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -310,6 +315,20 @@ func (x *Report) GetPassedHash() string {
 func (x *Report) GetIsolated() bool {
 	if x != nil {
 		return x.Isolated
+	}
+	return false
+}
+
+func (x *Report) GetProgress() uint64 {
+	if x != nil {
+		return x.Progress
+	}
+	return 0
+}
+
+func (x *Report) GetWorking() bool {
+	if x != nil {
+		return x.Working
 	}
 	return false
 }
@@ -842,7 +861,7 @@ var File_eyewall_v1_report_proto protoreflect.FileDescriptor
 const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\n" +
 	"\x17eyewall/v1/report.proto\x12\n" +
-	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf3\x04\n" +
+	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa9\x05\n" +
 	"\x06Report\x12!\n" +
 	"\fapplied_hash\x18\x01 \x01(\tR\vappliedHash\x12\x1f\n" +
 	"\vapply_error\x18\x02 \x01(\tR\n" +
@@ -866,7 +885,9 @@ const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\rbundle_format\x18\r \x01(\rR\fbundleFormat\x12\x1f\n" +
 	"\vpassed_hash\x18\x0e \x01(\tR\n" +
 	"passedHash\x12\x1a\n" +
-	"\bisolated\x18\x0f \x01(\bR\bisolated\"\x92\x02\n" +
+	"\bisolated\x18\x0f \x01(\bR\bisolated\x12\x1a\n" +
+	"\bprogress\x18\x10 \x01(\x04R\bprogress\x12\x18\n" +
+	"\aworking\x18\x11 \x01(\bR\aworking\"\x92\x02\n" +
 	"\x11CertificateStatus\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1c\n" +
 	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x12\n" +

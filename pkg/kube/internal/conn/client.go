@@ -23,6 +23,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 )
 
 // FieldManager is the name under which Eyewall owns fields. A new name would orphan them all.
@@ -31,8 +33,8 @@ const FieldManager = "eyewall"
 const (
 	// requestTimeout outlasts the slowest admission webhook that Kubernetes allows, 30 seconds.
 	requestTimeout = 35 * time.Second
-	// probeTimeout bounds /readyz and discovery, which do no real work. It outlasts the two seconds
-	// that /readyz gives etcd, so that the apiserver can say what is wrong.
+	// probeTimeout bounds /readyz, which does no real work. It outlasts the two seconds
+	// that /readyz gives etcd, so that the apiserver can say what is wrong. It grows for a slow apiserver.
 	probeTimeout = 5 * time.Second
 )
 
@@ -43,9 +45,10 @@ type Client struct {
 	// Core, Apps and Coordination speak v1 of their groups.
 	Core, Apps, Coordination *rest.RESTClient
 
-	server    string
-	http      *http.Client
-	transport *transport
+	server     string
+	http       *http.Client
+	transport  *transport
+	readyLimit patience.Limit
 }
 
 // New returns a client for the server at an https URL. It does not connect. The client calls
@@ -93,8 +96,14 @@ func (c *Client) Ready(ctx context.Context) error {
 	if err := c.transport.refresh(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
+	err := c.readyLimit.Do(ctx, probeTimeout, c.ready)
+	if _, late := errors.AsType[*patience.TimeoutError](err); late {
+		return fmt.Errorf("the apiserver at %s does not answer: %w", c.server, err)
+	}
+	return err
+}
+
+func (c *Client) ready(ctx context.Context) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.server+"/readyz", nil)
 	if err != nil {
 		return fmt.Errorf("ask the apiserver at %s: %w", c.server, err)

@@ -89,7 +89,7 @@ func (d *Discovery) ask(ctx context.Context, path string) answer {
 	if known, ok := d.answers[path]; ok {
 		return known
 	}
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var a answer
 	body, err := d.client.Core.Get().AbsPath(path).SetHeader("Accept", runtime.ContentTypeJSON).MaxRetries(0).DoRaw(ctx)

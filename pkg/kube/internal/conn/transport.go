@@ -69,7 +69,7 @@ func (t *transport) refresh() error {
 	t.current = &http.Transport{
 		DialContext:         t.dialer.DialContext,
 		TLSClientConfig:     config,
-		TLSHandshakeTimeout: probeTimeout,
+		TLSHandshakeTimeout: requestTimeout,
 		ForceAttemptHTTP2:   true,
 		// Closes a connection with old credentials soon after its last watch ends.
 		IdleConnTimeout: 30 * time.Second,

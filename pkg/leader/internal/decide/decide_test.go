@@ -206,7 +206,17 @@ func TestFailedJoin(t *testing.T) {
 		}
 	}
 	dead := func(s *sight) { s.crash("c3") }
+	slow := func(progressed time.Duration) func(*sight) {
+		return func(s *sight) { dead(s); s.Node("c3").Progressed = s.Now.Add(-progressed) }
+	}
 	table{
+		"one that makes progress stays": {learner(20*time.Minute, slow(10*time.Second)), ""},
+		"until it stalls":               {learner(20*time.Minute, slow(time.Minute)), "count 1, final false"},
+		"or has had an hour":            {learner(61*time.Minute, slow(0)), "count 1, final false"},
+		"one late answer is no death": {learner(2*time.Hour, func(s *sight) {
+			dead(s)
+			s.c(3).Etcd.Started, s.Node("c3").EtcdLost = true, s.Now
+		}), ""},
 		"a new learner has time":     {learner(30*time.Second, dead), ""},
 		"but not for ever":           {learner(time.Minute, dead), "count 1, final false"},
 		"a second try has twice it":  {learner(time.Minute, func(s *sight) { dead(s); s.c(3).Setback = &storage.EtcdSetback{Count: 1} }), ""},

@@ -15,8 +15,12 @@ import (
 
 const (
 	// learnerPatience is how long a learner may take to start. etcd has room for one, so a dead one
-	// blocks every other join. It doubles with each failed join, for hosts that pull images slowly.
+	// blocks every other join. It doubles with each failed join, for a nodelet that reports no progress.
 	learnerPatience = 45 * time.Second
+	// learnerStall is how long a slow learner may show no progress, or a started one give no answer.
+	learnerStall = 30 * time.Second
+	// learnerLimit ends a start that shows progress and never arrives.
+	learnerLimit = time.Hour
 	// rejoinPause lets the others go first.
 	rejoinPause = time.Minute
 	// farewell is how long a live controller's apiserver has to stop before its etcd member goes.
@@ -74,11 +78,13 @@ func FailedJoin(survey *health.Survey, node *storage.Node, present, started bool
 	began := slices.MaxFunc([]time.Time{record.GetEtcd().GetAddTime().AsTime(), survey.Since}, time.Time.Compare)
 	hasData := record.GetEtcd().GetStarted() || started
 	// Catching up takes as long as the data is large.
-	catchingUp := hasData && seen.Runs(bundle.Etcd) && !seen.Report.GetFilesOnly()
-	if present && (survey.Now.Sub(began) < patience || catchingUp) {
+	catchingUp := hasData && (seen.Runs(bundle.Etcd) || survey.Now.Sub(seen.EtcdLost) < learnerStall) && !seen.Report.GetFilesOnly()
+	spent := survey.Now.Sub(began)
+	starting := survey.Now.Sub(seen.Progressed) < learnerStall && spent < learnerLimit
+	if present && (spent < patience || catchingUp || starting) {
 		return nil
 	}
-	message := fmt.Sprintf("its etcd learner did not come up within %s and was removed", patience)
+	message := fmt.Sprintf("its etcd learner did not come up within %s and was removed", max(patience, spent.Truncate(learnerPatience/3)))
 	if seen.Problem != nil {
 		message += " (" + seen.Problem.GetComponent() + ": " + seen.Problem.GetMessage() + ")"
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/kube"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
@@ -42,7 +43,7 @@ const (
 
 var inOrder = []string{Leader, Lease, Admission, Node, KubeletAPI, Pods, Services, DNS, Workloads}
 
-// roundTimeout bounds one try of all the checks. It outlasts the leader's own wait for an apiserver.
+// roundTimeout bounds one try of all the checks. It outlasts the leader's own wait for an apiserver, and grows on a slow host.
 const roundTimeout = 3 * time.Second
 
 // errFinal marks a failure that waiting will not mend.
@@ -55,6 +56,8 @@ type Host struct {
 	KubeletAge func() (age time.Duration, running bool)
 	// CheckKubelet asks the leader to have an apiserver call the kubelet.
 	CheckKubelet func(context.Context) (answered bool, err error)
+	// Limit is what earlier rounds have shown of the host's speed. It may be nil.
+	Limit *patience.Limit
 }
 
 func (h Host) kubeletStart() time.Time {
@@ -79,9 +82,20 @@ type prober struct {
 }
 
 // round runs some checks side by side, and returns the result of each.
-func (p *prober) round(ctx context.Context, names []string) map[string]error {
-	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
-	defer cancel()
+func (p *prober) round(ctx context.Context, names []string) (results map[string]error) {
+	if p.Limit == nil {
+		p.Limit = &patience.Limit{}
+	}
+	// Each check has its own result.
+	_ = p.Limit.Do(ctx, roundTimeout, func(ctx context.Context) error {
+		results = p.together(ctx, names)
+		return nil
+	})
+	return results
+}
+
+func (p *prober) together(ctx context.Context, names []string) map[string]error {
+	deadline, _ := ctx.Deadline()
 	view, viewErr := kube.OpenNodeView(p.Root, p.Name, p.spec.GetKubelet().GetServer())
 	if viewErr == nil {
 		defer view.Close()
@@ -116,7 +130,11 @@ func (p *prober) round(ctx context.Context, names []string) map[string]error {
 	for i, name := range names {
 		// A baseline from a newer release may name a check that this one lacks.
 		if check := checks[name]; check != nil {
-			running.Go(func() { errs[i] = check() })
+			running.Go(func() {
+				if errs[i] = check(); errs[i] != nil && !time.Now().Before(deadline) {
+					errs[i] = fmt.Errorf("%w: %w", &patience.TimeoutError{After: patience.For(ctx, roundTimeout)}, errs[i])
+				}
+			})
 		}
 	}
 	running.Wait()

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/kube"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -19,7 +20,7 @@ import (
 const (
 	// serviceConnections is enough that one of them very likely meets each apiserver behind the Service.
 	serviceConnections = 16
-	// networkTimeout is short, since a host whose Services have never worked waits it out before each change.
+	// networkTimeout is short, since a host whose Services have never worked waits it out before each change. It grows with the round's.
 	networkTimeout = time.Second
 )
 
@@ -36,7 +37,7 @@ func services(ctx context.Context, view *kube.NodeView) error {
 	var group errgroup.Group
 	for range serviceConnections {
 		group.Go(func() error {
-			conn, err := (&net.Dialer{Timeout: networkTimeout}).DialContext(ctx, "tcp", address)
+			conn, err := (&net.Dialer{Timeout: patience.For(ctx, networkTimeout)}).DialContext(ctx, "tcp", address)
 			if err != nil {
 				return fmt.Errorf("the Service default/kubernetes no longer answers on this host: %w", err)
 			}
@@ -73,7 +74,7 @@ func dns(ctx context.Context, kubelet *pb.Kubelet) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, networkTimeout)
+	ctx, cancel := context.WithTimeout(ctx, patience.For(ctx, networkTimeout))
 	defer cancel()
 	server, name := net.JoinHostPort(settings.Servers[0], "53"), "kubernetes.default.svc."+settings.Domain+"."
 	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
