@@ -35,8 +35,8 @@ func layers() map[string]int {
 		vocabulary: "bundle config identity kubeconfig layout pki refusal seal version watch " +
 			"internal/keys internal/nodename internal/release",
 		pureCore: "desired health operation plan render state " +
-			"internal/format internal/kind internal/quorum internal/task internal/undo leader/internal/decide",
-		edges:       "assets backup client disk enroll etcd host kube metrics rpc secrets store internal/patience",
+			"internal/format internal/kind internal/quorum internal/registry internal/task internal/undo leader/internal/decide",
+		edges:       "assets backup client disk enroll etcd host kube metrics rpc secrets store internal/patience internal/runtimeconf",
 		loops:       "api leader peers uplink",
 		wiring:      "cli controlplane nodelet",
 		testSupport: "internal/testca internal/testcluster",

@@ -16,6 +16,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/registry"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -57,6 +58,10 @@ func Write(dir string, cluster *config.Cluster, controllers []string, now time.T
 	}
 	notes = append(notes, "the apiserver verifies kubelets, and workers get no serving certificate here: for `kubectl logs` and `exec`, "+
 		"give them one from the Kubernetes CA")
+	if len(cluster.Registries) > 0 {
+		notes = append(notes, "registries are written for both containerd and CRI-O, which each need a setting to read them: "+
+			"`nodelet preflight -f` on a host prints it")
+	}
 	if !canChown() {
 		notes = append(notes, "the control plane does not run as root: after copying nodes/NAME to a host, "+
 			"run `systemd-tmpfiles --create` there on owners/NAME.conf")
@@ -114,6 +119,7 @@ func addNode(out *folder, keys *keyring, target *render.Target, node render.Node
 	files := append(spec.GetFiles(),
 		&pb.File{Path: bundle.KubeletConfig, Content: kubelet, Mode: 0o600},
 		&pb.File{Path: kubeletFlags, Content: []byte(strings.Join(spec.GetKubelet().GetArgs(), "\n") + "\n"), Mode: 0o644})
+	files = append(files, registry.Set(spec.GetRegistries()).Standalone()...)
 	for _, c := range spec.GetCertificates() {
 		pem, err := keys.leaf(root+c.GetPath(), c)
 		if err != nil {

@@ -40,6 +40,7 @@ type Cluster struct {
 	DaemonSetTolerations []string       `json:"daemonSetTolerations"`
 	CloudProvider        string         `json:"cloudProvider"`
 	Images               Images         `json:"images"`
+	Registries           []Registry     `json:"registries,omitempty"`
 	BootstrapToken       BootstrapToken `json:"bootstrapToken"`
 	Certificates         Certificates   `json:"certificates"`
 	Rollout              Rollout        `json:"rollout"`
@@ -178,6 +179,25 @@ type Images struct {
 	Registry string `json:"registry"`
 	// Overrides maps an image's name, such as kube-apiserver, to a whole reference.
 	Overrides map[string]string `json:"overrides"`
+}
+
+// Registry says how hosts pull from one registry.
+type Registry struct {
+	// Name is the host, with its port if images' names have one.
+	Name string `json:"name"`
+	// Mirrors are tried in order before the registry itself. Each is HOST[:PORT][/PATH], and is reached
+	// as the Registry of that host says, if there is one.
+	Mirrors []string `json:"mirrors,omitempty"`
+	// CA holds certificates in PEM, which are trusted for this registry besides the host's own.
+	CA string `json:"ca,omitempty"`
+	// CAFile names a file to read CA from. The loader reads it and clears this field.
+	CAFile   string `json:"caFile,omitempty"`
+	Username string `json:"username,omitempty"`
+	Password string `json:"password,omitempty"`
+	// PasswordFile names a file to read Password from. The loader reads it and clears this field.
+	PasswordFile string `json:"passwordFile,omitempty"`
+	// PlainHTTP is for a registry that has no TLS.
+	PlainHTTP bool `json:"plainHTTP,omitempty"`
 }
 
 // BootstrapToken is the rotation schedule of the token that kubelets start from.

@@ -20,8 +20,8 @@ type Change struct {
 	Old, New string
 }
 
-// Diff lists what differs, in the order of the file. It shows no file's content, no manifest and no
-// variable's value. A nil config has no fields.
+// Diff lists what differs, in the order of the file. It shows no file's content, no manifest, no
+// password and no variable's value. A nil config has no fields.
 func Diff(old, updated *Cluster) []Change {
 	var d differ
 	var a, b *yaml.Node
@@ -125,7 +125,7 @@ func (d *differ) comparePrivate(path []string, a, b *yaml.Node) {
 		switch {
 		case n == nil:
 			return ""
-		case path[1] == "extraEnv":
+		case path[1] == "extraEnv" || path[2] == "password":
 			return "(hidden" + suffix + ")"
 		}
 		return fmt.Sprintf("(%d bytes%s)", len(n.Value), suffix)
@@ -138,12 +138,13 @@ func (d *differ) comparePrivate(path []string, a, b *yaml.Node) {
 }
 
 func isNamedList(path []string) bool {
-	return len(path) == 1 && slices.Contains([]string{"nodePools", "staticPods", "addons"}, path[0]) ||
+	return len(path) == 1 && slices.Contains([]string{"nodePools", "registries", "staticPods", "addons"}, path[0]) ||
 		len(path) == 2 && path[1] == "extraFiles"
 }
 
 func isPrivate(path []string) bool {
 	return len(path) == 3 && (path[1] == "extraEnv" || path[2] == "manifest" && (path[0] == "staticPods" || path[0] == "addons")) ||
+		len(path) == 3 && path[0] == "registries" && (path[2] == "password" || path[2] == "ca") ||
 		len(path) == 4 && path[1] == "extraFiles" && path[3] == "content"
 }
 

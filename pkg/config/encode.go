@@ -87,6 +87,10 @@ func (c *Cluster) Clone() *Cluster {
 	detach(&d.Components.KubeProxy.Config)
 	detach(&d.DaemonSetTolerations)
 	d.Images.Overrides = maps.Clone(d.Images.Overrides)
+	detach(&d.Registries)
+	for i := range d.Registries {
+		detach(&d.Registries[i].Mirrors)
+	}
 	detach(&d.StaticPods)
 	for i := range d.StaticPods {
 		detach(&d.StaticPods[i].Pools)

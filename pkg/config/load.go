@@ -167,6 +167,7 @@ func (l *loader) load(root *yaml.Node) (*Cluster, error) {
 	l.checkNetwork(c)
 	l.checkControlPlane(c)
 	l.checkNodes(c)
+	l.loadRegistries(c)
 	l.loadStaticPods(c)
 	l.loadAddons(c)
 	l.checkLive(c)
@@ -175,6 +176,7 @@ func (l *loader) load(root *yaml.Node) (*Cluster, error) {
 	}
 	// Errors name items by their index in the file, so lists are put in order only now.
 	sortLists(c)
+	sortRegistries(c)
 	c.fillEmpty()
 	return c, nil
 }

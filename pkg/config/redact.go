@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"reflect"
 	"regexp"
@@ -20,6 +21,13 @@ func (c *Cluster) Redacted() (redacted *Cluster, hidden []string) {
 	for _, pod := range redacted.controlPlane() {
 		for name, value := range pod.ExtraEnv {
 			hidden, pod.ExtraEnv[name] = append(hidden, value), Hidden
+		}
+	}
+	for i, r := range redacted.Registries {
+		if r.Password != "" {
+			// The second is how it travels in a header.
+			hidden = append(hidden, r.Password, base64.StdEncoding.EncodeToString([]byte(r.Username+":"+r.Password)))
+			redacted.Registries[i].Password = Hidden
 		}
 	}
 	walkStrings(reflect.ValueOf(redacted), func(text string) string {

@@ -48,6 +48,7 @@ func (h Host) preflightOptions(needs *pb.Requirements, addresses []netip.Addr) p
 		Root: h.Root, CRISocket: h.CRISocket, Addresses: addresses,
 		Controller: needs.GetController(), KubernetesVersion: needs.GetKubernetesVersion(),
 		Provider: needs.GetNetworkProvider(), ProxyMode: needs.GetProxyMode(), LocalProxy: needs.GetLocalProxy(),
+		Registries: needs.GetRegistries(), SandboxImage: needs.GetSandboxImage(),
 	}
 }
 

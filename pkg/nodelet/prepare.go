@@ -75,7 +75,7 @@ func (a *agent) makeReady(ctx context.Context, held *desiredState) {
 		progress := func(step string) {
 			a.preparation.Set(preparation{ready: before, obstacle: step, working: !strings.HasPrefix(step, drainFailed), failedHash: failed})
 		}
-		next, err := a.succeed(ctx, before, held, progress)
+		next, err := a.succeedWithRegistries(ctx, before, held, progress)
 		if err == nil {
 			a.preparation.Set(preparation{ready: next})
 			a.finish(ctx, next)
@@ -108,7 +108,7 @@ func (a *agent) succeed(ctx context.Context, before, held *desiredState, progres
 	if a.machine == nil {
 		return held.after(before, nil, a.self.ID)
 	}
-	if err := a.machine.fetch(ctx, held.spec, before.spec, progress); err != nil {
+	if err := a.fetch(ctx, held.spec, before.spec, progress); err != nil {
 		return nil, err
 	}
 	// Before the drain, which may take away the pods that serve DNS. They must then come up elsewhere.
@@ -120,7 +120,8 @@ func (a *agent) succeed(ctx context.Context, before, held *desiredState, progres
 }
 
 // fetch gets the kubelet and the images that spec has and before had not.
-func (m *machine) fetch(ctx context.Context, spec, before *pb.Spec, progress func(string)) error {
+func (a *agent) fetch(ctx context.Context, spec, before *pb.Spec, progress func(string)) error {
+	m := a.machine
 	if was := before.GetKubelet().GetVersion(); was != "" && was != spec.GetKubelet().GetVersion() {
 		progress("getting the kubelet " + spec.GetKubelet().GetVersion())
 		if err := m.kubelets.ensure(ctx, spec.GetKubelet(), progress); err != nil {
@@ -141,7 +142,7 @@ func (m *machine) fetch(ctx context.Context, spec, before *pb.Spec, progress fun
 		}
 		for _, image := range pod.GetImages() {
 			progress(pullStep + image)
-			if err := runtime.EnsureImage(ctx, image); err != nil {
+			if err := a.registries.EnsureImage(ctx, runtime, image); err != nil {
 				return err
 			}
 		}

@@ -34,7 +34,7 @@ type outcome struct {
 	written *desiredState
 	// withheld says, by static pod, why its manifest was not written.
 	withheld map[string]string
-	// retiring names an old pod that must end before the host can match.
+	// retiring names an old pod or kubelet that must end before the host can match.
 	retiring string
 	// kubeletHash identifies the kubelet process that should run.
 	kubeletHash string
@@ -65,6 +65,7 @@ func (a *agent) reconcile(ctx context.Context) error {
 		select {
 		case <-changed:
 		case <-a.tree.Changed():
+		case <-a.registries.Changed():
 		case <-time.After(pause):
 		case <-ctx.Done():
 			return nil
@@ -92,6 +93,7 @@ func (a *agent) apply(ctx context.Context, held *desiredState, before outcome) o
 	if after.retiring = ""; a.machine != nil && factsErr == nil && before.written != held {
 		after.retiring = a.machine.retire(ctx, held.spec, before.kubeletHash, &want)
 	}
+	registriesErr := a.syncRegistries(ctx, held, &after)
 	result, err := a.tree.Sync(want)
 	if len(result.Written) > 0 {
 		a.log.Info("wrote files", "paths", result.Written)
@@ -114,6 +116,9 @@ func (a *agent) apply(ctx context.Context, held *desiredState, before outcome) o
 		var kubeletErr error
 		after.kubeletHash, kubeletErr = a.machine.start(ctx, held.spec, facts, a.link.State.Get().Now())
 		after.err = cmp.Or(kubeletErr, networkErr)
+	}
+	if after.err = cmp.Or(after.err, registriesErr, a.registries.Problem()); after.err == nil {
+		after.retiring = a.registries.Waiting()
 	}
 	return after
 }

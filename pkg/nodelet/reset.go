@@ -12,6 +12,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/host/cri"
 	"github.com/eyewall-k8s/eyewall/pkg/host/files"
 	"github.com/eyewall-k8s/eyewall/pkg/host/routed"
+	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/registries"
 )
 
 // Reset stops the host's kubelet and pods, and removes what nodelet wrote. etcd's data is moved aside, never deleted.
@@ -65,6 +66,9 @@ func (h Host) undo(ctx context.Context, progress func(step string)) error {
 		return err
 	}
 
+	if err := registries.Remove(h.Root); err != nil {
+		return err
+	}
 	tree, err := files.Open(h.Root, inventoryPath)
 	if err != nil {
 		return err

@@ -19,6 +19,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/kube"
+	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/registries"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/uplink"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
@@ -52,6 +53,8 @@ type agent struct {
 	link    *uplink.Link
 	tree    *files.Tree
 	applier *kube.Applier
+	// registries keeps files of its own.
+	registries *registries.Keeper
 	// These are for `ctl logs`.
 	ownLog, kubeletLog *logs.Recent
 	// machine is nil when nodelet writes files only.
@@ -120,6 +123,8 @@ func Run(ctx context.Context, options RunOptions) error {
 		return err
 	}
 	defer a.tree.Close()
+	a.registries = registries.New(options.Root, held.spec, a.kubeletAge)
+	defer a.registries.Close()
 	// One without a certificate serves no Service, and may have read a token that has since been replaced.
 	if !options.Kubelet || kubelet.ClientCertificate() == nil {
 		a.endKubelet(ctx, "it is not to be adopted")
@@ -139,7 +144,7 @@ func (a *agent) run(stop context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	loops := []func(context.Context) error{a.link.Run, a.prepare, a.reconcile, a.observe, a.serveStatus, a.serveMetrics, a.applier.Run}
 	if a.machine != nil {
-		loops = append(loops, a.machine.runKubelet, a.machine.runProxy, a.machine.cutBackOffs)
+		loops = append(loops, a.machine.runKubelet, a.machine.runProxy, a.machine.cutBackOffs, a.watchRegistries)
 	}
 	for _, loop := range loops {
 		group.Go(func() error { return loop(ctx) })

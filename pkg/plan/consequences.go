@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
@@ -49,6 +50,9 @@ func describeConsequences(p *pb.Plan, s state.State, live, next *config.Cluster)
 	if live.Minor() != next.Minor() {
 		say("each node is drained before its kubelet is upgraded, within disruption budgets")
 		say("once the first apiserver runs %s there is no going back, and a later failure pauses the upgrade", next.KubernetesVersion)
+	}
+	if !reflect.DeepEqual(live.Registries, next.Registries) {
+		say("each host tries the registries that change before it uses them; neither the runtime nor any pod restarts for that")
 	}
 	for _, pool := range next.NodePools {
 		was, existed := live.Pool(pool.Name)

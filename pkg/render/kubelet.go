@@ -48,6 +48,7 @@ func poolKubelet(t *Target, pool config.NodePool) (*pb.Kubelet, error) {
 		// It keeps its pods' tokens in memory, and gets new ones when it starts.
 		restartHash = fingerprint(restartHash, fmt.Sprint(from))
 	}
+	restartHash = withLogins(restartHash, t)
 	// Taints count only when the Node is created, so they are added after hashing.
 	if taints := poolTaints(pool); len(taints) > 0 {
 		settings["registerWithTaints"] = taints

@@ -12,7 +12,7 @@ import (
 )
 
 // Pool renders all that the hosts of a pool share. An unknown pool renders as the default one.
-// The only secret in it is the bootstrap token.
+// Its only secrets are the bootstrap token and the passwords of registries.
 func Pool(t *Target, pool string) (*pb.Spec, error) {
 	c := t.Configs.Kubelet
 	settings := poolOf(c, pool)
@@ -50,6 +50,10 @@ func Pool(t *Target, pool string) (*pb.Spec, error) {
 		Servers:    slices.Clone(t.Servers),
 
 		Requirements: Requirements(c, settings.Name),
+	}
+	if spec.Registries = registries(t); len(c.Registries) == 0 {
+		// Only preflight would read it, which is not worth a bundle that older nodelets refuse.
+		spec.Requirements.SandboxImage = ""
 	}
 	if c.Rollout.Soak != 0 {
 		spec.Soak = durationpb.New(c.Rollout.Soak.Std())

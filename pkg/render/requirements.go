@@ -18,5 +18,6 @@ func Requirements(c *config.Cluster, pool string) *pb.Requirements {
 	if c.Components.KubeProxy.Enable {
 		needs.ProxyMode = c.Components.KubeProxy.Mode
 	}
+	needs.Registries, needs.SandboxImage = len(c.Registries) > 0, redirectedSandbox(c)
 	return needs
 }

@@ -47,7 +47,7 @@ func (p *pass) removeFile(hostPath string) error {
 	if found.kind == unix.S_IFDIR || !p.inventory.Files[hostPath].settled(found).everWritten() {
 		return nil
 	}
-	if err := d.remove(name); err != nil {
+	if err := d.giveBack(name); err != nil {
 		return err
 	}
 	p.removed = append(p.removed, hostPath)

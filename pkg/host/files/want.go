@@ -24,6 +24,8 @@ type Want struct {
 	Hold []string
 	// Release lists files to forget without deleting them.
 	Release []string
+	// Borrow keeps a file of someone else's that is at one of Files' paths, and puts it back when ours goes.
+	Borrow bool
 }
 
 // checked returns w without repeats, and with each directory before those inside it.

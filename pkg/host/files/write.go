@@ -26,6 +26,7 @@ func (p *pass) writeFiles() error {
 		state   state
 		drift   string
 		foreign bool
+		borrow  bool
 	}
 	var writes []write
 	for _, f := range p.want.Files {
@@ -41,8 +42,10 @@ func (p *pass) writeFiles() error {
 		}
 		record := p.inventory.Files[f.GetPath()].settled(found)
 		// A manifest that says what ours would say is taken over, so that its pod runs on.
-		foreign := isManifest(f.GetPath()) && !record.everWritten() && found.kind != 0 && found.state.SHA256 != wanted.SHA256
-		writes = append(writes, write{File: f, state: wanted, drift: record.drift(found), foreign: foreign})
+		theirs := !record.everWritten() && found.kind != 0 && found.state.SHA256 != wanted.SHA256
+		writes = append(writes, write{
+			File: f, state: wanted, drift: record.drift(found), foreign: theirs && isManifest(f.GetPath()), borrow: theirs && p.want.Borrow,
+		})
 		record.Pending = wanted
 		p.inventory.Files[f.GetPath()] = record
 	}
@@ -53,6 +56,11 @@ func (p *pass) writeFiles() error {
 		return err
 	}
 	for _, w := range writes {
+		if w.borrow {
+			if err := p.borrow(w.GetPath()); err != nil {
+				return fmt.Errorf("keep the %s that is there: %w", w.GetPath(), err)
+			}
+		}
 		if err := p.replace(w.GetPath(), w.GetContent(), w.state.access, w.foreign); err != nil {
 			return err
 		}

@@ -34,6 +34,10 @@ type Options struct {
 	// ProxyMode is ipvs, nftables or iptables. Empty beside a Provider, it means no kube-proxy.
 	ProxyMode  string
 	LocalProxy bool
+	// Registries means that the cluster file has some.
+	Registries bool
+	// SandboxImage is empty unless the cluster takes it from elsewhere than upstream.
+	SandboxImage string
 	// ClockSkew is how far this host's clock is from the server's, either way.
 	ClockSkew *time.Duration
 }
@@ -80,14 +84,18 @@ func Run(ctx context.Context, o Options) []Result {
 	if _, err := os.Stat(h.path("/proc")); err == nil {
 		h.kernelRoot = h.path("/")
 	}
-	runtime, pluginDirs := h.runtime(ctx)
+	runtime, settings := h.runtime(ctx)
 	k := readKernel(h.kernelRoot)
 	return []Result{
 		named("root", user(os.Geteuid())),
 		named("address", h.addresses()),
 		named("runtime", runtime),
+		named("cgroup driver", h.cgroupDriver(settings)),
+		named("sandbox image", h.sandboxImage(settings)),
+		named("registries", h.registries(settings)),
+		named("CNI config", h.cniConfigDir(settings)),
 		named("kubelet", h.kubelet(ctx)),
-		named("CNI plugins", h.plugins(pluginDirs)),
+		named("CNI plugins", h.plugins(settings)),
 		named("proxy mode", h.proxyMode(k)),
 		named("pod network", h.podNetwork(k)),
 		named("bridge netfilter", h.bridgeFilter(k)),

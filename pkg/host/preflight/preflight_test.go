@@ -147,11 +147,11 @@ func TestChecks(t *testing.T) {
 
 func TestTheRuntimesPluginDirectoryIsTheOneThatCounts(t *testing.T) {
 	h := host{Options: Options{Provider: "routed", Root: tree{"usr/lib/cni/bridge": ""}.write(t)}}
-	if r := h.plugins([]string{"/opt/cni/bin"}); !strings.HasPrefix(r.Detail, "no bridge") || !strings.HasSuffix(r.Fix, "/opt/cni/bin") {
+	if r := h.plugins(lookingIn("/opt/cni/bin")); !strings.HasPrefix(r.Detail, "no bridge") || !strings.HasSuffix(r.Fix, "/opt/cni/bin") {
 		t.Errorf("got %+v", r)
 	}
 	h.Provider = "cilium"
-	if r := h.plugins([]string{"/usr/lib/cni"}); r.Level != Failure || !strings.Contains(r.Fix, "bin_dir") {
+	if r := h.plugins(lookingIn("/usr/lib/cni")); r.Level != Failure || !strings.Contains(r.Fix, "bin_dir") {
 		t.Errorf("got %+v", r)
 	}
 }

@@ -9,26 +9,10 @@ import (
 	"strings"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
-	"github.com/eyewall-k8s/eyewall/pkg/host/cri"
 	"github.com/eyewall-k8s/eyewall/pkg/host/kubelet"
 )
 
 const upstreamPluginDir = "/opt/cni/bin"
-
-// runtime also returns where the runtime looks for CNI plugins, if it says.
-func (h host) runtime(ctx context.Context) (Result, []string) {
-	const fix = "check the runtime's log, and --cri-socket"
-	r, err := cri.Dial(ctx, h.Root, h.CRISocket)
-	if err != nil {
-		return failureOf(err, fix), nil
-	}
-	defer r.Close()
-	version, err := r.Version(ctx)
-	if err != nil {
-		return failureOf(err, fix), nil
-	}
-	return ok(version + " at " + r.Endpoint()), r.PluginDirs(ctx)
-}
 
 func (h host) kubelet(ctx context.Context) Result {
 	if h.KubernetesVersion == "" {
@@ -56,12 +40,13 @@ func (h host) ifBridged(r Result) Result {
 	return r
 }
 
-func (h host) plugins(dirs []string) Result {
+func (h host) plugins(runtime runtimeSettings) Result {
+	dirs := runtime.PluginDirs
 	installsOwn := h.Provider == string(config.Flannel) || h.Provider == string(config.Cilium)
 	if installsOwn && len(dirs) > 0 && !slices.ContainsFunc(dirs, func(dir string) bool { return filepath.Clean(dir) == upstreamPluginDir }) {
 		return failure(
 			fmt.Sprintf("%s puts its plugin in %s, and the runtime looks only in %s", h.Provider, upstreamPluginDir, strings.Join(dirs, " and ")),
-			"set bin_dir to "+upstreamPluginDir+" in /etc/containerd/config.toml, restart containerd, and link the other plugins there")
+			runtime.AddPluginDir(upstreamPluginDir))
 	}
 	if !h.usesBridge() {
 		return ok("none needed for the provider " + h.Provider)

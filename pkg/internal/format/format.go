@@ -25,6 +25,10 @@ var since = map[protoreflect.FullName]uint32{
 	"eyewall.storage.v1.Revision.release":     2,
 
 	"eyewall.v1.Spec.soak": 2,
+
+	"eyewall.v1.Spec.registries":            3,
+	"eyewall.v1.Requirements.registries":    3,
+	"eyewall.v1.Requirements.sandbox_image": 3,
 }
 
 // Of returns the oldest format that has every field which is set in a command, a state or a Spec.

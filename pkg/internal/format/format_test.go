@@ -1,6 +1,7 @@
 package format_test
 
 import (
+	"encoding/json"
 	"os"
 	"reflect"
 	"slices"
@@ -85,7 +86,14 @@ func TestEverySettingThatFormat1LacksHasAFormat(t *testing.T) {
 		}
 	}
 	for _, path := range format.SettingPaths() {
-		if name := path[strings.LastIndex(path, ".")+1:]; strings.Contains(string(tc.Config("").JSON()), `"`+name+`"`) {
+		value := json.RawMessage(tc.Config("").JSON())
+		for name := range strings.SplitSeq(path, ".") {
+			var fields map[string]json.RawMessage
+			if json.Unmarshal(value, &fields) == nil {
+				value = fields[name]
+			}
+		}
+		if value != nil {
 			t.Errorf("%s is stored while it is unset", path)
 		}
 	}

@@ -10,7 +10,17 @@ var settings = []struct {
 	set   func(*config.Cluster) bool
 }{
 	{"rollout.soak", 2, func(c *config.Cluster) bool { return c.Rollout.Soak != 0 }},
+	{"registries.name", 3, hasRegistries},
+	{"registries.mirrors", 3, hasRegistries},
+	{"registries.ca", 3, hasRegistries},
+	{"registries.caFile", 3, hasRegistries},
+	{"registries.username", 3, hasRegistries},
+	{"registries.password", 3, hasRegistries},
+	{"registries.passwordFile", 3, hasRegistries},
+	{"registries.plainHTTP", 3, hasRegistries},
 }
+
+func hasRegistries(c *config.Cluster) bool { return len(c.Registries) > 0 }
 
 // CheckConfig refuses a config that a cluster of the given format cannot store. An older controller would ignore the field.
 func CheckConfig(c *config.Cluster, has uint32) error {

@@ -164,7 +164,9 @@ type Spec struct {
 	// Absent in a bundle that is rendered offline.
 	Trust *EyewallTrust `protobuf:"bytes,12,opt,name=trust,proto3" json:"trust,omitempty"`
 	// How long the host must go on working under a trial before it passes. Absent means not at all. It needs bundle format 2.
-	Soak          *durationpb.Duration `protobuf:"bytes,13,opt,name=soak,proto3" json:"soak,omitempty"`
+	Soak *durationpb.Duration `protobuf:"bytes,13,opt,name=soak,proto3" json:"soak,omitempty"`
+	// Absent when the runtime pulls as its own settings say. It needs bundle format 3.
+	Registries    []*Registry `protobuf:"bytes,14,rep,name=registries,proto3" json:"registries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -290,6 +292,103 @@ func (x *Spec) GetSoak() *durationpb.Duration {
 	return nil
 }
 
+func (x *Spec) GetRegistries() []*Registry {
+	if x != nil {
+		return x.Registries
+	}
+	return nil
+}
+
+// Registry says how a host pulls from one registry.
+type Registry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// HOST or HOST:PORT, as in the names of images.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Each is HOST[:PORT][/PATH], and is reached as the Registry of that host says, if there is one.
+	Mirrors []string `protobuf:"bytes,2,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
+	// Certificates in PEM. Absent when the host's own roots are enough.
+	Ca []byte `protobuf:"bytes,3,opt,name=ca,proto3" json:"ca,omitempty"`
+	// Absent, as the password then is, when the registry wants no login.
+	Username string `protobuf:"bytes,4,opt,name=username,proto3" json:"username,omitempty"`
+	Password string `protobuf:"bytes,5,opt,name=password,proto3" json:"password,omitempty"`
+	// Absent for a registry with TLS.
+	PlainHttp     bool `protobuf:"varint,6,opt,name=plain_http,json=plainHttp,proto3" json:"plain_http,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Registry) Reset() {
+	*x = Registry{}
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Registry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Registry) ProtoMessage() {}
+
+func (x *Registry) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Registry.ProtoReflect.Descriptor instead.
+func (*Registry) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Registry) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Registry) GetMirrors() []string {
+	if x != nil {
+		return x.Mirrors
+	}
+	return nil
+}
+
+func (x *Registry) GetCa() []byte {
+	if x != nil {
+		return x.Ca
+	}
+	return nil
+}
+
+func (x *Registry) GetUsername() string {
+	if x != nil {
+		return x.Username
+	}
+	return ""
+}
+
+func (x *Registry) GetPassword() string {
+	if x != nil {
+		return x.Password
+	}
+	return ""
+}
+
+func (x *Registry) GetPlainHttp() bool {
+	if x != nil {
+		return x.PlainHttp
+	}
+	return false
+}
+
 // EyewallTrust is what nodelet's own credentials should rest on.
 type EyewallTrust struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -303,7 +402,7 @@ type EyewallTrust struct {
 
 func (x *EyewallTrust) Reset() {
 	*x = EyewallTrust{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[3]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -315,7 +414,7 @@ func (x *EyewallTrust) String() string {
 func (*EyewallTrust) ProtoMessage() {}
 
 func (x *EyewallTrust) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[3]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -328,7 +427,7 @@ func (x *EyewallTrust) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EyewallTrust.ProtoReflect.Descriptor instead.
 func (*EyewallTrust) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{3}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *EyewallTrust) GetAccepted() []byte {
@@ -361,7 +460,7 @@ type Trial struct {
 
 func (x *Trial) Reset() {
 	*x = Trial{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[4]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -373,7 +472,7 @@ func (x *Trial) String() string {
 func (*Trial) ProtoMessage() {}
 
 func (x *Trial) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[4]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -386,7 +485,7 @@ func (x *Trial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trial.ProtoReflect.Descriptor instead.
 func (*Trial) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{4}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Trial) GetId() string {
@@ -417,16 +516,20 @@ type Requirements struct {
 	// Absent when Eyewall runs no pod network.
 	NetworkProvider string `protobuf:"bytes,2,opt,name=network_provider,json=networkProvider,proto3" json:"network_provider,omitempty"`
 	// Absent when Eyewall runs no kube-proxy.
-	ProxyMode     string `protobuf:"bytes,3,opt,name=proxy_mode,json=proxyMode,proto3" json:"proxy_mode,omitempty"`
-	LocalProxy    bool   `protobuf:"varint,4,opt,name=local_proxy,json=localProxy,proto3" json:"local_proxy,omitempty"`
-	Controller    bool   `protobuf:"varint,5,opt,name=controller,proto3" json:"controller,omitempty"`
+	ProxyMode  string `protobuf:"bytes,3,opt,name=proxy_mode,json=proxyMode,proto3" json:"proxy_mode,omitempty"`
+	LocalProxy bool   `protobuf:"varint,4,opt,name=local_proxy,json=localProxy,proto3" json:"local_proxy,omitempty"`
+	Controller bool   `protobuf:"varint,5,opt,name=controller,proto3" json:"controller,omitempty"`
+	// The runtime must read the files in which nodelet describes registries. It needs bundle format 3.
+	Registries bool `protobuf:"varint,6,opt,name=registries,proto3" json:"registries,omitempty"`
+	// Absent unless the cluster takes its sandbox image from elsewhere than upstream. It needs bundle format 3.
+	SandboxImage  string `protobuf:"bytes,7,opt,name=sandbox_image,json=sandboxImage,proto3" json:"sandbox_image,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Requirements) Reset() {
 	*x = Requirements{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[5]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -438,7 +541,7 @@ func (x *Requirements) String() string {
 func (*Requirements) ProtoMessage() {}
 
 func (x *Requirements) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[5]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -451,7 +554,7 @@ func (x *Requirements) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Requirements.ProtoReflect.Descriptor instead.
 func (*Requirements) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{5}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Requirements) GetKubernetesVersion() string {
@@ -489,6 +592,20 @@ func (x *Requirements) GetController() bool {
 	return false
 }
 
+func (x *Requirements) GetRegistries() bool {
+	if x != nil {
+		return x.Registries
+	}
+	return false
+}
+
+func (x *Requirements) GetSandboxImage() string {
+	if x != nil {
+		return x.SandboxImage
+	}
+	return ""
+}
+
 // Directory is created if missing and given its mode and owner. It is never removed with contents.
 type Directory struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -506,7 +623,7 @@ type Directory struct {
 
 func (x *Directory) Reset() {
 	*x = Directory{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[6]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -518,7 +635,7 @@ func (x *Directory) String() string {
 func (*Directory) ProtoMessage() {}
 
 func (x *Directory) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[6]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -531,7 +648,7 @@ func (x *Directory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Directory.ProtoReflect.Descriptor instead.
 func (*Directory) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{6}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Directory) GetPath() string {
@@ -583,7 +700,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[7]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -595,7 +712,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[7]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -608,7 +725,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{7}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *File) GetPath() string {
@@ -669,7 +786,7 @@ type Certificate struct {
 
 func (x *Certificate) Reset() {
 	*x = Certificate{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[8]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -681,7 +798,7 @@ func (x *Certificate) String() string {
 func (*Certificate) ProtoMessage() {}
 
 func (x *Certificate) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[8]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -694,7 +811,7 @@ func (x *Certificate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Certificate.ProtoReflect.Descriptor instead.
 func (*Certificate) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{8}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Certificate) GetPath() string {
@@ -817,7 +934,7 @@ type StaticPod struct {
 
 func (x *StaticPod) Reset() {
 	*x = StaticPod{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[9]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -829,7 +946,7 @@ func (x *StaticPod) String() string {
 func (*StaticPod) ProtoMessage() {}
 
 func (x *StaticPod) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[9]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -842,7 +959,7 @@ func (x *StaticPod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StaticPod.ProtoReflect.Descriptor instead.
 func (*StaticPod) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{9}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *StaticPod) GetName() string {
@@ -915,7 +1032,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[10]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -927,7 +1044,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[10]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -940,7 +1057,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{10}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Endpoint) GetUrl() string {
@@ -987,7 +1104,7 @@ type Kubelet struct {
 
 func (x *Kubelet) Reset() {
 	*x = Kubelet{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[11]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -999,7 +1116,7 @@ func (x *Kubelet) String() string {
 func (*Kubelet) ProtoMessage() {}
 
 func (x *Kubelet) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[11]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1012,7 +1129,7 @@ func (x *Kubelet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Kubelet.ProtoReflect.Descriptor instead.
 func (*Kubelet) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{11}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Kubelet) GetVersion() string {
@@ -1082,7 +1199,7 @@ type Proxy struct {
 
 func (x *Proxy) Reset() {
 	*x = Proxy{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[12]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1094,7 +1211,7 @@ func (x *Proxy) String() string {
 func (*Proxy) ProtoMessage() {}
 
 func (x *Proxy) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[12]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1107,7 +1224,7 @@ func (x *Proxy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Proxy.ProtoReflect.Descriptor instead.
 func (*Proxy) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{12}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Proxy) GetApiservers() []*Endpoint {
@@ -1134,7 +1251,7 @@ type RoutedNetwork struct {
 
 func (x *RoutedNetwork) Reset() {
 	*x = RoutedNetwork{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[13]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1146,7 +1263,7 @@ func (x *RoutedNetwork) String() string {
 func (*RoutedNetwork) ProtoMessage() {}
 
 func (x *RoutedNetwork) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[13]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1159,7 +1276,7 @@ func (x *RoutedNetwork) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RoutedNetwork.ProtoReflect.Descriptor instead.
 func (*RoutedNetwork) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{13}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RoutedNetwork) GetSubnets() []string {
@@ -1201,7 +1318,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[14]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1213,7 +1330,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[14]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1226,7 +1343,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{14}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Route) GetSubnet() string {
@@ -1259,7 +1376,7 @@ type Applier struct {
 
 func (x *Applier) Reset() {
 	*x = Applier{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[15]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1271,7 +1388,7 @@ func (x *Applier) String() string {
 func (*Applier) ProtoMessage() {}
 
 func (x *Applier) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[15]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1284,7 +1401,7 @@ func (x *Applier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Applier.ProtoReflect.Descriptor instead.
 func (*Applier) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{15}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Applier) GetApiserver() *Endpoint {
@@ -1329,7 +1446,7 @@ type Addon struct {
 
 func (x *Addon) Reset() {
 	*x = Addon{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[16]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1341,7 +1458,7 @@ func (x *Addon) String() string {
 func (*Addon) ProtoMessage() {}
 
 func (x *Addon) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[16]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1354,7 +1471,7 @@ func (x *Addon) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Addon.ProtoReflect.Descriptor instead.
 func (*Addon) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{16}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Addon) GetName() string {
@@ -1394,7 +1511,7 @@ type NodeObject struct {
 
 func (x *NodeObject) Reset() {
 	*x = NodeObject{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[17]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1406,7 +1523,7 @@ func (x *NodeObject) String() string {
 func (*NodeObject) ProtoMessage() {}
 
 func (x *NodeObject) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[17]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1419,7 +1536,7 @@ func (x *NodeObject) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeObject.ProtoReflect.Descriptor instead.
 func (*NodeObject) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{17}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *NodeObject) GetName() string {
@@ -1469,7 +1586,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[18]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1481,7 +1598,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[18]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1494,7 +1611,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{18}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Taint) GetKey() string {
@@ -1530,7 +1647,7 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\x05parts\x18\x03 \x03(\v2\x10.eyewall.v1.PartR\x05parts\".\n" +
 	"\x04Part\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\tR\x04hash\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\xf8\x04\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xae\x05\n" +
 	"\x04Spec\x127\n" +
 	"\vdirectories\x18\x01 \x03(\v2\x15.eyewall.v1.DirectoryR\vdirectories\x12&\n" +
 	"\x05files\x18\x02 \x03(\v2\x10.eyewall.v1.FileR\x05files\x12;\n" +
@@ -1546,14 +1663,25 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	" \x01(\v2\x18.eyewall.v1.RequirementsR\frequirements\x12'\n" +
 	"\x05trial\x18\v \x01(\v2\x11.eyewall.v1.TrialR\x05trial\x12.\n" +
 	"\x05trust\x18\f \x01(\v2\x18.eyewall.v1.EyewallTrustR\x05trust\x12-\n" +
-	"\x04soak\x18\r \x01(\v2\x19.google.protobuf.DurationR\x04soak\"B\n" +
+	"\x04soak\x18\r \x01(\v2\x19.google.protobuf.DurationR\x04soak\x124\n" +
+	"\n" +
+	"registries\x18\x0e \x03(\v2\x14.eyewall.v1.RegistryR\n" +
+	"registries\"\xa4\x01\n" +
+	"\bRegistry\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\amirrors\x18\x02 \x03(\tR\amirrors\x12\x0e\n" +
+	"\x02ca\x18\x03 \x01(\fR\x02ca\x12\x1a\n" +
+	"\busername\x18\x04 \x01(\tR\busername\x12\x1f\n" +
+	"\bpassword\x18\x05 \x01(\tB\x03\x80\x01\x01R\bpassword\x12\x1d\n" +
+	"\n" +
+	"plain_http\x18\x06 \x01(\bR\tplainHttp\"B\n" +
 	"\fEyewallTrust\x12\x1a\n" +
 	"\baccepted\x18\x01 \x01(\fR\baccepted\x12\x16\n" +
 	"\x06signer\x18\x02 \x01(\fR\x06signer\"\x8e\x01\n" +
 	"\x05Trial\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12<\n" +
 	"\frevert_after\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\vrevertAfter\x127\n" +
-	"\flead_through\x18\x03 \x01(\v2\x14.eyewall.v1.EndpointR\vleadThrough\"\xc8\x01\n" +
+	"\flead_through\x18\x03 \x01(\v2\x14.eyewall.v1.EndpointR\vleadThrough\"\x8d\x02\n" +
 	"\fRequirements\x12-\n" +
 	"\x12kubernetes_version\x18\x01 \x01(\tR\x11kubernetesVersion\x12)\n" +
 	"\x10network_provider\x18\x02 \x01(\tR\x0fnetworkProvider\x12\x1d\n" +
@@ -1563,7 +1691,11 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"localProxy\x12\x1e\n" +
 	"\n" +
 	"controller\x18\x05 \x01(\bR\n" +
-	"controller\"}\n" +
+	"controller\x12\x1e\n" +
+	"\n" +
+	"registries\x18\x06 \x01(\bR\n" +
+	"registries\x12#\n" +
+	"\rsandbox_image\x18\a \x01(\tR\fsandboxImage\"}\n" +
 	"\tDirectory\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x14\n" +
@@ -1664,60 +1796,62 @@ func file_eyewall_v1_bundle_proto_rawDescGZIP() []byte {
 	return file_eyewall_v1_bundle_proto_rawDescData
 }
 
-var file_eyewall_v1_bundle_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_eyewall_v1_bundle_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_eyewall_v1_bundle_proto_goTypes = []any{
 	(*Bundle)(nil),              // 0: eyewall.v1.Bundle
 	(*Part)(nil),                // 1: eyewall.v1.Part
 	(*Spec)(nil),                // 2: eyewall.v1.Spec
-	(*EyewallTrust)(nil),        // 3: eyewall.v1.EyewallTrust
-	(*Trial)(nil),               // 4: eyewall.v1.Trial
-	(*Requirements)(nil),        // 5: eyewall.v1.Requirements
-	(*Directory)(nil),           // 6: eyewall.v1.Directory
-	(*File)(nil),                // 7: eyewall.v1.File
-	(*Certificate)(nil),         // 8: eyewall.v1.Certificate
-	(*StaticPod)(nil),           // 9: eyewall.v1.StaticPod
-	(*Endpoint)(nil),            // 10: eyewall.v1.Endpoint
-	(*Kubelet)(nil),             // 11: eyewall.v1.Kubelet
-	(*Proxy)(nil),               // 12: eyewall.v1.Proxy
-	(*RoutedNetwork)(nil),       // 13: eyewall.v1.RoutedNetwork
-	(*Route)(nil),               // 14: eyewall.v1.Route
-	(*Applier)(nil),             // 15: eyewall.v1.Applier
-	(*Addon)(nil),               // 16: eyewall.v1.Addon
-	(*NodeObject)(nil),          // 17: eyewall.v1.NodeObject
-	(*Taint)(nil),               // 18: eyewall.v1.Taint
-	nil,                         // 19: eyewall.v1.NodeObject.LabelsEntry
-	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
+	(*Registry)(nil),            // 3: eyewall.v1.Registry
+	(*EyewallTrust)(nil),        // 4: eyewall.v1.EyewallTrust
+	(*Trial)(nil),               // 5: eyewall.v1.Trial
+	(*Requirements)(nil),        // 6: eyewall.v1.Requirements
+	(*Directory)(nil),           // 7: eyewall.v1.Directory
+	(*File)(nil),                // 8: eyewall.v1.File
+	(*Certificate)(nil),         // 9: eyewall.v1.Certificate
+	(*StaticPod)(nil),           // 10: eyewall.v1.StaticPod
+	(*Endpoint)(nil),            // 11: eyewall.v1.Endpoint
+	(*Kubelet)(nil),             // 12: eyewall.v1.Kubelet
+	(*Proxy)(nil),               // 13: eyewall.v1.Proxy
+	(*RoutedNetwork)(nil),       // 14: eyewall.v1.RoutedNetwork
+	(*Route)(nil),               // 15: eyewall.v1.Route
+	(*Applier)(nil),             // 16: eyewall.v1.Applier
+	(*Addon)(nil),               // 17: eyewall.v1.Addon
+	(*NodeObject)(nil),          // 18: eyewall.v1.NodeObject
+	(*Taint)(nil),               // 19: eyewall.v1.Taint
+	nil,                         // 20: eyewall.v1.NodeObject.LabelsEntry
+	(*durationpb.Duration)(nil), // 21: google.protobuf.Duration
 }
 var file_eyewall_v1_bundle_proto_depIdxs = []int32{
 	1,  // 0: eyewall.v1.Bundle.parts:type_name -> eyewall.v1.Part
-	6,  // 1: eyewall.v1.Spec.directories:type_name -> eyewall.v1.Directory
-	7,  // 2: eyewall.v1.Spec.files:type_name -> eyewall.v1.File
-	8,  // 3: eyewall.v1.Spec.certificates:type_name -> eyewall.v1.Certificate
-	9,  // 4: eyewall.v1.Spec.static_pods:type_name -> eyewall.v1.StaticPod
-	11, // 5: eyewall.v1.Spec.kubelet:type_name -> eyewall.v1.Kubelet
-	12, // 6: eyewall.v1.Spec.proxy:type_name -> eyewall.v1.Proxy
-	13, // 7: eyewall.v1.Spec.network:type_name -> eyewall.v1.RoutedNetwork
-	15, // 8: eyewall.v1.Spec.applier:type_name -> eyewall.v1.Applier
-	5,  // 9: eyewall.v1.Spec.requirements:type_name -> eyewall.v1.Requirements
-	4,  // 10: eyewall.v1.Spec.trial:type_name -> eyewall.v1.Trial
-	3,  // 11: eyewall.v1.Spec.trust:type_name -> eyewall.v1.EyewallTrust
-	20, // 12: eyewall.v1.Spec.soak:type_name -> google.protobuf.Duration
-	20, // 13: eyewall.v1.Trial.revert_after:type_name -> google.protobuf.Duration
-	10, // 14: eyewall.v1.Trial.lead_through:type_name -> eyewall.v1.Endpoint
-	20, // 15: eyewall.v1.Certificate.lifetime:type_name -> google.protobuf.Duration
-	10, // 16: eyewall.v1.StaticPod.probe:type_name -> eyewall.v1.Endpoint
-	10, // 17: eyewall.v1.Proxy.apiservers:type_name -> eyewall.v1.Endpoint
-	14, // 18: eyewall.v1.RoutedNetwork.routes:type_name -> eyewall.v1.Route
-	10, // 19: eyewall.v1.Applier.apiserver:type_name -> eyewall.v1.Endpoint
-	16, // 20: eyewall.v1.Applier.addons:type_name -> eyewall.v1.Addon
-	17, // 21: eyewall.v1.Applier.nodes:type_name -> eyewall.v1.NodeObject
-	19, // 22: eyewall.v1.NodeObject.labels:type_name -> eyewall.v1.NodeObject.LabelsEntry
-	18, // 23: eyewall.v1.NodeObject.taints:type_name -> eyewall.v1.Taint
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	7,  // 1: eyewall.v1.Spec.directories:type_name -> eyewall.v1.Directory
+	8,  // 2: eyewall.v1.Spec.files:type_name -> eyewall.v1.File
+	9,  // 3: eyewall.v1.Spec.certificates:type_name -> eyewall.v1.Certificate
+	10, // 4: eyewall.v1.Spec.static_pods:type_name -> eyewall.v1.StaticPod
+	12, // 5: eyewall.v1.Spec.kubelet:type_name -> eyewall.v1.Kubelet
+	13, // 6: eyewall.v1.Spec.proxy:type_name -> eyewall.v1.Proxy
+	14, // 7: eyewall.v1.Spec.network:type_name -> eyewall.v1.RoutedNetwork
+	16, // 8: eyewall.v1.Spec.applier:type_name -> eyewall.v1.Applier
+	6,  // 9: eyewall.v1.Spec.requirements:type_name -> eyewall.v1.Requirements
+	5,  // 10: eyewall.v1.Spec.trial:type_name -> eyewall.v1.Trial
+	4,  // 11: eyewall.v1.Spec.trust:type_name -> eyewall.v1.EyewallTrust
+	21, // 12: eyewall.v1.Spec.soak:type_name -> google.protobuf.Duration
+	3,  // 13: eyewall.v1.Spec.registries:type_name -> eyewall.v1.Registry
+	21, // 14: eyewall.v1.Trial.revert_after:type_name -> google.protobuf.Duration
+	11, // 15: eyewall.v1.Trial.lead_through:type_name -> eyewall.v1.Endpoint
+	21, // 16: eyewall.v1.Certificate.lifetime:type_name -> google.protobuf.Duration
+	11, // 17: eyewall.v1.StaticPod.probe:type_name -> eyewall.v1.Endpoint
+	11, // 18: eyewall.v1.Proxy.apiservers:type_name -> eyewall.v1.Endpoint
+	15, // 19: eyewall.v1.RoutedNetwork.routes:type_name -> eyewall.v1.Route
+	11, // 20: eyewall.v1.Applier.apiserver:type_name -> eyewall.v1.Endpoint
+	17, // 21: eyewall.v1.Applier.addons:type_name -> eyewall.v1.Addon
+	18, // 22: eyewall.v1.Applier.nodes:type_name -> eyewall.v1.NodeObject
+	20, // 23: eyewall.v1.NodeObject.labels:type_name -> eyewall.v1.NodeObject.LabelsEntry
+	19, // 24: eyewall.v1.NodeObject.taints:type_name -> eyewall.v1.Taint
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_bundle_proto_init() }
@@ -1731,7 +1865,7 @@ func file_eyewall_v1_bundle_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_bundle_proto_rawDesc), len(file_eyewall_v1_bundle_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
