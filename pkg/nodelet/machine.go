@@ -31,6 +31,8 @@ type machine struct {
 	kubelet   *kubelet.Supervisor
 	proxy     *proxy.Proxy
 	runtime   watch.Value[*cri.Runtime]
+	// leaves is true with --leave-on-shutdown.
+	leaves bool
 	// started is the last bundle whose kubelet was asked for.
 	started watch.Value[*pb.Spec]
 	// proxyListener is nil while the bundle has no proxy.
@@ -58,6 +60,7 @@ func newMachine(options RunOptions, self identity.Identity, addresses []string) 
 		host: options.Host, id: self.ID, name: self.Name, addresses: parseAddresses(addresses), log: options.Log,
 		kubelet: kubelet.NewDetachedSupervisor(options.Log, options.KubeletOutput, options.Root),
 		proxy:   proxy.New(options.Root, options.Log), kubelets: &kubelets{root: options.Root, log: options.Log},
+		leaves: options.LeaveOnShutdown,
 	}
 }
 
@@ -88,6 +91,7 @@ func (m *machine) inspect(ctx context.Context, spec *pb.Spec) (facts hostFacts, 
 		m.logPreflight(ctx, spec)
 	}
 	facts.Host = kubelet.Inspect(m.host.Root)
+	facts.Drains = m.drainsInstead(spec)
 	facts.RuntimeEndpoint = m.runtime.Get().Endpoint()
 	// The kubelet and the runtime must agree, so the runtime's word beats a guess from the init system.
 	if m.driver == "" {
@@ -127,6 +131,9 @@ func (m *machine) start(ctx context.Context, spec *pb.Spec, facts hostFacts, now
 	wanted := spec.GetKubelet()
 	// The next release compares this with its own, so a change of its form would restart every kubelet.
 	hash := strings.Join([]string{wanted.GetRestartHash(), m.id, facts.CgroupDriver, facts.ResolvConf, facts.RuntimeEndpoint}, " ")
+	if facts.Drains {
+		hash += " drains"
+	}
 	if m.binaryVersion != wanted.GetVersion() {
 		binary, err := m.kubelets.find(ctx, wanted)
 		if err != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/host/shutdown"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/grace"
 	"github.com/eyewall-k8s/eyewall/pkg/kube"
 	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/registries"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
@@ -77,8 +78,8 @@ type agent struct {
 	report   watch.Value[*pb.Report]
 }
 
-// Run keeps the host at its desired state until ctx ends or the node is removed. It stops no pod.
-// The kubelet runs on for the next Run to adopt, unless the node is removed or the host is shutting down.
+// Run keeps the host at its desired state until ctx ends or the node is removed. It stops pods only
+// if the host is shutting down. Unless it is, or the node is removed, the kubelet runs on for the next Run to adopt.
 func Run(ctx context.Context, options RunOptions) error {
 	if options.Kubelet && !options.whole() {
 		return errors.New("a kubelet cannot run beneath --root, since the runtime mounts real host paths; " +
@@ -144,7 +145,7 @@ func (a *agent) run(stop context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	loops := []func(context.Context) error{a.link.Run, a.prepare, a.reconcile, a.observe, a.serveStatus, a.serveMetrics, a.applier.Run}
 	if a.machine != nil {
-		loops = append(loops, a.machine.runKubelet, a.machine.runProxy, a.machine.cutBackOffs, a.watchRegistries)
+		loops = append(loops, a.machine.runKubelet, a.machine.runProxy, a.machine.cutBackOffs, a.machine.serveEtcdHook, a.watchRegistries)
 	}
 	for _, loop := range loops {
 		group.Go(func() error { return loop(ctx) })
@@ -163,6 +164,12 @@ func (a *agent) run(stop context.Context) error {
 		cancel()
 	}
 	err := group.Wait()
+	if a.machine != nil && shutdown.UnderWay(ctx) {
+		// It would start each container again.
+		a.endKubelet(ctx, "the host is shutting down")
+		// This comes last, since the power may be cut before it ends.
+		defer a.machine.stopPods(context.WithoutCancel(ctx), grace.Of(a.machine.started.Get().GetKubelet().GetConfig()))
+	}
 	if rpc.IsRemoved(err) {
 		a.log.Info(err.Error())
 		a.endKubelet(ctx, "the node is removed")
@@ -170,9 +177,6 @@ func (a *agent) run(stop context.Context) error {
 	}
 	if a.removed() != "" {
 		a.endKubelet(ctx, "the node has left")
-	} else if a.machine != nil && shutdown.UnderWay(ctx) {
-		// It would try to start again each container that the init system stops.
-		a.endKubelet(ctx, "the host is shutting down")
 	}
 	if errors.Is(err, context.Canceled) {
 		err = nil

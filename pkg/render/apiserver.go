@@ -24,7 +24,7 @@ const (
 func apiServer(t *Target, n Node) (*pb.Spec, error) {
 	c, ca := t.Configs.APIServer, t.Keys.kubernetesCA()
 	p := newComponent(n, bundle.APIServer, apiServerUser, c, c.APIServer.Extras)
-	p.mounts = append(p.mounts, systemTrust()...)
+	p.trustHost()
 
 	encryption, err := encryptionConfig(t.Keys.Encryption)
 	if err != nil {

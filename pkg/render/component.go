@@ -124,6 +124,7 @@ type process struct {
 	// healthy is nodelet's check, which gates changes.
 	healthy      *pb.Endpoint
 	requiresData string
+	lifecycle    *corev1.Lifecycle
 }
 
 // run completes the component with its static pod.
@@ -161,6 +162,7 @@ func (p *component) run(proc process) (*pb.Spec, error) {
 				SecurityContext:          confined(proc.capabilities...),
 				StartupProbe:             startupProbe(proc.alive),
 				LivenessProbe:            livenessProbe(proc.alive),
+				Lifecycle:                proc.lifecycle,
 				VolumeMounts:             volumeMounts(p.mounts...),
 				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 			}},

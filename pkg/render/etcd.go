@@ -60,6 +60,7 @@ func etcd(t *Target, n Node) (*pb.Spec, error) {
 			// Keeps the apiserver's caches of quiet resources close to the current revision.
 			"--watch-progress-notify-interval=5s",
 		},
+		lifecycle: afterAPIServer(c),
 		resources: requests("100m", "128Mi"),
 		alive:     httpGet(corev1.URISchemeHTTP, metrics.host, bundle.EtcdMetricsPort, "/livez"),
 		healthy:   &pb.Endpoint{Url: metrics.http() + "/readyz"},

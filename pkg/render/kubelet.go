@@ -36,6 +36,9 @@ func poolKubelet(t *Target, pool config.NodePool) (*pb.Kubelet, error) {
 			args[i] += "=true"
 		}
 	}
+	if !lacks(c, gracefulShutdown) {
+		addShutdownPeriods(settings, args)
+	}
 	server := nodeServer(t, c).https()
 
 	data, err := json.Marshal(settings)

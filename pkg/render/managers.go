@@ -13,7 +13,7 @@ const kubeconfigFile = "kubeconfig"
 // managerFlags gives p what the controller manager and the scheduler have in common. It returns the
 // flags for that, and the path of the trusted CAs.
 func managerFlags(p *component, ca authority, n Node, port int) (args flags, trusted string, err error) {
-	p.mounts = append(p.mounts, systemTrust()...)
+	p.trustHost()
 	trusted = p.file("ca.crt", ca.trusted())
 	// Kubernetes binds its built-in roles for each component to this user name.
 	user := "system:" + p.name

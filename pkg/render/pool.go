@@ -55,6 +55,7 @@ func Pool(t *Target, pool string) (*pb.Spec, error) {
 		// Only preflight would read it, which is not worth a bundle that older nodelets refuse.
 		spec.Requirements.SandboxImage = ""
 	}
+	spec.Files = append(spec.Files, logindFiles(c, kubelet)...)
 	if c.Rollout.Soak != 0 {
 		spec.Soak = durationpb.New(c.Rollout.Soak.Std())
 	}

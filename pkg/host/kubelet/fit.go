@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/eyewall-k8s/eyewall/pkg/internal/grace"
 )
 
 // maxConfigSize is far above any real resolv.conf, kubeconfig or kubelet configuration.
@@ -19,6 +21,8 @@ type Host struct {
 	ResolvConf string
 	// RuntimeEndpoint is the CRI socket, as unix://PATH.
 	RuntimeEndpoint string
+	// Drains is true if a drain takes the place of the graceful shutdown in the configuration.
+	Drains bool
 }
 
 // Fit turns a KubeletConfiguration in JSON into YAML, with the host's settings where it has none.
@@ -45,6 +49,10 @@ func Fit(config []byte, h Host) ([]byte, error) {
 		if string(value) != "null" {
 			fitted[name] = value
 		}
+	}
+	if h.Drains {
+		delete(fitted, grace.TotalField)
+		delete(fitted, grace.CriticalField)
 	}
 	out, err := yaml.Marshal(fitted)
 	if err != nil {

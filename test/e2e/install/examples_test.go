@@ -49,6 +49,8 @@ func bootExamples(t *testing.T, name string, provision provisioner) {
 	expectServes(t, c)
 
 	c.Step(t, "a reboot keeps the node", rebootKeeps)
+	c.Step(t, "the controller reboots in seconds", controllerReboots)
+	c.Step(t, "etcd outlasts the apiserver", kubeletStopsBothAtOnce)
 	c.Step(t, "a power-off drains it", powerOffDrains)
 }
 

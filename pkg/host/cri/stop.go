@@ -1,0 +1,70 @@
+package cri
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+const (
+	// graceAnnotation is where the kubelet records a pod's terminationGracePeriodSeconds.
+	graceAnnotation = "io.kubernetes.pod.terminationGracePeriod"
+	// stopSlack is the runtime's time to list containers, or to kill one. A shutdown must not wait for a runtime that hangs.
+	stopSlack = 15 * time.Second
+)
+
+// Container is a running container of a pod.
+type Container struct {
+	ID, Namespace, Pod string
+	// Grace is how long it may take to stop.
+	Grace time.Duration
+}
+
+// Running lists the containers that run, each with the grace that its pod asks for.
+func (r *Runtime) Running(ctx context.Context) ([]Container, error) {
+	ctx, cancel := context.WithTimeout(ctx, stopSlack)
+	defer cancel()
+	list, err := r.pods.ListContainers(ctx, &runtimeapi.ListContainersRequest{
+		Filter: &runtimeapi.ContainerFilter{State: &runtimeapi.ContainerStateValue{State: runtimeapi.ContainerState_CONTAINER_RUNNING}},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the containers of the runtime at %s: %w", r.endpoint, err)
+	}
+	var running []Container
+	for _, c := range list.GetContainers() {
+		seconds, err := strconv.ParseUint(c.GetAnnotations()[graceAnnotation], 10, 32)
+		if err != nil {
+			seconds = 30 // The default of Kubernetes.
+		}
+		running = append(running, Container{
+			ID: c.GetId(), Namespace: c.GetLabels()[podNamespaceLabel], Pod: c.GetLabels()[podNameLabel],
+			Grace: time.Duration(seconds) * time.Second,
+		})
+	}
+	return running, nil
+}
+
+// Stop signals the containers all at once, and kills each that outlasts its grace. A kubelet would start them again.
+func (r *Runtime) Stop(ctx context.Context, containers []Container) error {
+	failures := make([]error, len(containers))
+	var wg sync.WaitGroup
+	for i, c := range containers {
+		wg.Go(func() {
+			ctx, cancel := context.WithTimeout(ctx, c.Grace+stopSlack)
+			defer cancel()
+			_, err := r.pods.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: c.ID, Timeout: int64(c.Grace / time.Second)})
+			if err != nil && status.Code(err) != codes.NotFound {
+				failures[i] = fmt.Errorf("stop a container of pod %s/%s: %w", c.Namespace, c.Pod, err)
+			}
+		})
+	}
+	wg.Wait()
+	return errors.Join(failures...)
+}
