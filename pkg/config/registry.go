@@ -128,7 +128,7 @@ func (l *loader) loadRegistryCA(item string, r *Registry) {
 		count++
 	}
 	if count == 0 || count != strings.Count(text, "-----BEGIN") {
-		l.errorf(path, "must hold certificates in PEM and nothing else, not even a key; give the certificate of the CA that signed the registry's")
+		l.errorf(path, "must hold certificates in PEM and nothing else, not even a key; give that of the CA that signed the registry's")
 		return
 	}
 	r.CA = string(certificates)

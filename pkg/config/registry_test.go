@@ -98,7 +98,8 @@ func TestARegistrysPasswordIsSetByNameAndNeverShown(t *testing.T) {
 	if shown := fmt.Sprint(Diff(none, first), Diff(first, none), string(redacted.JSON())); strings.Contains(shown, secret) {
 		t.Errorf("the password is in %s", shown)
 	}
-	if !slices.Equal(hidden, []string{secret, base64.StdEncoding.EncodeToString([]byte("u:" + secret))}) || first.Registries[0].Password != secret {
+	header := base64.StdEncoding.EncodeToString([]byte("u:" + secret))
+	if !slices.Equal(hidden, []string{secret, header}) || first.Registries[0].Password != secret {
 		t.Errorf("hid %q, and left %v", hidden, first.Registries)
 	}
 	removed, err := Set(second, []string{path + "=null"})

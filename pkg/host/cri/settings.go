@@ -44,7 +44,8 @@ func (r *Runtime) HasImage(ctx context.Context, reference string) (bool, error) 
 
 // Pull pulls an image even if the host has it. auth may be nil. The error is in the runtime's own words.
 func (r *Runtime) Pull(ctx context.Context, reference string, auth *runtimeapi.AuthConfig) error {
-	if _, err := r.images.PullImage(ctx, &runtimeapi.PullImageRequest{Image: &runtimeapi.ImageSpec{Image: reference}, Auth: auth}); err != nil {
+	request := &runtimeapi.PullImageRequest{Image: &runtimeapi.ImageSpec{Image: reference}, Auth: auth}
+	if _, err := r.images.PullImage(ctx, request); err != nil {
 		return errors.New(status.Convert(err).Message())
 	}
 	return nil

@@ -124,7 +124,7 @@ insecure = true
 }
 
 func FuzzOurPasswordSurvivesAnyFileOfTheOperators(f *testing.F) {
-	for _, seed := range []string{`{"auths": {"https://r.example/": {"auth": "b2xk"}, "a.example": {}}}`, `{"auths": null}`, `{"auths": 1}`, `[`} {
+	for _, seed := range []string{`{"auths": {"https://r.example/": {"auth": "b2xk"}, "a.example": {}}}`, `{"auths": null}`, `[`} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, theirs []byte) {

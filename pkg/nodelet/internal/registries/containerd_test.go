@@ -216,6 +216,18 @@ func TestContainerdPullsThroughMirrorsInOrderEachWithItsOwnPassword(t *testing.T
 	wantError(t, d.keeper.EnsureImage(t.Context(), d.Runtime, first.name+"/cache/hub/a3:1"))
 }
 
+func TestContainerdGivesNoMirrorThatAsksThePasswordOfItsRegistry(t *testing.T) {
+	d := startDaemon(t, "example.com/pause:1")
+	upstream, asks, wantsToken := newServer(t, basic, ""), newServer(t, basic, ""), newServer(t, tokens, "")
+	anonymous := func(r *pb.Registry) { r.Username, r.Password = "", "" }
+	set := registry.Set{upstream.entry(asks.name, wantsToken.name), with(asks.entry(), anonymous), with(wantsToken.entry(), anonymous)}
+	wantError(t, d.keeper.stage(runtimeconf.Containerd, set))
+	testca.Must(d.keeper.Sync(t.Context(), d.Runtime, specOf(set...)))
+	wantError(t, d.pullAsKubelet(upstream.name+"/a:1"))
+	wantError(t, d.keeper.EnsureImage(t.Context(), d.Runtime, upstream.name+"/b:1"))
+	upstream.wantPulls(2)
+}
+
 func TestContainerdGetsItsSandboxImageAtFirstBoot(t *testing.T) {
 	for _, mode := range []string{basic, tokens} {
 		t.Run(mode, func(t *testing.T) {

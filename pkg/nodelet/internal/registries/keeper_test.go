@@ -24,9 +24,9 @@ type host struct {
 	started time.Time
 }
 
-func newHost(t *testing.T, root string, held *pb.Spec) *host {
+func newHost(t *testing.T, root string) *host {
 	h := &host{t: t, started: time.Now()}
-	h.Keeper = New(root, held, func() (time.Duration, bool) { return time.Since(h.started), true })
+	h.Keeper = New(root, nil, func() (time.Duration, bool) { return time.Since(h.started), true })
 	t.Cleanup(func() { wantError(t, h.Close()) })
 	return h
 }
@@ -54,7 +54,7 @@ func loginAt(name string, mirrors ...string) *pb.Registry {
 }
 
 func TestAHostWithNoRegistriesIsNotTouched(t *testing.T) {
-	h := newHost(t, t.TempDir(), nil)
+	h := newHost(t, t.TempDir())
 	h.take()
 	if entries := testca.Must(os.ReadDir(h.root)); len(entries) > 0 || h.tree != nil {
 		t.Errorf("it has %v", entries)
@@ -64,11 +64,11 @@ func TestAHostWithNoRegistriesIsNotTouched(t *testing.T) {
 func TestTheOperatorsFilesAreKeptAndComeBack(t *testing.T) {
 	for _, logins := range []string{registry.KubeletFile, "/root/.docker/config.json"} {
 		for name, end := range map[string]func(*host){
-			"removal": func(h *host) { newHost(t, h.root, nil).take() },
+			"removal": func(h *host) { newHost(t, h.root).take() },
 			"reset":   func(h *host) { wantError(t, Remove(h.root)) },
 		} {
 			t.Setenv("HOME", "/root")
-			h := newHost(t, t.TempDir(), nil)
+			h := newHost(t, t.TempDir())
 			for path, text := range map[string]string{
 				hostsFile: "theirs", registry.ContainerdDir + "/other.example/hosts.toml": "other",
 				logins: `{"auths": {"other.example": {"auth": "b3RoZXI="}}}`,
@@ -91,7 +91,7 @@ func TestTheOperatorsFilesAreKeptAndComeBack(t *testing.T) {
 }
 
 func TestAMirrorWaitsUntilTheKubeletHasForgottenItsRegistrysPassword(t *testing.T) {
-	h := newHost(t, t.TempDir(), nil)
+	h := newHost(t, t.TempDir())
 	h.take(loginAt("r.example"))
 	mirrored := loginAt("r.example", "mirror.example")
 	expect := func(when string, mirror, password, waiting bool) {
@@ -116,7 +116,7 @@ func TestAMirrorWaitsUntilTheKubeletHasForgottenItsRegistrysPassword(t *testing.
 }
 
 func TestAnAbandonedChangeNeverReachesTheKubelet(t *testing.T) {
-	h := newHost(t, t.TempDir(), nil)
+	h := newHost(t, t.TempDir())
 	h.take(loginAt("r.example"))
 	before := h.contents()
 	wantError(t, h.stage(runtimeconf.Containerd, registry.Set{loginAt("new.example")}))

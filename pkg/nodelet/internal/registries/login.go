@@ -131,7 +131,7 @@ func explain(err error) error {
 		}
 	}
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
-		return errors.New("has a certificate from a CA that this host does not trust; give that CA as the ca or caFile of its entry in `registries`")
+		return errors.New("has a certificate from a CA that this host does not trust; give that CA in its entry in `registries`")
 	}
 	if invalid, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Errorf("has a certificate that is not valid (%w); check its name in `registries`, and the certificate", invalid.Err)

@@ -11,7 +11,7 @@ import (
 )
 
 func TestATrialNamesWhatIsWrongWithARegistry(t *testing.T) {
-	password, token, public, clear, gone := newServer(t, basic, ""), newServer(t, tokens, ""), newServer(t, open, ""),
+	password, token, public, bare, gone := newServer(t, basic, ""), newServer(t, tokens, ""), newServer(t, open, ""),
 		newServer(t, plain, ""), newServer(t, open, "")
 	gone.stop()
 	wrong := func(r *pb.Registry) { r.Password = "wrong" }
@@ -31,10 +31,10 @@ func TestATrialNamesWhatIsWrongWithARegistry(t *testing.T) {
 		"a token for a mirror":          {mirroring(token.entry()), []string{"containerd 1.6.20~ds1 cannot"}},
 		"no password, left to pods":     {registry.Set{with(password.entry(), anonymous)}, nil},
 		"a mirror with no password":     {mirroring(with(password.entry(), anonymous)), []string{"wants a password"}},
-		"another's CA":                  {registry.Set{with(public.entry(), func(r *pb.Registry) { r.Ca = token.ca })}, []string{"does not trust"}},
+		"another's CA":                  {registry.Set{{Name: public.name, Ca: token.ca}}, []string{"does not trust"}},
 		"a name not in the certificate": {registry.Set{with(public.entry(), byName)}, []string{"not valid", "localhost"}},
-		"no TLS":                        {registry.Set{{Name: clear.name}}, []string{"plainHTTP: true"}},
-		"no TLS, as stated":             {registry.Set{clear.entry()}, nil},
+		"no TLS":                        {registry.Set{{Name: bare.name}}, []string{"plainHTTP: true"}},
+		"no TLS, as stated":             {registry.Set{bare.entry()}, nil},
 		"TLS after all":                 {registry.Set{{Name: public.name, PlainHttp: true}}, []string{"remove plainHTTP"}},
 		"a mirror that is away":         {mirroring(gone.entry()), []string{"cannot be reached", "refused"}},
 		"away behind its mirror":        {registry.Set{gone.entry(public.name)}, nil},
