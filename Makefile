@@ -17,6 +17,10 @@ SEED ?= 0
 DURATION ?= 10m
 #: ROUNDS        how often make bench runs each side (default 3)
 ROUNDS ?= 3
+#: FOCUS         a pattern that selects specs of make conformance, for debugging
+FOCUS ?=
+#: PROCS         how many specs make conformance runs at once (default 12)
+PROCS ?=
 #: VERSION       what the programs report (default from git)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
@@ -129,10 +133,10 @@ e2e-vm: ## Boot Debian guests in QEMU, and make a cluster of them with cloud-ini
 	@$(TOOLS) kubernetes etcd coredns probe >/dev/null
 	$(LAB_TEST) -timeout 3h ./test/examples ./test/e2e/vm
 
-conformance: export KUBE_VERSION := $(or $(KUBE_VERSION),$(NEWEST_KUBE))
+conformance: export SPEC_FOCUS = $(value FOCUS)
 conformance: build ## Run upstream's conformance suite on the default cluster; uses sudo
-	@$(TOOLS) $(LAB_TOOLS) >/dev/null
-	$(LAB_TEST) -timeout 3h ./test/conformance
+	@$(TOOLS) conformance $(filter-out kubernetes,$(LAB_TOOLS)) >/dev/null
+	$(LAB_TEST) -timeout 5h ./test/conformance -focus "$$SPEC_FOCUS" $(if $(PROCS),-procs $(PROCS))
 
 bench: build ## Measure Eyewall beside kubeadm and etcd, which takes about 35 minutes; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) kubeadm >/dev/null

@@ -18,19 +18,34 @@ import (
 //
 // Each extra is YAML that is laid over the file: maps merge, and other values replace.
 func ClusterFile(name, kubernetesVersion string, extra ...string) ([]byte, error) {
-	machine, err := inspectMachine()
-	if err != nil {
-		return nil, err
-	}
-	file := map[string]any{
+	return fit(map[string]any{
 		"apiVersion":        "eyewall/v1",
 		"kind":              "Cluster",
 		"name":              name,
 		"kubernetesVersion": kubernetesVersion,
 		"network":           map[string]any{"provider": "routed"},
-		"kubelet":           map[string]any{"config": machine.kubeletConfig()},
-		"components":        map[string]any{"kubeProxy": map[string]any{"mode": "nftables", "config": machine.kubeProxyConfig()}},
+		"components":        map[string]any{"kubeProxy": map[string]any{"mode": "nftables"}},
+	}, extra)
+}
+
+// Fit adds to a cluster file the settings of KubeletConfig and KubeProxyConfig, and then each extra as ClusterFile does.
+func Fit(clusterFile string, extra ...string) ([]byte, error) {
+	file := map[string]any{}
+	if err := yaml.UnmarshalStrict([]byte(clusterFile), &file); err != nil {
+		return nil, fmt.Errorf("read the cluster file: %w", err)
 	}
+	return fit(file, extra)
+}
+
+func fit(file map[string]any, extra []string) ([]byte, error) {
+	machine, err := inspectMachine()
+	if err != nil {
+		return nil, err
+	}
+	merge(file, map[string]any{
+		"kubelet":    map[string]any{"config": machine.kubeletConfig()},
+		"components": map[string]any{"kubeProxy": map[string]any{"config": machine.kubeProxyConfig()}},
+	})
 	for _, text := range extra {
 		var overlay map[string]any
 		if err := yaml.UnmarshalStrict([]byte(text), &overlay); err != nil {

@@ -121,11 +121,16 @@ func kubernetesFromSource(ctx context.Context, dir, version string) error {
 	if pinned != version {
 		return errUnavailable
 	}
-	// Upstream's build scripts stamp the version. Without it every program calls itself v0.0.0.
-	parts := fullVersion.FindStringSubmatch(version)
-	for _, pkg := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
-		m.ldflags += fmt.Sprintf(" -X %[1]s.gitVersion=%[2]s -X %[1]s.gitMajor=%[3]s -X %[1]s.gitMinor=%[4]s", pkg, version, parts[1], parts[2])
-	}
+	m.ldflags = stamp(version)
 	progress("building Kubernetes %s from source, which takes about 8 minutes on two cores", version)
 	return m.build(ctx, dir)
+}
+
+// stamp returns the linker flags with which upstream's build scripts set the version. Without them every program calls itself v0.0.0.
+func stamp(version string) (ldflags string) {
+	parts := fullVersion.FindStringSubmatch(version)
+	for _, pkg := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
+		ldflags += fmt.Sprintf(" -X %[1]s.gitVersion=%[2]s -X %[1]s.gitMajor=%[3]s -X %[1]s.gitMinor=%[4]s", pkg, version, parts[1], parts[2])
+	}
+	return ldflags
 }

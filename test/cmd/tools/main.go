@@ -33,6 +33,7 @@ func run(ctx context.Context, names []string, asPath bool) error {
 		"apidiff":            tools.Apidiff,
 		"buf":                tools.Buf,
 		"cache":              func(context.Context) (string, error) { return tools.CacheDir() },
+		"conformance":        conformance,
 		"containerd":         tools.Containerd,
 		"coredns":            tools.CoreDNS,
 		"etcd":               tools.Etcd,
@@ -73,4 +74,18 @@ func run(ctx context.Context, names []string, asPath bool) error {
 
 func always(answer string) func(context.Context) (string, error) {
 	return func(context.Context) (string, error) { return answer, nil }
+}
+
+// conformance gets what only `make conformance` needs, and names the suite.
+func conformance(ctx context.Context) (string, error) {
+	version := tools.ConformanceVersion()
+	suite, err := tools.Conformance(ctx, version)
+	if err != nil {
+		return "", err
+	}
+	if _, err := tools.ConformancePackages(ctx); err != nil {
+		return "", err
+	}
+	_, err = tools.Kubernetes(ctx, version)
+	return suite, err
 }

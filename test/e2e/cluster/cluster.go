@@ -27,7 +27,9 @@ import (
 type Options struct {
 	// Name names the cluster and its lab.
 	Name string
-	// Config is YAML that is laid over lab.ClusterFile.
+	// File, if set, is a cluster file for Version that is fitted to the lab and used in place of lab.ClusterFile.
+	File string
+	// Config is YAML that is laid over the cluster file.
 	Config []string
 	// DualStack gives every host both of its addresses. The ranges belong in Config.
 	DualStack bool
@@ -86,6 +88,9 @@ func New(t testing.TB, options Options) *Cluster {
 	Check(t, err)
 	bin, version := cmp.Or(options.BinDir, filepath.Join(checkout, "bin")), cmp.Or(options.Version, tools.KubernetesVersion())
 	file, err := lab.ClusterFile(options.Name, version, options.Config...)
+	if options.File != "" {
+		file, err = lab.Fit(options.File, options.Config...)
+	}
 	Check(t, err)
 	// A test may enable a component later, and then nothing could be pulled.
 	plain, err := lab.ClusterFile(options.Name, cmp.Or(options.UpgradeTo, version))
