@@ -15,10 +15,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
+	"github.com/eyewall-k8s/eyewall/test/lab"
 )
-
-// hostsDir is where containerd looks for a registry's address by default.
-const hostsDir = "/etc/containerd/certs.d"
 
 // serve puts a registry with the images on the lab's bridge, in the place of upstream's. Loading them on the hosts would not do, since
 // some specs pull with the policy Always.
@@ -42,6 +40,6 @@ func serve(t *testing.T, c *cluster.Cluster, images map[name.Tag]v1.Image) {
 		cluster.Check(t, remote.Write(target, image, remote.WithContext(t.Context()), remote.WithTransport(transport)))
 	}
 	for _, n := range c.Nodes() {
-		n.WriteFile(t, hostsDir+"/"+upstreamRegistry+"/hosts.toml", fmt.Sprintf("server = \"http://%s\"\n", listener.Addr()))
+		n.WriteFile(t, lab.RegistriesDir+"/"+upstreamRegistry+"/hosts.toml", fmt.Sprintf("server = \"http://%s\"\n", listener.Addr()))
 	}
 }

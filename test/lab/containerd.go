@@ -7,6 +7,9 @@ import (
 	"os/exec"
 )
 
+// RegistriesDir is where each host's containerd looks for the hosts.toml of a registry.
+const RegistriesDir = "/etc/containerd/certs.d"
+
 const (
 	containerdConfig = "/etc/containerd/config.toml"
 	baseSpec         = "/etc/containerd/base-spec.json"
@@ -25,6 +28,9 @@ func configureContainerd(lab labRecord) error {
 [plugins."io.containerd.cri.v1.images".pinned_images]
 sandbox = %q
 
+[plugins."io.containerd.cri.v1.images".registry]
+config_path = %q
+
 [plugins."io.containerd.cri.v1.runtime"]
 restrict_oom_score_adj = %t
 # The machine's AppArmor profiles are not the host's to change.
@@ -34,7 +40,7 @@ disable_apparmor = true
 runtime_type = "io.containerd.runc.v2"
 base_runtime_spec = %q
 options.SystemdCgroup = %t
-`, lab.Sandbox, !lab.Machine.NegativeOOMScores, baseSpec, lab.Systemd), 0o644)
+`, lab.Sandbox, RegistriesDir, !lab.Machine.NegativeOOMScores, baseSpec, lab.Systemd), 0o644)
 }
 
 // writeBaseSpec makes /sys/module read-only in every container. A privileged one mounts a writable
