@@ -133,10 +133,10 @@ e2e-vm: ## Boot Debian guests in QEMU, and make a cluster of them with cloud-ini
 	@$(TOOLS) kubernetes etcd coredns probe >/dev/null
 	$(LAB_TEST) -timeout 3h ./test/examples ./test/e2e/vm
 
-conformance: export SPEC_FOCUS = $(value FOCUS)
+conformance: export SPEC_FOCUS = $(or $(value FOCUS),$(value RUN))
 conformance: build ## Run upstream's conformance suite on the default cluster; uses sudo
 	@$(TOOLS) conformance $(filter-out kubernetes,$(LAB_TOOLS)) >/dev/null
-	$(LAB_TEST) -timeout 5h ./test/conformance -focus "$$SPEC_FOCUS" $(if $(PROCS),-procs $(PROCS))
+	$(LAB_TEST) -timeout 5h -run TestConformance ./test/conformance -focus "$$SPEC_FOCUS" $(if $(PROCS),-procs $(PROCS))
 
 bench: build ## Measure Eyewall beside kubeadm and etcd, which takes about 35 minutes; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) kubeadm >/dev/null
