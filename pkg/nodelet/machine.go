@@ -106,6 +106,9 @@ func (m *machine) inspect(ctx context.Context, spec *pb.Spec) (facts hostFacts, 
 
 // syncNetwork returns what it had to change.
 func (m *machine) syncNetwork(spec *pb.Spec) ([]string, error) {
+	if err := m.host.recordMakers(spec); err != nil {
+		return nil, err
+	}
 	network := spec.GetNetwork()
 	if network != nil && !network.GetKeep() {
 		m.networkRemoved = false

@@ -11,11 +11,14 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/host/cri"
 	"github.com/eyewall-k8s/eyewall/pkg/host/files"
+	"github.com/eyewall-k8s/eyewall/pkg/host/leftovers"
 	"github.com/eyewall-k8s/eyewall/pkg/host/routed"
 	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/registries"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-// Reset stops the host's kubelet and pods, and removes what nodelet wrote. etcd's data is moved aside, never deleted.
+// Reset stops the host's kubelet and pods, and removes what nodelet wrote and what the pod network and kube-proxy left.
+// etcd's data is moved aside, never deleted.
 func Reset(ctx context.Context, host Host, progress func(step string)) error {
 	// First, or it would start the pods again.
 	if stopped, err := StopKubelet(ctx, host); err != nil {
@@ -47,7 +50,7 @@ func (h Host) undo(ctx context.Context, progress func(step string)) error {
 		if err := h.removePods(ctx, progress); err != nil {
 			return err
 		}
-		if err := errors.Join(routed.Remove(), routed.RemoveBridge()); err != nil {
+		if err := h.removeNetworks(progress); err != nil {
 			return err
 		}
 	}
@@ -77,6 +80,27 @@ func (h Host) undo(ctx context.Context, progress func(step string)) error {
 	removed, err := tree.RemoveAll()
 	progress(fmt.Sprintf("removed %d files and directories", len(removed)))
 	return err
+}
+
+// removeNetworks comes after the pods, which would put it all back.
+func (h Host) removeNetworks(progress func(step string)) error {
+	// An older nodelet kept no record, so its last bundle counts too, if that can be read.
+	var last *pb.Spec
+	if _, self, err := h.credentials(); err == nil {
+		if held, err := h.readCache(self.ID); err == nil {
+			last = held.spec
+		}
+	}
+	makers, _, err := h.makers(last)
+	err = errors.Join(err, routed.Remove(), routed.RemoveBridge(), leftovers.Remove(h.Root, bundle.Kubelet))
+	for _, maker := range makers {
+		progress("removing what " + maker + " left")
+		err = errors.Join(err, leftovers.Remove(h.Root, maker))
+	}
+	if err != nil {
+		return fmt.Errorf("%w; mend that and run `nodelet reset` again", err)
+	}
+	return nil
 }
 
 func (h Host) removePods(ctx context.Context, progress func(step string)) error {

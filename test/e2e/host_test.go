@@ -103,7 +103,7 @@ func leaveAndReturn(t *testing.T, c *cluster.Cluster, token string) {
 		t.Errorf("reset left the containers %v", left)
 	}
 	network := w2.Must(t, "ip", "link") + w2.Must(t, "ip", "route") + w2.Must(t, "nft", "list", "tables")
-	if strings.Contains(network, "eyewall") || strings.Contains(network, "10.20.") {
+	if strings.Contains(network, "eyewall") || strings.Contains(network, "10.20.") || strings.Contains(network, "kube-proxy") {
 		t.Errorf("reset left some of the pod network:\n%s", network)
 	}
 

@@ -126,7 +126,8 @@ func nodeletReset(host *nodelet.Host) *cobra.Command {
 		Use: "reset", Short: "Stop this host's kubelet and pods, and remove what nodelet wrote", Args: cli.Args(0),
 		Example: "  nodelet leave && nodelet reset",
 		Long: `Stop this host's kubelet and pods, and remove what nodelet wrote: its credentials, the static pods, the
-keys and the routes. etcd's data is moved aside, and controlplane-d's data directory is left alone.
+keys and the routes. What the pod network and kube-proxy left goes too: interfaces, rules, CNI config and state.
+etcd's data is moved aside, and controlplane-d's data directory is left alone.
 
 The cluster is not told. The node's name and address stay taken until "nodelet leave" before, or
 "ctl node remove" after.`,

@@ -17,6 +17,9 @@ func Addresses() ([]netlink.Addr, error) {
 	return whole(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
 }
 
+// Links lists the interfaces.
+func Links() ([]netlink.Link, error) { return whole(netlink.LinkList) }
+
 // Routes lists one family's routes in the main table.
 func Routes(family int) ([]netlink.Route, error) {
 	return whole(func() ([]netlink.Route, error) { return netlink.RouteList(nil, family) })
