@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 
 	"github.com/eyewall-k8s/eyewall/pkg/enroll"
 	"github.com/eyewall-k8s/eyewall/pkg/host/preflight"
@@ -26,7 +27,7 @@ func Preflight(ctx context.Context, host Host, needs *pb.Requirements, addresses
 		needs = held.spec.GetRequirements()
 	}
 	options := host.preflightOptions(needs, parseAddresses(credentials.Addresses))
-	options.Running = held.spec != nil
+	options.Running, options.ServerPort = held.spec != nil, serverPort(held.spec, options.Addresses)
 	if status, err := host.askAgent(ctx); err == nil && status.GetClockSkew() != nil {
 		options.ClockSkew = new(status.GetClockSkew().AsDuration())
 	}
@@ -49,16 +50,39 @@ func (h Host) preflightOptions(needs *pb.Requirements, addresses []netip.Addr) p
 		Controller: needs.GetController(), KubernetesVersion: needs.GetKubernetesVersion(),
 		Provider: needs.GetNetworkProvider(), ProxyMode: needs.GetProxyMode(), LocalProxy: needs.GetLocalProxy(),
 		Registries: needs.GetRegistries(), SandboxImage: needs.GetSandboxImage(),
+		PodRanges: parseRanges(needs.GetPodRanges()), ServiceRanges: parseRanges(needs.GetServiceRanges()),
+		IPVSScheduler: needs.GetIpvsScheduler(),
 	}
+}
+
+func parseRanges(texts []string) (ranges []netip.Prefix) {
+	for _, text := range texts {
+		if prefix, err := netip.ParsePrefix(text); err == nil {
+			ranges = append(ranges, prefix)
+		}
+	}
+	return ranges
+}
+
+// serverPort returns the port of the controlplane-d on a host, or 0.
+func serverPort(spec *pb.Spec, addresses []netip.Addr) uint16 {
+	for _, server := range spec.GetServers() {
+		if at, err := netip.ParseAddrPort(server); err == nil && slices.Contains(addresses, at.Addr()) {
+			return at.Port()
+		}
+	}
+	return 0
 }
 
 // logPreflight is for controllers, which no `nodelet join` has checked, and for hosts that have changed since.
 func (m *machine) logPreflight(ctx context.Context, spec *pb.Spec) {
 	options := m.host.preflightOptions(spec.GetRequirements(), m.addresses)
-	options.Running = true
+	options.Running, options.ServerPort = true, serverPort(spec, m.addresses)
 	for _, result := range preflight.Run(ctx, options) {
 		if result.Level == preflight.Failure {
 			m.log.Error("the host fails a check", "check", result.Name, "detail", result.Detail, "fix", result.Fix)
+		} else if result.Level == preflight.Warning && result.Name == "firewall" {
+			m.log.Warn("the host's firewall may cut it off", "detail", result.Detail, "fix", result.Fix)
 		}
 	}
 }

@@ -49,7 +49,7 @@ func Pool(t *Target, pool string) (*pb.Spec, error) {
 		Kubelet:    kubelet,
 		Servers:    slices.Clone(t.Servers),
 
-		Requirements: Requirements(c, settings.Name),
+		Requirements: bundledRequirements(c, settings.Name),
 	}
 	if spec.Registries = registries(t); len(c.Registries) == 0 {
 		// Only preflight would read it, which is not worth a bundle that older nodelets refuse.

@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -19,7 +20,7 @@ func (k kernel) supportsMode(mode string) (support, []string) {
 			feature{module: "ip_vs", option: "IP_VS", procFile: "proc/net/ip_vs"},
 			feature{module: "ip_set", option: "IP_SET", symbol: "ip_set_type_register"})
 	case "nftables":
-		if recent, known := atLeast(k.release, 5, 13); known && !recent {
+		if k.olderThan(5, 13) {
 			return missing, []string{"nf_tables of Linux 5.13 or later"}
 		}
 		return k.supportsAll(nfTables())
@@ -33,10 +34,10 @@ func (k kernel) supportsMode(mode string) (support, []string) {
 	}
 }
 
-func (h host) proxyMode(k kernel) Result {
+func (h host) proxyMode(ctx context.Context, k kernel) Result {
 	var usable []string
 	for _, mode := range []string{"ipvs", "nftables", "iptables"} {
-		if s, _ := k.supportsMode(mode); s >= loadable {
+		if s, _ := k.supportsMode(mode); s >= loadable && mode != h.ProxyMode {
 			usable = append(usable, mode)
 		}
 	}
@@ -49,15 +50,21 @@ func (h host) proxyMode(k kernel) Result {
 	default:
 		return ok("the cluster is not known yet; this kernel supports " + strings.Join(usable, ", "))
 	}
-	s, modules := k.supportsMode(h.ProxyMode)
-	r := verdict(s, modules, "kube-proxy's "+h.ProxyMode+" mode")
+	purpose := "kube-proxy's " + h.ProxyMode + " mode"
+	r, tried := h.attempt(ctx, purpose, h.proxyNeeds(k))
+	if h.ProxyMode == "nftables" && k.olderThan(5, 13) {
+		r = tooOld(k, "5.13", purpose)
+	} else if !tried {
+		s, modules := k.supportsMode(h.ProxyMode)
+		r = verdict(s, modules, purpose)
+	}
 	if r.Level == Failure && len(usable) > 0 {
 		r.Fix += ", or set components.kubeProxy.mode to " + strings.Join(usable, " or ")
 	}
 	return r
 }
 
-func (h host) podNetwork(k kernel) Result {
+func (h host) podNetwork(ctx context.Context, k kernel) Result {
 	features := []feature{{module: "veth", option: "VETH", symbol: "veth_newlink"}}
 	bridge := feature{module: "bridge", option: "BRIDGE", symbol: "br_handle_frame"}
 	vxlan := feature{module: "vxlan", option: "VXLAN", symbol: "vxlan_newlink"}
@@ -73,8 +80,29 @@ func (h host) podNetwork(k kernel) Result {
 	default:
 		return ok("the cluster has no pod network of Eyewall's")
 	}
+	purpose := "the provider " + h.Provider
+	switch provider := config.Provider(h.Provider); {
+	// RHEL 8.10 has all that Cilium needs in its 4.18, and builds of that begin at 553.
+	case provider == config.Cilium && k.olderThan(5, 10) && !strings.HasPrefix(k.release, "4.18.0-553"):
+		return tooOld(k, "5.10", purpose)
+	// NAT came to the inet family then.
+	case provider == config.Routed && k.olderThan(5, 2) && !strings.Contains(k.release, ".el8"):
+		return tooOld(k, "5.2", purpose)
+	}
+	if r, tried := h.attempt(ctx, purpose, h.providerNeeds()); tried {
+		return r
+	}
 	s, modules := k.supportsAll(features...)
-	return verdict(s, modules, "the provider "+h.Provider)
+	return verdict(s, modules, purpose)
+}
+
+func (k kernel) olderThan(major, minor uint) bool {
+	recent, known := atLeast(k.release, major, minor)
+	return known && !recent
+}
+
+func tooOld(k kernel, floor, purpose string) Result {
+	return failure(fmt.Sprintf("the kernel is %s, and %s needs %s or later", k.release, purpose, floor), "boot a newer kernel")
 }
 
 func (h host) bridgeFilter(k kernel) Result {

@@ -13,7 +13,16 @@ import (
 	"strings"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/host/internal/detached"
+)
+
+// The ports of the pod networks. Other hosts reach the first two.
+const (
+	vxlanPort        = 8472
+	ciliumHealthPort = 4240
+	ciliumProbePort  = 9879
+	flannelProbePort = 10267
 )
 
 // neededPorts maps each TCP port to its user.
@@ -24,6 +33,12 @@ func (h host) neededPorts() map[uint16]string {
 	}
 	if h.ProxyMode != "" {
 		ports[bundle.KubeProxyMetricsPort], ports[bundle.KubeProxyHealthPort] = "kube-proxy", "kube-proxy"
+	}
+	switch config.Provider(h.Provider) {
+	case config.Cilium:
+		ports[ciliumHealthPort], ports[ciliumProbePort] = "Cilium", "Cilium"
+	case config.Flannel:
+		ports[flannelProbePort] = "flannel"
 	}
 	if h.Controller {
 		maps.Copy(ports, map[uint16]string{

@@ -1,5 +1,5 @@
-// Package preflight says what a host lacks to be a node, and how to fix each thing. It only reads:
-// it loads no module, binds no port and writes no file.
+// Package preflight says what a host lacks to be a node, and how to fix each thing. It binds no port and writes no file.
+// It tries the kernel's features in a network namespace of its own, which may load modules that the cluster would load too.
 package preflight
 
 import (
@@ -37,7 +37,12 @@ type Options struct {
 	// Registries means that the cluster file has some.
 	Registries bool
 	// SandboxImage is empty unless the cluster takes it from elsewhere than upstream.
-	SandboxImage string
+	SandboxImage             string
+	PodRanges, ServiceRanges []netip.Prefix
+	// IPVSScheduler is empty for kube-proxy's default.
+	IPVSScheduler string
+	// ServerPort is controlplane-d's, or 0 for the usual one.
+	ServerPort uint16
 	// ClockSkew is how far this host's clock is from the server's, either way.
 	ClockSkew *time.Duration
 }
@@ -74,7 +79,7 @@ type Result struct {
 	Name   string `json:"name"`
 	Level  Level  `json:"level"`
 	Detail string `json:"detail"`
-	// Fix is empty when Level is OK.
+	// Fix is empty when Level is OK. Commands may follow its first line, one on each.
 	Fix string `json:"fix,omitempty"`
 }
 
@@ -96,10 +101,10 @@ func Run(ctx context.Context, o Options) []Result {
 		named("CNI config", h.cniConfigDir(settings)),
 		named("kubelet", h.kubelet(ctx)),
 		named("CNI plugins", h.plugins(settings)),
-		named("proxy mode", h.proxyMode(k)),
-		named("pod network", h.podNetwork(k)),
+		named("proxy mode", h.proxyMode(ctx, k)),
+		named("pod network", h.podNetwork(ctx, k)),
 		named("bridge netfilter", h.bridgeFilter(k)),
-		named("firewall", h.firewall(k)),
+		named("firewall", h.firewall(ctx, k)),
 		named("ports", h.ports()),
 		named("cgroups", h.cgroups()),
 		named("swap", h.swap()),

@@ -104,6 +104,14 @@ func TestChecks(t *testing.T) {
 		{"proxy mode", nil, Options{ProxyMode: "ipvs"}, Failure, "lacks ip_vs"},
 
 		{"pod network", distribution, Options{Provider: "flannel"}, Failure, "lacks veth, for"},
+		{"pod network", tree{"proc/sys/kernel/osrelease": "5.4.0-1"}, Options{Provider: "cilium"}, Failure, "needs 5.10"},
+		{"pod network", tree{"proc/sys/kernel/osrelease": "4.18.0-553.el8_10.x86_64"}, Options{Provider: "cilium"}, Warning, "cannot tell"},
+		{"pod network", tree{"proc/sys/kernel/osrelease": "4.19.0-1"}, Options{Provider: "routed"}, Failure, "needs 5.2"},
+		{"ports", listening(4240), Options{Provider: "cilium"}, Failure, "4240, for Cilium"},
+		{"firewall", tree{"proc/7/comm": "firewalld\n"}, Options{Provider: "cilium"}, Warning,
+			"\nfirewall-cmd --permanent --add-port=10250/tcp --add-port=4240/tcp --add-port=8472/udp\nfirewall-cmd --reload"},
+		{"firewall", tree{"etc/ufw/ufw.conf": "ENABLED=yes\n"}, Options{Controller: true}, Warning, "\nufw allow 7443/tcp\nufw allow 6443/tcp"},
+		{"firewall", tree{"etc/ufw/ufw.conf": "ENABLED=no\n"}, Options{}, OK, ""},
 		{"bridge netfilter", distribution, Options{Provider: "routed"}, OK, "can load"},
 		{"bridge netfilter", tree{"proc/sys/net/bridge/x": ""}, Options{Provider: "routed"}, OK, "has br_netfilter"},
 		{"bridge netfilter", monolithic, Options{Provider: "routed"}, Failure, "lacks br_netfilter"},
@@ -116,7 +124,9 @@ func TestChecks(t *testing.T) {
 
 		{"cgroups", nil, Options{KubernetesVersion: "v1.34.3"}, OK, "v1"},
 		{"cgroups", nil, Options{KubernetesVersion: "v1.35.0"}, Warning, "failCgroupV1: false"},
-		{"cgroups", tree{"sys/fs/cgroup/cgroup.controllers": ""}, Options{KubernetesVersion: "v1.37.2"}, OK, "v2"},
+		{"cgroups", tree{"sys/fs/cgroup/cgroup.controllers": "cpuset cpu io memory pids\n"}, Options{KubernetesVersion: "v1.37.2"}, OK, "v2"},
+		{"cgroups", tree{"sys/fs/cgroup/cgroup.controllers": "cpuset cpu io pids\n"}, Options{}, Failure, "memory | add cgroup_enable=memory"},
+		{"cgroups", tree{"proc/cgroups": "cpu 1 1 1\ncpuacct 1 1 1\ncpuset 0 1 1\nmemory 2 1 0\npids 3 1 1\n"}, Options{}, Failure, ": memory, cpuset |"},
 		{"swap", tree{"proc/swaps": "Filename Type\n"}, Options{}, OK, "off"},
 		{"swap", tree{"proc/swaps": "Filename Type\n/swap.img file\n"}, Options{}, Warning, "failSwapOn: false"},
 

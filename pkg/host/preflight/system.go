@@ -3,6 +3,7 @@ package preflight
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,8 +42,34 @@ func clock(skew *time.Duration) Result {
 	}
 }
 
-// cgroups and swap only warn, since the kubelet's settings may already allow for them.
+// lackedControllers returns those of cgroups without which the kubelet starts no pod.
+func (h host) lackedControllers() []string {
+	needed, present := []string{"cpu", "memory", "pids"}, []string(nil)
+	if v2 := h.kernelPath("sys/fs/cgroup/cgroup.controllers"); exists(v2) {
+		present = strings.Fields(readText(v2))
+	} else if table := readText(h.kernelPath("proc/cgroups")); table != "" {
+		needed = append(needed, "cpuacct", "cpuset")
+		for line := range strings.Lines(table) {
+			// Each is a name, a hierarchy that is 0 unless it is mounted, a count, and whether it is enabled.
+			if fields := strings.Fields(line); len(fields) == 4 && fields[1] != "0" && fields[3] == "1" {
+				present = append(present, fields[0])
+			}
+		}
+	} else {
+		return nil
+	}
+	return slices.DeleteFunc(needed, func(name string) bool { return slices.Contains(present, name) })
+}
+
+// cgroups and swap only warn of what the kubelet's settings may already allow for.
 func (h host) cgroups() Result {
+	if lacked := h.lackedControllers(); len(lacked) > 0 {
+		fix := "boot a kernel that has them, with no cgroup_disable on its command line; in a container, have them delegated"
+		if slices.Contains(lacked, "memory") {
+			fix = "add cgroup_enable=memory to the kernel's command line (on a Raspberry Pi, in /boot/firmware/cmdline.txt) and reboot; or " + fix
+		}
+		return failure("the kubelet needs cgroup controllers that this host lacks: "+strings.Join(lacked, ", "), fix)
+	}
 	if exists(h.kernelPath("sys/fs/cgroup/cgroup.controllers")) {
 		return ok("cgroup v2")
 	}

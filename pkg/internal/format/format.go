@@ -29,6 +29,10 @@ var since = map[protoreflect.FullName]uint32{
 	"eyewall.v1.Spec.registries":            3,
 	"eyewall.v1.Requirements.registries":    3,
 	"eyewall.v1.Requirements.sandbox_image": 3,
+
+	"eyewall.v1.Requirements.pod_ranges":     3,
+	"eyewall.v1.Requirements.service_ranges": 3,
+	"eyewall.v1.Requirements.ipvs_scheduler": 3,
 }
 
 // Of returns the oldest format that has every field which is set in a command, a state or a Spec.

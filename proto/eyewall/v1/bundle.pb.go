@@ -522,7 +522,12 @@ type Requirements struct {
 	// The runtime must read the files in which nodelet describes registries. It needs bundle format 3.
 	Registries bool `protobuf:"varint,6,opt,name=registries,proto3" json:"registries,omitempty"`
 	// Absent unless the cluster takes its sandbox image from elsewhere than upstream. It needs bundle format 3.
-	SandboxImage  string `protobuf:"bytes,7,opt,name=sandbox_image,json=sandboxImage,proto3" json:"sandbox_image,omitempty"`
+	SandboxImage string `protobuf:"bytes,7,opt,name=sandbox_image,json=sandboxImage,proto3" json:"sandbox_image,omitempty"`
+	// These three are for preflight alone, so a join is told them and a bundle never has them.
+	PodRanges     []string `protobuf:"bytes,8,rep,name=pod_ranges,json=podRanges,proto3" json:"pod_ranges,omitempty"`
+	ServiceRanges []string `protobuf:"bytes,9,rep,name=service_ranges,json=serviceRanges,proto3" json:"service_ranges,omitempty"`
+	// Absent for kube-proxy's default.
+	IpvsScheduler string `protobuf:"bytes,10,opt,name=ipvs_scheduler,json=ipvsScheduler,proto3" json:"ipvs_scheduler,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -602,6 +607,27 @@ func (x *Requirements) GetRegistries() bool {
 func (x *Requirements) GetSandboxImage() string {
 	if x != nil {
 		return x.SandboxImage
+	}
+	return ""
+}
+
+func (x *Requirements) GetPodRanges() []string {
+	if x != nil {
+		return x.PodRanges
+	}
+	return nil
+}
+
+func (x *Requirements) GetServiceRanges() []string {
+	if x != nil {
+		return x.ServiceRanges
+	}
+	return nil
+}
+
+func (x *Requirements) GetIpvsScheduler() string {
+	if x != nil {
+		return x.IpvsScheduler
 	}
 	return ""
 }
@@ -1681,7 +1707,7 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\x05Trial\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12<\n" +
 	"\frevert_after\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\vrevertAfter\x127\n" +
-	"\flead_through\x18\x03 \x01(\v2\x14.eyewall.v1.EndpointR\vleadThrough\"\x8d\x02\n" +
+	"\flead_through\x18\x03 \x01(\v2\x14.eyewall.v1.EndpointR\vleadThrough\"\xfa\x02\n" +
 	"\fRequirements\x12-\n" +
 	"\x12kubernetes_version\x18\x01 \x01(\tR\x11kubernetesVersion\x12)\n" +
 	"\x10network_provider\x18\x02 \x01(\tR\x0fnetworkProvider\x12\x1d\n" +
@@ -1695,7 +1721,12 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\n" +
 	"registries\x18\x06 \x01(\bR\n" +
 	"registries\x12#\n" +
-	"\rsandbox_image\x18\a \x01(\tR\fsandboxImage\"}\n" +
+	"\rsandbox_image\x18\a \x01(\tR\fsandboxImage\x12\x1d\n" +
+	"\n" +
+	"pod_ranges\x18\b \x03(\tR\tpodRanges\x12%\n" +
+	"\x0eservice_ranges\x18\t \x03(\tR\rserviceRanges\x12%\n" +
+	"\x0eipvs_scheduler\x18\n" +
+	" \x01(\tR\ripvsScheduler\"}\n" +
 	"\tDirectory\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x14\n" +
