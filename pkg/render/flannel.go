@@ -17,6 +17,9 @@ const (
 	flannelHealthPort = 10267
 )
 
+// flannelNewSubnet lets the bridge take another subnet, as a removed host gets when it joins again with no reset.
+const flannelNewSubnet difference = 3
+
 // flannelConflist hands each pod to the bridge plugin, and serves hostPort.
 const flannelConflist = `{
   "cniVersion": "0.4.0",
@@ -47,7 +50,11 @@ func flannel(t *Target) ([]runtime.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	settings := configMap(flannelName, map[string]string{"net-conf.json": string(netConf) + "\n", "flannel.conflist": flannelConflist})
+	conflist := flannelConflist
+	if !lacks(c, flannelNewSubnet) {
+		conflist = strings.Replace(conflist, `"hairpinMode"`, `"forceAddress": true, "hairpinMode"`, 1)
+	}
+	settings := configMap(flannelName, map[string]string{"net-conf.json": string(netConf) + "\n", "flannel.conflist": conflist})
 
 	files, plugins, configs, lock := configMapMount(flannelName, "/etc/kube-flannel"), cniPlugins(), cniConfigs(), xtablesLock()
 	// flanneld leaves the node's subnet here for the CNI plugin.
