@@ -101,7 +101,8 @@ test: ## Run the tests that need no root, with real etcd and kube-apiserver
 e2e: build lab-command ## Run the lab scenarios; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) $(RELEASE_TOOLS) >/dev/null
 	@$(AS_ROOT) bin/lab prepare
-	$(LAB_TEST) ./pkg/host/address ./pkg/host/routed ./pkg/nodelet/internal/registries ./test/lab/... ./test/e2e ./test/e2e/ha
+	$(LAB_TEST) ./pkg/host/address ./pkg/host/leftovers ./pkg/host/preflight ./pkg/host/routed ./pkg/nodelet/internal/registries
+	$(LAB_TEST) ./test/lab/... ./test/e2e ./test/e2e/ha
 	$(LAB_TEST) -short ./test/e2e/gates ./test/e2e/release
 
 e2e-changes: build ## Run the long lab scenarios: bad changes, rollouts under load, upgrades; uses sudo

@@ -102,9 +102,11 @@ func (h host) firewalld(ctx context.Context) Result {
 		// A firewalld from before 0.9 knows no policies, and lists none. Every later one has some of its own.
 		if policies := strings.Fields(ask(ctx, "firewall-cmd", "--get-policies")); !slices.Contains(policies, podPolicy) &&
 			(len(policies) > 0 || len(zones) == 0) {
-			commands = append(commands, permanent+" --new-policy="+podPolicy,
-				permanent+" --policy="+podPolicy+" --add-ingress-zone=ANY --add-egress-zone=trusted",
-				permanent+" --policy="+podPolicy+" --set-target=ACCEPT")
+			commands = append(commands, permanent+" --new-policy="+podPolicy)
+			// firewall-cmd takes these only one at a time.
+			for _, setting := range []string{"--add-ingress-zone=ANY", "--add-egress-zone=trusted", "--set-target=ACCEPT"} {
+				commands = append(commands, permanent+" --policy="+podPolicy+" "+setting)
+			}
 		}
 	}
 	if len(commands) > 0 {
