@@ -62,6 +62,9 @@ func systemTrust(t *testing.T, c *cluster.Cluster) {
 	for _, name := range append(controlPlane(), "kube-proxy") {
 		mounts := procFile(t, c.Node(t, "c1"), name, "mountinfo")
 		expectText(t, mounts, " /etc/ssl/certs ro,", " /etc/pki ro,")
+		if name != "kube-proxy" {
+			expectText(t, mounts, " /usr/share ro,", " /etc/ca-certificates ro,")
+		}
 	}
 }
 

@@ -14,8 +14,8 @@ func TestOf(t *testing.T) {
 		`{"shutdownGracePeriod": "x"}`:  {},
 		`{"shutdownGracePeriod": "5s", "shutdownGracePeriodCriticalPods": "10s"}`: {},
 		`{"shutdownGracePeriodByPodPriority": [{"priority": 0, "shutdownGracePeriodSeconds": 15},
-			{"priority": 10, "shutdownGracePeriodSeconds": 0},
-			{"priority": 2000000000, "shutdownGracePeriodSeconds": 4}, {"priority": 2000001000, "shutdownGracePeriodSeconds": 6}]}`: {15 * s, 10 * s},
+			{"priority": 10, "shutdownGracePeriodSeconds": 0}, {"priority": 2000000000, "shutdownGracePeriodSeconds": 4},
+			{"priority": 2000001000, "shutdownGracePeriodSeconds": 6}]}`: {15 * s, 10 * s},
 	} {
 		if got := Of([]byte(config)); got != want {
 			t.Errorf("%s: got %v, want %v", config, got, want)
