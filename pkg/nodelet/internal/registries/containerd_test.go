@@ -257,6 +257,15 @@ func TestContainerdKeepsItsRegistriesWhenAChangeWouldBreakItsPulls(t *testing.T)
 	wantError(t, d.pullAsKubelet(s.name+"/app:1"))
 }
 
+func TestContainerdTakesAMirrorOfThePrivateRegistryOfItsSandboxImage(t *testing.T) {
+	s, mirror := newServer(t, basic, ""), newServer(t, basic, "")
+	d := startDaemon(t, s.name+"/pause:1")
+	wantError(t, d.change(s.entry()))
+	wantError(t, d.change(s.entry(mirror.name), mirror.entry()))
+	wantError(t, d.pullAsKubelet(s.name+"/app:1"))
+	mirror.wantPulls(1)
+}
+
 func TestContainerdExchangesAMirrorsPasswordForATokenOrTheGateSaysThatItCannot(t *testing.T) {
 	d := startDaemon(t, "example.com/pause:1")
 	upstream, mirror := newServer(t, open, "none"), newServer(t, tokens, "")

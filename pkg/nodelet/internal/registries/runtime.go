@@ -166,8 +166,7 @@ func (k *Keeper) hasProbe() bool {
 
 // EnsureImage pulls an image unless the host has it, with the password of its registry.
 func (k *Keeper) EnsureImage(ctx context.Context, runtime *cri.Runtime, image string) error {
-	set, _ := k.current()
-	auth := authFor(set, image)
+	auth := k.authFor(image)
 	if auth == nil {
 		return runtime.EnsureImage(ctx, image)
 	}
@@ -181,8 +180,11 @@ func (k *Keeper) EnsureImage(ctx context.Context, runtime *cri.Runtime, image st
 }
 
 // authFor names the server, which keeps containerd from offering the password to a mirror.
-func authFor(set registry.Set, image string) *runtimeapi.AuthConfig {
-	r := set.ForKubelet().Get(registry.HostOf(image))
+// It goes by the files that the runtime has, in which a registry's mirrors may be yet to come.
+func (k *Keeper) authFor(image string) *runtimeapi.AuthConfig {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	r := k.safe().ForKubelet().Get(registry.HostOf(image))
 	if r.GetPassword() == "" {
 		return nil
 	}

@@ -86,7 +86,7 @@ func (k *Keeper) tryPull(ctx context.Context, runtime *cri.Runtime, kind string,
 		if err := k.stage(kind, set); err != nil {
 			return err
 		}
-		err := runtime.Pull(ctx, image, authFor(set, image))
+		err := runtime.Pull(ctx, image, k.authFor(image))
 		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			return fmt.Errorf("timed out after %v", pullLimit)
 		}
