@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	kubeproxyv1 "k8s.io/kube-proxy/config/v1alpha1"
 
 	"github.com/eyewall-k8s/eyewall/pkg/render"
@@ -214,8 +215,9 @@ func TestProvidersFollowTheAddressFamilies(t *testing.T) {
 
 func TestFlannelIsReadyOnceItsImageSaysSo(t *testing.T) {
 	for override, want := range map[string]string{
-		"''": "/readyz", "own.example:5000/flannel:v0.28.9": "/readyz", "own.example/flannel:v0.29.0@sha256:" + strings.Repeat("0", 64): "/readyz",
-		"own.example/flannel:v0.27.4": "/healthz", "own.example/flannel:stable": "/healthz",
+		"''": "/readyz", "own.example:5000/flannel:v0.28.9": "/readyz",
+		"own.example/flannel:v0.29.0@sha256:" + strings.Repeat("0", 64): "/readyz",
+		"own.example/flannel:v0.27.4":                                   "/healthz", "own.example/flannel:stable": "/healthz",
 	} {
 		flanneld := allPods(t, cluster(t, "images: {overrides: {flannel: "+override+"}}"))["flannel"].Containers[0]
 		wantEqual(t, override, flanneld.ReadinessProbe.HTTPGet.Path, want)
@@ -234,5 +236,15 @@ func TestANodesAddressesFollowTheClustersFamilies(t *testing.T) {
 		wantFlag(t, hostSpec(t, target, node).GetKubelet().GetArgs(), "node-ip", want)
 		wantEqual(t, "flannel is given the IPv6 address under "+ranges,
 			slices.Contains(allPods(t, target)["flannel"].Containers[0].Command, "--public-ipv6=$(NODE_IP)"), strings.Contains(ranges, "/56,10."))
+	}
+}
+
+func TestALoneCoreDNSPodGoesOnlyOnceItsSuccessorIsReady(t *testing.T) {
+	target := cluster(t)
+	target.SingleNode = true
+	spec := objects[appsv1.Deployment](t, target)["coredns"].Spec
+	unavailable, err := intstr.GetScaledValueFromIntOrPercent(spec.Strategy.RollingUpdate.MaxUnavailable, int(*spec.Replicas), false)
+	if err != nil || *spec.Replicas != 1 || unavailable != 0 {
+		t.Errorf("of %d pods, %d may be unavailable: %v", *spec.Replicas, unavailable, err)
 	}
 }

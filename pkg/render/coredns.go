@@ -87,6 +87,11 @@ func coreDNS(t *Target) ([]runtime.Object, error) {
 			replicas = 1
 		}
 	}
+	pods := deployment(coreDNSName, replicas, podTemplate(coreDNSApp, nil, pod))
+	if replicas == 1 {
+		// This rounds down to none, so the only pod goes once its successor is ready.
+		pods.Spec.Strategy.RollingUpdate.MaxUnavailable = new(intstr.FromString("25%"))
+	}
 	objects := identity(coreDNSName,
 		allow(corev1.GroupName, []string{"namespaces", "pods", "services"}, "list", "watch"),
 		allow(discoveryv1.GroupName, []string{"endpointslices"}, "list", "watch"),
@@ -94,7 +99,7 @@ func coreDNS(t *Target) ([]runtime.Object, error) {
 	return append(objects,
 		configMap(coreDNSName, map[string]string{"Corefile": fmt.Sprintf(corefile, c.Network.Domain)}),
 		dnsService(c.Network, ports),
-		deployment(coreDNSName, replicas, podTemplate(coreDNSApp, nil, pod)),
+		pods,
 	), nil
 }
 
