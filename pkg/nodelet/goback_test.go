@@ -20,8 +20,10 @@ func TestWhenAHostGoesBackByItself(t *testing.T) {
 		"after it, though every process is up": {
 			trial: standing{began: ago(61), pending: true}, cutOff: ago(45), reachesAPIServer: true, want: true,
 		},
-		"not while it makes progress":           {trial: standing{began: ago(300), pending: true, progressed: ago(5)}, cutOff: ago(200)},
-		"once that has ended":                   {trial: standing{began: ago(300), pending: true, progressed: ago(25)}, cutOff: ago(200), want: true},
+		"not while it makes progress": {trial: standing{began: ago(300), pending: true, progressed: ago(5)}, cutOff: ago(200)},
+		"once that has ended": {
+			trial: standing{began: ago(300), pending: true, progressed: ago(25)}, cutOff: ago(200), want: true,
+		},
 		"not for an election during a soak":     {trial: standing{began: ago(300), pending: true}, cutOff: ago(3)},
 		"if it lost everything just after":      {trial: standing{began: ago(70), passed: ago(60)}, cutOff: ago(50), want: true},
 		"not if it passed and Kubernetes works": {trial: standing{began: ago(70), passed: ago(60)}, cutOff: ago(50), reachesAPIServer: true},

@@ -37,6 +37,8 @@ type headway struct {
 	began   time.Time
 	steps   map[string]bool
 	efforts map[string]*patience.Effort
+	// rollouts counts, for each addon, the looks at which it was available. The steps of its next rollout are new again.
+	rollouts map[string]int
 
 	// sampled is when bytes and CPU time were last read. starter is whose time that was.
 	sampled time.Time
@@ -50,6 +52,7 @@ type headway struct {
 func (h *headway) begin(trial string) {
 	if h.steps == nil || trial != h.trial || time.Since(h.began) > headwayMemory {
 		h.trial, h.began, h.steps, h.efforts = trial, time.Now(), map[string]bool{}, map[string]*patience.Effort{}
+		h.rollouts = map[string]int{}
 	}
 }
 
@@ -75,8 +78,13 @@ func (h *headway) review(report *pb.Report, seen []process) {
 		}
 	}
 	for _, addon := range report.GetApplier().GetAddons() {
-		waits = waits || !addon.GetAvailable()
-		step(report.GetAppliedHash(), addon.GetName(), addon.GetState(), addon.GetAvailable(), rolledOut.FindString(addon.GetMessage()))
+		name := addon.GetName()
+		if addon.GetAvailable() {
+			h.rollouts[name]++
+			continue
+		}
+		waits = true
+		step(name, h.rollouts[name], addon.GetState(), rolledOut.FindString(addon.GetMessage()))
 	}
 	if waits && len(h.steps) > before {
 		h.advance()
@@ -106,7 +114,7 @@ func (h *headway) sample(ctx context.Context, runtime *cri.Runtime, pulling stri
 	before, pid := h.pulled, first.pid
 	h.pulled = runtime.Pulled(ctx)
 	// An addon's rollout waits for hosts that have nothing else to report. Users' pods are left out, or a fleet would never be quiet.
-	downloads := h.pulled > before && (first.awaitsRuntime || runtime.AwaitsContainer(ctx, metav1.NamespaceSystem))
+	downloads := h.pulled > before && (first.image != "" || runtime.AwaitsContainer(ctx, metav1.NamespaceSystem))
 	starter := first.version
 	switch {
 	case first.awaitsRuntime:

@@ -34,8 +34,18 @@ func TestOnlyNewStepsAreProgress(t *testing.T) {
 		}, 2},
 		"an error in ever new words": {func(i int) (*pb.Report, []process) { return &pb.Report{ApplyError: fmt.Sprint(i)}, nil }, 0},
 		"an addon that is stuck":     {func(i int) (*pb.Report, []process) { return addon(fmt.Sprint("1 of 99 updated; port ", i)) }, 1},
-		"one that rolls out":         {func(i int) (*pb.Report, []process) { return addon(fmt.Sprint(i, " of 99 updated")) }, 30},
-		"pods that return":           {func(i int) (*pb.Report, []process) { return check(checks.Pods, fmt.Sprint("the pod ", i)) }, 30},
+		"a stuck one, while nodes join": {func(i int) (*pb.Report, []process) {
+			report, _ := addon("1 of 2 available")
+			report.AppliedHash = fmt.Sprint(i)
+			return report, nil
+		}, 1},
+		"one that is changed again and again": {func(i int) (*pb.Report, []process) {
+			report, _ := addon("1 of 2 available")
+			report.Applier.Addons[0].Available = i%2 == 1
+			return report, nil
+		}, 15},
+		"one that rolls out": {func(i int) (*pb.Report, []process) { return addon(fmt.Sprint(i, " of 99 updated")) }, 30},
+		"pods that return":   {func(i int) (*pb.Report, []process) { return check(checks.Pods, fmt.Sprint("the pod ", i)) }, 30},
 		"a download": {func(i int) (*pb.Report, []process) {
 			return &pb.Report{ApplyError: downloading("it", int64(i)*1e6, 1e8), Working: true}, nil
 		}, 30},

@@ -33,9 +33,10 @@ func (e engine) stalled(progressed time.Time) bool {
 }
 
 // anyProgress returns when any node last made progress. The addons' pods may be on all of them.
+// The start of a host that has joined since the wave began is none of the addons' progress.
 func (e engine) anyProgress() (last time.Time) {
 	for _, node := range e.view.Nodes {
-		if node.Progressed.After(last) {
+		if node.Progressed.After(last) && !e.state.GetNodes()[node.Name].GetJoinTime().AsTime().After(e.waveBegan()) {
 			last = node.Progressed
 		}
 	}

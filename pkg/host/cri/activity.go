@@ -56,7 +56,8 @@ func (r *Runtime) Pulled(ctx context.Context) int64 {
 	return p.total
 }
 
-// AwaitsContainer reports whether a pod of a namespace has its sandbox and no container that runs, as while an image is pulled.
+// AwaitsContainer reports whether a pod of a namespace has its sandbox and no container that runs or was started again,
+// as while an image is pulled.
 func (r *Runtime) AwaitsContainer(ctx context.Context, namespace string) bool {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
@@ -67,15 +68,16 @@ func (r *Runtime) AwaitsContainer(ctx context.Context, namespace string) bool {
 	if err != nil {
 		return false
 	}
-	containers, err := r.pods.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{
-		LabelSelector: labels, State: &runtimeapi.ContainerStateValue{State: runtimeapi.ContainerState_CONTAINER_RUNNING},
-	}})
+	containers, err := r.pods.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{LabelSelector: labels}})
 	empty := map[string]bool{}
 	for _, sandbox := range sandboxes.GetItems() {
 		empty[sandbox.GetId()] = true
 	}
 	for _, container := range containers.GetContainers() {
-		delete(empty, container.GetPodSandboxId())
+		// An init container that has ended well is a first attempt, and the next image may be on its way.
+		if container.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING || container.GetMetadata().GetAttempt() > 0 {
+			delete(empty, container.GetPodSandboxId())
+		}
 	}
 	return err == nil && len(empty) > 0
 }

@@ -1,6 +1,7 @@
 package patience
 
 import (
+	"math"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -10,6 +11,13 @@ import (
 // emulation is some 30 times slower. One that spins has used it up in time to fail a gate at the default timeout.
 const startBudget = 200 * time.Second
 
+const (
+	// faultCost is what a page from a slow disk counts as, in CPU time.
+	faultCost = 10 * time.Millisecond
+	// effortMemory is about how far back the share is averaged, so that the bursts of a process that only waits do not count.
+	effortMemory = 30 * time.Second
+)
+
 // Effort tells a process that is slow to start from one that is stuck: it works, and has not yet worked for longer
 // than any start takes. One Effort follows all the tries of one start. Its zero value is ready for one goroutine.
 type Effort struct {
@@ -18,9 +26,12 @@ type Effort struct {
 	cpu    time.Duration
 	faults uint
 	spent  time.Duration
+	// work and span are the seconds of work and of time that have been seen, the older counting for less.
+	work, span float64
 }
 
-// Working reports whether, since the last call, the same process has used a share of a core or been paged in from disk.
+// Working reports whether, the same process has used a share of a core, or been paged in for as long, both since
+// the last call and of late.
 func (e *Effort) Working(pid int, share float64) bool {
 	var stat procfs.ProcStat
 	process, err := procfs.NewProc(pid)
@@ -35,14 +46,20 @@ func (e *Effort) Working(pid int, share float64) bool {
 }
 
 func (e *Effort) record(pid int, cpu time.Duration, faults uint, share float64) bool {
-	elapsed, used := time.Since(e.looked), cpu-e.cpu
-	working := pid == e.pid && (used.Seconds() >= share*elapsed.Seconds() || faults > e.faults)
+	elapsed, same := time.Since(e.looked), pid == e.pid
+	used := cpu - e.cpu + time.Duration(faults-e.faults)*faultCost //nolint:gosec // It counts only for the same process, whose faults grow.
 	e.pid, e.looked, e.cpu, e.faults = pid, time.Now(), cpu, faults
-	if working {
-		// Paging is charged too, or a host that thrashes would be waited for without end.
-		e.spent += max(used, elapsed/10)
+	if !same {
+		e.work, e.span = 0, 0
+		return false
 	}
-	return working && e.spent < startBudget
+	kept := math.Exp(-elapsed.Seconds() / effortMemory.Seconds())
+	e.work, e.span = e.work*kept+used.Seconds(), e.span*kept+elapsed.Seconds()
+	if used.Seconds() < share*elapsed.Seconds() || e.work < share*e.span {
+		return false
+	}
+	e.spent += used
+	return e.spent < startBudget
 }
 
 // Pause has the next look begin afresh, since the work until then is no part of a start.

@@ -85,31 +85,34 @@ func TestTheLimitsOfACallsPartsGrowWithIt(t *testing.T) {
 
 func TestHowLongEffortCounts(t *testing.T) {
 	for name, c := range map[string]struct {
-		share            float64
-		pages, restarted bool
-		want             time.Duration
+		share     float64
+		faults    uint
+		restarted bool
+		// burst is CPU time that it uses at once, every minute.
+		burst time.Duration
+		want  time.Duration
 	}{
-		"a process that waits":    {share: 0.05},
-		"one that spins":          {share: 1, want: startBudget},
-		"one that is starved":     {share: 0.2, want: 5 * startBudget},
-		"one that thrashes":       {pages: true, want: 10 * startBudget},
-		"one that keeps crashing": {share: 1, restarted: true},
+		"a process that waits": {share: 0.05},
+		"one that spins":       {share: 1, want: startBudget},
+		"one that is starved":  {share: 0.2, want: 5 * startBudget},
+		"one that thrashes":    {faults: 12, want: startBudget * 100 / 12},
+		"one that waits, and now and then collects garbage": {share: 0.02, burst: time.Second},
+		"one that waits, and is paged in a little":          {share: 0.02, faults: 1},
+		"one that keeps crashing":                           {share: 1, restarted: true},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var e Effort
 			var counted time.Duration
 			pid, faults := 1, uint(0)
 			for age := time.Duration(0); age < 2*time.Hour; age += time.Second {
-				if e.record(pid, time.Duration(c.share*float64(age)), faults, 0.1) {
+				if e.record(pid, time.Duration(c.share*float64(age))+age/time.Minute*c.burst, faults, 0.1) {
 					counted = age
 				}
 				time.Sleep(time.Second)
 				if c.restarted {
 					pid++
 				}
-				if c.pages {
-					faults++
-				}
+				faults += c.faults
 			}
 			if (counted - c.want).Abs() > time.Second {
 				t.Errorf("%s counted for %s, want %s", name, counted, c.want)
