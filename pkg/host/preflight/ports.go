@@ -15,6 +15,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/host/internal/detached"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/grace"
 )
 
 // The ports of the pod networks. Other hosts reach the first two.
@@ -48,6 +49,7 @@ func (h host) neededPorts() map[uint16]string {
 			bundle.EtcdMetricsPort:       bundle.Etcd,
 			bundle.ControllerManagerPort: bundle.ControllerManager,
 			bundle.SchedulerPort:         bundle.Scheduler,
+			grace.HookPort:               bundle.Nodelet,
 		})
 	}
 	return ports

@@ -13,7 +13,7 @@ import (
 const (
 	sysctlDir = "/proc/sys/"
 	// modprobeTimeout allows for a slow disk at boot, and keeps a hung modprobe from stopping the routes.
-	modprobeTimeout = 10 * time.Second
+	modprobeTimeout = time.Minute
 )
 
 // EnableForwarding lets the host route for its pods, as every pod network needs.
