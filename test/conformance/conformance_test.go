@@ -31,8 +31,9 @@ func TestConformance(t *testing.T) {
 	if *procs < 1 {
 		t.Fatalf("PROCS is %d; it must be 1 or more", *procs)
 	}
-	version := tools.ConformanceVersion()
-	suite, err := tools.Conformance(t.Context(), version)
+	version, err := tools.ConformanceVersion()
+	cluster.Check(t, err)
+	suite, err := tools.Conformance(t.Context())
 	cluster.Check(t, err)
 	c := start(t, version, suite)
 	r := newRunner(t, c, suite)
@@ -53,7 +54,7 @@ func TestConformance(t *testing.T) {
 	}
 	t.Logf("%d of %d specs passed in %s", passed, total, time.Since(begin).Round(time.Second))
 	if t.Failed() {
-		return // the cluster saves its logs
+		return // the cluster saves the logs, and with them the reports
 	}
 	dir, err := c.Lab.KeepLogs()
 	cluster.Check(t, err)
@@ -78,11 +79,7 @@ func start(t *testing.T, version, suite string) *cluster.Cluster {
 	options := cluster.Options{Name: "conformance", Version: version, Images: fromLab}
 	options.File = output(t, filepath.Join(checkout, "bin", "ctl"), "config", "init", "--provider", "routed")
 	if !strings.Contains(options.File, "\nkubernetesVersion: "+version+"\n") {
-		if os.Getenv("KUBE_VERSION") == "" {
-			t.Fatalf("ctl config init does not write Kubernetes %s; pin the suite of its version in test/tools/conformance.go", version)
-		}
-		// An older version's default is IPVS, for which the lab's image of kube-proxy has no tools.
-		options.Config = []string{"kubernetesVersion: " + version, "components: {kubeProxy: {mode: nftables}}"}
+		t.Fatalf("ctl config init does not write Kubernetes %s; pin the version that it writes in test/tools/modules/kubernetes", version)
 	}
 	c := cluster.Start(t, options, 1, 2)
 	serve(t, c, built)

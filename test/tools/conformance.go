@@ -12,24 +12,25 @@ import (
 	"github.com/eyewall-k8s/eyewall/test/tools/files"
 )
 
-// conformanceDefault is the version that `ctl config init` writes. The conformance test fails when the two differ.
-const conformanceDefault = "v1.37.2"
-
 // unoptimized is for the suite's own packages, which are large and mostly wait. The rest share a build cache with Kubernetes.
 const unoptimized = "-gcflags=k8s.io/kubernetes/test/...=-N -l -dwarf=false"
 
-// ConformanceVersion is KubernetesVersion with the default of `make conformance`.
-func ConformanceVersion() string {
-	if os.Getenv("KUBE_VERSION") == "" {
-		return conformanceDefault
+func conformanceModule() module { return module{name: "kubernetes", upstream: "k8s.io/kubernetes"} }
+
+// ConformanceVersion returns the Kubernetes version whose source is pinned, and so the only one that has a suite.
+func ConformanceVersion() (string, error) {
+	version, err := conformanceModule().version()
+	if err == nil && os.Getenv("KUBE_VERSION") != "" && KubernetesVersion() != version {
+		err = fmt.Errorf("the conformance suite is pinned to Kubernetes %s, not %s; leave KUBE_VERSION unset", version, KubernetesVersion())
 	}
-	return KubernetesVersion()
+	return version, err
 }
 
-// Conformance returns a directory with upstream's e2e.test of a Kubernetes version, the ginkgo that runs it, and the programs of its
+// Conformance returns a directory with upstream's e2e.test of ConformanceVersion, the ginkgo that runs it, and the programs of its
 // images: agnhost, nonewprivs and sample-apiserver. The images' data files are in images/, under their paths in upstream's test/images.
-func Conformance(ctx context.Context, version string) (dir string, err error) {
-	m, err := conformanceModule(version)
+func Conformance(ctx context.Context) (dir string, err error) {
+	m := conformanceModule()
+	version, err := ConformanceVersion()
 	if err != nil {
 		return "", err
 	}
@@ -39,7 +40,8 @@ func Conformance(ctx context.Context, version string) (dir string, err error) {
 	}
 	flags := []string{"-buildvcs=false", unoptimized, "-ldflags=" + strip + stamp(version)}
 	programs := []string{
-		"github.com/onsi/ginkgo/v2/ginkgo", "k8s.io/sample-apiserver", m.upstream + "/test/images/agnhost", m.upstream + "/test/images/nonewprivs",
+		"github.com/onsi/ginkgo/v2/ginkgo", "k8s.io/sample-apiserver",
+		m.upstream + "/test/images/agnhost", m.upstream + "/test/images/nonewprivs",
 	}
 	data := []string{
 		"agnhost/porter/localhost.crt", "agnhost/porter/localhost.key",
@@ -71,20 +73,6 @@ func Conformance(ctx context.Context, version string) (dir string, err error) {
 		}
 		return nil
 	})
-}
-
-// conformanceModule returns the module that pins a version's source.
-func conformanceModule(version string) (module, error) {
-	var known []string
-	for _, name := range []string{"kubernetes"} {
-		m := module{name: name, upstream: "k8s.io/kubernetes"}
-		pinned, err := m.version()
-		if err != nil || pinned == version {
-			return m, err
-		}
-		known = append(known, pinned)
-	}
-	return module{}, fmt.Errorf("no conformance suite is pinned for Kubernetes %s; set KUBE_VERSION to %s", version, strings.Join(known, " or "))
 }
 
 // upstreamDir returns where the go command has unpacked the module's upstream.

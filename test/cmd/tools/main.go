@@ -78,8 +78,11 @@ func always(answer string) func(context.Context) (string, error) {
 
 // conformance gets what only `make conformance` needs, and names the suite.
 func conformance(ctx context.Context) (string, error) {
-	version := tools.ConformanceVersion()
-	suite, err := tools.Conformance(ctx, version)
+	version, err := tools.ConformanceVersion()
+	if err != nil {
+		return "", err
+	}
+	suite, err := tools.Conformance(ctx)
 	if err != nil {
 		return "", err
 	}
