@@ -115,8 +115,8 @@ func TestAGateThatTimesOutUndoesTheChange(t *testing.T) {
 	expectMaxPods(t, 40, c1, w1, w2)
 	sameConfig()
 	sameWorker()
-	c.Ctl("history").OK(t).Prints(t, "reverted", "Revision 2: after 5s, nodelet on w1")
-	c.Ctl("audit").OK(t).Prints(t, "reverted: after 5s")
+	c.Ctl("history").OK(t).Prints(t, "reverted", "Revision 2: timed out after 5s, nodelet on w1")
+	c.Ctl("audit").OK(t).Prints(t, "reverted: timed out after 5s")
 	c.Ctl("operation", "watch").Fails(t, "rolled back")
 }
 

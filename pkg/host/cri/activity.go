@@ -68,7 +68,9 @@ func (r *Runtime) AwaitsContainer(ctx context.Context, namespace string) bool {
 	if err != nil {
 		return false
 	}
-	containers, err := r.pods.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{LabelSelector: labels}})
+	containers, err := r.pods.ListContainers(ctx, &runtimeapi.ListContainersRequest{
+		Filter: &runtimeapi.ContainerFilter{LabelSelector: labels},
+	})
 	empty := map[string]bool{}
 	for _, sandbox := range sandboxes.GetItems() {
 		empty[sandbox.GetId()] = true
