@@ -107,11 +107,11 @@ func fetch(ctx context.Context, source *url.URL, w io.Writer, limit int64, progr
 	if response.StatusCode != http.StatusOK {
 		return errors.New("the server says " + response.Status)
 	}
-	var got int64
+	got, total := int64(0), response.ContentLength
 	_, err = io.Copy(io.MultiWriter(w, counter(func(n int) {
 		stall.Reset(stallTimeout)
 		got += int64(n)
-		progress(got, response.ContentLength)
+		progress(got, total)
 	})), io.LimitReader(response.Body, limit))
 	return err
 }

@@ -32,7 +32,8 @@ for iptables in iptables-nft iptables-legacy; do
   $iptables -t nat -A OUTPUT -p tcp --dport 1 -j DNAT --to 192.0.2.9:2; $iptables -t nat -A POSTROUTING -o eth0 -j MASQUERADE
   $iptables -t mangle -A PREROUTING -j MARK --set-mark 1; $iptables -t raw -A OUTPUT -p udp -j CT --notrack
 done
-mkdir -p etc/cni/net.d opt/cni/bin var/lib/cni/networks/podman var/lib/cni/results run/sysctl.d run/cni-ipam-state sys/fs/bpf/tc/globals /run/kept
+mkdir -p etc/cni/net.d opt/cni/bin var/lib/cni/networks/podman var/lib/cni/results run/sysctl.d run/cni-ipam-state
+mkdir -p sys/fs/bpf/tc/globals /run/kept
 touch etc/cni/net.d/87-podman.conflist opt/cni/bin/bridge var/lib/cni/results/flannel-two-$ID-eth0 sys/fs/bpf/tc/globals/mine /run/kept/file
 `
 
@@ -51,7 +52,8 @@ func TestEachMakersTracesGoAndNothingElse(t *testing.T) {
 		return nstest.Shell(t, "cd "+root+"; export XTABLES_LOCKFILE=/run/xtables.lock; ID="+strings.Repeat("0a", 32)+"\n"+chain+script)
 	}
 	state := func() string {
-		return shell(`ip -brief link | cut -d' ' -f1; ip rule; ip -6 rule; ip -4 route show table all; ip -6 route show table 2004 2>/dev/null || true
+		return shell(`ip -brief link | cut -d' ' -f1; ip rule; ip -6 rule; ip -4 route show table all
+			ip -6 route show table 2004 2>/dev/null || true
 			tc filter show dev eth0 ingress; ipset list -name; nft list tables | grep -v ' ip6\? \(filter\|nat\|mangle\|raw\)$'
 			(iptables-nft-save; iptables-legacy-save) 2>/dev/null | grep -v '^#' | sed 's/ \[.*\]$//'; find . /run/kept | sort`)
 	}
@@ -128,7 +130,8 @@ func TestAHostThatReturnsWithAnotherSubnetStartsAPod(t *testing.T) {
 		nstest.Shell(t, fmt.Sprint("ip netns add pod", n))
 		cmd := exec.CommandContext(t.Context(), "sh", "-c", "PATH=$CNI_PATH exec bridge")
 		cmd.Env = []string{
-			"CNI_COMMAND=ADD", "CNI_CONTAINERID=a", "CNI_IFNAME=eth0", fmt.Sprint("CNI_NETNS=/run/netns/pod", n), "CNI_PATH=/usr/lib/cni:/opt/cni/bin",
+			"CNI_COMMAND=ADD", "CNI_CONTAINERID=a", "CNI_IFNAME=eth0", fmt.Sprint("CNI_NETNS=/run/netns/pod", n),
+			"CNI_PATH=/usr/lib/cni:/opt/cni/bin",
 		}
 		cmd.Stdin = strings.NewReader(fmt.Sprintf(`{"cniVersion": "0.4.0", "name": "flannel", "type": "bridge", "isDefaultGateway": true,
 			"ipam": {"type": "host-local", "subnet": "10.20.%d.0/24", "dataDir": %q}}`, n, root+"/var/lib/cni/networks"))

@@ -6,7 +6,8 @@ import (
 )
 
 func FuzzTheUndoScriptRemovesOnlyTheChainsThatItIsGiven(f *testing.F) {
-	f.Add("*nat\n:OUTPUT ACCEPT [0:0]\n:OURS - [0:0]\n:THEIRS - [0:0]\n-A OUTPUT -j OURS\n-A OUTPUT -m comment --comment \"-j OURS\"\nCOMMIT\n")
+	f.Add("*nat\n:OUTPUT ACCEPT [0:0]\n:OURS - [0:0]\n:THEIRS - [0:0]\n" +
+		"-A OUTPUT -j OURS\n-A OUTPUT -m comment --comment \"-j OURS\"\nCOMMIT\n")
 	f.Fuzz(func(t *testing.T, saved string) {
 		for line := range strings.Lines(undoScript(saved, names("OURS"))) {
 			words := strings.Fields(line)

@@ -23,7 +23,9 @@ trusted (active)
 
 func TestWhatAZoneLetsThrough(t *testing.T) {
 	zones := parseZones(zonesText)
-	for p, want := range map[port]bool{{2379, "tcp"}: true, {2380, "tcp"}: true, {2381, "tcp"}: false, {8472, "udp"}: true, {8472, "tcp"}: false} {
+	for p, want := range map[port]bool{
+		{2379, "tcp"}: true, {2380, "tcp"}: true, {2381, "tcp"}: false, {8472, "udp"}: true, {8472, "tcp"}: false,
+	} {
 		if zones["public"].opens(p) != want || !zones["trusted"].opens(p) || zones["unknown"].opens(p) {
 			t.Errorf("%s is judged wrongly", p)
 		}

@@ -21,6 +21,10 @@ func TestTheKernelIsTriedAndTheHostStaysAsItWas(t *testing.T) {
 	}
 	const state = "ip link; tc qdisc; nft list ruleset; ipset list; cat /proc/net/ip_tables_names /proc/net/ip_vs 2>/dev/null || true"
 	before, k := nstest.Shell(t, state), readKernel("/")
+	// Were this to fail, the legacy tables would answer in its place.
+	if err := askCompat(nftables.TableFamilyIPv4, "comment", 0); err != nil {
+		t.Fatal("nftables has no extension of iptables:", err)
+	}
 	h := host{kernelRoot: "/", Options: Options{Root: "/"}}
 	for _, h.Provider = range []string{"routed", "flannel", "cilium"} {
 		if r := h.podNetwork(t.Context(), k); r.Level != OK || !strings.HasPrefix(r.Detail, "tried veth") {
@@ -37,7 +41,8 @@ func TestTheKernelIsTriedAndTheHostStaysAsItWas(t *testing.T) {
 	}
 
 	h.ProxyMode, h.IPVSScheduler = "ipvs", "none"
-	if r := h.proxyMode(t.Context(), k); r.Level != Failure || !strings.Contains(r.Detail, "ip_vs_none") || strings.Contains(r.Detail, "ip_set") {
+	if r := h.proxyMode(t.Context(), k); r.Level != Failure || !strings.Contains(r.Detail, "ip_vs_none") ||
+		strings.Contains(r.Detail, "ip_set") {
 		t.Errorf("with a scheduler that no kernel has: %+v", r)
 	}
 	// Each of these is refused as a kernel refuses what it was built without.
@@ -65,13 +70,15 @@ func TestThePrintedCommandsOpenAFirewall(t *testing.T) {
 		conn, err := net.DialTimeout("tcp", listener.Addr().String(), 500*time.Millisecond)
 		return err == nil && conn.Close() == nil
 	}
-	h := host{kernelRoot: "/", Options: Options{Root: "/", Provider: "routed", PodRanges: []netip.Prefix{netip.MustParsePrefix("10.20.0.0/14")}}}
+	h := host{kernelRoot: "/", Options: Options{Root: "/", Provider: "routed"}}
+	h.PodRanges = []netip.Prefix{netip.MustParsePrefix("10.20.0.0/14")}
 	for _, c := range []struct{ closes, forwards string }{
 		{`nft 'add table inet wall; add chain inet wall in { type filter hook input priority 0; policy drop; }
 			add rule inet wall in tcp sport 10250 accept; add chain inet wall on { type filter hook forward priority 0; policy drop; }'`,
 			"nft insert rule inet wall on ip daddr 10.20.0.0/14 accept"},
 		{"iptables -A INPUT -j REJECT; iptables -P FORWARD DROP; iptables" + replies, "iptables -I FORWARD -d 10.20.0.0/14 -j ACCEPT"},
-		{"iptables-legacy -P INPUT DROP; iptables-legacy -P FORWARD DROP; iptables-legacy" + replies, "iptables-legacy -I FORWARD -s 10.20.0.0/14"},
+		{"iptables-legacy -P INPUT DROP; iptables-legacy -P FORWARD DROP; iptables-legacy" + replies,
+			"iptables-legacy -I FORWARD -s 10.20.0.0/14"},
 	} {
 		if r := h.plainFirewall(t.Context(), readKernel("/")); r.Level != OK {
 			t.Errorf("with no firewall: %+v", r)

@@ -228,7 +228,8 @@ func anyRevision(err error) error {
 
 // askCompat asks nftables for an extension of iptables.
 func askCompat(family nftables.TableFamily, name string, isTarget uint32) error {
-	request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_NFT_COMPAT<<8, 0)
+	// The answer is marked as one of many, and only the acknowledgement ends the wait for more.
+	request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_NFT_COMPAT<<8, unix.NLM_F_ACK)
 	request.AddData(&nl.Nfgenmsg{NfgenFamily: uint8(family), Version: nl.NFNETLINK_V0})
 	request.AddData(nl.NewRtAttr(unix.NFTA_COMPAT_NAME, nl.ZeroTerminated(name)))
 	request.AddData(nl.NewRtAttr(unix.NFTA_COMPAT_REV, nl.BEUint32Attr(0)))

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/version"
+
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/host/address"
 )
@@ -20,7 +22,7 @@ func (k kernel) supportsMode(mode string) (support, []string) {
 			feature{module: "ip_vs", option: "IP_VS", procFile: "proc/net/ip_vs"},
 			feature{module: "ip_set", option: "IP_SET", symbol: "ip_set_type_register"})
 	case "nftables":
-		if k.olderThan(5, 13) {
+		if k.olderThan("5.13") {
 			return missing, []string{"nf_tables of Linux 5.13 or later"}
 		}
 		return k.supportsAll(nfTables())
@@ -52,7 +54,7 @@ func (h host) proxyMode(ctx context.Context, k kernel) Result {
 	}
 	purpose := "kube-proxy's " + h.ProxyMode + " mode"
 	r, tried := h.attempt(ctx, purpose, h.proxyNeeds(k))
-	if h.ProxyMode == "nftables" && k.olderThan(5, 13) {
+	if h.ProxyMode == "nftables" && k.olderThan("5.13") {
 		r = tooOld(k, "5.13", purpose)
 	} else if !tried {
 		s, modules := k.supportsMode(h.ProxyMode)
@@ -83,10 +85,10 @@ func (h host) podNetwork(ctx context.Context, k kernel) Result {
 	purpose := "the provider " + h.Provider
 	switch provider := config.Provider(h.Provider); {
 	// RHEL 8.10 has all that Cilium needs in its 4.18, and builds of that begin at 553.
-	case provider == config.Cilium && k.olderThan(5, 10) && !strings.HasPrefix(k.release, "4.18.0-553"):
+	case provider == config.Cilium && k.olderThan("5.10") && !strings.HasPrefix(k.release, "4.18.0-553"):
 		return tooOld(k, "5.10", purpose)
 	// NAT came to the inet family then.
-	case provider == config.Routed && k.olderThan(5, 2) && !strings.Contains(k.release, ".el8"):
+	case provider == config.Routed && k.olderThan("5.2") && !strings.Contains(k.release, ".el8"):
 		return tooOld(k, "5.2", purpose)
 	}
 	if r, tried := h.attempt(ctx, purpose, h.providerNeeds()); tried {
@@ -96,9 +98,9 @@ func (h host) podNetwork(ctx context.Context, k kernel) Result {
 	return verdict(s, modules, purpose)
 }
 
-func (k kernel) olderThan(major, minor uint) bool {
-	recent, known := atLeast(k.release, major, minor)
-	return known && !recent
+func (k kernel) olderThan(floor string) bool {
+	release, err := version.ParseGeneric(k.release)
+	return err == nil && release.LessThan(version.MustParseGeneric(floor))
 }
 
 func tooOld(k kernel, floor, purpose string) Result {

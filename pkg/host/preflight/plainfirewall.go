@@ -67,7 +67,9 @@ func (h host) plainFirewall(ctx context.Context, k kernel) Result {
 
 // open returns the commands that let the cluster's packets through a chain.
 func (h host) open(c closedChain) (commands []string) {
-	family := map[nftables.TableFamily]string{nftables.TableFamilyIPv4: "ip", nftables.TableFamilyIPv6: "ip6", nftables.TableFamilyINet: "inet"}
+	family := map[nftables.TableFamily]string{
+		nftables.TableFamilyIPv4: "ip", nftables.TableFamilyIPv6: "ip6", nftables.TableFamilyINet: "inet",
+	}
 	if !plainName.MatchString(c.table) || !plainName.MatchString(c.name) {
 		return nil
 	}
@@ -111,7 +113,8 @@ func closedInNftables() (closed []closedChain, err error) {
 		}
 		found := closedChain{family: table.Family, table: table.Name, name: chain.Name, forwards: *chain.Hooknum == *nftables.ChainHookForward}
 		if table.Name == "filter" && (chain.Name == "INPUT" || chain.Name == "FORWARD") {
-			found.command = map[nftables.TableFamily]string{nftables.TableFamilyIPv4: "iptables", nftables.TableFamilyIPv6: "ip6tables"}[table.Family]
+			commands := map[nftables.TableFamily]string{nftables.TableFamilyIPv4: "iptables", nftables.TableFamilyIPv6: "ip6tables"}
+			found.command = commands[table.Family]
 		}
 		closed = append(closed, found)
 	}

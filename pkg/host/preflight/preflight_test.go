@@ -126,7 +126,8 @@ func TestChecks(t *testing.T) {
 		{"cgroups", nil, Options{KubernetesVersion: "v1.35.0"}, Warning, "failCgroupV1: false"},
 		{"cgroups", tree{"sys/fs/cgroup/cgroup.controllers": "cpuset cpu io memory pids\n"}, Options{KubernetesVersion: "v1.37.2"}, OK, "v2"},
 		{"cgroups", tree{"sys/fs/cgroup/cgroup.controllers": "cpuset cpu io pids\n"}, Options{}, Failure, "memory | add cgroup_enable=memory"},
-		{"cgroups", tree{"proc/cgroups": "cpu 1 1 1\ncpuacct 1 1 1\ncpuset 0 1 1\nmemory 2 1 0\npids 3 1 1\n"}, Options{}, Failure, ": memory, cpuset |"},
+		{"cgroups", tree{"proc/cgroups": "cpu 1 1 1\ncpuacct 1 1 1\ncpuset 0 1 1\nmemory 2 1 0\npids 3 1 1\n"}, Options{}, Failure,
+			": memory, cpuset |"},
 		{"swap", tree{"proc/swaps": "Filename Type\n"}, Options{}, OK, "off"},
 		{"swap", tree{"proc/swaps": "Filename Type\n/swap.img file\n"}, Options{}, Warning, "failSwapOn: false"},
 
