@@ -21,6 +21,8 @@ ROUNDS ?= 3
 FOCUS ?=
 #: PROCS         how many specs make conformance runs at once (default 12)
 PROCS ?=
+#: VM_FLAGS      for make e2e-vm: -hold keeps the guests after a failure, and -attach DIR uses them again
+VM_FLAGS ?=
 #: VERSION       what the programs report (default from git)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
@@ -132,7 +134,8 @@ e2e-vm: export KUBE_VERSION := $(or $(KUBE_VERSION),$(NEWEST_KUBE))
 e2e-vm: ## Boot Debian guests in QEMU, and make a cluster of them with cloud-init; uses sudo
 	PLATFORMS=linux/amd64 make dist
 	@$(TOOLS) kubernetes etcd coredns probe >/dev/null
-	$(LAB_TEST) -timeout 3h ./test/examples ./test/e2e/vm
+	$(LAB_TEST) ./test/examples
+	$(LAB_TEST) -timeout 3h ./test/e2e/vm $(VM_FLAGS)
 
 conformance: export SPEC_FOCUS = $(or $(value FOCUS),$(value RUN))
 conformance: build ## Run upstream's conformance suite on the default cluster; uses sudo

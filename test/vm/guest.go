@@ -17,6 +17,8 @@ import (
 
 const (
 	qemu = "qemu-system-x86_64"
+	// Without tsc=reliable, an emulated kernel reads the time from a slow device, and Go programs read it very often.
+	kernelArgs = "root=/dev/vda ro console=ttyS0 mitigations=off tsc=reliable"
 	// endMark begins the last line in the log of a program that has ended.
 	endMark = "vm: the process ended with "
 )
@@ -67,7 +69,7 @@ func (g *Guest) Boot(ctx context.Context, disk Disk, cores int, userData string)
 	}
 	option := strings.NewReplacer(",", ",,").Replace
 	cmd := exec.Command(qemu, append(processor, "-nodefaults", "-display", "none", "-machine", "q35", "-smp", strconv.Itoa(cores), "-m", "3G",
-		"-kernel", disk.path("vmlinuz"), "-initrd", disk.path("initrd.img"), "-append", "root=/dev/vda ro console=ttyS0 mitigations=off",
+		"-kernel", disk.path("vmlinuz"), "-initrd", disk.path("initrd.img"), "-append", kernelArgs,
 		"-drive", "if=virtio,format=raw,snapshot=on,file="+option(disk.path("disk.raw")),
 		"-drive", "if=virtio,format=raw,readonly=on,file="+option(g.Path("seed.iso")),
 		"-netdev", "tap,id=uplink,script=no,downscript=no,ifname="+tap,

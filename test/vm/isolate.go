@@ -13,14 +13,16 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 )
 
 const (
 	// dirVariable names the run's folder to the isolated process, and tells it that it is that process.
 	dirVariable = "EYEWALL_VM_ISOLATED"
-	// networkLink leads from the run's folder to its network namespace.
-	networkLink = "network"
+	// processLink leads from the run's folder to that process's place in /proc.
+	processLink = "process"
 )
 
 // Isolated returns the run's folder, if Isolate or Attach started this process.
@@ -42,17 +44,18 @@ func Isolate(ctx context.Context) (int, error) {
 	if status == 0 && err == nil {
 		return 0, os.RemoveAll(dir)
 	}
-	// Another process may get the same ID.
-	return status, errors.Join(err, os.RemoveAll(filepath.Join(dir, networkLink)))
+	return status, err
 }
 
 // Attach runs this program again in the network of a run that is still going, and returns its exit status.
 func Attach(ctx context.Context, dir string) (int, error) {
-	network := filepath.Join(dir, networkLink)
-	if _, err := os.Stat(network); err != nil {
-		return 0, fmt.Errorf("no guests are running for %s: %w", dir, err)
+	dir = filepath.Clean(dir)
+	// The ID may by now belong to another process, which is on the machine's own network.
+	environment, _ := os.ReadFile(filepath.Join(dir, processLink, "environ"))
+	if !slices.Contains(strings.Split(string(environment), "\x00"), dirVariable+"="+dir) {
+		return 0, fmt.Errorf("no guests are running for %s; give the whole path that their run printed", dir)
 	}
-	return again(ctx, dir, 0, "nsenter", "--net="+network)
+	return again(ctx, dir, 0, "nsenter", "--net="+filepath.Join(dir, processLink, "ns/net"))
 }
 
 func again(ctx context.Context, dir string, namespaces uintptr, wrapper ...string) (int, error) {

@@ -46,7 +46,7 @@ func StartNetwork(dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(os.Symlink(self+"/ns/net", filepath.Join(dir, networkLink)), makeBridge()); err != nil {
+	if err := errors.Join(os.Symlink(self, filepath.Join(dir, processLink)), makeBridge()); err != nil {
 		return err
 	}
 	// With no upstream server, it denies every other name at once, and its log shows who asked.

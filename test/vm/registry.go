@@ -69,7 +69,7 @@ func ServeRegistry(dir string) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	serve(listener, http.HandlerFunc(r.guard))
+	serve(listener, r.log, http.HandlerFunc(r.guard))
 	return r, nil
 }
 
