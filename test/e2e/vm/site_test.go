@@ -18,7 +18,7 @@ import (
 
 const (
 	// patience bounds each wait. Emulated guests take minutes for what real hosts do in seconds.
-	patience = 15 * time.Minute
+	patience = 30 * time.Minute
 	// pause between tries spares the cores that the guests need.
 	pause = 3 * time.Second
 )
