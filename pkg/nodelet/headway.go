@@ -143,5 +143,6 @@ func (h *headway) describePull(image string) string {
 	if image == "" || image != h.awaited || h.pulled == h.pullBase {
 		return ""
 	}
-	return downloading("the image "+image, h.pulled-h.pullBase, 0)
+	// The runtime pulls several at once, and does not say whose the bytes are.
+	return downloading("images, "+image+" among them", h.pulled-h.pullBase, 0)
 }
