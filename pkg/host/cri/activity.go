@@ -29,7 +29,7 @@ type pulls struct {
 
 // Pulled returns how many bytes of images the runtime has been seen to download. It misses what comes and goes between two calls.
 func (r *Runtime) Pulled(ctx context.Context) int64 {
-	p := &r.pulls
+	p := r.pulls
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.pattern == "" {

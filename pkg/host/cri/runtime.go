@@ -45,8 +45,8 @@ type Runtime struct {
 	images   runtimeapi.ImageServiceClient
 	limit    patience.Limit
 	// manifests holds the last manifest that was parsed for each static pod, by name.
-	manifests sync.Map
-	pulls     pulls
+	manifests *sync.Map
+	pulls     *pulls
 }
 
 // Dial connects to the runtime at the host path socket, which may start with unix://. With no
@@ -86,7 +86,7 @@ func Dial(ctx context.Context, root, socket string) (*Runtime, error) {
 }
 
 func connect(ctx context.Context, root, path string) (*Runtime, error) {
-	r := &Runtime{root: root, endpoint: "unix://" + path}
+	r := &Runtime{root: root, endpoint: "unix://" + path, manifests: &sync.Map{}, pulls: &pulls{}}
 	retry := backoff.DefaultConfig
 	retry.BaseDelay, retry.MaxDelay = maxReconnectDelay/10, maxReconnectDelay
 	var err error
