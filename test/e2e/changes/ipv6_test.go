@@ -1,6 +1,6 @@
 //go:build lab
 
-package e2e
+package changes
 
 import (
 	"net"
@@ -14,7 +14,6 @@ import (
 
 // TestIPv6FirstCluster runs a dual-stack cluster whose primary family is IPv6, on hosts that join over IPv4.
 func TestIPv6FirstCluster(t *testing.T) {
-	t.Parallel()
 	c := cluster.Start(t, cluster.Options{Name: "six", DualStack: true, Config: []string{
 		`network: {podCIDR: "fd00:20::/56,10.20.0.0/14", serviceCIDR: "fd00:3::/112,10.3.0.0/16"}`,
 	}}, 1, 1)
