@@ -30,7 +30,7 @@ func TestFromTheLatestRelease(t *testing.T) {
 		{name: "ctl upgrade is refused while a controller is old", run: (*scenario).upgradeTooEarly},
 		{name: "the last controller and a worker get the new release", run: (*scenario).installOnAllButOne},
 		{name: "nothing changes before ctl upgrade", run: (*scenario).planUpgrade},
-		{name: "ctl upgrade rolls out", run: (*scenario).upgrade, restarts: append(controlPlane(), "kube-proxy")},
+		{name: "ctl upgrade rolls out", run: (*scenario).upgrade, restarts: append(controlPlane(), "kube-proxy", "coredns")},
 		{name: "the new release ends the rotation", run: (*scenario).endRotation},
 		{name: "the old ctl and the old SDK change a cluster with an old nodelet", run: (*scenario).useOldClients},
 		{name: "an old controlplane-d neither starts nor joins", run: (*scenario).tryOldControllers, long: true},
