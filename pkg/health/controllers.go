@@ -48,7 +48,8 @@ func (s *Survey) joinProblems() []*pb.Problem {
 			problem.Message = failure.GetMessage() + "; run `ctl node remove`, reset the host and join it again"
 		case failure != nil:
 			problem.Message = failure.GetMessage() + "; it is tried again, or remove it with `ctl node remove`"
-		case s.WithoutKubernetes():
+		// A recovered etcd would forget every later member until it is confirmed, with or without an apiserver.
+		case s.WithoutKubernetes() && (!controller.GetEtcd().GetSoleSurvivor() || !s.State.EtcdHasRun()):
 			continue
 		case controller.GetEtcd() == nil:
 			problem.Message = "waits to be added as a learner; etcd takes one at a time, once it votes in raft and while all members are up"
