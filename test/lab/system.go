@@ -69,29 +69,35 @@ func (s system) missing(manager packageManager) []string {
 	if s.cniDir == "" {
 		packages = append(packages, manager.cniPlugins)
 	}
+	// The tests of preflight and of a reset run these.
+	for _, need := range []struct{ program, from string }{{"ipset", "ipset"}, {"modprobe", "kmod"}, {"tc", manager.tc}} {
+		if findProgram(need.program) == "" {
+			packages = append(packages, need.from)
+		}
+	}
 	return packages
 }
 
 type packageManager struct {
-	program              string
-	refresh, install     []string
-	iptables, cniPlugins string
+	program                  string
+	refresh, install         []string
+	iptables, cniPlugins, tc string
 }
 
 // findPackageManager returns one with no program if the machine's is not known.
 func findPackageManager() packageManager {
 	for _, manager := range []packageManager{
 		{"apt-get", []string{"update", "-qq"}, []string{"install", "-y", "-qq", "--no-install-recommends"},
-			"iptables", "containernetworking-plugins"},
-		{"dnf", nil, []string{"install", "-y", "-q"}, "iptables-nft", "containernetworking-plugins"},
-		{"zypper", nil, []string{"--non-interactive", "install"}, "iptables", "cni-plugins"},
-		{"pacman", nil, []string{"-S", "--noconfirm", "--needed"}, "iptables", "cni-plugins"},
+			"iptables", "containernetworking-plugins", "iproute2"},
+		{"dnf", nil, []string{"install", "-y", "-q"}, "iptables-nft", "containernetworking-plugins", "iproute-tc"},
+		{"zypper", nil, []string{"--non-interactive", "install"}, "iptables", "cni-plugins", "iproute2"},
+		{"pacman", nil, []string{"-S", "--noconfirm", "--needed"}, "iptables", "cni-plugins", "iproute2"},
 	} {
 		if manager.program = findProgram(manager.program); manager.program != "" {
 			return manager
 		}
 	}
-	return packageManager{iptables: "iptables", cniPlugins: "cni-plugins"}
+	return packageManager{iptables: "iptables", cniPlugins: "cni-plugins", tc: "iproute2"}
 }
 
 // Prepare installs the packages that a lab needs, for tests that use those without making one.
