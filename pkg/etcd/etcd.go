@@ -133,6 +133,14 @@ func (c *Client) Remove(ctx context.Context, m Member) error {
 	return err
 }
 
+// Leads reports whether the Client's one endpoint is etcd's leader.
+func (c *Client) Leads(ctx context.Context) (bool, error) {
+	status, err := call(ctx, "ask etcd for its leader", func(ctx context.Context) (*clientv3.StatusResponse, error) {
+		return c.etcd.Status(ctx, c.etcd.Endpoints()[0])
+	})
+	return err == nil && status.Leader == status.Header.GetMemberId(), err
+}
+
 // StepDown makes the Client's one endpoint hand leadership to another member, if it leads.
 func (c *Client) StepDown(ctx context.Context, to Member) error {
 	_, err := call(ctx, "move etcd's leader", func(ctx context.Context) (*clientv3.MoveLeaderResponse, error) {

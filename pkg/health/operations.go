@@ -24,6 +24,20 @@ func (s *Survey) Decide(op *storage.Operation) operation.Decision {
 	return operation.Next(s.State, op, view)
 }
 
+// RestartsEtcd returns the controller whose running etcd member a step of an operation restarts, or nil.
+func (s *Survey) RestartsEtcd(op *storage.Operation, step *storage.StepOperation) *storage.Node {
+	wave := step.GetMove().GetWave()
+	if len(wave) != 1 || !state.VotesInEtcd(s.State.GetNodes()[wave[0]]) {
+		return nil
+	}
+	for _, node := range s.nodesFor(op) {
+		if node.Name == wave[0] && node.ChangesEtcd && node.EtcdUp {
+			return s.State.GetNodes()[node.Name]
+		}
+	}
+	return nil
+}
+
 func (s *Survey) nodesFor(op *storage.Operation) []operation.Node {
 	phase, notReady := state.CurrentPhase(op), s.notReady()
 	rolling := phase.GetOrder() == storage.Order_ORDER_ROLLING && s.State.Blocker(op) == nil
@@ -34,7 +48,7 @@ func (s *Survey) nodesFor(op *storage.Operation) []operation.Node {
 			Name: node.Record.GetName(), Controller: state.VotesInEtcd(node.Record), Presence: node.Presence,
 			Applied: node.Applied, Healthy: node.Healthy, Passed: node.passed, Failed: node.Failed, EtcdUp: node.Runs(bundle.Etcd),
 			Checks:   node.Report.GetBundleFormat() > 1 && node.Runs(bundle.Kubelet),
-			Isolated: node.Report.GetIsolated() || notReady(node),
+			Isolated: node.Report.GetIsolated() || notReady(node), LeadsEtcd: node.Record.GetName() == s.EtcdLeader,
 		}
 		if seen.Progressed = node.Progressed; node.Problem.GetComponent() == bundle.Soak {
 			// A slow host may begin its soak late. Each moment of it is a moment nearer the end.

@@ -45,6 +45,8 @@ type Survey struct {
 	Custody map[string]*pb.Custody
 	// Down holds the IDs of absent controllers whose etcd and apiserver do not answer either.
 	Down map[string]bool
+	// EtcdLeader names the controller whose member leads etcd. It is empty unless somebody has asked.
+	EtcdLeader string
 }
 
 // Task is the leader's own work in one phase of an operation.

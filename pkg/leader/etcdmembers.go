@@ -153,7 +153,7 @@ func (t *Term) removeMember(ctx context.Context, step etcdStep) (*storage.Comman
 			return nil, nil
 		}
 		if seen.Runs(bundle.Etcd) && !member.Learner {
-			t.moveEtcdLeader(ctx, step)
+			t.moveEtcdLeader(ctx, step.survey, node, step.members)
 		}
 		if err := step.client.Remove(ctx, member); err != nil {
 			return nil, err
@@ -166,19 +166,4 @@ func (t *Term) removeMember(ctx context.Context, step etcdStep) (*storage.Comman
 	return &storage.Command{Action: &storage.Command_RemoveNode{RemoveNode: &storage.RemoveNode{
 		Name: node.GetName(), Id: node.GetId(), Reason: RemovedByOperator, Permanent: true, Finish: true,
 	}}}, nil
-}
-
-// moveEtcdLeader spares etcd an election when the step's member goes. A failure costs only that.
-func (t *Term) moveEtcdLeader(ctx context.Context, step etcdStep) {
-	client, err := t.dialEtcd(step.survey.State, step.node)
-	if err != nil {
-		return
-	}
-	defer client.Close()
-	for _, other := range etcdVoters(step.survey.State) {
-		to, ok := etcd.Find(step.members, peerURL(other))
-		if ok && step.survey.Node(other.GetName()).Runs(bundle.Etcd) && client.StepDown(ctx, to) == nil {
-			return
-		}
-	}
 }

@@ -21,7 +21,7 @@ func NextTokenRotation(s state.State, cluster *config.Cluster) time.Time {
 
 // steer writes what the cluster calls for until nothing is left. A survey is out of date after a write.
 func (t *Term) steer(ctx context.Context) error {
-	for command := t.nextCommand(); command != nil; command = t.nextCommand() {
+	for command := t.nextCommand(ctx); command != nil; command = t.nextCommand(ctx) {
 		if err := t.propose(ctx, command); err != nil {
 			return err
 		}
@@ -29,14 +29,15 @@ func (t *Term) steer(ctx context.Context) error {
 	return nil
 }
 
-func (t *Term) nextCommand() *storage.Command {
+func (t *Term) nextCommand(ctx context.Context) *storage.Command {
+	stepOperations := func(survey *health.Survey) *storage.Command { return t.stepOperations(ctx, survey) }
 	bare := &health.Survey{State: t.Store.State(), Now: time.Now(), Since: t.since, Tasks: t.tasks.results()}
-	if command := t.stepOperations(bare); command != nil {
+	if command := stepOperations(bare); command != nil {
 		return command
 	}
 	survey := t.Survey()
 	for _, next := range []func(*health.Survey) *storage.Command{
-		t.nameApplier, t.noteProgress, t.retireTokens, t.startDueRotation, t.stepOperations, t.forgetSilentNode, t.restartStale,
+		t.nameApplier, t.noteProgress, t.retireTokens, t.startDueRotation, stepOperations, t.forgetSilentNode, t.restartStale,
 	} {
 		if command := next(survey); command != nil {
 			return command
@@ -46,12 +47,12 @@ func (t *Term) nextCommand() *storage.Command {
 }
 
 // stepOperations takes a survey with no nodes too, for the steps that depend on none.
-func (t *Term) stepOperations(survey *health.Survey) *storage.Command {
+func (t *Term) stepOperations(ctx context.Context, survey *health.Survey) *storage.Command {
 	for _, op := range survey.State.Unfinished() {
 		if survey.Nodes == nil && operation.NeedsNodes(op) {
 			continue
 		}
-		step := survey.Decide(op).Step
+		step := t.spareEtcdLeader(ctx, survey, op, survey.Decide(op).Step)
 		if step == nil {
 			continue
 		}

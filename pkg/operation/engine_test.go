@@ -46,6 +46,7 @@ func TestTheOrderOfARollout(t *testing.T) {
 		"an absent worker holds nothing up":   {func(w *world) { w.hosts[w1].absent = true }, "c1 c2 c3 w2 w3+w4 all SUCCEEDED"},
 		"a sick worker goes last, ungated":    {func(w *world) { w.hosts[w1].sick = true }, "c1 c2 c3 w2 w3+w4 w1 all SUCCEEDED"},
 		"a sick controller goes first":        {func(w *world) { w.hosts[c2].sick = true }, "c2 revert c2 REVERTED"},
+		"etcd's leader goes last":             {func(w *world) { w.hosts[c1].leadsEtcd = true }, "c2 c3 c1 w1 w2+w3 w4 all SUCCEEDED"},
 		"quorum is not risked":                {func(w *world) { w.hosts[c3].absent = true }, "RUNNING"},
 		"a broken controller is the only one": {func(w *world) { w.hosts[c1].allergic = true }, "c1 revert c1 REVERTED"},
 		"a broken wave undoes everything": {

@@ -80,11 +80,14 @@ func (e engine) cannotLeaveBehind(absent []Node) string {
 	return ""
 }
 
-// nextController takes an unhealthy one first, then one that is changing already, and never one that quorum needs.
+// nextController takes an unhealthy one first, then one that is changing already, etcd's leader last, and never one that quorum needs.
 func (e engine) nextController(candidates []Node) Decision {
 	i := slices.IndexFunc(candidates, func(node Node) bool { return !node.Healthy })
 	if i < 0 {
-		i = max(0, slices.IndexFunc(candidates, e.changing))
+		i = slices.IndexFunc(candidates, e.changing)
+	}
+	if i < 0 {
+		i = max(0, slices.IndexFunc(candidates, func(node Node) bool { return !node.LeadsEtcd || !node.ChangesEtcd }))
 	}
 	next := candidates[i]
 	up := func(node Node) bool { return node.Healthy }

@@ -37,6 +37,7 @@ type host struct {
 	controller   bool
 	runs         parts
 	absent, sick bool
+	leadsEtcd    bool
 	// unheard is true from a change of leader until the host finds the new one.
 	unheard bool
 	// allergic is true if the new revision breaks its weak part.
@@ -127,6 +128,7 @@ func (w *world) step() *storage.StepOperation {
 		others := slices.DeleteFunc(slices.Clone(w.state.GetOperations()), func(op *storage.Operation) bool { return op == w.op() })
 		unmoved := state.State{State: &storage.State{Target: w.state.GetTarget(), Operations: others}}.TargetOf(h.name)
 		node.Affected = w.render(h, unmoved) != w.render(h, state.Overlay(unmoved, state.CurrentPhase(w.op()).GetTarget()))
+		node.LeadsEtcd, node.ChangesEtcd = h.leadsEtcd, h.leadsEtcd && node.Affected
 		switch {
 		case h.unheard:
 			node.Presence = operation.Unknown

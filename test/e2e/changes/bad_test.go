@@ -30,12 +30,18 @@ func writeTimes(t *testing.T, n *cluster.Node) string {
 	return strings.Join(times, " ") + strings.Repeat("k", strings.Count(n.ReadFile(t, "/var/log/nodelet.log"), "started the kubelet"))
 }
 
-// undone makes a change that must fail on c1, reach no other host, and be undone within limit.
 func undone(assignment, cause string, limit time.Duration) func(*testing.T, *cluster.Cluster) {
+	return undoneOn("c1", assignment, cause, limit)
+}
+
+// undoneOn makes a change that must fail on the first host, reach no other, and be undone within limit.
+func undoneOn(first, assignment, cause string, limit time.Duration) func(*testing.T, *cluster.Cluster) {
 	return func(t *testing.T, c *cluster.Cluster) {
 		before, config := map[string]string{}, c.Ctl(t, "config", "get")
-		for _, n := range c.Nodes()[1:] {
-			before[n.Name] = writeTimes(t, n)
+		for _, n := range c.Nodes() {
+			if n.Name != first {
+				before[n.Name] = writeTimes(t, n)
+			}
 		}
 
 		begin := time.Now()
@@ -45,7 +51,7 @@ func undone(assignment, cause string, limit time.Duration) func(*testing.T, *clu
 		}
 		_, said, _ := strings.Cut(err.Error(), "\nerror: ")
 		t.Log(said)
-		cluster.Check(t, cluster.Contains(said, "rolled back", "on c1", cause))
+		cluster.Check(t, cluster.Contains(said, "rolled back", "on "+first, cause))
 		c.Ctl(t, "wait", "--for", "converged", "--timeout", cluster.Patience.String())
 		t.Logf("healthy again %.1f s after the command", time.Since(begin).Seconds())
 		if time.Since(begin) > limit {

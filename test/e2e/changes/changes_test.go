@@ -19,7 +19,7 @@ func TestThreeControllers(t *testing.T) {
 	c.Step(t, "the same file again writes nothing", sameFileAgain)
 	c.Step(t, "a bad apiserver flag is undone", undone("apiServer.extraArgs=--no-such-flag", "unknown flag: --no-such-flag", undoLimit))
 	c.Step(t, "a bad kubelet setting is undone", undone("kubelet.config.maxPods=-1", "maxPods", undoLimit))
-	c.Step(t, "a bad etcd flag is undone", undone("etcd.extraArgs=--no-such-flag", "flag provided but not defined", undoLimit))
+	c.Step(t, "a bad etcd flag is undone", badEtcdFlagIsUndone)
 	c.Step(t, "an image that does not exist is undone",
 		undone("images.overrides.kube-apiserver=lab.test/missing:1", "lab.test/missing:1", undoLimit))
 	// It takes a Lease's time to lead.

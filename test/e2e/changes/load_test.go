@@ -106,15 +106,3 @@ func killLeaderMidway(t *testing.T, c *cluster.Cluster) {
 	}
 	c.Wait(t, len(c.Nodes()))
 }
-
-func changeEtcd(t *testing.T, c *cluster.Cluster) {
-	set("etcd.extraArgs=--snapshot-count=9000")(t, c)
-	// Whichever member led, the last handover went to one that had restarted already.
-	var logs string
-	for _, n := range c.Controllers() {
-		logs += n.Must(t, "sh", "-c", "cat /var/log/pods/*_etcd-*/etcd/*.log")
-	}
-	if !strings.Contains(logs, "received MsgTimeoutNow") {
-		t.Error("no member was handed the leadership")
-	}
-}
