@@ -88,7 +88,7 @@ func (t *Term) NoteBackup(ctx context.Context, note *storage.NoteBackup) error {
 func (t *Term) scheduleBackups(ctx context.Context) {
 	var failed time.Time
 	var failedWith config.Backup
-	for watch.Sleep(ctx, tick) {
+	for watch.Sleep(ctx, t.untilTick()) {
 		s := t.Store.State()
 		cluster, err := t.Resolver.Newest(s)
 		if err != nil || cluster.Backup.Directory == "" {

@@ -19,7 +19,7 @@ func (t *Term) ClockSet() <-chan struct{} {
 
 // watchClock compares the wall clock with the monotonic one.
 func (t *Term) watchClock(ctx context.Context) {
-	for wall, at := t.Now().Round(0), time.Now(); watch.Sleep(ctx, tick); {
+	for wall, at := t.Now().Round(0), time.Now(); watch.Sleep(ctx, t.untilTick()); {
 		nowWall, now := t.Now().Round(0), time.Now()
 		if step := nowWall.Sub(wall) - now.Sub(at); step.Abs() >= minClockStep {
 			t.Log.Warn("the clock was set; nodes will replace the certificates that are no longer valid", "by", step.Round(time.Second))

@@ -31,7 +31,7 @@ func (t *Term) Follow(ctx context.Context, look func() (done bool, err error)) e
 		select {
 		case <-written:
 		case <-reported:
-		case <-time.After(tick):
+		case <-time.After(t.untilTick()):
 		case <-t.done:
 		case <-ctx.Done():
 			return ctx.Err()

@@ -189,7 +189,7 @@ func (t *Term) watchAbsentControllers(ctx context.Context) {
 		conn, err := (&net.Dialer{Timeout: askTimeout}).DialContext(ctx, "tcp", netip.AddrPortFrom(desired.Addresses(node)[0], port).String())
 		return err == nil && conn.Close() == nil
 	}
-	for watch.Sleep(ctx, tick) {
+	for watch.Sleep(ctx, t.untilTick()) {
 		s, down := t.Store.State(), map[string]bool{}
 		if slices.ContainsFunc(s.Unfinished(), func(op *storage.Operation) bool { return kind.ReplacesKey(op) && op.GetExclusive() }) {
 			for _, node := range s.Controllers() {

@@ -22,8 +22,6 @@ import (
 )
 
 const (
-	// tick catches what only time changes: a gate's deadline, a node's silence.
-	tick = time.Second
 	// settle gathers a burst of reports into one survey.
 	settle = 20 * time.Millisecond
 	// surveyTime is about what a survey and the decisions on it take for each node.
@@ -127,8 +125,6 @@ func (t *Term) whileUnsettled(tend func(context.Context, *health.Survey) error) 
 
 // loop calls act whenever the state or a report changes, and at every tick. Only Urge cuts its rest short.
 func (t *Term) loop(ctx context.Context, purpose string, act func(context.Context) error) {
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
 	var lastError string
 	for {
 		_, stateChanged := t.Store.Watch()
@@ -145,7 +141,8 @@ func (t *Term) loop(ctx context.Context, purpose string, act func(context.Contex
 		case <-stateChanged:
 		case <-reported:
 		case <-urged:
-		case <-ticker.C:
+		case <-time.After(t.untilTick()):
+			continue
 		case <-ctx.Done():
 		}
 		select {

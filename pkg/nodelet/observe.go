@@ -44,7 +44,7 @@ func (a *agent) observe(ctx context.Context) error {
 	for {
 		o, changed := a.outcome.Watch()
 		prepared, progressed := a.preparation.Watch()
-		began := time.Now()
+		turn := patience.Begin()
 		// Slow answers about one bundle must not hold up the report of the next, which may be the one that mends it.
 		look, done := a.whileWritten(ctx, o.written)
 		way.begin(a.desired.Get().spec.GetTrial().GetId())
@@ -111,7 +111,7 @@ func (a *agent) observe(ctx context.Context) error {
 			pause = eagerCheck
 		}
 		// On a slow host the checks would otherwise take the CPU from what they wait for.
-		rest := patience.Rest(0, time.Since(began))
+		rest := turn.Rest(0)
 		resting, done := a.whileWritten(ctx, o.written)
 		watch.Sleep(resting, rest)
 		done()

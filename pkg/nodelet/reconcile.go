@@ -20,6 +20,8 @@ import (
 const (
 	// resync catches the drift that raises no file event, such as a deleted route.
 	resync = 10 * time.Second
+	// resyncShare is the inverse of the part of its time that a slow host spends on that.
+	resyncShare = 100
 	// retry is the pause after a failure. At boot, the runtime may be a moment behind nodelet.
 	retry = time.Second
 	// keptRepairs is as many as a person reads.
@@ -50,15 +52,19 @@ func (a *agent) reconcile(ctx context.Context) error {
 		held, pause := prepared.ready, resync
 		if held.spec != nil {
 			before := a.outcome.Get()
-			began := time.Now()
+			began, turn := time.Now(), patience.Begin()
 			after := a.apply(ctx, held, before)
-			if after.retiring != "" {
+			switch {
+			case after.retiring != "":
 				pause = patience.Rest(retirePoll, time.Since(began))
-			} else if after.err != nil {
-				pause = patience.Rest(retry, time.Since(began))
+			case after.err != nil:
+				pause = turn.Rest(retry)
 				if message(after.err) != message(before.err) && !errors.Is(after.err, errDownloading) && ctx.Err() == nil {
 					a.log.Error("the host does not match its bundle", "cause", after.err)
 				}
+			case before.written == held && before.err == nil:
+				// Only a pass that had nothing new to write shows how slow the host is.
+				pause = min(max(resync, resyncShare*time.Since(began)), patience.Most*resync)
 			}
 			a.outcome.Set(after)
 		}

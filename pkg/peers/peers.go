@@ -62,11 +62,23 @@ func NewMonitor(self string, replica *store.Store, peers *rpc.Peers) *Monitor {
 // Run probes until ctx ends, or until a peer says that this controller was removed, which it returns.
 func (m *Monitor) Run(ctx context.Context) error {
 	for {
+		s, written := m.store.Watch()
+		_, keysChanged := m.Custody.Watch()
 		health, err := m.Probe(ctx)
 		if err != nil {
 			return err
 		}
 		m.health.Set(health)
+		if controllers := s.Controllers(); len(controllers) == 1 && controllers[0].GetId() == m.self {
+			// There is nobody to ask.
+			select {
+			case <-written:
+			case <-keysChanged:
+			case <-ctx.Done():
+				return nil
+			}
+			continue
+		}
 		if !watch.Sleep(ctx, interval) {
 			return nil
 		}

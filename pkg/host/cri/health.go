@@ -160,7 +160,7 @@ func (r *Runtime) sandboxOf(ctx context.Context, nodeName string, pod *pb.Static
 	default:
 		return nil, Health{
 			Starting: true,
-			Message:  "it has no sandbox yet; if that lasts, see the kubelet's log and check that the sandbox image is present",
+			Message:  "it has no sandbox yet; if that lasts, the kubelet's log says why",
 		}, nil
 	}
 }

@@ -5,7 +5,6 @@ package changes
 import (
 	"fmt"
 	"net"
-	"strings"
 	"testing"
 	"time"
 

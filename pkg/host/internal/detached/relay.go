@@ -3,7 +3,6 @@ package detached
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -21,6 +20,9 @@ const (
 	backlogSize = 1 << 20
 	// chunkSize is the most that is moved at once. It is below any pipe's default size.
 	chunkSize = 16 << 10
+	// gatherMilliseconds is how long the relay lets lines collect. A kubelet that waits for its apiserver prints ten a second,
+	// and each would otherwise wake the relay, nodelet and the journal.
+	gatherMilliseconds = 1000
 )
 
 // The relay is the running program, started again under another name. Taking over here, and not in main,
@@ -67,8 +69,11 @@ func (d Dir) startRelay(source *os.File) (*Output, error) {
 }
 
 // relay copies until source ends. Neither a full disk nor a slow or absent reader holds it up.
-func relay(source io.Reader, log *logFile, fifo int) {
+func relay(source *os.File, log *logFile, fifo int) {
 	log.write([]byte(startMark))
+	// With a short pipe, a burst of output would block the kubelet while the relay rests.
+	_, err := unix.FcntlInt(source.Fd(), unix.F_SETPIPE_SZ, backlogSize)
+	gathers := err == nil
 	chunk, discarded := make([]byte, chunkSize), make([]byte, chunkSize)
 	for {
 		n, err := source.Read(chunk)
@@ -85,6 +90,10 @@ func relay(source io.Reader, log *logFile, fifo int) {
 		}
 		if err != nil {
 			return
+		}
+		if gathers && n < chunkSize {
+			// Asking for no event, this returns early only when the kubelet has ended.
+			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(source.Fd())}}, gatherMilliseconds) //nolint:gosec // A descriptor is small.
 		}
 	}
 }
