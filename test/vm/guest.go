@@ -17,8 +17,10 @@ import (
 
 const (
 	qemu = "qemu-system-x86_64"
-	// Without tsc=reliable, an emulated kernel reads the time from a slow device, and Go programs read it very often.
-	kernelArgs = "root=/dev/vda ro console=ttyS0 mitigations=off tsc=reliable"
+	// Without tsc=reliable, an emulated kernel reads the time from a slow device, and Go programs read it very often. With
+	// highres=off, their many short sleeps share a timer interrupt. The rest spares work at each system call and new page.
+	kernelArgs = "root=/dev/vda ro console=ttyS0 tsc=reliable highres=off mitigations=off init_on_alloc=0 randomize_kstack_offset=off " +
+		"audit=0 psi=0 preempt=none"
 	// endMark begins the last line in the log of a program that has ended.
 	endMark = "vm: the process ended with "
 )

@@ -3,11 +3,13 @@
 package vm
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -90,27 +92,41 @@ func expectGuarded(t *testing.T, registry *vm.Registry) {
 	}
 }
 
-// serveFiles serves the package and the kubelet. The kubelet trickles until faster is closed, so that its download can be watched.
-func (s *site) serveFiles(t *testing.T, faster <-chan struct{}) {
+// A throttle slows a guest's download of the kubelet until it is released.
+type throttle struct {
+	// pause comes before each 32 KiB.
+	pause    time.Duration
+	released context.Context
+	release  func()
+}
+
+func newThrottle(pause, limit time.Duration) throttle {
+	released, release := context.WithTimeout(context.Background(), limit)
+	return throttle{pause, released, release}
+}
+
+// serveFiles serves the package, and the kubelet through each guest's throttle.
+func (s *site) serveFiles(t *testing.T, throttles map[netip.Addr]throttle) {
 	kubelet, url := filepath.Join(s.kubernetes, "kubelet"), "/"+tools.KubernetesVersion()+"/amd64/kubelet"
 	sum := checksum(t, kubelet)
 	mux := http.NewServeMux()
 	mux.HandleFunc(debPath, func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, s.deb) })
-	mux.HandleFunc(url, func(w http.ResponseWriter, r *http.Request) { http.ServeFile(trickle{w, faster}, r, kubelet) })
+	mux.HandleFunc(url, func(w http.ResponseWriter, r *http.Request) {
+		http.ServeFile(trickle{w, throttles[netip.MustParseAddrPort(r.RemoteAddr).Addr()]}, r, kubelet)
+	})
 	mux.HandleFunc(url+".sha256", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, sum) })
 	cluster.Check(t, vm.ServeFiles(s.disk, mux))
 }
 
 type trickle struct {
 	http.ResponseWriter
-	faster <-chan struct{}
+	throttle
 }
 
-// Write is given 32 KiB at a time, which makes about 300 kB a second.
 func (w trickle) Write(data []byte) (int, error) {
 	select {
-	case <-w.faster:
-	case <-time.After(100 * time.Millisecond):
+	case <-w.released.Done():
+	case <-time.After(w.pause):
 	}
 	return w.ResponseWriter.Write(data)
 }

@@ -3,8 +3,10 @@
 package vm
 
 import (
+	"bytes"
 	"encoding/base64"
 	"io"
+	"net/netip"
 	"os"
 	"regexp"
 	"strings"
@@ -23,7 +25,7 @@ const waitLog = "ctl-wait.log"
 var downloading = regexp.MustCompile(`Downloading the kubelet .*\(\d+%\)`)
 
 // setUp starts the servers and makes the secrets. The replacer fills in an example's words in capitals.
-func (s *site) setUp(t *testing.T, faster <-chan struct{}) *strings.Replacer {
+func (s *site) setUp(t *testing.T, throttles map[netip.Addr]throttle) *strings.Replacer {
 	cluster.Check(t, vm.StartNetwork(s.dir))
 	_, err := s.local(t.Context(), "dpkg-deb", "--extract", s.deb, "package")
 	cluster.Check(t, err)
@@ -32,7 +34,7 @@ func (s *site) setUp(t *testing.T, faster <-chan struct{}) *strings.Replacer {
 	file := s.writeClusterFile(t, registry)
 	sandbox := s.publishImages(t, registry)
 	expectGuarded(t, registry)
-	s.serveFiles(t, faster)
+	s.serveFiles(t, throttles)
 
 	s.ctl(t, "secrets", "generate", "--out", "secrets", "--server", s.c1.Address.String())
 	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
@@ -50,8 +52,10 @@ func (s *site) setUp(t *testing.T, faster <-chan struct{}) *strings.Replacer {
 
 // bringUp does nothing on a guest but watch: cloud-init makes the cluster.
 func (s *site) bringUp(t *testing.T) {
-	faster := make(chan struct{})
-	fill := s.setUp(t, faster).Replace
+	// c1's download is slow enough to be watched. w1's all but stands still until c1 serves Kubernetes, because an emulated
+	// apiserver that shares the machine with a second kubelet's retries misses its own deadlines, and exits.
+	onC1, onW1 := newThrottle(100*time.Millisecond, patience), newThrottle(20*time.Second, patience)
+	fill := s.setUp(t, map[netip.Addr]throttle{s.c1.Address: onC1, s.w1.Address: onW1}).Replace
 	begin := time.Now()
 	reached := func(what string) { t.Logf("%s after %s", what, time.Since(begin).Round(time.Second)) }
 	t.Logf("booting; KVM: %t", vm.Accelerated())
@@ -61,7 +65,15 @@ func (s *site) bringUp(t *testing.T) {
 	reached("c1 answers")
 	awaitSetup(t, s.c1, "/etc/eyewall/secrets.yaml")
 	reached("c1 is installed")
-	s.watchFromController(t, sync.OnceFunc(func() { close(faster) }))
+	s.watchFromController(t, func(said []byte) {
+		if downloading.Match(said) {
+			onC1.release()
+		}
+		// The worker's problems are shown once the controller has none.
+		if bytes.Contains(said, []byte(" on w1: Downloading")) {
+			onW1.release()
+		}
+	})
 	reached("the cluster is ready")
 	awaitSetup(t, s.w1, "/etc/eyewall/worker.token")
 	cluster.Check(t, os.WriteFile(s.path("kubeconfig"), []byte(s.ctl(t, "kubeconfig", "admin")), 0o600))
@@ -78,17 +90,18 @@ func awaitSetup(t *testing.T, g *vm.Guest, secret string) {
 	on(t, g, "while systemctl is-active --quiet eyewall-setup; do sleep 1; done; test ! -e "+secret+" || ! journalctl -u eyewall-setup")
 }
 
-// watchFromController runs ctl wait as an operator would, and calls hurry once that has shown the kubelet's download.
-func (s *site) watchFromController(t *testing.T, hurry func()) {
+// watchFromController runs ctl wait as an operator would, and calls follow with all that it has said so far.
+func (s *site) watchFromController(t *testing.T, follow func(said []byte)) {
 	log, err := os.Create(s.path(waitLog))
 	cluster.Check(t, err)
 	defer log.Close()
-	// A download that is never shown fails a later step.
-	defer time.AfterFunc(2*time.Minute, hurry).Stop()
-	output := io.MultiWriter(log, writerFunc(func([]byte) {
-		if text, _ := os.ReadFile(log.Name()); downloading.Match(text) {
-			hurry()
-		}
+	var said bytes.Buffer
+	var mu sync.Mutex
+	output := io.MultiWriter(log, writerFunc(func(data []byte) {
+		mu.Lock()
+		defer mu.Unlock()
+		said.Write(data)
+		follow(said.Bytes())
 	}))
 	script := `TIMEFORMAT='` + cpuMark + ` %U %S'; time ctl wait --nodes 2 --timeout ` + (2 * patience).String()
 	if err := s.c1.Stream(t.Context(), script, output, output); err != nil {
