@@ -24,8 +24,7 @@ const (
 	electionPolicy = "eyewall.controller-manager-trial"
 	policies       = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/" + electionPolicy
 	bindings       = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/" + electionPolicy
-	// ElectionWindow is three times a Lease's default duration. The policy lapses after it, so a
-	// nodelet that dies here leaves the cluster without a controller manager for no longer.
+	// ElectionWindow is the shortest Window, which is that of a Lease with the default duration.
 	ElectionWindow = 45 * time.Second
 	// electionCall keeps a hung apiserver from holding up the node's reports. It grows for a slow one.
 	electionCall = 3 * time.Second
@@ -65,6 +64,15 @@ func (e *Election) Won(ctx context.Context) (won bool, err error) {
 	return won, err
 }
 
+// Window is three times the duration of the Lease as Won first saw it, since a candidate waits for that to run out. The policy
+// lapses after it, so a nodelet that dies here leaves the cluster without a controller manager for no longer.
+func (e *Election) Window() time.Duration {
+	if e == nil || e.first == nil || e.first.LeaseDurationSeconds == nil {
+		return ElectionWindow
+	}
+	return max(ElectionWindow, 3*time.Duration(*e.first.LeaseDurationSeconds)*time.Second)
+}
+
 func (e *Election) won(ctx context.Context) (bool, error) {
 	var lease coordinationv1.Lease
 	err := e.client.Coordination.Get().Namespace(metav1.NamespaceSystem).Resource("leases").Name(bundle.ControllerManager).Do(ctx).Into(&lease)
@@ -92,7 +100,7 @@ func (e *Election) restrict(ctx context.Context) error {
 		fmt.Sprintf(`request.namespace != %q`, metav1.NamespaceSystem),
 		`object.spec.holderIdentity == ""`,
 		fmt.Sprintf(`object.spec.holderIdentity.startsWith(%q)`, e.prefix),
-		fmt.Sprintf(`timestamp(object.spec.renewTime) > timestamp(%q)`, time.Now().Add(ElectionWindow).UTC().Format(time.RFC3339)),
+		fmt.Sprintf(`timestamp(object.spec.renewTime) > timestamp(%q)`, time.Now().Add(e.Window()).UTC().Format(time.RFC3339)),
 	}
 	policy := &admissionv1.ValidatingAdmissionPolicy{
 		TypeMeta: meta("ValidatingAdmissionPolicy"), ObjectMeta: metav1.ObjectMeta{Name: electionPolicy},

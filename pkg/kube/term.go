@@ -22,6 +22,9 @@ const (
 	connectPoll = 100 * time.Millisecond
 	// readyPoll is how soon an outage, or a renewed certificate, is noticed.
 	readyPoll = 500 * time.Millisecond
+	// lapse is how long an apiserver that answers may be unready before it counts as out. An overloaded one fails its
+	// etcd check now and then, and would never recover if each time cost it every list and apply again.
+	lapse = 30 * time.Second
 )
 
 // term is one unbroken period as the applier. Nothing that it learns is trusted in the next, since
@@ -71,12 +74,12 @@ func (t *term) run(ctx context.Context) {
 // the watches back at once and restarts the Leases' clocks.
 func (t *term) serve(ctx context.Context, client *conn.Client) {
 	for began := time.Now(); ; {
-		ready, took := t.probe(ctx, client)
-		if ready {
+		turn := patience.Begin()
+		if t.probe(ctx, client) == nil {
 			break
 		}
 		// The poll adds a fiftieth at most to a wait that is long already.
-		if !watch.Sleep(ctx, patience.Rest(min(max(connectPoll, time.Since(began)/50), 2*readyPoll), took)) {
+		if !watch.Sleep(ctx, turn.Rest(min(max(connectPoll, time.Since(began)/50), 2*readyPoll))) {
 			return
 		}
 	}
@@ -88,8 +91,14 @@ func (t *term) serve(ctx context.Context, client *conn.Client) {
 			t.write(workCtx, client)
 		}
 	})
-	for ready, took := true, time.Duration(0); ready && watch.Sleep(ctx, patience.Rest(readyPoll, took)); {
-		ready, took = t.probe(ctx, client)
+	for lastReady, rest := time.Now(), readyPoll; watch.Sleep(ctx, rest); {
+		turn := patience.Begin()
+		err := t.probe(ctx, client)
+		if rest = turn.Rest(readyPoll); err == nil {
+			lastReady = time.Now()
+		} else if !errors.Is(err, conn.ErrNotReady) || time.Since(lastReady) > lapse {
+			break
+		}
 	}
 	cancel()
 	running.Wait()
@@ -105,18 +114,17 @@ func (t *term) write(ctx context.Context, client *conn.Client) {
 	running.Wait()
 }
 
-func (t *term) probe(ctx context.Context, client *conn.Client) (ready bool, took time.Duration) {
-	began := time.Now()
+func (t *term) probe(ctx context.Context, client *conn.Client) error {
 	err := client.Ready(ctx)
 	if ctx.Err() != nil {
-		return false, 0
+		return ctx.Err()
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		// The connection may be dead. One that got an answer is kept, which spares a starting apiserver the handshakes.
 		client.Close()
 	}
 	t.setAPIError(err)
-	return err == nil, time.Since(began)
+	return err
 }
 
 func (t *term) setAPIError(err error) {

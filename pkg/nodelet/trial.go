@@ -127,7 +127,7 @@ func (t *trial) review(ctx context.Context, seen []process, leadThrough *pb.Endp
 // apiserver is late to renew its Lease. It must still pass, so one that has exited must lead again.
 func (t *trial) excuse(ctx context.Context, s *subject, p process) {
 	s.excused = p.GetRestarts()
-	if !s.stood.IsZero() && (p.exited || p.GetRestarts() != s.restarts || s.mustLead && time.Since(s.stood) > 2*kube.ElectionWindow) {
+	if !s.stood.IsZero() && (p.exited || p.GetRestarts() != s.restarts || s.mustLead && time.Since(s.stood) > 2*t.election.Window()) {
 		t.end(ctx)
 		s.mustLead, s.stood = true, time.Time{}
 	}
@@ -165,7 +165,7 @@ func (t *trial) judge(ctx context.Context, s *subject, p process, leadThrough *p
 	}
 	if s.mustLead && leadThrough != nil {
 		p.Healthy, p.Message = false, t.stand(ctx, s, leadThrough)
-		return s.mustLead && time.Since(s.stood) > 2*kube.ElectionWindow
+		return s.mustLead && time.Since(s.stood) > 2*t.election.Window()
 	}
 	if time.Since(s.steady) < probation {
 		p.Healthy, p.Message = false, "has only just started"

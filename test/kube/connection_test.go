@@ -127,3 +127,38 @@ func TestNothingIsAppliedUntilTheAPIServerIsReadyAndHasTheInventory(t *testing.T
 	ready.Store(false)
 	a.awaitAPIError("failing checks: etcd")
 }
+
+func TestAMomentOfOverloadDoesNotStartTheWorkOver(t *testing.T) {
+	c := newCluster(t)
+	var overloaded atomic.Bool
+	var watches atomic.Int32
+	f := c.newFront(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Query().Has("watch") {
+			watches.Add(1)
+		}
+		if r.URL.Path != "/readyz" || !overloaded.Load() {
+			return false
+		}
+		http.Error(w, "[-]etcd failed: reason withheld\n", http.StatusInternalServerError)
+		return true
+	})
+	a := c.newApplier()
+	a.endpoint.Url = f.url
+	object := configMap("settings", "1")
+	a.apply(c.addon("app", object))
+	// A repair shows that the watches are in place.
+	repair := func() {
+		a.repairs("ConfigMap $NS/settings", "was deleted", func() { c.delete(object) }, func() bool { return c.get(object) != nil })
+	}
+	repair()
+	before := watches.Load()
+
+	overloaded.Store(true)
+	a.awaitAPIError("failing checks: etcd")
+	overloaded.Store(false)
+	a.awaitAvailable("app")
+	repair()
+	if after := watches.Load(); before == 0 || after != before {
+		t.Errorf("the applier had begun %d watches, and has now begun %d", before, after)
+	}
+}

@@ -41,9 +41,9 @@ func (c *cluster) renews(manifest, holder string, at time.Time) bool {
 }
 
 // standFor begins an election for the host c1 while holder has the Lease, and returns once it is in force.
-func (c *cluster) standFor(holder string) *kube.Election {
+func (c *cluster) standFor(holder string, seconds int) *kube.Election {
 	c.Helper()
-	c.create(managerLease)
+	c.create(strings.TrimSuffix(managerLease, "}") + fmt.Sprintf(", spec: {leaseDurationSeconds: %d}}", seconds))
 	c.Cleanup(func() { c.delete(managerLease) })
 	c.eventually("no earlier election in force", func() bool { return c.renews(managerLease, "c2_a", time.Now()) })
 	c.renews(managerLease, holder, time.Now())
@@ -78,7 +78,7 @@ func (c *cluster) awaitShutOut(want bool) {
 func TestAnElectionShutsOtherHostsOutUntilItIsWon(t *testing.T) {
 	c := newCluster(t)
 	began := time.Now()
-	election := c.standFor("c2_a")
+	election := c.standFor("c2_a", 15)
 	c.awaitShutOut(true)
 	scheduler, namesake := leaseIn("kube-system", "$NS"), leaseIn("$NS", "kube-controller-manager")
 	c.create(scheduler, namesake)
@@ -109,9 +109,25 @@ func TestAnElectionShutsOtherHostsOutUntilItIsWon(t *testing.T) {
 	c.awaitShutOut(false)
 }
 
+func TestAnElectionOutlastsALongLease(t *testing.T) {
+	c := newCluster(t)
+	began := time.Now()
+	election := c.standFor("c2_a", 90)
+	c.awaitShutOut(true)
+	if window := election.Window(); window != 270*time.Second {
+		t.Errorf("the window is %s", window)
+	}
+	if c.renews(managerLease, "c2_a", began.Add(4*time.Minute)) {
+		t.Error("the old leader could go on before its Lease had run out")
+	}
+	if !c.renews(managerLease, "c2_a", time.Now().Add(5*time.Minute)) {
+		t.Error("the policy does not lapse")
+	}
+}
+
 func TestALeaseLeftByOurOldProcessIsNoWinAndCloseEndsTheElection(t *testing.T) {
 	c := newCluster(t)
-	election := c.standFor("c1_old")
+	election := c.standFor("c1_old", 15)
 	c.wantWon(false, election)
 	c.awaitShutOut(true)
 

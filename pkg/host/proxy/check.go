@@ -54,13 +54,13 @@ func (p *Proxy) check(ctx context.Context, b *backend) {
 		p.mu.Lock()
 		endpoint := b.endpoint
 		p.mu.Unlock()
-		began := time.Now()
+		turn := patience.Begin()
 		err := watcher.Get(ctx, p.root, endpoint, "/readyz")
 		if ctx.Err() != nil {
 			return
 		}
 		p.record(b, err)
-		eager := patience.Rest(eagerInterval, time.Since(began))
+		eager, thrifty := turn.Rest(eagerInterval), turn.Thrift()
 
 		_, lost := p.lost.Watch()
 		p.mu.Lock()
@@ -72,7 +72,7 @@ func (p *Proxy) check(ctx context.Context, b *backend) {
 		case <-b.gone:
 			return
 		case <-lost:
-		case <-time.After(pause):
+		case <-time.After(max(pause, thrifty)):
 		}
 	}
 }

@@ -25,12 +25,15 @@ func Begin() Turn { return Turn{time.Now(), processTime()} }
 // Rest is as the function of that name, and also keeps the loop to a small share of a core. It can rest for longer,
 // since CPU time, unlike the clock, tells a slow host from a call that has waited out its time-out.
 func (t Turn) Rest(least time.Duration) time.Duration {
-	return thriftyRest(least, time.Since(t.began), processTime()-t.cpu)
+	return max(Rest(least, time.Since(t.began)), t.Thrift())
 }
 
-func thriftyRest(least, took, cpu time.Duration) time.Duration {
+// Thrift is the part of Rest that CPU time calls for.
+func (t Turn) Thrift() time.Duration { return thriftyRest(time.Since(t.began), processTime()-t.cpu) }
+
+func thriftyRest(took, cpu time.Duration) time.Duration {
 	// The time is the whole process's, which may have been busy on several cores.
-	return max(Rest(least, took), min(thrift*min(cpu, took), longestThrift))
+	return min(thrift*min(cpu, took), longestThrift)
 }
 
 func processTime() time.Duration {

@@ -6,15 +6,15 @@ import (
 )
 
 func TestOnlyCPUTimeEarnsALongRest(t *testing.T) {
-	const least, ms = 250 * time.Millisecond, time.Millisecond
+	const ms = time.Millisecond
 	for name, c := range map[string]struct{ took, cpu, want time.Duration }{
-		"a quick host":                  {3 * ms, 2 * ms, least},
-		"a call that timed out":         {3000 * ms, 2 * ms, longestRest},
+		"a quick host":                  {3 * ms, 2 * ms, 80 * ms},
+		"a call that timed out":         {3000 * ms, 2 * ms, 80 * ms},
 		"a slow host":                   {300 * ms, 150 * ms, 6000 * ms},
 		"a very slow host":              {5000 * ms, 2000 * ms, longestThrift},
-		"other work in the same moment": {5 * ms, 40 * ms, least},
+		"other work in the same moment": {5 * ms, 40 * ms, 200 * ms},
 	} {
-		if got := thriftyRest(least, c.took, c.cpu); got != c.want {
+		if got := thriftyRest(c.took, c.cpu); got != c.want {
 			t.Errorf("%s rests for %s, not %s", name, got, c.want)
 		}
 	}

@@ -91,6 +91,9 @@ func New(server string, credentials func() (Credentials, error)) (*Client, error
 // Close ends every connection.
 func (c *Client) Close() { c.transport.dialer.CloseAll() }
 
+// ErrNotReady is the answer of an apiserver that runs, and fails some of its checks.
+var ErrNotReady = errors.New("is not ready")
+
 // Ready takes up renewed credentials and returns nil if the apiserver's /readyz passes.
 func (c *Client) Ready(ctx context.Context) error {
 	if err := c.transport.refresh(); err != nil {
@@ -121,7 +124,7 @@ func (c *Client) ready(ctx context.Context) error {
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return fmt.Errorf("the apiserver at %s refuses this host's certificate (%s); check the host's clock", c.server, response.Status)
 	}
-	return fmt.Errorf("the apiserver at %s is not ready: %s", c.server, failedChecks(string(body), response.Status))
+	return fmt.Errorf("the apiserver at %s %w: %s", c.server, ErrNotReady, failedChecks(string(body), response.Status))
 }
 
 // failedChecks summarises a /readyz body, in which lines such as "[-]etcd failed: reason withheld" mark failures.
