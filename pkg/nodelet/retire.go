@@ -61,6 +61,9 @@ func (m *machine) retire(ctx context.Context, spec *pb.Spec, kubeletHash string,
 			}
 		}
 	}
+	if time.Since(r.since) >= retireLimit {
+		m.stopLingering(ctx, spec)
+	}
 	if len(ending) == 0 {
 		if len(r.ending) > 0 && m.binaryVersion != spec.GetKubelet().GetVersion() {
 			// The old kubelet would start the new pods, only for the new one to replace them.
@@ -85,6 +88,24 @@ func (m *machine) retire(ctx context.Context, spec *pb.Spec, kubeletHash string,
 		return slices.ContainsFunc(absent, func(name string) bool { return file.GetPath() == bundle.ManifestPath(name) })
 	})
 	return "stopping the old " + ending[len(ending)-1]
+}
+
+// stopLingering ends the old pods that the kubelet has not. One that has never heard from an apiserver since it started
+// removes no pod, so a host that has rebooted with a broken control plane could not be mended. The caller starts the kubelet again.
+func (m *machine) stopLingering(ctx context.Context, spec *pb.Spec) {
+	runtime := m.runtime.Get()
+	running, _ := runtime.PodHealth(ctx, m.name, spec.GetStaticPods())
+	for _, pod := range slices.Backward(spec.GetStaticPods()) {
+		uid := running[pod.GetName()].OutdatedUID
+		if uid == "" {
+			continue
+		}
+		m.log.Warn("stopping an old pod that the kubelet has kept, and restarting the kubelet", "pod", pod.GetName())
+		m.kubelet.Stop(ctx)
+		if err := runtime.StopPod(ctx, uid); err != nil {
+			m.log.Warn("cannot stop the old pod", "pod", pod.GetName(), "cause", err)
+		}
+	}
 }
 
 func (m *machine) cleanedUp(old oldPod) bool {

@@ -18,6 +18,7 @@ import (
 
 // The labels that the kubelet gives to sandboxes.
 const (
+	podUIDLabel       = "io.kubernetes.pod.uid"
 	podNameLabel      = "io.kubernetes.pod.name"
 	podNamespaceLabel = "io.kubernetes.pod.namespace"
 )

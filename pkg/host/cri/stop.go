@@ -28,11 +28,15 @@ type Container struct {
 }
 
 // Running lists the containers that run, each with the grace that its pod asks for.
-func (r *Runtime) Running(ctx context.Context) ([]Container, error) {
+func (r *Runtime) Running(ctx context.Context) ([]Container, error) { return r.running(ctx, nil) }
+
+func (r *Runtime) running(ctx context.Context, labels map[string]string) ([]Container, error) {
 	ctx, cancel := context.WithTimeout(ctx, stopSlack)
 	defer cancel()
 	list, err := r.pods.ListContainers(ctx, &runtimeapi.ListContainersRequest{
-		Filter: &runtimeapi.ContainerFilter{State: &runtimeapi.ContainerStateValue{State: runtimeapi.ContainerState_CONTAINER_RUNNING}},
+		Filter: &runtimeapi.ContainerFilter{
+			LabelSelector: labels, State: &runtimeapi.ContainerStateValue{State: runtimeapi.ContainerState_CONTAINER_RUNNING},
+		},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list the containers of the runtime at %s: %w", r.endpoint, err)
@@ -67,4 +71,22 @@ func (r *Runtime) Stop(ctx context.Context, containers []Container) error {
 	}
 	wg.Wait()
 	return errors.Join(failures...)
+}
+
+// StopPod gives a pod's containers their grace, and then stops its sandboxes. A kubelet that wants the pod would start it again.
+func (r *Runtime) StopPod(ctx context.Context, uid string) error {
+	containers, err := r.running(ctx, map[string]string{podUIDLabel: uid})
+	if err = errors.Join(err, r.Stop(ctx, containers)); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, removeTimeout)
+	defer cancel()
+	list, err := r.pods.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{
+		Filter: &runtimeapi.PodSandboxFilter{LabelSelector: map[string]string{podUIDLabel: uid}},
+	})
+	for _, sandbox := range list.GetItems() {
+		_, stopErr := r.pods.StopPodSandbox(ctx, &runtimeapi.StopPodSandboxRequest{PodSandboxId: sandbox.GetId()})
+		err = errors.Join(err, stopErr)
+	}
+	return err
 }
