@@ -63,8 +63,8 @@ func (g *Guest) Boot(ctx context.Context, disk Disk, cores int, userData string)
 	if err := errors.Join(g.writeSeed(ctx, userData), addTap(tap)); err != nil {
 		return err
 	}
-	// A plain processor is the fastest to emulate.
-	processor := []string{"-accel", "tcg,thread=multi,tb-size=1024", "-cpu", "qemu64,svm=off"}
+	// The vector units halve the time of a checksum, and five levels of page tables would lengthen each look-up.
+	processor := []string{"-accel", "tcg,thread=multi,tb-size=1024", "-cpu", "max,svm=off,la57=off"}
 	if Accelerated() {
 		// QEMU takes the first that works.
 		processor = []string{"-accel", "kvm", "-accel", "tcg", "-cpu", "max"}

@@ -28,11 +28,19 @@ import (
 
 const (
 	// The system's images come through a mirror, and this one straight from the registry.
-	workloadImage = vm.RegistryHost + "/team/probe:v1"
-	debPath       = "/eyewall.deb"
+	workloadImage  = vm.RegistryHost + "/team/probe:v1"
+	debPath        = "/eyewall.deb"
+	slowController = `controllerManager:
+  extraArgs: [--leader-elect-lease-duration=90s, --leader-elect-renew-deadline=75s, --leader-elect-retry-period=10s]
+scheduler:
+  extraArgs: [--leader-elect-lease-duration=90s, --leader-elect-renew-deadline=75s, --leader-elect-retry-period=10s]
+etcd:
+  extraArgs: [--watch-progress-notify-interval=5m, --log-level=error]
+`
 )
 
-// writeClusterFile adds to the default file where its images and its kubelet are, and nothing else.
+// writeClusterFile adds to the default file where its images and its kubelet are. Emulated guests also get the
+// manual's settings for slow controllers.
 func (s *site) writeClusterFile(t *testing.T, registry *vm.Registry) string {
 	file := s.ctl(t, "config", "init", "--name", "prod", "--provider", "routed")
 	var defaults struct{ KubernetesVersion string }
@@ -46,6 +54,9 @@ registries:
   - {name: registry.k8s.io, mirrors: [%[2]q]}
   - {name: %[2]q, username: %[3]q, password: %[4]q, ca: %[5]q}
 `, vm.FilesURL, vm.RegistryHost, vm.RegistryUser, registry.Password, registry.CA)
+	if !vm.Accelerated() {
+		file += slowController
+	}
 	cluster.Check(t, os.WriteFile(s.path("cluster.yaml"), []byte(file), 0o600))
 	return file
 }

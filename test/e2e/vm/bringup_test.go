@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
 	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/vm"
@@ -52,7 +53,7 @@ func (s *site) setUp(t *testing.T, throttles map[netip.Addr]throttle) *strings.R
 
 // bringUp does nothing on a guest but watch: cloud-init makes the cluster.
 func (s *site) bringUp(t *testing.T) {
-	// c1's download is slow enough to be watched. w1's all but stands still until c1 serves Kubernetes, because an emulated
+	// c1's download is slow enough to be watched. w1's all but stands still until c1 has its Node, because an emulated
 	// apiserver that shares the machine with a second kubelet's retries misses its own deadlines, and exits.
 	onC1, onW1 := newThrottle(100*time.Millisecond, patience), newThrottle(20*time.Second, patience)
 	fill := s.setUp(t, map[netip.Addr]throttle{s.c1.Address: onC1, s.w1.Address: onW1}).Replace
@@ -65,13 +66,17 @@ func (s *site) bringUp(t *testing.T) {
 	reached("c1 answers")
 	awaitSetup(t, s.c1, "/etc/eyewall/secrets.yaml")
 	reached("c1 is installed")
+	go func() {
+		for watch.Sleep(onW1.released, pause) {
+			if log, _ := s.c1.Journal(); strings.Contains(log, "Successfully registered node") {
+				onW1.release()
+			}
+		}
+	}()
+	defer onW1.release()
 	s.watchFromController(t, func(said []byte) {
 		if downloading.Match(said) {
 			onC1.release()
-		}
-		// The worker's problems are shown once the controller has none.
-		if bytes.Contains(said, []byte(" on w1: Downloading")) {
-			onW1.release()
 		}
 	})
 	reached("the cluster is ready")

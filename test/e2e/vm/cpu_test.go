@@ -67,7 +67,8 @@ func costsLittle(t *testing.T, s *site) {
 		return total
 	}
 	// The kernel keeps 15 characters of a name.
-	ours, theirs := sum("controlplane-d", "nodelet", "ctl wait"), sum("etcd", "kube-apiserver", "kube-controller", "kube-scheduler")
+	ours := sum("controlplane-d", "nodelet", "kubelet-log", "ctl wait")
+	theirs := sum("etcd", "kube-apiserver", "kube-controller", "kube-scheduler")
 	t.Logf("ours took %.0f s, which is %.0f%% of the control plane's %.0f s", ours, 100*ours/theirs, theirs)
 	if ours > largestShare*theirs {
 		t.Errorf("that is more than %.0f%%", 100*largestShare)
