@@ -8,8 +8,13 @@ import (
 	"time"
 )
 
-// timeout keeps a busy init system from using up the 30 seconds that a preempted host may have.
-const timeout = 3 * time.Second
+const (
+	// timeout is only for an init system that hangs. One that is shutting a slow host down answers late, and
+	// without its answer the host would neither leave nor stop its pods in order.
+	timeout = time.Minute
+	// outputGrace bounds the wait for a child that has kept the program's output open.
+	outputGrace = 3 * time.Second
+)
 
 // course is where a host is going.
 type course int
@@ -57,7 +62,7 @@ func output(ctx context.Context, program string, args ...string) string {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.WaitDelay = timeout
+	cmd.WaitDelay = outputGrace
 	out, err := cmd.Output()
 	if err != nil {
 		return ""

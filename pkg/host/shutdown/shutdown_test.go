@@ -13,6 +13,7 @@ func TestPoweringOff(t *testing.T) {
 		want                course
 	}{
 		"power-off":              {stopping + "echo ' 9 poweroff.target start waiting'", "", poweringOff},
+		"a slow init system":     {"/bin/sleep 3.5; echo '9 poweroff.target start waiting'", "", poweringOff},
 		"halt":                   {stopping + "echo '9 halt.target start waiting'", "", poweringOff},
 		"reboot":                 {stopping + "echo '9 reboot.target start waiting'", "echo 5 0", rebooting},
 		"a cancelled power-off":  {"echo '9 poweroff.target stop waiting'", "echo N 5", staying},
