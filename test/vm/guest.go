@@ -45,12 +45,6 @@ func NewGuest(dir, name string, number byte) *Guest {
 // Path returns the place of a file in the guest's part of the run's folder.
 func (g *Guest) Path(name string) string { return filepath.Join(g.dir, name) }
 
-// Accelerated reports whether guests run under KVM.
-func Accelerated() bool {
-	device, err := os.OpenFile("/dev/kvm", os.O_RDWR, 0)
-	return err == nil && device.Close() == nil
-}
-
 // Boot powers the guest on for the first time, with user data for cloud-init, and does not wait. It can reboot, but a power-off is final.
 func (g *Guest) Boot(ctx context.Context, disk Disk, cores int, userData string) error {
 	if g.number < firstGuest || g.number > lastGuest {
@@ -63,11 +57,15 @@ func (g *Guest) Boot(ctx context.Context, disk Disk, cores int, userData string)
 	if err := errors.Join(g.writeSeed(ctx, userData), addTap(tap)); err != nil {
 		return err
 	}
-	// The vector units halve the time of a checksum, and five levels of page tables would lengthen each look-up.
-	processor := []string{"-accel", "tcg,thread=multi,tb-size=1024", "-cpu", "max,svm=off,la57=off"}
-	if Accelerated() {
-		// QEMU takes the first that works.
-		processor = []string{"-accel", "kvm", "-accel", "tcg", "-cpu", "max"}
+	processor, environment := []string{"-accel", "kvm", "-cpu", "max"}, os.Environ()
+	if !Accelerated() {
+		// The vector units halve the time of a checksum. Five levels of page tables would lengthen each look-up, and with
+		// "fast" string instructions, programs would copy memory one emulated byte at a time.
+		processor = []string{"-accel", "tcg,thread=multi,tb-size=1024", "-cpu", "max,svm=off,la57=off,erms=off,fsrm=off"}
+		var err error
+		if environment, err = emulatorEnvironment(); err != nil {
+			return err
+		}
 	}
 	option := strings.NewReplacer(",", ",,").Replace
 	cmd := exec.Command(qemu, append(processor, "-nodefaults", "-display", "none", "-machine", "q35", "-smp", strconv.Itoa(cores), "-m", "3G",
@@ -79,6 +77,7 @@ func (g *Guest) Boot(ctx context.Context, disk Disk, cores int, userData string)
 		"-device", "virtio-rng-pci", "-serial", "stdio",
 		"-chardev", "file,id=journal,path="+option(g.Path("journal.log")),
 		"-device", "virtio-serial-pci", "-device", "virtconsole,chardev=journal")...)
+	cmd.Env = environment
 	return start(cmd, g.Path("console.log"))
 }
 

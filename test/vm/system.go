@@ -11,7 +11,7 @@ import (
 	"syscall"
 )
 
-// missingPackages returns the Debian packages whose programs this package runs, or puts in an image, and the machine lacks.
+// missingPackages returns the Debian packages whose files this package uses, or puts in an image, and the machine lacks.
 func missingPackages() []string {
 	var missing []string
 	for program, name := range map[string]string{
@@ -22,8 +22,12 @@ func missingPackages() []string {
 			missing = append(missing, name)
 		}
 	}
-	if _, err := os.Stat("/usr/share/keyrings/debian-archive-keyring.gpg"); err != nil {
-		missing = append(missing, "debian-archive-keyring")
+	for file, name := range map[string]string{
+		"/usr/share/keyrings/debian-archive-keyring.gpg": "debian-archive-keyring", slowClock: "libfaketime",
+	} {
+		if _, err := os.Stat(file); err != nil {
+			missing = append(missing, name)
+		}
 	}
 	slices.Sort(missing)
 	return missing

@@ -3,7 +3,6 @@
 package vm
 
 import (
-	"context"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
@@ -28,19 +27,11 @@ import (
 
 const (
 	// The system's images come through a mirror, and this one straight from the registry.
-	workloadImage  = vm.RegistryHost + "/team/probe:v1"
-	debPath        = "/eyewall.deb"
-	slowController = `controllerManager:
-  extraArgs: [--leader-elect-lease-duration=90s, --leader-elect-renew-deadline=75s, --leader-elect-retry-period=10s]
-scheduler:
-  extraArgs: [--leader-elect-lease-duration=90s, --leader-elect-renew-deadline=75s, --leader-elect-retry-period=10s]
-etcd:
-  extraArgs: [--watch-progress-notify-interval=5m, --log-level=error]
-`
+	workloadImage = vm.RegistryHost + "/team/probe:v1"
+	debPath       = "/eyewall.deb"
 )
 
-// writeClusterFile adds to the default file where its images and its kubelet are. Emulated guests also get the
-// manual's settings for slow controllers.
+// writeClusterFile adds to the default file where its images and its kubelet are.
 func (s *site) writeClusterFile(t *testing.T, registry *vm.Registry) string {
 	file := s.ctl(t, "config", "init", "--name", "prod", "--provider", "routed")
 	var defaults struct{ KubernetesVersion string }
@@ -54,9 +45,6 @@ registries:
   - {name: registry.k8s.io, mirrors: [%[2]q]}
   - {name: %[2]q, username: %[3]q, password: %[4]q, ca: %[5]q}
 `, vm.FilesURL, vm.RegistryHost, vm.RegistryUser, registry.Password, registry.CA)
-	if !vm.Accelerated() {
-		file += slowController
-	}
 	cluster.Check(t, os.WriteFile(s.path("cluster.yaml"), []byte(file), 0o600))
 	return file
 }
@@ -103,41 +91,32 @@ func expectGuarded(t *testing.T, registry *vm.Registry) {
 	}
 }
 
-// A throttle slows a guest's download of the kubelet until it is released.
-type throttle struct {
-	// pause comes before each 32 KiB.
-	pause    time.Duration
-	released context.Context
-	release  func()
-}
-
-func newThrottle(pause, limit time.Duration) throttle {
-	released, release := context.WithTimeout(context.Background(), limit)
-	return throttle{pause, released, release}
-}
-
-// serveFiles serves the package, and the kubelet through each guest's throttle.
-func (s *site) serveFiles(t *testing.T, throttles map[netip.Addr]throttle) {
+// serveFiles serves the package and the kubelet. The controller's download of that is slow until watched is closed.
+func (s *site) serveFiles(t *testing.T, watched <-chan struct{}) {
 	kubelet, url := filepath.Join(s.kubernetes, "kubelet"), "/"+tools.KubernetesVersion()+"/amd64/kubelet"
 	sum := checksum(t, kubelet)
 	mux := http.NewServeMux()
 	mux.HandleFunc(debPath, func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, s.deb) })
 	mux.HandleFunc(url, func(w http.ResponseWriter, r *http.Request) {
-		http.ServeFile(trickle{w, throttles[netip.MustParseAddrPort(r.RemoteAddr).Addr()]}, r, kubelet)
+		if netip.MustParseAddrPort(r.RemoteAddr).Addr() == s.c1.Address {
+			w = trickle{w, watched}
+		}
+		http.ServeFile(w, r, kubelet)
 	})
 	mux.HandleFunc(url+".sha256", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, sum) })
 	cluster.Check(t, vm.ServeFiles(s.disk, mux))
 }
 
+// A trickle pauses before each write, until it is released.
 type trickle struct {
 	http.ResponseWriter
-	throttle
+	released <-chan struct{}
 }
 
 func (w trickle) Write(data []byte) (int, error) {
 	select {
-	case <-w.released.Done():
-	case <-time.After(w.pause):
+	case <-w.released:
+	case <-time.After(100 * time.Millisecond):
 	}
 	return w.ResponseWriter.Write(data)
 }

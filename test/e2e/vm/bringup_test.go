@@ -4,9 +4,9 @@ package vm
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
 	"io"
-	"net/netip"
 	"os"
 	"regexp"
 	"strings"
@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
 	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/vm"
@@ -26,7 +25,7 @@ const waitLog = "ctl-wait.log"
 var downloading = regexp.MustCompile(`Downloading the kubelet .*\(\d+%\)`)
 
 // setUp starts the servers and makes the secrets. The replacer fills in an example's words in capitals.
-func (s *site) setUp(t *testing.T, throttles map[netip.Addr]throttle) *strings.Replacer {
+func (s *site) setUp(t *testing.T, watched <-chan struct{}) *strings.Replacer {
 	cluster.Check(t, vm.StartNetwork(s.dir))
 	_, err := s.local(t.Context(), "dpkg-deb", "--extract", s.deb, "package")
 	cluster.Check(t, err)
@@ -35,7 +34,7 @@ func (s *site) setUp(t *testing.T, throttles map[netip.Addr]throttle) *strings.R
 	file := s.writeClusterFile(t, registry)
 	sandbox := s.publishImages(t, registry)
 	expectGuarded(t, registry)
-	s.serveFiles(t, throttles)
+	s.serveFiles(t, watched)
 
 	s.ctl(t, "secrets", "generate", "--out", "secrets", "--server", s.c1.Address.String())
 	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
@@ -53,10 +52,9 @@ func (s *site) setUp(t *testing.T, throttles map[netip.Addr]throttle) *strings.R
 
 // bringUp does nothing on a guest but watch: cloud-init makes the cluster.
 func (s *site) bringUp(t *testing.T) {
-	// c1's download is slow enough to be watched. w1's all but stands still until c1 has its Node, because an emulated
-	// apiserver that shares the machine with a second kubelet's retries misses its own deadlines, and exits.
-	onC1, onW1 := newThrottle(100*time.Millisecond, patience), newThrottle(20*time.Second, patience)
-	fill := s.setUp(t, map[netip.Addr]throttle{s.c1.Address: onC1, s.w1.Address: onW1}).Replace
+	watched, seen := context.WithCancel(t.Context())
+	defer seen()
+	fill := s.setUp(t, watched.Done()).Replace
 	begin := time.Now()
 	reached := func(what string) { t.Logf("%s after %s", what, time.Since(begin).Round(time.Second)) }
 	t.Logf("booting; KVM: %t", vm.Accelerated())
@@ -66,17 +64,9 @@ func (s *site) bringUp(t *testing.T) {
 	reached("c1 answers")
 	awaitSetup(t, s.c1, "/etc/eyewall/secrets.yaml")
 	reached("c1 is installed")
-	go func() {
-		for watch.Sleep(onW1.released, pause) {
-			if log, _ := s.c1.Journal(); strings.Contains(log, "Successfully registered node") {
-				onW1.release()
-			}
-		}
-	}()
-	defer onW1.release()
 	s.watchFromController(t, func(said []byte) {
 		if downloading.Match(said) {
-			onC1.release()
+			seen()
 		}
 	})
 	reached("the cluster is ready")

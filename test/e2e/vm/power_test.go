@@ -32,14 +32,14 @@ func shutDown(t *testing.T, g *vm.Guest, action, lastWords string) string {
 		t.Log(err)
 	}
 	g.HangUp()
-	cluster.Within(t, 5*time.Minute, g.Name+" to shut down", func() error {
+	cluster.Within(t, patience, g.Name+" to shut down", func() error {
 		if said() == saidBefore {
 			return errors.New("its kernel has not said " + lastWords)
 		}
 		return nil
 	})
-	took := time.Since(begin)
-	t.Logf("%s shut down in %s", g.Name, took.Round(time.Second))
+	took := vm.GuestTime(time.Since(begin))
+	t.Logf("%s shut down in %s by its own clock", g.Name, took.Round(time.Second))
 	if took > shutdownLimit {
 		t.Errorf("that is more than %s", shutdownLimit)
 	}
