@@ -208,6 +208,10 @@ func TestWarnings(t *testing.T) {
 		{minimal + "apiServer: {externalPort: 443}", "apiServer.externalPort: "},
 		{minimal + "kubelet: {downloadURL: 'http://a.example.com/{version}'}", "kubelet.downloadURL: hosts will run as root"},
 		{minimal + "kubelet: {downloadURL: 'https://a.example.com/kubelet'}", "kubelet.downloadURL: without {version}"},
+		{minimal + "registries: [{name: r.example, username: u, password: 'a b'}]", ""},
+		{minimal + "registries: [{name: r.example, username: u, password: 'ab '}]", "registries.r.example.password: begins or ends with"},
+		{minimal + "registries: [{name: r.example, username: u, password: ' ab'}]", "registries.r.example.password: begins or ends with"},
+		{minimal + `registries: [{name: r.example, username: u, password: "ab\n  \n"}]`, "registries.r.example.password: begins or ends with"},
 		{minimal + "network: {podCIDR: 10.8.0.0/23}", "network.podCIDR: 10.8.0.0/23 has room for only 2"},
 		{minimal + "images: {overrides: {kube-proxy: 'a.example.com/p:v1.33.0'}}", "images.overrides.kube-proxy: its tag v1.33.0 differs"},
 	} {

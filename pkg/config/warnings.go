@@ -47,6 +47,10 @@ func (c *Cluster) Warnings() []string {
 		warn(versionPattern.MatchString(tag) && tag != c.KubernetesVersion,
 			"images.overrides.%s: its tag %s differs from kubernetesVersion %s; update or remove the override", name, tag, c.KubernetesVersion)
 	}
+	for _, r := range c.Registries {
+		warn(r.Password != strings.TrimSpace(r.Password),
+			"registries.%s.password: begins or ends with white space, which hosts will send as part of it; remove that unless it belongs", r.Name)
+	}
 	daemons := strings.Join(c.systemDaemonSets(), " and ")
 	for _, pool := range c.NodePools {
 		for _, taint := range pool.Taints {
