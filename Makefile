@@ -120,7 +120,7 @@ e2e-release: build ## Take a lab cluster under load from the latest release to t
 	@$(TOOLS) $(LAB_TOOLS) $(RELEASE_TOOLS) >/dev/null
 	$(LAB_TEST) ./test/e2e/release
 
-e2e-install: dist ## Bring up lab clusters from the .deb, the archive and go install; uses sudo, dpkg and systemd
+e2e-install: build dist ## Bring up lab clusters from the .deb, the archive and go install; uses sudo, dpkg and systemd
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
 	@installed=$$(mktemp -d); trap 'rm -rf "$$installed"' EXIT; \
 	git clone --quiet "file://$$PWD" "$$installed/source"; \
