@@ -4,13 +4,13 @@ package gates
 
 import (
 	"crypto/tls"
-	"fmt"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -81,11 +81,17 @@ func TestAChangeOfRegistriesMustWork(t *testing.T) {
 	c.Step(t, "a runtime without the setting", func(t *testing.T, c *cluster.Cluster) {
 		const file, table = "/etc/containerd/config.toml", `[plugins."io.containerd.cri.v1.images".registry]`
 		const setting = `config_path = "/etc/containerd/certs.d"`
+		restartWith := func(text string) {
+			c1.WriteFile(t, file, text)
+			c1.PowerCycle(t)
+			c.Wait(t, 1)
+		}
+		// A lab host begins with the setting.
+		with := c1.ReadFile(t, file)
+		restartWith(strings.Replace(with, setting, "", 1))
 		cluster.Check(t, cluster.Contains(c1.Must(t, "nodelet", "preflight"), table, setting))
 		reverted(t, c, []string{"on c1", table, setting}, login...)
-		c1.WriteFile(t, file, fmt.Sprintf("%s\n%s\n%s\n", c1.ReadFile(t, file), table, setting))
-		c1.PowerCycle(t)
-		c.Wait(t, 1)
+		restartWith(with)
 	})
 	c.Step(t, "no CA, and a wrong password", func(t *testing.T, c *cluster.Cluster) {
 		reverted(t, c, []string{host, "does not trust"}, login[1:]...)
