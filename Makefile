@@ -48,7 +48,7 @@ SUDO := sudo
 AS_ROOT = sudo env "EYEWALL_CACHE=$(shell $(TOOLS) cache)" "EYEWALL_LAB_DIR=$(EYEWALL_LAB_DIR)" "KUBE_VERSION=$(KUBE_VERSION)"
 endif
 
-.PHONY: help build dist generate baseline apidiff lint test e2e e2e-install e2e-changes e2e-rotation e2e-release e2e-vm conformance bench soak robustness fuzz demo demo-down lab-command
+.PHONY: help build dist generate baseline apidiff lint test e2e e2e-install e2e-changes e2e-day e2e-rotation e2e-release e2e-vm conformance bench soak robustness fuzz demo demo-down lab-command
 
 help: ## Show this list
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | awk -F '\t' '{ printf "  make %-13s %s\n", $$1, $$2 }'
@@ -111,6 +111,10 @@ e2e-changes: build ## Run the long lab scenarios: bad changes, rollouts under lo
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
 	@for version in 1.33 1.34; do KUBE_VERSION=$$version $(TOOLS) kubernetes >/dev/null; done
 	$(LAB_TEST) ./test/e2e/changes ./test/e2e/gates
+
+e2e-day: build ## Run the long lab scenarios: broken hosts, what the status says of them, and settings; uses sudo
+	@$(TOOLS) $(LAB_TOOLS) >/dev/null
+	$(LAB_TEST) ./test/e2e/day
 
 e2e-rotation: build ## Run the long lab scenarios: every rotation under load, and expiry; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
