@@ -42,6 +42,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Over a tenth of the nodes have no stream to the leader. Run ctl node list.
+      - alert: EyewallNodesNotReady
+        expr: eyewall_nodes_ready < eyewall_nodes_converged
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A Node is missing, not Ready or under pressure. Run ctl node list.
       - alert: EyewallOperationPaused
         expr: eyewall_operations{state="paused"} > 0
         for: 15m

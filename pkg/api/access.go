@@ -64,7 +64,7 @@ func (c *clusterService) CreateAccess(ctx context.Context, request *pb.CreateAcc
 	if record.GetId() != id {
 		return nil, refusal.Conflict.Errorf("the credentials that this request made have been revoked since; make a new request")
 	}
-	issued, err := c.renew(identity.Identity{Role: identity.Role(record.GetRole()), Name: name, ID: id}, csr)
+	issued, err := c.renew(ctx, identity.Identity{Role: identity.Role(record.GetRole()), Name: name, ID: id}, csr)
 	return &pb.CreateAccessResponse{
 		Access: showAccess(record), Cluster: s.GetClusterName(), Certificate: issued.GetCertificate(), Ca: issued.GetCa(), Servers: s.Servers(),
 	}, err
@@ -100,6 +100,7 @@ func (c *clusterService) RevokeAccess(ctx context.Context, request *pb.RevokeAcc
 func showAccess(record *storage.Access) *pb.Access {
 	shown := &pb.Access{
 		Name: record.GetName(), Creator: record.GetCreator(), CreateTime: record.GetCreateTime(), ExpireTime: record.GetExpireTime(),
+		AwaitsRenewal: record.GetAwaitsRenewal(),
 	}
 	for value, role := range accessRoles() {
 		if string(role) == record.GetRole() {
@@ -121,12 +122,18 @@ func (c *clusterService) RenewCredentials(ctx context.Context, request *pb.Renew
 	} else if err := call.note(ctx, "renew its own credentials", ""); err != nil {
 		return nil, err
 	}
-	return c.renew(call.caller, csr)
+	return c.renew(ctx, call.caller, csr)
 }
 
-func (c *clusterService) renew(who identity.Identity, csr pki.Request) (*pb.RenewCredentialsResponse, error) {
+func (c *clusterService) renew(ctx context.Context, who identity.Identity, csr pki.Request) (*pb.RenewCredentialsResponse, error) {
 	s := c.Store.State()
 	certificate, err := c.Resolver.SignIdentity(s, who, csr, time.Now())
+	// The record comes before the certificate leaves, since its holder will not ask again.
+	if err == nil && s.GetAccess()[who.Name].GetAwaitsRenewal() {
+		_, err = callOf(ctx).write(ctx, &storage.Command{
+			Action: &storage.Command_RenewAccess{RenewAccess: &storage.RenewAccess{Name: who.Name, Id: who.ID}},
+		})
+	}
 	return &pb.RenewCredentialsResponse{Certificate: certificate, Ca: desired.Trusted(s, state.EyewallCA)}, err
 }
 

@@ -42,7 +42,7 @@ func audience(method protoreflect.MethodDescriptor) []identity.Role {
 		return []identity.Role{identity.Anonymous}
 	case method.Parent().Name() == "NodeService" || method.Parent().Name() == "CheckService":
 		return []identity.Role{identity.Node}
-	case method.Parent().Name() == "PeerService":
+	case method.Parent().Name() == "PeerService" || method.Parent().Name() == "PeerLogService":
 		return []identity.Role{identity.Controller}
 	case begins("Backup", "Issue", "CreateAccess", "RevokeAccess"):
 		return []identity.Role{identity.Admin}

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/health"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/plan"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
@@ -44,7 +45,8 @@ func (c *clusterService) PlanChange(ctx context.Context, request *pb.PlanChangeR
 	if err != nil {
 		return nil, err
 	}
-	return &pb.PlanChangeResponse{Plan: proposal.Plan}, nil
+	proposal.Plan.Unmet, _, err = callOf(ctx).term.Survey().Outstanding()
+	return &pb.PlanChangeResponse{Plan: proposal.Plan}, err
 }
 
 func (c *clusterService) ApplyChange(ctx context.Context, request *pb.ApplyChangeRequest) (*pb.ApplyChangeResponse, error) {
@@ -67,8 +69,10 @@ func (c *clusterService) ApplyChange(ctx context.Context, request *pb.ApplyChang
 			return nil, err
 		}
 	}
-	if proposal.Accept == nil {
+	if proposal.Accept == nil && proposal.Raise != nil {
 		return &pb.ApplyChangeResponse{Revision: s.GetRevision()}, nil
+	} else if proposal.Accept == nil {
+		return unchanged(call.term.Survey(), s.GetRevision())
 	}
 	if conflicts := proposal.Plan.GetConflicts(); len(conflicts) > 0 && !request.GetForceConflicts() {
 		return nil, refusal.Precondition.Errorf("the file undoes a change of %s to %s, so nothing was changed; "+
@@ -89,6 +93,23 @@ func (c *clusterService) ApplyChange(ctx context.Context, request *pb.ApplyChang
 	c.Log.Info("accepted a change",
 		"revision", response.GetRevision(), "summary", response.GetOperation().GetSummary(), "caller", call.caller)
 	return response, nil
+}
+
+// unchanged answers a change that the config of a revision holds already. It is done only once the cluster matches that.
+func unchanged(survey *health.Survey, revision uint32) (*pb.ApplyChangeResponse, error) {
+	reasons, rollout, err := survey.Outstanding()
+	switch {
+	case err != nil:
+		return nil, err
+	case survey.State.GetRevision() != revision:
+		return nil, refusal.Conflict.Errorf("revision %d, which held this change already, has just been undone; make the change again", revision)
+	case rollout != nil:
+		return &pb.ApplyChangeResponse{Revision: revision, Operation: survey.Operation(rollout)}, nil
+	case len(reasons) > 0:
+		return nil, refusal.Precondition.Errorf("revision %d holds this already, but the cluster does not match it:\n  %.4000s\n"+
+			"mend that or change the config; `ctl wait --for converged` returns once they match", revision, strings.Join(reasons, "\n  "))
+	}
+	return &pb.ApplyChangeResponse{Revision: revision}, nil
 }
 
 func applied(call *call, operationID string) *pb.ApplyChangeResponse {

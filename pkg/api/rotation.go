@@ -50,7 +50,7 @@ func (c *clusterService) Rotate(ctx context.Context, request *pb.RotateRequest) 
 		response.Plan.Consequences = append(response.Plan.Consequences, legacyTokens(ctx)...)
 	}
 	if err == nil && renew && !request.GetValidateOnly() {
-		response.Credentials, err = c.renew(call.caller, csr)
+		response.Credentials, err = c.renew(ctx, call.caller, csr)
 	}
 	return response, err
 }

@@ -79,6 +79,8 @@ func rules() map[string]rule {
 		pb.PeerService_ShareSealingKeys_FullMethodName: {roles: controllers, local: true},
 		pb.PeerService_GetSealingKeys_FullMethodName:   {roles: controllers},
 
+		pb.PeerLogService_ReadLog_FullMethodName: {roles: controllers, local: true},
+
 		// A load balancer has no certificate.
 		grpc_health_v1.Health_Check_FullMethodName: {
 			roles: slices.Concat(viewers, nodes, controllers, candidates), local: true, newcomers: true,

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/host/logs"
 	"github.com/eyewall-k8s/eyewall/pkg/leader"
 	"github.com/eyewall-k8s/eyewall/pkg/peers"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
@@ -41,6 +42,8 @@ type Options struct {
 	// Now is the clock that dates the hosts' certificates.
 	Now func() time.Time
 	Log *slog.Logger
+	// OwnLog holds the end of what Log has written, for `ctl logs`. It may be nil.
+	OwnLog *logs.Recent
 }
 
 // HasLeader reports whether this controller leads, or knows which does.
@@ -65,6 +68,7 @@ func Serve(ctx context.Context, port *rpc.Port, options Options) error {
 		pb.RegisterNodeServiceServer(server, &nodeService{Options: options})
 		pb.RegisterCheckServiceServer(server, &checkService{Options: options})
 		pb.RegisterPeerServiceServer(server, &peerService{Options: options})
+		pb.RegisterPeerLogServiceServer(server, &peerLogService{Options: options})
 		grpc_health_v1.RegisterHealthServer(server, &healthService{Options: options})
 		reflection.RegisterV1(server)
 		group.Go(func() error {

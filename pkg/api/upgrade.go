@@ -70,7 +70,7 @@ func (c *clusterService) upgradeNotice(s state.State) []*pb.Problem {
 		message = "the leader's release has something newer than the cluster uses, but " + strings.Join(lagging, ", and ") +
 			"; once every controller runs it, `ctl upgrade` takes it"
 	}
-	return []*pb.Problem{{Component: "release", Message: message}}
+	return []*pb.Problem{{Component: "release", Advice: true, Message: message}}
 }
 
 // checkNodelets refuses a change that some nodelet would obey only in part. One that this leader has

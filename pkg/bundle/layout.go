@@ -45,6 +45,9 @@ const (
 const (
 	Kubelet = "kubelet"
 	Nodelet = "nodelet"
+	// Runtime is the container runtime. A host reports it only while it does not answer.
+	Runtime       = "runtime"
+	ControlPlaneD = "controlplane-d"
 	// Soak is no process. A host reports it as unhealthy while it works, and waits out rollout.soak.
 	Soak = "soak"
 )

@@ -35,6 +35,9 @@ type Client struct {
 	// Renewed, if it is set before the first call, makes the Client renew its credentials when Eyewall's
 	// CA is rotated. It should store them: the old ones stop working when the rotation ends.
 	Renewed func(*identity.Credentials)
+	// MayRenew, if it is set, is asked first, once for each rotation. It should refuse if Renewed could not store
+	// them, since the cluster takes credentials that were renewed for ones that still work.
+	MayRenew func() bool
 
 	conn   *rpc.Conn
 	wallet *identity.Wallet

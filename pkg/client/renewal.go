@@ -38,6 +38,9 @@ func (c *Client) keepUp(ctx context.Context, offered string) {
 	if last := c.renewedFor.Swap(&offered); last != nil && *last == offered {
 		return
 	}
+	if c.MayRenew != nil && !c.MayRenew() {
+		return
+	}
 	key, csr, err := pki.NewKeyAndCSR()
 	var response *pb.RenewCredentialsResponse
 	if err == nil {

@@ -28,11 +28,12 @@ func collect(m metrics.Sheet, options api.Options) {
 	survey := term.Survey()
 	if status, err := survey.Status(term.Name, controllers); err == nil {
 		m.Flag("kubernetes_up", "Kubernetes answers.", status.GetApi())
-		m.Flag("converged", "No operation is moving, and all controllers and connected nodes have their desired state and are healthy.",
+		m.Flag("converged", "The config is rolled out, no operation is moving, and all controllers and connected nodes are healthy.",
 			status.GetConverged())
 		m.Gauge("nodes_enrolled", "The nodes of the cluster.", float64(status.GetNodes().GetEnrolled()))
 		m.Gauge("node_streams", "The nodes that have a stream to the leader.", float64(status.GetNodes().GetConnected()))
 		m.Gauge("nodes_converged", "The nodes that have their desired state and are healthy.", float64(status.GetNodes().GetConverged()))
+		m.Gauge("nodes_ready", "The nodes with which all is well, in Kubernetes too.", float64(status.GetNodes().GetReady()))
 		counts := map[string]float64{"queued": 0, "running": 0, "reverting": 0, "paused": 0, "waiting": 0}
 		for _, op := range status.GetOperations() {
 			counts[strings.ToLower(strings.TrimPrefix(op.GetState().String(), "OPERATION_STATE_"))]++

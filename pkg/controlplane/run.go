@@ -13,6 +13,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/api"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/disk"
+	"github.com/eyewall-k8s/eyewall/pkg/host/logs"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/leader"
 	"github.com/eyewall-k8s/eyewall/pkg/metrics"
@@ -45,7 +46,8 @@ func Run(ctx context.Context, run RunOptions) (err error) {
 	if run.Now == nil {
 		run.Now = time.Now
 	}
-	dir, dial, log := dataDir(run.DataDir), run.Dial, run.Log
+	dir, dial, ownLog := dataDir(run.DataDir), run.Dial, &logs.Recent{}
+	log := slog.New(slog.NewMultiHandler(run.Log.Handler(), slog.NewTextHandler(ownLog, nil)))
 	lock, own, err := dir.open()
 	if err != nil {
 		return err
@@ -67,7 +69,7 @@ func Run(ctx context.Context, run RunOptions) (err error) {
 	defer func() { err = errors.Join(err, replica.Close()) }()
 	options := api.Options{
 		Store: replica, Resolver: desired.NewResolver(own.keys), Terms: &watch.Value[*leader.Term]{}, Peers: rpc.NewPeers(own.clientTLS, dial),
-		Now: run.Now, Log: log,
+		Now: run.Now, Log: log, OwnLog: ownLog,
 	}
 	defer options.Peers.Close()
 	options.Monitor = peers.NewMonitor(own.self.ID, replica, options.Peers)

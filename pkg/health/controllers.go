@@ -10,7 +10,7 @@ import (
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-const daemon = "controlplane-d"
+const daemon = bundle.ControlPlaneD
 
 func raftProblems(controllers []*pb.Controller) []*pb.Problem {
 	var problems []*pb.Problem

@@ -63,7 +63,7 @@ func (s *Survey) Stale() (processes []string) {
 func (s *Survey) credentialWarnings() (warnings []*pb.Problem) {
 	for _, name := range desired.Authorities() {
 		if end, err := desired.Expiry(s.State, name); err == nil && end.Sub(s.Now) < authorityWarning {
-			warnings = append(warnings, &pb.Problem{Component: "authority", Message: fmt.Sprintf(
+			warnings = append(warnings, &pb.Problem{Component: "authority", Advice: end.Sub(s.Now) > AuthorityRenewal, Message: fmt.Sprintf(
 				"%s expires on %s; run `ctl rotate ca %s`, or it is rotated unattended from %s",
 				operation.KeyTitle(name), end.Format(time.DateOnly), name, end.Add(-AuthorityRenewal).Format(time.DateOnly))})
 		}

@@ -23,7 +23,7 @@ func endOfLife(c *config.Cluster, now time.Time) []*pb.Problem {
 	if !known || now.UTC().Format(time.DateOnly) <= last {
 		return nil
 	}
-	return []*pb.Problem{{Component: "kubernetes", Message: fmt.Sprintf(
+	return []*pb.Problem{{Component: "kubernetes", Advice: true, Message: fmt.Sprintf(
 		"1.%d reached its end of life on %s and gets no more security fixes; raise kubernetesVersion to a release of 1.%d",
 		c.Minor(), last, c.Minor()+1)}}
 }

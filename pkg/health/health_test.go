@@ -71,7 +71,21 @@ func TestStatusGivesTheConditionAndNamesTheCauseFirst(t *testing.T) {
 		"a pending addon": {func(h heard) { h.applier().Addons[0].State = pb.AddonState_ADDON_STATE_PENDING }, "api", "coredns: waits"},
 		"a refused addon": {func(h heard) {
 			h.applier().Addons[0].State = pb.AddonState_ADDON_STATE_FAILED
-		}, "api converged", "coredns: waits"},
+		}, "api", "coredns: waits"},
+		"a missing Node": {func(h heard) {
+			h.applier().ReadyNodes, h.applier().TroubledNodes = []string{"c1"}, map[string]*pb.NodeTrouble{"w1": {Missing: true}}
+		}, "api converged", "kubelet on w1: its Node is missing"},
+		"a full disk": {func(h heard) {
+			h.applier().TroubledNodes = ailing("DiskPressure", "True", "it is full")
+			h.report("w1").Host = &pb.HostFacts{Disks: []*pb.Space{{Path: "/var", TotalBytes: 20 << 30, AvailableBytes: 12 << 20}}}
+		}, "api converged", "kubelet on w1: its Node has DiskPressure: it is full (/var has 12 MiB of 20 GiB available)"},
+		"one of too many to describe": {
+			func(h heard) { h.applier().TroubledNodes = map[string]*pb.NodeTrouble{"w1": {}} }, "api converged", "kubelet on w1: its Node has a bad",
+		},
+		"a dead runtime": {func(h heard) {
+			h.report("w1").Components = append(crash("kubelet"), crash("runtime")...)
+			h.applier().ReadyNodes, h.applier().TroubledNodes = []string{"c1"}, ailing("Ready", "False", "runtime is down")
+		}, "api", "runtime on w1: crashed; its Node is not Ready: runtime is down"},
 		"etcd behind a silent apiserver": {func(h heard) {
 			h.applier().ApiError, h.report("c1").Components, h.report("w1").Components = "refused", crash("etcd"), crash("kubelet")
 		}, "", "etcd on c1: crashed"},

@@ -37,19 +37,26 @@ func (s *Survey) WithoutKubernetes() bool {
 	return node.Applied && node.Report.GetFilesOnly() && node.Report.GetApplier().GetApiError() != ""
 }
 
-// addonProblems lists the addons that are not both applied and available. A user's addon that
-// Kubernetes refuses holds back nothing but readiness.
-func (s *Survey) addonProblems() []*pb.Problem {
+// unwritten reports whether the applier has yet to do its part for an addon. A user's addon that Kubernetes refuses is
+// as written as it can be.
+func unwritten(addon *pb.AddonStatus) bool {
+	return addon.GetState() == pb.AddonState_ADDON_STATE_PENDING ||
+		addon.GetName() == bundle.CoreAddon && addon.GetState() == pb.AddonState_ADDON_STATE_FAILED
+}
+
+// addonProblems lists the addons that are not both applied and available.
+func (s *Survey) addonProblems(c *config.Cluster) []*pb.Problem {
 	seen, _ := s.kubernetes()
 	var problems []*pb.Problem
 	for _, addon := range seen.GetAddons() {
-		problem := &pb.Problem{Blocks: pb.Condition_CONDITION_READY, Component: addon.GetName(), Message: addon.GetMessage()}
+		problem := &pb.Problem{Component: addon.GetName(), Message: addon.GetMessage()}
 		switch {
-		case addon.GetState() == pb.AddonState_ADDON_STATE_PENDING,
-			addon.GetName() == bundle.CoreAddon && addon.GetState() == pb.AddonState_ADDON_STATE_FAILED:
+		case unwritten(addon), s.addonUnmet(c, addon):
 			problem.Blocks = pb.Condition_CONDITION_CONVERGED
 		case addon.GetState() == pb.AddonState_ADDON_STATE_APPLIED && addon.GetAvailable():
 			continue
+		case ownsNetwork(c):
+			problem.Blocks = pb.Condition_CONDITION_READY
 		}
 		problems = append(problems, problem)
 	}

@@ -145,15 +145,14 @@ func (s *Survey) addons(changed []string) (addons operation.Addons) {
 	if problem != nil {
 		return operation.Addons{Waiting: Describe(problem)}
 	}
-	for _, problem := range s.addonProblems() {
-		if problem.GetBlocks() == pb.Condition_CONDITION_CONVERGED {
-			return operation.Addons{Waiting: Describe(problem)}
+	for _, addon := range seen.GetAddons() {
+		if unwritten(addon) {
+			return operation.Addons{Waiting: addon.GetName() + ": " + addon.GetMessage()}
 		}
 	}
 	var refused []string
-	// With no kubelets, or no pod network of ours, workloads wait for someone else.
 	c, err := s.Resolver.Newest(s.State)
-	podsRun := err == nil && ownsNetwork(c) && !s.applier().Report.GetFilesOnly()
+	podsRun := err == nil && s.podsRun(c)
 	for _, addon := range seen.GetAddons() {
 		switch {
 		case !slices.Contains(changed, addon.GetName()):

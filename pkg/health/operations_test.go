@@ -42,6 +42,9 @@ func TestAWorkerThatAChangeSilencedKeepsTheClusterFromConverging(t *testing.T) {
 		!strings.Contains(status.GetProblems()[0].GetMessage(), "fell silent under operation 2") {
 		t.Errorf("the operation is %s, and the status %v", s.Operation(2).GetState(), status)
 	}
+	if reasons, _, err := survey().Outstanding(); err != nil || len(reasons) != 1 || !strings.Contains(reasons[0], "on w1") {
+		t.Errorf("the cluster is said to match its config but for %q: %v", reasons, err)
+	}
 	// It came back, and has since been switched off.
 	if w1.LastSeen = now; !testca.Must(survey().Status("c1", nil)).GetConverged() {
 		t.Error("a later absence is blamed on the change")

@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -28,7 +31,7 @@ func (s *Survey) Status(leader string, controllers []*pb.Controller, warnings ..
 	status := &pb.Status{
 		Name: c.Name, KubernetesVersion: c.KubernetesVersion, Revision: s.State.GetRevision(), Leader: leader,
 		Controllers: controllers, Nodes: &pb.NodeCounts{}, Components: s.Components(c), Repairs: s.repairs(),
-		BackupTime: s.State.GetBackupTime(), Format: s.State.GetFormat(), Renderer: c.Release.Renderer(),
+		BackupTime: s.State.GetBackupTime(), Format: s.State.GetFormat(), Renderer: c.Release.Renderer(), Unmet: s.unmet(c),
 	}
 
 	_, unanswered := s.kubernetes()
@@ -36,8 +39,8 @@ func (s *Survey) Status(leader string, controllers []*pb.Controller, warnings ..
 	if unanswered != nil {
 		problems = append(problems, unanswered)
 	}
-	problems = slices.Concat(problems, raftProblems(controllers), s.nodeProblems(status.Nodes), s.joinProblems(), s.addonProblems(),
-		warnings, s.credentialWarnings(), endOfLife(c, s.Now))
+	problems = slices.Concat(problems, raftProblems(controllers), s.nodeProblems(c, status.Nodes), s.joinProblems(), s.strandedRevision(),
+		s.addonProblems(c), warnings, s.credentialWarnings(), endOfLife(c, s.Now))
 	for _, op := range s.State.Unfinished() {
 		shown := s.Operation(op)
 		status.Operations = append(status.Operations, shown)
@@ -51,16 +54,17 @@ func (s *Survey) Status(leader string, controllers []*pb.Controller, warnings ..
 		case waiting:
 			problem.Blocks, problem.Message = pb.Condition_CONDITION_UNSPECIFIED, op.GetSummary()+": waiting for "+shown.GetWaitingFor()
 		case shown.GetState() == pb.OperationState_OPERATION_STATE_PAUSED:
-			problem.Blocks, problem.Message = pb.Condition_CONDITION_UNSPECIFIED, "paused, waiting for "+shown.GetWaitingFor()
+			problem.Message = "paused, waiting for " + shown.GetWaitingFor()
+			// A rotation that an operator holds leaves nothing of the config undone.
+			if !kind.ChangesConfig(op) && op.GetFailure() == nil {
+				problem.Blocks = pb.Condition_CONDITION_UNSPECIFIED
+			}
 		}
 		problems = append(problems, problem)
 	}
 
 	blocked := map[pb.Condition]int{}
 	for _, problem := range problems {
-		if problem.GetBlocks() == pb.Condition_CONDITION_READY && !ownsNetwork(c) {
-			problem.Blocks = pb.Condition_CONDITION_UNSPECIFIED
-		}
 		blocked[problem.GetBlocks()]++
 		repeats := problem != unanswered && unanswered != nil && Describe(problem) == Describe(unanswered)
 		if blocked[problem.GetBlocks()] <= maxProblems && !repeats {
@@ -83,8 +87,7 @@ func ownsNetwork(c *config.Cluster) bool {
 func rank(p *pb.Problem) pb.Condition { return cmp.Or(p.GetBlocks(), pb.Condition_CONDITION_READY+1) }
 
 // nodeProblems also counts the nodes. Controllers come first: their troubles cause the workers'.
-func (s *Survey) nodeProblems(counts *pb.NodeCounts) []*pb.Problem {
-	seen, _ := s.kubernetes()
+func (s *Survey) nodeProblems(c *config.Cluster, counts *pb.NodeCounts) []*pb.Problem {
 	var controllers, workers []*pb.Problem
 	for _, node := range s.Nodes {
 		counts.Enrolled++
@@ -93,18 +96,17 @@ func (s *Survey) nodeProblems(counts *pb.NodeCounts) []*pb.Problem {
 		}
 		problem := node.Problem
 		switch {
-		case problem == nil && s.ready(node.Record.GetName()):
-			counts.Converged++
-			counts.Ready++
-			continue
 		case problem == nil:
 			counts.Converged++
-			if seen == nil {
+			if problem = s.problemOfNode(c, &node); problem == nil {
+				if s.ready(node.Record.GetName()) {
+					counts.Ready++
+				}
 				continue
 			}
-			problem = &pb.Problem{
-				Blocks: pb.Condition_CONDITION_READY, Node: node.Record.GetName(), Component: "kubelet", Message: "its Node is not Ready",
-			}
+		case problem.GetComponent() == bundle.Runtime && s.trouble(&node) != nil:
+			problem = proto.CloneOf(problem)
+			problem.Message += "; " + s.faultOfNode(&node)
 		case node.Presence == operation.Absent && node.Record.GetController() == nil:
 			problem = &pb.Problem{Node: problem.GetNode(), Component: problem.GetComponent(), Message: problem.GetMessage()}
 			if op := s.lostTo(&node); op != nil {
@@ -174,9 +176,12 @@ func (s *Survey) Show(node *Node) *pb.Node {
 		Connected: node.Connected, Applied: node.Applied, Healthy: node.Problem == nil, Ready: s.ready(record.GetName()),
 		Revision:       revisionOf(s.State, record.GetName()),
 		NodeletVersion: node.Report.GetNodeletVersion(), Components: node.Report.GetComponents(), Repairs: node.Report.GetRepairs(),
+		Conditions: s.trouble(node).GetConditions(), Host: node.Report.GetHost(), Message: s.faultOfNode(node),
 	}
 	if problem := node.Problem; problem != nil {
 		shown.Message = problem.GetComponent() + ": " + problem.GetMessage()
+	} else if seen, _ := s.kubernetes(); seen == nil {
+		shown.Message = "Kubernetes does not answer, so nothing is known of its Node"
 	}
 	if !node.Connected && !node.LastSeen.IsZero() {
 		shown.LastSeenTime = timestamppb.New(node.LastSeen)

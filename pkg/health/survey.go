@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
@@ -122,6 +123,12 @@ func (s *Survey) judge(record *storage.Node, seen Observation) Node {
 
 	report := seen.Report
 	sick := slices.IndexFunc(report.GetComponents(), func(c *pb.ComponentStatus) bool { return !c.GetHealthy() })
+	// A runtime that is down comes last in a report, and is the cause of all before it.
+	if i := slices.IndexFunc(report.GetComponents(), func(c *pb.ComponentStatus) bool {
+		return c.GetName() == bundle.Runtime && !c.GetHealthy()
+	}); i >= 0 {
+		sick = i
+	}
 	wanted, err := s.Resolver.Bundle(s.State, record)
 	node.Presence = operation.Connected
 	node.Healthy = report.GetAppliedHash() != "" && sick < 0

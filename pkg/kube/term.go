@@ -156,7 +156,7 @@ func (t *term) status() *pb.ApplierStatus {
 		}
 		return status
 	}
-	status.ReadyNodes = t.nodes.Ready()
+	status.ReadyNodes, status.TroubledNodes = t.nodes.Ready(), t.nodes.Troubles()
 	for name, since := range t.nodes.SilentLeases() {
 		if status.SilentLeases == nil {
 			status.SilentLeases = map[string]*timestamppb.Timestamp{}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/host/logs"
+	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/service"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -21,12 +22,21 @@ func (a *agent) ReadLog(request *pb.LogRequest) (lines []string, err error) {
 	for _, p := range a.desired.Get().spec.GetStaticPods() {
 		pods[p.GetName()] = pod{cmp.Or(p.GetNamespace(), "default"), p.GetPodName() + "-" + a.self.Name}
 	}
+	services := map[string]service.Service{
+		bundle.Runtime: service.Runtime(), "containerd": service.Runtime(), "crio": service.Runtime(),
+		bundle.ControlPlaneD: service.ControlPlane(),
+	}
 	if kept := recent[name]; kept != nil {
 		lines = kept.Lines()
 	} else if p, ok := pods[name]; ok {
 		lines, err = logs.Pod(a.Root, p.namespace, p.pattern, request.GetPrevious())
+	} else if s, ok := services[name]; ok {
+		lines, err = s.Log(a.Root, request.GetLines())
 	} else {
-		known := slices.AppendSeq(slices.Collect(maps.Keys(recent)), maps.Keys(pods))
+		known := slices.AppendSeq(append(slices.Collect(maps.Keys(recent)), bundle.Runtime), maps.Keys(pods))
+		if _, controller := pods[bundle.APIServer]; controller {
+			known = append(known, bundle.ControlPlaneD)
+		}
 		slices.Sort(known)
 		err = fmt.Errorf("there is no component %.80q; choose from %s", name, strings.Join(known, ", "))
 	}

@@ -38,8 +38,9 @@ type machine struct {
 	// proxyListener is nil while the bundle has no proxy.
 	proxyListener watch.Value[net.Listener]
 
-	kubelets   *kubelets
-	checkLimit patience.Limit
+	kubelets     *kubelets
+	checkLimit   patience.Limit
+	runtimeLimit patience.Limit
 
 	// These belong to the reconcile loop.
 	driver                string

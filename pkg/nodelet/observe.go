@@ -54,7 +54,9 @@ func (a *agent) observe(ctx context.Context) error {
 			ApplyError: cmp.Or(prepared.obstacle, message(o.err), o.retiring), FailedHash: prepared.failedHash,
 			Working: prepared.working || prepared.obstacle == "" && (errors.Is(o.err, errDownloading) || o.err == nil && o.retiring != ""),
 		}
-		if o.written != nil {
+		if o.written == nil {
+			a.describeHost(look, report)
+		} else {
 			if o.written != last {
 				a.applier.Set(bundle.VersionOf(o.written.bundle), o.written.spec.GetApplier())
 				judge, prover = judge.next(ctx, a, o.written), prover.next(ctx, a, last, o.written)
@@ -70,6 +72,7 @@ func (a *agent) observe(ctx context.Context) error {
 			for _, process := range seen {
 				report.Components = append(report.Components, process.ComponentStatus)
 			}
+			a.describeHost(look, report)
 			report.AppliedHash, report.Applier = o.written.hash, a.applier.Status()
 			trial := prover.review(look, report, processes)
 			trial.progressed = way.last

@@ -46,7 +46,11 @@ func Rotate(s state.State, resolver *desired.Resolver, name string, options Rota
 	}
 	earlier := s.Rotating(name)
 	if earlier != nil && key.Method != keys.Preempting {
-		return amend(live, earlier, options), nil
+		r := amend(live, earlier, options)
+		if name == state.EyewallCA {
+			r.Plan.Consequences = append(r.Plan.Consequences, stillOnOldCA(s, earlier.GetRotation(), now)...)
+		}
+		return r, nil
 	}
 
 	start := &storage.StartOperation{Operation: operation.RenewLeaves(s)}

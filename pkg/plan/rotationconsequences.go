@@ -23,12 +23,16 @@ func rotationConsequences(s state.State, rotation *storage.Rotation, now time.Ti
 	key := keys.Named(rotation.GetKey())
 	lines := key.Consequences(end)
 
-	var tokens []string
-	for _, id := range slices.Sorted(maps.Keys(s.GetJoinTokens())) {
-		if state.TokenStateAt(s.GetJoinTokens()[id], now) == state.TokenValid {
-			tokens = append(tokens, id)
+	if names := validCredentials(s, now, func(*storage.Access) bool { return true }); key.Name == state.EyewallCA {
+		fate := "the others are revoked if they were not used, which frees their names"
+		if !s.RecordsRenewals() {
+			fate = "the others stay listed until you revoke them, since only after `ctl upgrade` does the cluster record which were used"
 		}
+		lines = append(lines, "these credentials outlive the old CA only if ctl or the SDK uses them first: "+strings.Join(names, ", ")+
+			"; `controlplane-d admin-config` replaces admin, and "+fate)
 	}
+
+	tokens := validTokens(s, now, func(*storage.JoinToken) bool { return true })
 	switch list := strings.Join(tokens, ", "); {
 	case len(tokens) == 0:
 	case key.PinnedByJoinTokens:
@@ -41,6 +45,29 @@ func rotationConsequences(s state.State, rotation *storage.Rotation, now time.Ti
 		lines = append(lines, forceConsequence(key))
 	}
 	return lines
+}
+
+// stillOnOldCA says what the end of a rotation of Eyewall's CA would revoke if it came now.
+func stillOnOldCA(s state.State, rotation *storage.Rotation, now time.Time) (lines []string) {
+	if names := validCredentials(s, now, (*storage.Access).GetAwaitsRenewal); len(names) > 0 {
+		lines = append(lines, "at the end, these credentials are revoked unless ctl or the SDK uses them first: "+strings.Join(names, ", "))
+	}
+	if ids := validTokens(s, now, func(t *storage.JoinToken) bool { return t.GetCaGeneration() != rotation.GetGeneration() }); len(ids) > 0 {
+		lines = append(lines, "at the end, these join tokens, which pin the old CA, are revoked: "+strings.Join(ids, ", "))
+	}
+	return lines
+}
+
+func validCredentials(s state.State, now time.Time, wanted func(*storage.Access) bool) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.GetAccess())), func(name string) bool {
+		return state.AccessExpired(s.GetAccess()[name], now) || !wanted(s.GetAccess()[name])
+	})
+}
+
+func validTokens(s state.State, now time.Time, wanted func(*storage.JoinToken) bool) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.GetJoinTokens())), func(id string) bool {
+		return state.TokenStateAt(s.GetJoinTokens()[id], now) != state.TokenValid || !wanted(s.GetJoinTokens()[id])
+	})
 }
 
 func forceConsequence(key keys.Key) string {

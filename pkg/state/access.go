@@ -1,6 +1,9 @@
 package state
 
 import (
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
@@ -12,6 +15,8 @@ const (
 	maxAccess = 1000
 	// keptExpiredAccess is how long the holder of expired credentials is told so.
 	keptExpiredAccess = 30 * 24 * time.Hour
+	// renewalsFormat is the first that records which credentials have been renewed.
+	renewalsFormat = 4
 )
 
 // AccessExpired reports whether credentials have expired by a time.
@@ -46,3 +51,43 @@ func (s State) revokeAccess(revoke *storage.RevokeAccess) error {
 	}
 	return nil
 }
+
+// awaitRenewals marks the credentials that a rotation of Eyewall's CA will end unless they are renewed. Those that a
+// cluster starts with always keep their record, against which root on a controller has new ones signed.
+func (s State) awaitRenewals() {
+	if !s.RecordsRenewals() {
+		return
+	}
+	s.Access = maps.Clone(s.GetAccess())
+	for name, access := range s.GetAccess() {
+		if access.GetExpireTime() != nil {
+			s.Access[name] = shallow(access)
+			s.Access[name].AwaitsRenewal = true
+		}
+	}
+}
+
+func (s State) renewAccess(renew *storage.RenewAccess) {
+	if access := s.GetAccess()[renew.GetName()]; access != nil && access.GetId() == renew.GetId() {
+		access = shallow(access)
+		access.AwaitsRenewal = false
+		s.Access = with(s.GetAccess(), renew.GetName(), access)
+	}
+}
+
+// revokeUnrenewed frees the names of the credentials that only a retired CA has signed.
+func (s State) revokeUnrenewed(c *storage.Command) {
+	var names []string
+	s.Access = without(s.GetAccess(), func(name string, access *storage.Access) bool {
+		if access.GetAwaitsRenewal() {
+			names = append(names, name)
+		}
+		return access.GetAwaitsRenewal()
+	})
+	if slices.Sort(names); len(names) > 0 {
+		s.record(c.GetTime(), c.GetActor(), "revoke the credentials that were not renewed: "+strings.Join(names, ", "), "done")
+	}
+}
+
+// RecordsRenewals reports whether a rotation of Eyewall's CA that began now would revoke the credentials that it ends.
+func (s State) RecordsRenewals() bool { return s.GetFormat() >= renewalsFormat }

@@ -103,6 +103,9 @@ func generators() map[protoreflect.Name]func(*rapid.T, state.State) *storage.Com
 				Action: &storage.Command_RevokeAccess{RevokeAccess: &storage.RevokeAccess{Name: anyName(t), NextId: pick(t, "", "next")}},
 			}
 		},
+		"renew_access": func(t *rapid.T, _ state.State) *storage.Command {
+			return &storage.Command{Action: &storage.Command_RenewAccess{RenewAccess: &storage.RenewAccess{Name: anyName(t), Id: anyToken(t)}}}
+		},
 		"raise_format": func(t *rapid.T, _ state.State) *storage.Command {
 			raise := &storage.RaiseFormat{Format: pick[uint32](t, 1, 2, 99), ControllerIds: []string{"id-c1", "id-" + anyName(t)}}
 			return &storage.Command{Action: &storage.Command_RaiseFormat{RaiseFormat: raise}}

@@ -87,6 +87,9 @@ func (s State) beginRotation(c *storage.Command, rotation *storage.Rotation, key
 	if key == nil {
 		return nil
 	}
+	if name == EyewallCA {
+		s.awaitRenewals()
+	}
 	s.setKey(name, rotation.GetGeneration(), key)
 	return s.checkSealed(key.GetSecret())
 }
@@ -123,7 +126,9 @@ func (s State) retire(c *storage.Command, name string) {
 		s.OldestSealingGeneration = s.GetSealingGeneration()
 		return
 	}
-	s.dropUnaccepted(name)
+	if s.dropUnaccepted(name); name == EyewallCA {
+		s.revokeUnrenewed(c)
+	}
 	for id, token := range s.GetJoinTokens() {
 		// An honest host would refuse the server, but the token's secret alone would still enrol one.
 		if keys.Named(name).PinnedByJoinTokens && s.Key(name, token.GetCaGeneration()) == nil {

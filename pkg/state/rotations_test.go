@@ -1,6 +1,7 @@
 package state_test
 
 import (
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -69,6 +70,25 @@ func TestASecretSealedWithTheOldKeyCannotSlipIn(t *testing.T) {
 	for _, command := range late {
 		if _, _, err := state.Apply(s, command); refusal.KindOf(err) != refusal.Conflict {
 			t.Errorf("%v got %v", command, err)
+		}
+	}
+}
+
+func TestOnlyARotationThatRecordedRenewalsRevokesCredentials(t *testing.T) {
+	renew := func(name, id string) *storage.Command {
+		return &storage.Command{Action: &storage.Command_RenewAccess{RenewAccess: &storage.RenewAccess{Name: name, Id: id}}}
+	}
+	for format, want := range map[uint32][]string{3: {"admin", "idle", "used"}, 4: {"admin", "used"}} {
+		before, end := tc.Bare(1, 0), timestamppb.New(tc.Start().Add(time.Hour))
+		before.Format, before.Access = format, map[string]*storage.Access{
+			"admin": {Id: "a"}, "idle": {Id: "i", ExpireTime: end}, "used": {Id: "u", ExpireTime: end},
+		}
+		s := tc.Apply(before, tc.Rotate(before, state.EyewallCA, 0))
+		// The cluster is upgraded in the overlap.
+		s.Format = 4
+		s = finish(tc.Apply(s, renew("used", "u"), renew("idle", "of an earlier one"), renew("gone", "")))
+		if got := slices.Sorted(maps.Keys(s.GetAccess())); !slices.Equal(got, want) || before.GetAccess()["idle"].GetAwaitsRenewal() {
+			t.Errorf("begun in format %d: %v are left, want %v", format, got, want)
 		}
 	}
 }

@@ -119,6 +119,9 @@ func (s State) apply(c *storage.Command) (string, error) {
 		return action.CreateAccess.GetId(), s.createAccess(c, action.CreateAccess)
 	case *storage.Command_RevokeAccess:
 		return "", s.revokeAccess(action.RevokeAccess)
+	case *storage.Command_RenewAccess:
+		s.renewAccess(action.RenewAccess)
+		return "", nil
 	case *storage.Command_RaiseFormat:
 		return "", s.raiseFormat(action.RaiseFormat)
 	case *storage.Command_Note:

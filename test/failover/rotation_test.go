@@ -126,6 +126,7 @@ func TestTheEyewallCAIsRotated(t *testing.T) {
 
 	_, followers := c.leader(t, all)
 	away := followers[1]
+	c.Ctl("logs", away.Name, "controlplane-d", "--tail", "5000").OK(t).Prints(t, "msg=serving", "name="+away.Name)
 	away.powerOff()
 	lost.Nodelet.Kill()
 	c.Ctl("rotate", "ca", "eyewall", "--yes", "--no-wait").OK(t).Says(t, "pin the old CA", strings.Split(oldToken, ".")[1])

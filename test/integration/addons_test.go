@@ -109,16 +109,21 @@ spec:
 	t.Run("a broken addon blocks no other", func(t *testing.T) {
 		addons := map[string]string{"broken": configMap("broken", "dataa: {a: one}"), "sound": configMap("sound", "data: {a: one}")}
 		applyAddons(t, addons).Fails(t, "broken", "dataa")
+		applyAddons(t, addons).Fails(t, "does not match", "broken", "dataa")
+		if plan := k.Ctl("plan", "-f", "cluster.yaml", "--detailed-exitcode").Prints(t, "broken", "dataa"); plan.Status != 2 {
+			t.Errorf("want exit status 2: %s", plan)
+		}
 		addons["sound"] = configMap("sound", "data: {a: two}")
-		applyAddons(t, addons).OK(t)
+		applyAddons(t, addons).Fails(t, "is rolled out, but", "broken")
 		if got := get(t, "sound").Data["a"]; got != "two" || componentState(t, k.Cluster, "broken") != "failed" {
 			t.Errorf("the sound addon has %q, and the other is %s", got, componentState(t, k.Cluster, "broken"))
 		}
-		k.Ctl("wait", "--for", "converged").OK(t)
+		timesOut(t, c, wait("--for", "converged"), "broken", "dataa")
 
 		addons["broken"] = configMap("broken", "data: {a: one}")
 		applyAddons(t, addons).OK(t)
 		get(t, "broken")
+		k.Ctl("wait", "--for", "converged").OK(t)
 	})
 
 	t.Run("addons may fill 16 MiB and no more", func(t *testing.T) {

@@ -60,6 +60,7 @@ func TestCommandsThatReport(t *testing.T) {
 	t.Run("nodes are listed and described", func(t *testing.T) {
 		c.Ctl("node", "list").OK(t).Prints(t, "c1", "controller", c1.Address, "w1", "gpu", w1.Address)
 		c.Ctl("node", "describe", "c1").OK(t).Prints(t, "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+		c.Ctl("node", "describe", "w1").OK(t).Prints(t, "not-ready", "Kubernetes does not answer", "Kernel:", "Memory:")
 		c.Ctl("node", "describe", "nobody").Fails(t, "nobody")
 	})
 

@@ -114,10 +114,13 @@ scheduler:
 		k.Ctl("wait", "--for", "converged", "--nodes", "3").OK(t).Prints(t, "3 of 3")
 		timesOut(t, c, wait("--for", "converged", "--nodes", "4"), "timed out", "3 of 4")
 		timesOut(t, c, wait(), "waiting for ready", "kubelet on w1: its Node is not Ready", "coredns")
+		k.Ctl("status", "--check").Fails(t, "its Node is not Ready")
+		k.Ctl("node", "list").OK(t).Prints(t, "not-ready")
 		loopback.Eventually(t, "the cluster is ready", func() error {
 			k.runPods(t)
 			return k.Ctl("wait", "--nodes", "3", "--timeout", "2s").Err()
 		})
+		loopback.Eventually(t, "the check passes", func() error { return k.Ctl("status", "--check").Err() })
 	})
 	t.Run("enabling kube-proxy turns off its replacement", func(t *testing.T) {
 		replaced := func() string {

@@ -90,6 +90,9 @@ func TestLookingAtAClusterGivesAwayNoSecret(t *testing.T) {
 		c.Ctl("logs", "c1", "kube-apiserver", "--previous").OK(t).Prints(t, "the first run")
 		c.Ctl("logs", "w1", "nodelet").OK(t).Prints(t, "connected to the leader")
 		c.Ctl("logs", "w1", "../../*").Fails(t, "there is no component", "kubelet, nodelet")
+		c.Ctl("logs", "c1", "controlplane-d").OK(t).Prints(t, "msg=leading")
+		c.Ctl("logs", "w1", "controlplane-d").Fails(t, "w1 is a worker")
+		c.Ctl("logs", "w1", "runtime").Fails(t, "found no log", "/var/log/containerd.log")
 		c.Ctl("logs", "c1", "etcd").Fails(t, "no container of it")
 	})
 
@@ -111,7 +114,7 @@ func TestLookingAtAClusterGivesAwayNoSecret(t *testing.T) {
 		members := unpack(t, filepath.Join(c.Dir, "support.tar.gz"))
 		for name, phrase := range map[string]string{
 			"config.json": "CLOUD_KEY", "nodes.json": "w1", "audit.json": "join token", "missing.txt": "logs/c1/etcd.log",
-			"logs/c1/kube-apiserver.log": "the last line", "logs/w1/nodelet.log": "connected",
+			"logs/c1/kube-apiserver.log": "the last line", "logs/w1/nodelet.log": "connected", "logs/c1/controlplane-d.log": "leading",
 		} {
 			if !strings.Contains(members["support/"+name], phrase) {
 				t.Errorf("%s lacks %q: %s", name, phrase, members["support/"+name])

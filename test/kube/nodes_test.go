@@ -76,6 +76,33 @@ func TestReadyNodesAreEnrolledReadyAndLabelled(t *testing.T) {
 	}
 }
 
+func TestTheApplierSaysWhatIsWrongWithANode(t *testing.T) {
+	c := newCluster(t)
+	a := c.newApplier()
+	says := func(what string, wanted func(*pb.NodeTrouble) bool) {
+		t.Helper()
+		a.await(what, func(s *pb.ApplierStatus) bool { return wanted(s.GetTroubledNodes()[c.ns]) })
+	}
+	has := func(kind, message string) func(*pb.NodeTrouble) bool {
+		return func(trouble *pb.NodeTrouble) bool {
+			found := trouble.GetConditions()
+			return len(found) == 1 && found[0].GetType() == kind && found[0].GetMessage() == message
+		}
+	}
+	conditions := func(list string) { c.patch(node("$NS"), `{status: {conditions: [`+list+`]}}`, "status") }
+	a.setWork(&pb.Applier{Nodes: []*pb.NodeObject{{Name: c.ns}}})
+	says("it is missing", (*pb.NodeTrouble).GetMissing)
+	c.create(node("$NS"))
+	says("it is well", func(trouble *pb.NodeTrouble) bool { return trouble == nil })
+	conditions(`{type: Ready, status: "True"}, {type: DiskPressure, status: "True", message: full}, {type: Theirs, status: "True"}`)
+	says("it is under pressure", has("DiskPressure", "full"))
+	a.awaitReadyNodes("$NS")
+	conditions(`{type: Ready, status: "False", message: one cause}, {type: DiskPressure, status: "False"}`)
+	says("it is not Ready", has("Ready", "one cause"))
+	conditions(`{type: Ready, status: Unknown, message: silent}, {type: DiskPressure, status: Unknown, message: silent}`)
+	says("it is silent", has("Ready", "silent"))
+}
+
 func TestPodSubnetsAreSetOnlyWhereThereAreNone(t *testing.T) {
 	c := newCluster(t)
 	a := c.newApplier()

@@ -79,7 +79,11 @@ func (a *app) accessList() *cobra.Command {
 			return a.format.Print(cmd, cli.List(all), func(w io.Writer) {
 				rows := [][]string{{"NAME", "ROLE", "ISSUER", "EXPIRES"}}
 				for _, access := range all {
-					rows = append(rows, []string{access.GetName(), cli.Word(access.GetRole()), access.GetCreator(), accessExpiry(access)})
+					expiry := accessExpiry(access)
+					if access.GetAwaitsRenewal() && expiry != "expired" {
+						expiry += ", or with the old CA unless they are used first"
+					}
+					rows = append(rows, []string{access.GetName(), cli.Word(access.GetRole()), access.GetCreator(), expiry})
 				}
 				cli.Table(w, rows...)
 			})

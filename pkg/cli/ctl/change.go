@@ -1,9 +1,12 @@
 package ctl
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -37,7 +40,7 @@ func (a *app) plan() *cobra.Command {
 		Use: "plan -f FILE", Short: "Show what applying a cluster file would do", Args: cli.Args(0), Example: "  ctl plan -f cluster.yaml",
 	}
 	file := cli.FileFlag(cmd)
-	detailed := cmd.Flags().Bool("detailed-exitcode", false, "exit with 2 if there is a change")
+	detailed := cmd.Flags().Bool("detailed-exitcode", false, "exit with 2 if there is a change, or the cluster does not yet match the file")
 	cli.Require(cmd, "file")
 	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
 		change, err := fileChange(ctx, cmd, c, *file)
@@ -48,15 +51,28 @@ func (a *app) plan() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := a.format.Print(cmd, plan, func(w io.Writer) { printPlan(w, plan) }); err != nil {
+		if err := a.format.Print(cmd, plan, func(w io.Writer) { printPlanAndUnmet(w, plan) }); err != nil {
 			return err
 		}
-		if *detailed && len(plan.GetFields()) > 0 {
+		if *detailed && len(plan.GetFields())+len(plan.GetUnmet()) > 0 {
 			return cli.ExitStatus(2)
 		}
 		return nil
 	})
 	return cmd
+}
+
+// printPlanAndUnmet never says that there is no change while the cluster does not match its config.
+func printPlanAndUnmet(w io.Writer, plan *pb.Plan) {
+	unmet := plan.GetUnmet()
+	if len(plan.GetFields()) > 0 || len(unmet) == 0 {
+		printPlan(w, plan)
+	} else {
+		cli.Printf(w, "Revision %d of %s holds all of this already.\n", plan.GetBaseRevision(), plan.GetCluster())
+	}
+	if len(unmet) > 0 {
+		cli.Printf(w, "The cluster does not yet match revision %d:\n  %s\n", plan.GetBaseRevision(), strings.Join(unmet, "\n  "))
+	}
 }
 
 func (a *app) apply() *cobra.Command {
@@ -145,16 +161,45 @@ func (a *app) change(
 		return err
 	}
 	result := fmt.Sprintf("No change: %s stays at revision %d.", plan.GetCluster(), response.GetRevision())
-	switch op := response.GetOperation(); {
+	op := response.GetOperation()
+	revision := cmp.Or(op.GetRevision(), response.GetRevision())
+	switch {
 	case op == nil && request.GetChange().GetUpgrade() != nil && len(plan.GetFields()) > 0:
 		result = fmt.Sprintf("%s stores the newest format, and stays at revision %d.", plan.GetCluster(), response.GetRevision())
-	case op != nil && *flags.noWait:
-		result = fmt.Sprintf("Accepted revision %d of %s. Operation %d rolls it out.", op.GetRevision(), plan.GetCluster(), op.GetId())
+	case op != nil && *flags.noWait && op.GetState() != pb.OperationState_OPERATION_STATE_PAUSED:
+		result = fmt.Sprintf("Accepted revision %d of %s. Operation %d rolls it out.", revision, plan.GetCluster(), op.GetId())
 	case op != nil:
 		if response.Operation, err = follow(ctx, cmd, c, op.GetId(), *flags.timeout); err != nil {
 			return err
 		}
-		result = fmt.Sprintf("%s is at revision %d.", plan.GetCluster(), op.GetRevision())
+		if len(plan.GetUnmet()) > 0 {
+			if err := checkRest(ctx, cmd, c, request.GetChange(), revision); err != nil {
+				return err
+			}
+		}
+		result = fmt.Sprintf("%s is at revision %d.", plan.GetCluster(), revision)
 	}
 	return a.format.Print(cmd, response, func(w io.Writer) { cli.Printf(w, "%s\n", result) })
+}
+
+// checkRest looks, after a rollout, at what earlier changes left undone. A rollout answers only for what it changed, but
+// a file or a rollback asks for the whole config, and so fails. Other changes only warn.
+func checkRest(ctx context.Context, cmd *cobra.Command, c *client.Client, change *pb.Change, revision uint32) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	response, err := c.GetStatus(ctx, &pb.GetStatusRequest{})
+	if err != nil {
+		return fmt.Errorf("revision %d is rolled out, but it is not known whether the cluster matches all of it: %w", revision, err)
+	}
+	unmet := response.GetStatus().GetUnmet()
+	if len(unmet) == 0 {
+		return nil
+	}
+	text := fmt.Sprintf("revision %d is rolled out, but the cluster does not match all of it:\n  %s\n"+
+		"`ctl wait --for converged` returns once it does", revision, strings.Join(unmet, "\n  "))
+	if change.GetFile() != "" || change.GetRollback() != nil {
+		return errors.New(text)
+	}
+	cli.Warn(cmd, []string{text})
+	return nil
 }

@@ -50,12 +50,22 @@ func rememberServers(path string, servers []string) {
 	})
 }
 
+// canStore reports whether renewed credentials could be written into their file, and warns if not.
+func canStore(cmd *cobra.Command, path string) bool {
+	err := rewriteCredentials(path, func(*identity.Credentials) bool { return true })
+	warnUnstored(cmd, err)
+	return err == nil
+}
+
 // storeRenewed writes renewed credentials into their file.
 func storeRenewed(cmd *cobra.Command, path string, renewed *identity.Credentials) {
-	err := rewriteCredentials(path, func(credentials *identity.Credentials) bool {
+	warnUnstored(cmd, rewriteCredentials(path, func(credentials *identity.Credentials) bool {
 		*credentials = *credentials.Renewed(renewed.CA, renewed.Certificate, renewed.Key)
 		return true
-	})
+	}))
+}
+
+func warnUnstored(cmd *cobra.Command, err error) {
 	if err != nil {
 		cli.Warn(cmd, []string{fmt.Sprintf("the eyewall CA has changed, and the renewed credentials cannot be stored: %v. "+
 			"If the old CA is still to be retired, these stop working then; use a copy that can be written", err)})

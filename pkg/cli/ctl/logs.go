@@ -16,13 +16,14 @@ import (
 func (a *app) logs() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "logs NODE COMPONENT", Short: "Print the end of a component's log, even while Kubernetes is down", Args: cli.Args(2),
-		Long: `Print the end of a component's log, even while Kubernetes is down. COMPONENT is nodelet, kubelet, kube-proxy,
-coredns or a static pod such as kube-apiserver. The first two reach back to nodelet's start, and none further than 256 KiB.`,
-		Example:           "  ctl logs c1 kube-apiserver --previous\n  ctl logs w1 kubelet --tail 50",
+		Long: `Print the end of a component's log, even while Kubernetes is down. COMPONENT is nodelet, controlplane-d,
+kubelet, runtime, kube-proxy, coredns or a static pod such as kube-apiserver. The first two reach back to their own start,
+and none further than 256 KiB.`,
+		Example:           "  ctl logs c1 kube-apiserver --previous\n  ctl logs w1 runtime --tail 50",
 		ValidArgsFunction: a.complete(nodeNames, logNames),
 	}
 	tail := cmd.Flags().Uint32("tail", 200, "how many lines")
-	previous := cmd.Flags().BoolP("previous", "p", false, "of a pod, the container before the latest")
+	previous := cmd.Flags().BoolP("previous", "p", false, "of a pod, the container before the latest; of controlplane-d, the journal, with its earlier runs")
 	cmd.RunE = a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
 		response, err := c.GetLogs(ctx, &pb.GetLogsRequest{Node: args[0], Component: args[1], Lines: *tail, Previous: *previous})
 		if err != nil {
@@ -41,7 +42,10 @@ coredns or a static pod such as kube-apiserver. The first two reach back to node
 func logsOf(node *pb.Node) []string {
 	names := slices.Concat(namesOf(node.GetComponents()), scheduledComponents(), []string{"nodelet", bundle.Kubelet})
 	if node.GetRole() == pb.NodeRole_NODE_ROLE_CONTROLLER {
-		names = append(names, bundle.Etcd, bundle.APIServer, bundle.ControllerManager, bundle.Scheduler)
+		names = append(names, bundle.ControlPlaneD, bundle.Etcd, bundle.APIServer, bundle.ControllerManager, bundle.Scheduler)
+	}
+	if node.GetHost().GetRuntime() != "" {
+		names = append(names, bundle.Runtime)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)

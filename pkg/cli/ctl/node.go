@@ -15,6 +15,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/space"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -40,6 +41,9 @@ func (a *app) nodeList() *cobra.Command {
 	}
 }
 
+// allWell is the one state of a node in which nothing is wrong.
+const allWell = "ready"
+
 func nodeState(n *pb.Node) string {
 	switch {
 	case !n.GetConnected():
@@ -49,15 +53,17 @@ func nodeState(n *pb.Node) string {
 	case !n.GetHealthy():
 		return "unhealthy"
 	case !n.GetReady():
-		return "healthy"
+		return "not-ready"
+	case n.GetMessage() != "":
+		return "degraded"
 	}
-	return "ready"
+	return allWell
 }
 
 func (a *app) nodeDescribe() *cobra.Command {
 	return &cobra.Command{
-		Use: "describe NAME", Short: "Show one node and the health of what it runs", Args: cli.Args(1), Example: "  ctl node describe w1",
-		ValidArgsFunction: a.complete(nodeNames),
+		Use: "describe NAME", Short: "Show one node: its versions, disks and memory, and what is wrong with it", Args: cli.Args(1),
+		Example: "  ctl node describe w1", ValidArgsFunction: a.complete(nodeNames),
 		RunE: a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
 			response, err := c.GetNode(ctx, &pb.GetNodeRequest{Name: args[0]})
 			if err != nil {
@@ -89,9 +95,45 @@ func printNode(w io.Writer, n *pb.Node) {
 	if n.GetLastSeenTime() != nil {
 		rows = append(rows, []string{"Last seen:", cli.Ago(n.GetLastSeenTime().AsTime())})
 	}
-	cli.Table(w, rows...)
+	cli.Table(w, append(rows, factRows(n.GetHost())...)...)
+	printConditions(w, n.GetConditions())
 	cli.PrintComponents(w, n.GetComponents())
 	cli.PrintRepairs(w, n.GetRepairs())
+}
+
+func factRows(host *pb.HostFacts) [][]string {
+	if host == nil {
+		return nil
+	}
+	rows := [][]string{
+		{"OS:", host.GetOs()},
+		{"Kernel:", host.GetKernel() + ", " + host.GetArchitecture()},
+		{"Runtime:", host.GetRuntime()},
+		{"Kubelet:", host.GetKubelet()},
+	}
+	if host.GetMemory() != nil {
+		rows = append(rows, []string{"Memory:", space.Describe(host.GetMemory())})
+	}
+	for _, disk := range host.GetDisks() {
+		rows = append(rows, []string{"Disk:", space.Describe(disk) + " for " + disk.GetPath()})
+	}
+	return rows
+}
+
+func printConditions(w io.Writer, conditions []*pb.NodeCondition) {
+	if len(conditions) == 0 {
+		return
+	}
+	rows := [][]string{{"CONDITION", "STATUS", "SINCE", "REASON", "MESSAGE"}}
+	for _, c := range conditions {
+		since := ""
+		if c.GetTransitionTime() != nil {
+			since = cli.Ago(c.GetTransitionTime().AsTime())
+		}
+		rows = append(rows, []string{c.GetType(), c.GetStatus(), since, c.GetReason(), c.GetMessage()})
+	}
+	cli.Printf(w, "\n")
+	cli.Table(w, rows...)
 }
 
 func (a *app) nodeRemove() *cobra.Command {

@@ -113,6 +113,10 @@ func (a *app) controlling(how pb.Control, short string) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if how == pb.Control_CONTROL_RESUME && op.GetState() == pb.OperationState_OPERATION_STATE_PAUSED && op.GetWaitingFor() != "" {
+				return fmt.Errorf("operation %d stays paused by a failed gate, and goes on by itself once this is mended: %s", op.GetId(),
+					op.GetWaitingFor())
+			}
 			return a.printOperation(cmd, op)
 		}),
 	}

@@ -33,13 +33,15 @@ func listProblems(problems []*pb.Problem) string {
 }
 
 // sumUpProblems says once what is wrong with several nodes. While a host is unhealthy or Kubernetes is down, it
-// leaves out the Nodes and addons that are not ready.
+// leaves out the addons that are not available.
 func sumUpProblems(problems []*pb.Problem) string {
 	causes := problems
 	if slices.ContainsFunc(problems, func(p *pb.Problem) bool {
 		return p.GetBlocks() == pb.Condition_CONDITION_API || p.GetBlocks() == pb.Condition_CONDITION_CONVERGED && p.GetNode() != ""
 	}) {
-		causes = slices.DeleteFunc(slices.Clone(problems), func(p *pb.Problem) bool { return p.GetBlocks() == pb.Condition_CONDITION_READY })
+		causes = slices.DeleteFunc(slices.Clone(problems), func(p *pb.Problem) bool {
+			return p.GetBlocks() == pb.Condition_CONDITION_READY && p.GetNode() == ""
+		})
 	}
 	var merged []*pb.Problem
 	nodes := map[[2]string][]string{}

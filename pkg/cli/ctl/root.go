@@ -97,6 +97,7 @@ func (a *app) waiting(run action) func(*cobra.Command, []string) error {
 		}
 		defer c.Close()
 		c.Renewed = func(renewed *identity.Credentials) { storeRenewed(cmd, path, renewed) }
+		c.MayRenew = func() bool { return canStore(cmd, path) }
 		defer func() {
 			// --server may name a copy of the cluster, restored for a drill, which must not become the default.
 			if len(servers) == 0 {

@@ -16,6 +16,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
+	"github.com/eyewall-k8s/eyewall/pkg/health"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -25,9 +26,11 @@ const freshWait = 3 * time.Second
 func (a *app) status() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "status", Short: "Show the cluster at a glance", Args: cli.Args(0),
-		Example: "  ctl status\n  ctl status --watch\n  ctl status -o json",
+		Example: "  ctl status\n  ctl status --watch\n  ctl status --check\n  ctl status -o json",
 	}
 	watching := cmd.Flags().BoolP("watch", "w", false, "show it again at each change, until Ctrl-C")
+	check := cmd.Flags().Bool("check", false, "exit with 1 if there is any problem; advice does not count")
+	cmd.MarkFlagsMutuallyExclusive("watch", "check")
 	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
 		if *watching {
 			return a.watchStatus(ctx, cmd, c)
@@ -36,9 +39,34 @@ func (a *app) status() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.format.Print(cmd, s, func(w io.Writer) { printStatus(w, s) })
+		if err := a.format.Print(cmd, s, func(w io.Writer) { printStatus(w, s) }); err != nil || !*check {
+			return err
+		}
+		return checkStatus(s)
 	})
 	return cmd
+}
+
+// checkStatus fails unless all is well.
+func checkStatus(s *pb.Status) error {
+	if problems, _ := splitAdvice(s); len(problems) > 0 {
+		return fmt.Errorf("%s has a problem: %s", s.GetName(), cli.OneLine(health.Describe(problems[0])))
+	}
+	if !s.GetReady() {
+		return fmt.Errorf("%s is not ready", s.GetName())
+	}
+	return nil
+}
+
+func splitAdvice(s *pb.Status) (problems, advice []*pb.Problem) {
+	for _, p := range s.GetProblems() {
+		if p.GetAdvice() {
+			advice = append(advice, p)
+		} else {
+			problems = append(problems, p)
+		}
+	}
+	return problems, advice
 }
 
 // readStatus takes a stale answer only as the last resort: one controller may be cut off while the others have a leader.
@@ -113,10 +141,7 @@ func printStatus(w io.Writer, s *pb.Status) {
 		{"Cluster:", fmt.Sprintf("%s, Kubernetes %s, revision %d", s.GetName(), s.GetKubernetesVersion(), s.GetRevision())},
 		{"State:", state},
 		{"Controllers:", strings.Join(controllers, ", ")},
-		{
-			"Nodes:", fmt.Sprintf("%d enrolled, %d connected, %d healthy, %d Ready", nodes.GetEnrolled(), nodes.GetConnected(), nodes.GetConverged(),
-				nodes.GetReady()),
-		},
+		{"Nodes:", fmt.Sprintf("%d enrolled, %d connected, %d %s", nodes.GetEnrolled(), nodes.GetConnected(), nodes.GetReady(), allWell)},
 		{"Components:", strings.Join(components, ", ")},
 	}
 	if s.GetStale() {
@@ -135,9 +160,12 @@ func printStatus(w io.Writer, s *pb.Status) {
 	cli.Table(&table, rows...)
 	cli.Highlight(w, table.String(), " "+state+"\n", colour)
 
-	problems := s.GetProblems()
+	problems, advice := splitAdvice(s)
 	if len(problems) > 0 {
 		cli.Printf(w, "\nProblems:\n%s", sumUpProblems(problems))
+	}
+	if len(advice) > 0 {
+		cli.Printf(w, "\nAdvice:\n%s", listProblems(advice))
 	}
 	cli.PrintRepairs(w, s.GetRepairs())
 	if next := nextCommand(s); next != "" {
@@ -157,7 +185,8 @@ func nextCommand(s *pb.Status) string {
 	switch {
 	case s.GetStale():
 		return "start the missing controllers; if most are gone for good, see `controlplane-d recover --help`"
-	case first.GetNode() != "" && (first.GetBlocks() != pb.Condition_CONDITION_UNSPECIFIED || first.GetComponent() == bundle.Nodelet):
+	case first.GetNode() != "" && (first.GetBlocks() != pb.Condition_CONDITION_UNSPECIFIED ||
+		first.GetComponent() == bundle.Nodelet || first.GetComponent() == bundle.Kubelet):
 		return "ctl node describe " + first.GetNode()
 	case slices.ContainsFunc(s.GetComponents(), func(c *pb.Component) bool { return c.GetState() == "failed" }):
 		return "ctl component list"
@@ -165,6 +194,8 @@ func nextCommand(s *pb.Status) string {
 		return fmt.Sprint("ctl operation resume ", s.GetOperations()[held].GetId())
 	case len(s.GetOperations()) > 0:
 		return "ctl operation watch"
+	case len(s.GetUnmet()) > 0:
+		return "ctl history"
 	case !s.GetReady():
 		return "ctl wait"
 	}
@@ -175,6 +206,8 @@ func verdict(s *pb.Status) (string, cli.Colour) {
 	switch {
 	case s.GetStale():
 		return "STALE: no quorum, so this is only what one controller last knew", cli.Red
+	case s.GetReady() && checkStatus(s) != nil:
+		return "serving, with problems", cli.Yellow
 	case s.GetReady():
 		return "ready", cli.Green
 	case !s.GetApi():

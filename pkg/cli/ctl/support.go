@@ -117,7 +117,7 @@ func (s *support) gather(ctx context.Context, c *client.Client) error {
 	for _, healthy := range []bool{false, true} {
 		for _, node := range nodes {
 			worker := node.GetRole() == pb.NodeRole_NODE_ROLE_WORKER
-			if node.GetHealthy() != healthy || !node.GetConnected() || worker && workers == supportWorkers {
+			if (nodeState(node) == allWell) != healthy || !node.GetConnected() || worker && workers == supportWorkers {
 				continue
 			}
 			if s.gatherLogs(ctx, c, node); worker {

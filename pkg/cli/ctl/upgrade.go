@@ -35,7 +35,7 @@ Once the format is raised, the controllers' packages can no longer be downgraded
 		if err != nil {
 			return err
 		}
-		return a.format.Print(cmd, plan, func(w io.Writer) { printPlan(w, plan) })
+		return a.format.Print(cmd, plan, func(w io.Writer) { printPlanAndUnmet(w, plan) })
 	})
 	return cmd
 }

@@ -22,10 +22,10 @@ func (a *app) wait() *cobra.Command {
 		Long: `Wait until the cluster meets a condition, and show what is in the way meanwhile.
 
   api        Kubernetes answers.
-  converged  Also: no operation is moving, and at least --nodes nodes, all connected nodes and all
-             controllers have their desired state and are healthy.
-  ready      Also: those Nodes are Ready and the components are available. With no pod network of
-             Eyewall's, this equals converged.`,
+  converged  Also: no change is under way, paused or standing as failed, and at least --nodes nodes,
+             all connected nodes and all controllers have their desired state and are healthy.
+  ready      Also: those Nodes are Ready and under no pressure, and the components are available.
+             With no pod network of Eyewall's, Nodes need not be Ready, nor components available.`,
 		Example: "  ctl wait --nodes 5\n  ctl wait --for api --timeout 2m",
 	}
 	nodes := cmd.Flags().Uint("nodes", 0, "how many nodes to expect, controllers included")

@@ -24,6 +24,9 @@ var since = map[protoreflect.FullName]uint32{
 	"eyewall.storage.v1.Phase.task":           2,
 	"eyewall.storage.v1.Revision.release":     2,
 
+	"eyewall.storage.v1.Command.renew_access":  4,
+	"eyewall.storage.v1.Access.awaits_renewal": 4,
+
 	"eyewall.v1.Spec.soak": 2,
 
 	"eyewall.v1.Spec.registries":            3,

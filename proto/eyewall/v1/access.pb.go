@@ -88,7 +88,9 @@ type Access struct {
 	Creator    string                 `protobuf:"bytes,3,opt,name=creator,proto3" json:"creator,omitempty"`
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	// Absent for "admin".
-	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// Eyewall's CA is being rotated, and they are revoked at the end unless they are renewed first.
+	AwaitsRenewal bool `protobuf:"varint,6,opt,name=awaits_renewal,json=awaitsRenewal,proto3" json:"awaits_renewal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -156,6 +158,13 @@ func (x *Access) GetExpireTime() *timestamppb.Timestamp {
 		return x.ExpireTime
 	}
 	return nil
+}
+
+func (x *Access) GetAwaitsRenewal() bool {
+	if x != nil {
+		return x.AwaitsRenewal
+	}
+	return false
 }
 
 type CreateAccessRequest struct {
@@ -517,7 +526,7 @@ var File_eyewall_v1_access_proto protoreflect.FileDescriptor
 const file_eyewall_v1_access_proto_rawDesc = "" +
 	"\n" +
 	"\x17eyewall/v1/access.proto\x12\n" +
-	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdc\x01\n" +
+	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x83\x02\n" +
 	"\x06Access\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x16.eyewall.v1.AccessRoleR\x04role\x12\x18\n" +
@@ -525,7 +534,8 @@ const file_eyewall_v1_access_proto_rawDesc = "" +
 	"\vcreate_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x12;\n" +
 	"\vexpire_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\"\xb3\x01\n" +
+	"expireTime\x12%\n" +
+	"\x0eawaits_renewal\x18\x06 \x01(\bR\rawaitsRenewal\"\xb3\x01\n" +
 	"\x13CreateAccessRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +

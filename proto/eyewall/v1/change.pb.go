@@ -488,7 +488,9 @@ type Plan struct {
 	// It restarts or deletes something.
 	Disruptive bool `protobuf:"varint,9,opt,name=disruptive,proto3" json:"disruptive,omitempty"`
 	// The names of the rollout's phases, in order.
-	Phases        []string `protobuf:"bytes,10,rep,name=phases,proto3" json:"phases,omitempty"`
+	Phases []string `protobuf:"bytes,10,rep,name=phases,proto3" json:"phases,omitempty"`
+	// Why the cluster does not yet match the revision that the change builds on. Absent when it does.
+	Unmet         []string `protobuf:"bytes,20,rep,name=unmet,proto3" json:"unmet,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -589,6 +591,13 @@ func (x *Plan) GetDisruptive() bool {
 func (x *Plan) GetPhases() []string {
 	if x != nil {
 		return x.Phases
+	}
+	return nil
+}
+
+func (x *Plan) GetUnmet() []string {
+	if x != nil {
+		return x.Unmet
 	}
 	return nil
 }
@@ -886,7 +895,7 @@ const file_eyewall_v1_change_proto_rawDesc = "" +
 	"\x06images\x18\x02 \x03(\v2\x1f.eyewall.v1.Release.ImagesEntryR\x06images\x1a9\n" +
 	"\vImagesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x84\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9a\x03\n" +
 	"\x04Plan\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12#\n" +
 	"\rbase_revision\x18\x02 \x01(\rR\fbaseRevision\x12/\n" +
@@ -900,7 +909,8 @@ const file_eyewall_v1_change_proto_rawDesc = "" +
 	"disruptive\x18\t \x01(\bR\n" +
 	"disruptive\x12\x16\n" +
 	"\x06phases\x18\n" +
-	" \x03(\tR\x06phases\"E\n" +
+	" \x03(\tR\x06phases\x12\x14\n" +
+	"\x05unmet\x18\x14 \x03(\tR\x05unmet\"E\n" +
 	"\vFieldChange\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x10\n" +
 	"\x03old\x18\x02 \x01(\tR\x03old\x12\x10\n" +

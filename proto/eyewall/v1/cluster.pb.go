@@ -447,11 +447,11 @@ func (x *GetNodeResponse) GetNode() *Node {
 type GetLogsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
-	// nodelet, kubelet, kube-proxy, coredns, or the name of a static pod such as kube-apiserver.
+	// nodelet, controlplane-d, kubelet, runtime, kube-proxy, coredns, or the name of a static pod such as kube-apiserver.
 	Component string `protobuf:"bytes,2,opt,name=component,proto3" json:"component,omitempty"`
 	// Absent means 200. At most the last 256 KiB are returned.
 	Lines uint32 `protobuf:"varint,3,opt,name=lines,proto3" json:"lines,omitempty"`
-	// Of a pod, the container before the latest.
+	// Of a pod, the container before the latest. Of controlplane-d, the journal, with its earlier runs.
 	Previous      bool `protobuf:"varint,4,opt,name=previous,proto3" json:"previous,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1742,7 +1742,8 @@ func (x *ApplyChangeRequest) GetForceConflicts() bool {
 
 type ApplyChangeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Absent when the change changes nothing. No revision is made then.
+	// A change that changes nothing makes no revision. This is then the operation that is still rolling out the
+	// newest, and absent if the cluster matches that. If neither holds, the call fails with FAILED_PRECONDITION.
 	Operation *Operation `protobuf:"bytes,1,opt,name=operation,proto3" json:"operation,omitempty"`
 	// The newest revision after the call.
 	Revision      uint32 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`

@@ -21,6 +21,96 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type ReadLogRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many lines at most.
+	Lines         uint32 `protobuf:"varint,1,opt,name=lines,proto3" json:"lines,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadLogRequest) Reset() {
+	*x = ReadLogRequest{}
+	mi := &file_eyewall_v1_peer_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadLogRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadLogRequest) ProtoMessage() {}
+
+func (x *ReadLogRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_peer_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadLogRequest.ProtoReflect.Descriptor instead.
+func (*ReadLogRequest) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *ReadLogRequest) GetLines() uint32 {
+	if x != nil {
+		return x.Lines
+	}
+	return 0
+}
+
+type ReadLogResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first.
+	Lines         []string `protobuf:"bytes,1,rep,name=lines,proto3" json:"lines,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadLogResponse) Reset() {
+	*x = ReadLogResponse{}
+	mi := &file_eyewall_v1_peer_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadLogResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadLogResponse) ProtoMessage() {}
+
+func (x *ReadLogResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_peer_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadLogResponse.ProtoReflect.Descriptor instead.
+func (*ReadLogResponse) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ReadLogResponse) GetLines() []string {
+	if x != nil {
+		return x.Lines
+	}
+	return nil
+}
+
 type ProbeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Also hash the state, to compare replicas.
@@ -31,7 +121,7 @@ type ProbeRequest struct {
 
 func (x *ProbeRequest) Reset() {
 	*x = ProbeRequest{}
-	mi := &file_eyewall_v1_peer_proto_msgTypes[0]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -43,7 +133,7 @@ func (x *ProbeRequest) String() string {
 func (*ProbeRequest) ProtoMessage() {}
 
 func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_peer_proto_msgTypes[0]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -56,7 +146,7 @@ func (x *ProbeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeRequest.ProtoReflect.Descriptor instead.
 func (*ProbeRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{0}
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ProbeRequest) GetHash() bool {
@@ -86,7 +176,7 @@ type ProbeResponse struct {
 
 func (x *ProbeResponse) Reset() {
 	*x = ProbeResponse{}
-	mi := &file_eyewall_v1_peer_proto_msgTypes[1]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -98,7 +188,7 @@ func (x *ProbeResponse) String() string {
 func (*ProbeResponse) ProtoMessage() {}
 
 func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_peer_proto_msgTypes[1]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -111,7 +201,7 @@ func (x *ProbeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProbeResponse.ProtoReflect.Descriptor instead.
 func (*ProbeResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{1}
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ProbeResponse) GetSerial() uint64 {
@@ -178,7 +268,7 @@ type Custody struct {
 
 func (x *Custody) Reset() {
 	*x = Custody{}
-	mi := &file_eyewall_v1_peer_proto_msgTypes[2]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -190,7 +280,7 @@ func (x *Custody) String() string {
 func (*Custody) ProtoMessage() {}
 
 func (x *Custody) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_peer_proto_msgTypes[2]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -203,7 +293,7 @@ func (x *Custody) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Custody.ProtoReflect.Descriptor instead.
 func (*Custody) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{2}
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Custody) GetIssuer() uint32 {
@@ -235,7 +325,7 @@ type ShareSealingKeysRequest struct {
 
 func (x *ShareSealingKeysRequest) Reset() {
 	*x = ShareSealingKeysRequest{}
-	mi := &file_eyewall_v1_peer_proto_msgTypes[3]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -247,7 +337,7 @@ func (x *ShareSealingKeysRequest) String() string {
 func (*ShareSealingKeysRequest) ProtoMessage() {}
 
 func (x *ShareSealingKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_peer_proto_msgTypes[3]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -260,7 +350,7 @@ func (x *ShareSealingKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShareSealingKeysRequest.ProtoReflect.Descriptor instead.
 func (*ShareSealingKeysRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{3}
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{5}
 }
 
 type ShareSealingKeysResponse struct {
@@ -273,7 +363,7 @@ type ShareSealingKeysResponse struct {
 
 func (x *ShareSealingKeysResponse) Reset() {
 	*x = ShareSealingKeysResponse{}
-	mi := &file_eyewall_v1_peer_proto_msgTypes[4]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -285,7 +375,7 @@ func (x *ShareSealingKeysResponse) String() string {
 func (*ShareSealingKeysResponse) ProtoMessage() {}
 
 func (x *ShareSealingKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_peer_proto_msgTypes[4]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -298,7 +388,7 @@ func (x *ShareSealingKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShareSealingKeysResponse.ProtoReflect.Descriptor instead.
 func (*ShareSealingKeysResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{4}
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ShareSealingKeysResponse) GetKeys() map[uint32][]byte {
@@ -316,7 +406,7 @@ type GetSealingKeysRequest struct {
 
 func (x *GetSealingKeysRequest) Reset() {
 	*x = GetSealingKeysRequest{}
-	mi := &file_eyewall_v1_peer_proto_msgTypes[5]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -328,7 +418,7 @@ func (x *GetSealingKeysRequest) String() string {
 func (*GetSealingKeysRequest) ProtoMessage() {}
 
 func (x *GetSealingKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_peer_proto_msgTypes[5]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -341,7 +431,7 @@ func (x *GetSealingKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSealingKeysRequest.ProtoReflect.Descriptor instead.
 func (*GetSealingKeysRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{5}
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{7}
 }
 
 type GetSealingKeysResponse struct {
@@ -356,7 +446,7 @@ type GetSealingKeysResponse struct {
 
 func (x *GetSealingKeysResponse) Reset() {
 	*x = GetSealingKeysResponse{}
-	mi := &file_eyewall_v1_peer_proto_msgTypes[6]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -368,7 +458,7 @@ func (x *GetSealingKeysResponse) String() string {
 func (*GetSealingKeysResponse) ProtoMessage() {}
 
 func (x *GetSealingKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_peer_proto_msgTypes[6]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -381,7 +471,7 @@ func (x *GetSealingKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSealingKeysResponse.ProtoReflect.Descriptor instead.
 func (*GetSealingKeysResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{6}
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GetSealingKeysResponse) GetKeys() map[uint32][]byte {
@@ -408,7 +498,7 @@ type SignAdminRequest struct {
 
 func (x *SignAdminRequest) Reset() {
 	*x = SignAdminRequest{}
-	mi := &file_eyewall_v1_peer_proto_msgTypes[7]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -420,7 +510,7 @@ func (x *SignAdminRequest) String() string {
 func (*SignAdminRequest) ProtoMessage() {}
 
 func (x *SignAdminRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_peer_proto_msgTypes[7]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -433,7 +523,7 @@ func (x *SignAdminRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignAdminRequest.ProtoReflect.Descriptor instead.
 func (*SignAdminRequest) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{7}
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SignAdminRequest) GetCsr() []byte {
@@ -457,7 +547,7 @@ type SignAdminResponse struct {
 
 func (x *SignAdminResponse) Reset() {
 	*x = SignAdminResponse{}
-	mi := &file_eyewall_v1_peer_proto_msgTypes[8]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -469,7 +559,7 @@ func (x *SignAdminResponse) String() string {
 func (*SignAdminResponse) ProtoMessage() {}
 
 func (x *SignAdminResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_peer_proto_msgTypes[8]
+	mi := &file_eyewall_v1_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -482,7 +572,7 @@ func (x *SignAdminResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignAdminResponse.ProtoReflect.Descriptor instead.
 func (*SignAdminResponse) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{8}
+	return file_eyewall_v1_peer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SignAdminResponse) GetCertificate() []byte {
@@ -511,7 +601,11 @@ var File_eyewall_v1_peer_proto protoreflect.FileDescriptor
 const file_eyewall_v1_peer_proto_rawDesc = "" +
 	"\n" +
 	"\x15eyewall/v1/peer.proto\x12\n" +
-	"eyewall.v1\"\"\n" +
+	"eyewall.v1\"&\n" +
+	"\x0eReadLogRequest\x12\x14\n" +
+	"\x05lines\x18\x01 \x01(\rR\x05lines\",\n" +
+	"\x0fReadLogResponse\x12\x19\n" +
+	"\x05lines\x18\x01 \x03(\tB\x03\x80\x01\x01R\x05lines\"\"\n" +
 	"\fProbeRequest\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\bR\x04hash\"\xd2\x01\n" +
 	"\rProbeResponse\x12\x16\n" +
@@ -549,7 +643,9 @@ const file_eyewall_v1_peer_proto_rawDesc = "" +
 	"\x05Probe\x12\x18.eyewall.v1.ProbeRequest\x1a\x19.eyewall.v1.ProbeResponse\x12W\n" +
 	"\x0eGetSealingKeys\x12!.eyewall.v1.GetSealingKeysRequest\x1a\".eyewall.v1.GetSealingKeysResponse\x12]\n" +
 	"\x10ShareSealingKeys\x12#.eyewall.v1.ShareSealingKeysRequest\x1a$.eyewall.v1.ShareSealingKeysResponse\x12H\n" +
-	"\tSignAdmin\x12\x1c.eyewall.v1.SignAdminRequest\x1a\x1d.eyewall.v1.SignAdminResponseB;Z9github.com/eyewall-k8s/eyewall/proto/eyewall/v1;eyewallv1b\x06proto3"
+	"\tSignAdmin\x12\x1c.eyewall.v1.SignAdminRequest\x1a\x1d.eyewall.v1.SignAdminResponse2T\n" +
+	"\x0ePeerLogService\x12B\n" +
+	"\aReadLog\x12\x1a.eyewall.v1.ReadLogRequest\x1a\x1b.eyewall.v1.ReadLogResponseB;Z9github.com/eyewall-k8s/eyewall/proto/eyewall/v1;eyewallv1b\x06proto3"
 
 var (
 	file_eyewall_v1_peer_proto_rawDescOnce sync.Once
@@ -563,34 +659,38 @@ func file_eyewall_v1_peer_proto_rawDescGZIP() []byte {
 	return file_eyewall_v1_peer_proto_rawDescData
 }
 
-var file_eyewall_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_eyewall_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_eyewall_v1_peer_proto_goTypes = []any{
-	(*ProbeRequest)(nil),             // 0: eyewall.v1.ProbeRequest
-	(*ProbeResponse)(nil),            // 1: eyewall.v1.ProbeResponse
-	(*Custody)(nil),                  // 2: eyewall.v1.Custody
-	(*ShareSealingKeysRequest)(nil),  // 3: eyewall.v1.ShareSealingKeysRequest
-	(*ShareSealingKeysResponse)(nil), // 4: eyewall.v1.ShareSealingKeysResponse
-	(*GetSealingKeysRequest)(nil),    // 5: eyewall.v1.GetSealingKeysRequest
-	(*GetSealingKeysResponse)(nil),   // 6: eyewall.v1.GetSealingKeysResponse
-	(*SignAdminRequest)(nil),         // 7: eyewall.v1.SignAdminRequest
-	(*SignAdminResponse)(nil),        // 8: eyewall.v1.SignAdminResponse
-	nil,                              // 9: eyewall.v1.ShareSealingKeysResponse.KeysEntry
-	nil,                              // 10: eyewall.v1.GetSealingKeysResponse.KeysEntry
+	(*ReadLogRequest)(nil),           // 0: eyewall.v1.ReadLogRequest
+	(*ReadLogResponse)(nil),          // 1: eyewall.v1.ReadLogResponse
+	(*ProbeRequest)(nil),             // 2: eyewall.v1.ProbeRequest
+	(*ProbeResponse)(nil),            // 3: eyewall.v1.ProbeResponse
+	(*Custody)(nil),                  // 4: eyewall.v1.Custody
+	(*ShareSealingKeysRequest)(nil),  // 5: eyewall.v1.ShareSealingKeysRequest
+	(*ShareSealingKeysResponse)(nil), // 6: eyewall.v1.ShareSealingKeysResponse
+	(*GetSealingKeysRequest)(nil),    // 7: eyewall.v1.GetSealingKeysRequest
+	(*GetSealingKeysResponse)(nil),   // 8: eyewall.v1.GetSealingKeysResponse
+	(*SignAdminRequest)(nil),         // 9: eyewall.v1.SignAdminRequest
+	(*SignAdminResponse)(nil),        // 10: eyewall.v1.SignAdminResponse
+	nil,                              // 11: eyewall.v1.ShareSealingKeysResponse.KeysEntry
+	nil,                              // 12: eyewall.v1.GetSealingKeysResponse.KeysEntry
 }
 var file_eyewall_v1_peer_proto_depIdxs = []int32{
-	2,  // 0: eyewall.v1.ProbeResponse.custody:type_name -> eyewall.v1.Custody
-	9,  // 1: eyewall.v1.ShareSealingKeysResponse.keys:type_name -> eyewall.v1.ShareSealingKeysResponse.KeysEntry
-	10, // 2: eyewall.v1.GetSealingKeysResponse.keys:type_name -> eyewall.v1.GetSealingKeysResponse.KeysEntry
-	0,  // 3: eyewall.v1.PeerService.Probe:input_type -> eyewall.v1.ProbeRequest
-	5,  // 4: eyewall.v1.PeerService.GetSealingKeys:input_type -> eyewall.v1.GetSealingKeysRequest
-	3,  // 5: eyewall.v1.PeerService.ShareSealingKeys:input_type -> eyewall.v1.ShareSealingKeysRequest
-	7,  // 6: eyewall.v1.PeerService.SignAdmin:input_type -> eyewall.v1.SignAdminRequest
-	1,  // 7: eyewall.v1.PeerService.Probe:output_type -> eyewall.v1.ProbeResponse
-	6,  // 8: eyewall.v1.PeerService.GetSealingKeys:output_type -> eyewall.v1.GetSealingKeysResponse
-	4,  // 9: eyewall.v1.PeerService.ShareSealingKeys:output_type -> eyewall.v1.ShareSealingKeysResponse
-	8,  // 10: eyewall.v1.PeerService.SignAdmin:output_type -> eyewall.v1.SignAdminResponse
-	7,  // [7:11] is the sub-list for method output_type
-	3,  // [3:7] is the sub-list for method input_type
+	4,  // 0: eyewall.v1.ProbeResponse.custody:type_name -> eyewall.v1.Custody
+	11, // 1: eyewall.v1.ShareSealingKeysResponse.keys:type_name -> eyewall.v1.ShareSealingKeysResponse.KeysEntry
+	12, // 2: eyewall.v1.GetSealingKeysResponse.keys:type_name -> eyewall.v1.GetSealingKeysResponse.KeysEntry
+	2,  // 3: eyewall.v1.PeerService.Probe:input_type -> eyewall.v1.ProbeRequest
+	7,  // 4: eyewall.v1.PeerService.GetSealingKeys:input_type -> eyewall.v1.GetSealingKeysRequest
+	5,  // 5: eyewall.v1.PeerService.ShareSealingKeys:input_type -> eyewall.v1.ShareSealingKeysRequest
+	9,  // 6: eyewall.v1.PeerService.SignAdmin:input_type -> eyewall.v1.SignAdminRequest
+	0,  // 7: eyewall.v1.PeerLogService.ReadLog:input_type -> eyewall.v1.ReadLogRequest
+	3,  // 8: eyewall.v1.PeerService.Probe:output_type -> eyewall.v1.ProbeResponse
+	8,  // 9: eyewall.v1.PeerService.GetSealingKeys:output_type -> eyewall.v1.GetSealingKeysResponse
+	6,  // 10: eyewall.v1.PeerService.ShareSealingKeys:output_type -> eyewall.v1.ShareSealingKeysResponse
+	10, // 11: eyewall.v1.PeerService.SignAdmin:output_type -> eyewall.v1.SignAdminResponse
+	1,  // 12: eyewall.v1.PeerLogService.ReadLog:output_type -> eyewall.v1.ReadLogResponse
+	8,  // [8:13] is the sub-list for method output_type
+	3,  // [3:8] is the sub-list for method input_type
 	3,  // [3:3] is the sub-list for extension type_name
 	3,  // [3:3] is the sub-list for extension extendee
 	0,  // [0:3] is the sub-list for field type_name
@@ -607,9 +707,9 @@ func file_eyewall_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_peer_proto_rawDesc), len(file_eyewall_v1_peer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
-			NumServices:   1,
+			NumServices:   2,
 		},
 		GoTypes:           file_eyewall_v1_peer_proto_goTypes,
 		DependencyIndexes: file_eyewall_v1_peer_proto_depIdxs,

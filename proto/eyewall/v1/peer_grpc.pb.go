@@ -245,3 +245,111 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 	Streams:  []grpc.StreamDesc{},
 	Metadata: "eyewall/v1/peer.proto",
 }
+
+const (
+	PeerLogService_ReadLog_FullMethodName = "/eyewall.v1.PeerLogService/ReadLog"
+)
+
+// PeerLogServiceClient is the client API for PeerLogService service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+//
+// PeerLogService is how the leader reads another controller's log.
+type PeerLogServiceClient interface {
+	// ReadLog returns the end of what the controlplane-d that is asked has logged since it started.
+	ReadLog(ctx context.Context, in *ReadLogRequest, opts ...grpc.CallOption) (*ReadLogResponse, error)
+}
+
+type peerLogServiceClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewPeerLogServiceClient(cc grpc.ClientConnInterface) PeerLogServiceClient {
+	return &peerLogServiceClient{cc}
+}
+
+func (c *peerLogServiceClient) ReadLog(ctx context.Context, in *ReadLogRequest, opts ...grpc.CallOption) (*ReadLogResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadLogResponse)
+	err := c.cc.Invoke(ctx, PeerLogService_ReadLog_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+// PeerLogServiceServer is the server API for PeerLogService service.
+// All implementations must embed UnimplementedPeerLogServiceServer
+// for forward compatibility.
+//
+// PeerLogService is how the leader reads another controller's log.
+type PeerLogServiceServer interface {
+	// ReadLog returns the end of what the controlplane-d that is asked has logged since it started.
+	ReadLog(context.Context, *ReadLogRequest) (*ReadLogResponse, error)
+	mustEmbedUnimplementedPeerLogServiceServer()
+}
+
+// UnimplementedPeerLogServiceServer must be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedPeerLogServiceServer struct{}
+
+func (UnimplementedPeerLogServiceServer) ReadLog(context.Context, *ReadLogRequest) (*ReadLogResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadLog not implemented")
+}
+func (UnimplementedPeerLogServiceServer) mustEmbedUnimplementedPeerLogServiceServer() {}
+func (UnimplementedPeerLogServiceServer) testEmbeddedByValue()                        {}
+
+// UnsafePeerLogServiceServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to PeerLogServiceServer will
+// result in compilation errors.
+type UnsafePeerLogServiceServer interface {
+	mustEmbedUnimplementedPeerLogServiceServer()
+}
+
+func RegisterPeerLogServiceServer(s grpc.ServiceRegistrar, srv PeerLogServiceServer) {
+	// If the following call panics, it indicates UnimplementedPeerLogServiceServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&PeerLogService_ServiceDesc, srv)
+}
+
+func _PeerLogService_ReadLog_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadLogRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerLogServiceServer).ReadLog(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerLogService_ReadLog_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerLogServiceServer).ReadLog(ctx, req.(*ReadLogRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+// PeerLogService_ServiceDesc is the grpc.ServiceDesc for PeerLogService service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var PeerLogService_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "eyewall.v1.PeerLogService",
+	HandlerType: (*PeerLogServiceServer)(nil),
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "ReadLog",
+			Handler:    _PeerLogService_ReadLog_Handler,
+		},
+	},
+	Streams:  []grpc.StreamDesc{},
+	Metadata: "eyewall/v1/peer.proto",
+}

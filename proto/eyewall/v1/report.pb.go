@@ -179,7 +179,9 @@ type Report struct {
 	// passed for the first time. Only a change has meaning. Absent until the first.
 	Progress uint64 `protobuf:"varint,16,opt,name=progress,proto3" json:"progress,omitempty"`
 	// apply_error names work that is under way, such as a download, and no fault.
-	Working       bool `protobuf:"varint,17,opt,name=working,proto3" json:"working,omitempty"`
+	Working bool `protobuf:"varint,17,opt,name=working,proto3" json:"working,omitempty"`
+	// Absent from an older nodelet.
+	Host          *HostFacts `protobuf:"bytes,18,opt,name=host,proto3" json:"host,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -333,6 +335,173 @@ func (x *Report) GetWorking() bool {
 	return false
 }
 
+func (x *Report) GetHost() *HostFacts {
+	if x != nil {
+		return x.Host
+	}
+	return nil
+}
+
+// HostFacts say what a host runs and has. Each is absent if nodelet cannot tell.
+type HostFacts struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The distribution's name for itself, such as "Debian GNU/Linux 12 (bookworm)".
+	Os           string `protobuf:"bytes,1,opt,name=os,proto3" json:"os,omitempty"`
+	Architecture string `protobuf:"bytes,2,opt,name=architecture,proto3" json:"architecture,omitempty"`
+	Kernel       string `protobuf:"bytes,3,opt,name=kernel,proto3" json:"kernel,omitempty"`
+	// Its name and version, as it last gave them.
+	Runtime string `protobuf:"bytes,4,opt,name=runtime,proto3" json:"runtime,omitempty"`
+	// The version of the kubelet that nodelet last started.
+	Kubelet string `protobuf:"bytes,5,opt,name=kubelet,proto3" json:"kubelet,omitempty"`
+	// What is available is renewed once it has moved by a twentieth of the total.
+	Memory *Space `protobuf:"bytes,6,opt,name=memory,proto3" json:"memory,omitempty"`
+	// The file systems of the kubelet, the runtime and etcd, each once. Renewed at a hundredth of the total.
+	Disks         []*Space `protobuf:"bytes,7,rep,name=disks,proto3" json:"disks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HostFacts) Reset() {
+	*x = HostFacts{}
+	mi := &file_eyewall_v1_report_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HostFacts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HostFacts) ProtoMessage() {}
+
+func (x *HostFacts) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_report_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HostFacts.ProtoReflect.Descriptor instead.
+func (*HostFacts) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *HostFacts) GetOs() string {
+	if x != nil {
+		return x.Os
+	}
+	return ""
+}
+
+func (x *HostFacts) GetArchitecture() string {
+	if x != nil {
+		return x.Architecture
+	}
+	return ""
+}
+
+func (x *HostFacts) GetKernel() string {
+	if x != nil {
+		return x.Kernel
+	}
+	return ""
+}
+
+func (x *HostFacts) GetRuntime() string {
+	if x != nil {
+		return x.Runtime
+	}
+	return ""
+}
+
+func (x *HostFacts) GetKubelet() string {
+	if x != nil {
+		return x.Kubelet
+	}
+	return ""
+}
+
+func (x *HostFacts) GetMemory() *Space {
+	if x != nil {
+		return x.Memory
+	}
+	return nil
+}
+
+func (x *HostFacts) GetDisks() []*Space {
+	if x != nil {
+		return x.Disks
+	}
+	return nil
+}
+
+// Space is the size of a memory or of a file system, and how much of it is left.
+type Space struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A folder on the file system. Absent for memory.
+	Path           string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	TotalBytes     uint64 `protobuf:"varint,2,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
+	AvailableBytes uint64 `protobuf:"varint,3,opt,name=available_bytes,json=availableBytes,proto3" json:"available_bytes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Space) Reset() {
+	*x = Space{}
+	mi := &file_eyewall_v1_report_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Space) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Space) ProtoMessage() {}
+
+func (x *Space) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_report_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Space.ProtoReflect.Descriptor instead.
+func (*Space) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Space) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Space) GetTotalBytes() uint64 {
+	if x != nil {
+		return x.TotalBytes
+	}
+	return 0
+}
+
+func (x *Space) GetAvailableBytes() uint64 {
+	if x != nil {
+		return x.AvailableBytes
+	}
+	return 0
+}
+
 // CertificateStatus is a leaf certificate that a host uses.
 type CertificateStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -354,7 +523,7 @@ type CertificateStatus struct {
 
 func (x *CertificateStatus) Reset() {
 	*x = CertificateStatus{}
-	mi := &file_eyewall_v1_report_proto_msgTypes[1]
+	mi := &file_eyewall_v1_report_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -366,7 +535,7 @@ func (x *CertificateStatus) String() string {
 func (*CertificateStatus) ProtoMessage() {}
 
 func (x *CertificateStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_report_proto_msgTypes[1]
+	mi := &file_eyewall_v1_report_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -379,7 +548,7 @@ func (x *CertificateStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CertificateStatus.ProtoReflect.Descriptor instead.
 func (*CertificateStatus) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{1}
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *CertificateStatus) GetNode() string {
@@ -455,7 +624,7 @@ type ComponentStatus struct {
 
 func (x *ComponentStatus) Reset() {
 	*x = ComponentStatus{}
-	mi := &file_eyewall_v1_report_proto_msgTypes[2]
+	mi := &file_eyewall_v1_report_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -467,7 +636,7 @@ func (x *ComponentStatus) String() string {
 func (*ComponentStatus) ProtoMessage() {}
 
 func (x *ComponentStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_report_proto_msgTypes[2]
+	mi := &file_eyewall_v1_report_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -480,7 +649,7 @@ func (x *ComponentStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ComponentStatus.ProtoReflect.Descriptor instead.
 func (*ComponentStatus) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{2}
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ComponentStatus) GetName() string {
@@ -527,14 +696,16 @@ type ApplierStatus struct {
 	// The enrolled nodes whose Node is Ready and has its labels and taints.
 	ReadyNodes []string `protobuf:"bytes,3,rep,name=ready_nodes,json=readyNodes,proto3" json:"ready_nodes,omitempty"`
 	// For each ephemeral node whose Lease is missing or overdue: since when, as far as the applier has seen.
-	SilentLeases  map[string]*timestamppb.Timestamp `protobuf:"bytes,4,rep,name=silent_leases,json=silentLeases,proto3" json:"silent_leases,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	SilentLeases map[string]*timestamppb.Timestamp `protobuf:"bytes,4,rep,name=silent_leases,json=silentLeases,proto3" json:"silent_leases,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// What is wrong with the Nodes of enrolled nodes, by name. Past the first 100, or 32 KiB, the entries are empty.
+	TroubledNodes map[string]*NodeTrouble `protobuf:"bytes,5,rep,name=troubled_nodes,json=troubledNodes,proto3" json:"troubled_nodes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ApplierStatus) Reset() {
 	*x = ApplierStatus{}
-	mi := &file_eyewall_v1_report_proto_msgTypes[3]
+	mi := &file_eyewall_v1_report_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -546,7 +717,7 @@ func (x *ApplierStatus) String() string {
 func (*ApplierStatus) ProtoMessage() {}
 
 func (x *ApplierStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_report_proto_msgTypes[3]
+	mi := &file_eyewall_v1_report_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -559,7 +730,7 @@ func (x *ApplierStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplierStatus.ProtoReflect.Descriptor instead.
 func (*ApplierStatus) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{3}
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ApplierStatus) GetApiError() string {
@@ -590,6 +761,157 @@ func (x *ApplierStatus) GetSilentLeases() map[string]*timestamppb.Timestamp {
 	return nil
 }
 
+func (x *ApplierStatus) GetTroubledNodes() map[string]*NodeTrouble {
+	if x != nil {
+		return x.TroubledNodes
+	}
+	return nil
+}
+
+// NodeTrouble is what is wrong with a Node in Kubernetes.
+type NodeTrouble struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Kubernetes has no Node of that name.
+	Missing bool `protobuf:"varint,1,opt,name=missing,proto3" json:"missing,omitempty"`
+	// Those that are not as they should be, Ready first.
+	Conditions []*NodeCondition `protobuf:"bytes,2,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	// It lacks labels, taints or the pod subnet that it should have.
+	Unconfigured  bool `protobuf:"varint,3,opt,name=unconfigured,proto3" json:"unconfigured,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeTrouble) Reset() {
+	*x = NodeTrouble{}
+	mi := &file_eyewall_v1_report_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeTrouble) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeTrouble) ProtoMessage() {}
+
+func (x *NodeTrouble) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_report_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeTrouble.ProtoReflect.Descriptor instead.
+func (*NodeTrouble) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *NodeTrouble) GetMissing() bool {
+	if x != nil {
+		return x.Missing
+	}
+	return false
+}
+
+func (x *NodeTrouble) GetConditions() []*NodeCondition {
+	if x != nil {
+		return x.Conditions
+	}
+	return nil
+}
+
+func (x *NodeTrouble) GetUnconfigured() bool {
+	if x != nil {
+		return x.Unconfigured
+	}
+	return false
+}
+
+// NodeCondition is a condition of a Node, as Kubernetes words it.
+type NodeCondition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ready, DiskPressure, MemoryPressure, PIDPressure or NetworkUnavailable.
+	Type string `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	// True, False or Unknown.
+	Status  string `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
+	Reason  string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Message string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
+	// When it took that status.
+	TransitionTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=transition_time,json=transitionTime,proto3" json:"transition_time,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *NodeCondition) Reset() {
+	*x = NodeCondition{}
+	mi := &file_eyewall_v1_report_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeCondition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeCondition) ProtoMessage() {}
+
+func (x *NodeCondition) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_report_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeCondition.ProtoReflect.Descriptor instead.
+func (*NodeCondition) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *NodeCondition) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *NodeCondition) GetStatus() string {
+	if x != nil {
+		return x.Status
+	}
+	return ""
+}
+
+func (x *NodeCondition) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *NodeCondition) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *NodeCondition) GetTransitionTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.TransitionTime
+	}
+	return nil
+}
+
 // AddonStatus is the state of one addon. One that is being removed is listed until it is gone.
 type AddonStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -605,7 +927,7 @@ type AddonStatus struct {
 
 func (x *AddonStatus) Reset() {
 	*x = AddonStatus{}
-	mi := &file_eyewall_v1_report_proto_msgTypes[4]
+	mi := &file_eyewall_v1_report_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -617,7 +939,7 @@ func (x *AddonStatus) String() string {
 func (*AddonStatus) ProtoMessage() {}
 
 func (x *AddonStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_report_proto_msgTypes[4]
+	mi := &file_eyewall_v1_report_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -630,7 +952,7 @@ func (x *AddonStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddonStatus.ProtoReflect.Descriptor instead.
 func (*AddonStatus) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{4}
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *AddonStatus) GetName() string {
@@ -677,7 +999,7 @@ type Repair struct {
 
 func (x *Repair) Reset() {
 	*x = Repair{}
-	mi := &file_eyewall_v1_report_proto_msgTypes[5]
+	mi := &file_eyewall_v1_report_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -689,7 +1011,7 @@ func (x *Repair) String() string {
 func (*Repair) ProtoMessage() {}
 
 func (x *Repair) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_report_proto_msgTypes[5]
+	mi := &file_eyewall_v1_report_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -702,7 +1024,7 @@ func (x *Repair) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repair.ProtoReflect.Descriptor instead.
 func (*Repair) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{5}
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Repair) GetTime() *timestamppb.Timestamp {
@@ -758,7 +1080,7 @@ type LocalStatus struct {
 
 func (x *LocalStatus) Reset() {
 	*x = LocalStatus{}
-	mi := &file_eyewall_v1_report_proto_msgTypes[6]
+	mi := &file_eyewall_v1_report_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -770,7 +1092,7 @@ func (x *LocalStatus) String() string {
 func (*LocalStatus) ProtoMessage() {}
 
 func (x *LocalStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_report_proto_msgTypes[6]
+	mi := &file_eyewall_v1_report_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -783,7 +1105,7 @@ func (x *LocalStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocalStatus.ProtoReflect.Descriptor instead.
 func (*LocalStatus) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{6}
+	return file_eyewall_v1_report_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *LocalStatus) GetCluster() string {
@@ -861,7 +1183,7 @@ var File_eyewall_v1_report_proto protoreflect.FileDescriptor
 const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\n" +
 	"\x17eyewall/v1/report.proto\x12\n" +
-	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa9\x05\n" +
+	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd4\x05\n" +
 	"\x06Report\x12!\n" +
 	"\fapplied_hash\x18\x01 \x01(\tR\vappliedHash\x12\x1f\n" +
 	"\vapply_error\x18\x02 \x01(\tR\n" +
@@ -887,7 +1209,21 @@ const file_eyewall_v1_report_proto_rawDesc = "" +
 	"passedHash\x12\x1a\n" +
 	"\bisolated\x18\x0f \x01(\bR\bisolated\x12\x1a\n" +
 	"\bprogress\x18\x10 \x01(\x04R\bprogress\x12\x18\n" +
-	"\aworking\x18\x11 \x01(\bR\aworking\"\x92\x02\n" +
+	"\aworking\x18\x11 \x01(\bR\aworking\x12)\n" +
+	"\x04host\x18\x12 \x01(\v2\x15.eyewall.v1.HostFactsR\x04host\"\xdf\x01\n" +
+	"\tHostFacts\x12\x0e\n" +
+	"\x02os\x18\x01 \x01(\tR\x02os\x12\"\n" +
+	"\farchitecture\x18\x02 \x01(\tR\farchitecture\x12\x16\n" +
+	"\x06kernel\x18\x03 \x01(\tR\x06kernel\x12\x18\n" +
+	"\aruntime\x18\x04 \x01(\tR\aruntime\x12\x18\n" +
+	"\akubelet\x18\x05 \x01(\tR\akubelet\x12)\n" +
+	"\x06memory\x18\x06 \x01(\v2\x11.eyewall.v1.SpaceR\x06memory\x12'\n" +
+	"\x05disks\x18\a \x03(\v2\x11.eyewall.v1.SpaceR\x05disks\"e\n" +
+	"\x05Space\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1f\n" +
+	"\vtotal_bytes\x18\x02 \x01(\x04R\n" +
+	"totalBytes\x12'\n" +
+	"\x0favailable_bytes\x18\x03 \x01(\x04R\x0eavailableBytes\"\x92\x02\n" +
 	"\x11CertificateStatus\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1c\n" +
 	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x12\n" +
@@ -903,16 +1239,32 @@ const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\ahealthy\x18\x02 \x01(\bR\ahealthy\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12\x1a\n" +
 	"\brestarts\x18\x04 \x01(\rR\brestarts\x12\x10\n" +
-	"\x03log\x18\x05 \x03(\tR\x03log\"\xad\x02\n" +
+	"\x03log\x18\x05 \x03(\tR\x03log\"\xdd\x03\n" +
 	"\rApplierStatus\x12\x1b\n" +
 	"\tapi_error\x18\x01 \x01(\tR\bapiError\x12/\n" +
 	"\x06addons\x18\x02 \x03(\v2\x17.eyewall.v1.AddonStatusR\x06addons\x12\x1f\n" +
 	"\vready_nodes\x18\x03 \x03(\tR\n" +
 	"readyNodes\x12P\n" +
-	"\rsilent_leases\x18\x04 \x03(\v2+.eyewall.v1.ApplierStatus.SilentLeasesEntryR\fsilentLeases\x1a[\n" +
+	"\rsilent_leases\x18\x04 \x03(\v2+.eyewall.v1.ApplierStatus.SilentLeasesEntryR\fsilentLeases\x12S\n" +
+	"\x0etroubled_nodes\x18\x05 \x03(\v2,.eyewall.v1.ApplierStatus.TroubledNodesEntryR\rtroubledNodes\x1a[\n" +
 	"\x11SilentLeasesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
-	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01\"\x87\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05value:\x028\x01\x1aY\n" +
+	"\x12TroubledNodesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12-\n" +
+	"\x05value\x18\x02 \x01(\v2\x17.eyewall.v1.NodeTroubleR\x05value:\x028\x01\"\x86\x01\n" +
+	"\vNodeTrouble\x12\x18\n" +
+	"\amissing\x18\x01 \x01(\bR\amissing\x129\n" +
+	"\n" +
+	"conditions\x18\x02 \x03(\v2\x19.eyewall.v1.NodeConditionR\n" +
+	"conditions\x12\"\n" +
+	"\funconfigured\x18\x03 \x01(\bR\funconfigured\"\xb2\x01\n" +
+	"\rNodeCondition\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x12\x16\n" +
+	"\x06status\x18\x02 \x01(\tR\x06status\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x18\n" +
+	"\amessage\x18\x04 \x01(\tR\amessage\x12C\n" +
+	"\x0ftransition_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0etransitionTime\"\x87\x01\n" +
 	"\vAddonStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x16.eyewall.v1.AddonStateR\x05state\x12\x1c\n" +
@@ -963,41 +1315,53 @@ func file_eyewall_v1_report_proto_rawDescGZIP() []byte {
 }
 
 var file_eyewall_v1_report_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_eyewall_v1_report_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_eyewall_v1_report_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_eyewall_v1_report_proto_goTypes = []any{
 	(CertificateState)(0),         // 0: eyewall.v1.CertificateState
 	(AddonState)(0),               // 1: eyewall.v1.AddonState
 	(*Report)(nil),                // 2: eyewall.v1.Report
-	(*CertificateStatus)(nil),     // 3: eyewall.v1.CertificateStatus
-	(*ComponentStatus)(nil),       // 4: eyewall.v1.ComponentStatus
-	(*ApplierStatus)(nil),         // 5: eyewall.v1.ApplierStatus
-	(*AddonStatus)(nil),           // 6: eyewall.v1.AddonStatus
-	(*Repair)(nil),                // 7: eyewall.v1.Repair
-	(*LocalStatus)(nil),           // 8: eyewall.v1.LocalStatus
-	nil,                           // 9: eyewall.v1.ApplierStatus.SilentLeasesEntry
-	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*HostFacts)(nil),             // 3: eyewall.v1.HostFacts
+	(*Space)(nil),                 // 4: eyewall.v1.Space
+	(*CertificateStatus)(nil),     // 5: eyewall.v1.CertificateStatus
+	(*ComponentStatus)(nil),       // 6: eyewall.v1.ComponentStatus
+	(*ApplierStatus)(nil),         // 7: eyewall.v1.ApplierStatus
+	(*NodeTrouble)(nil),           // 8: eyewall.v1.NodeTrouble
+	(*NodeCondition)(nil),         // 9: eyewall.v1.NodeCondition
+	(*AddonStatus)(nil),           // 10: eyewall.v1.AddonStatus
+	(*Repair)(nil),                // 11: eyewall.v1.Repair
+	(*LocalStatus)(nil),           // 12: eyewall.v1.LocalStatus
+	nil,                           // 13: eyewall.v1.ApplierStatus.SilentLeasesEntry
+	nil,                           // 14: eyewall.v1.ApplierStatus.TroubledNodesEntry
+	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
 }
 var file_eyewall_v1_report_proto_depIdxs = []int32{
-	4,  // 0: eyewall.v1.Report.components:type_name -> eyewall.v1.ComponentStatus
-	5,  // 1: eyewall.v1.Report.applier:type_name -> eyewall.v1.ApplierStatus
-	7,  // 2: eyewall.v1.Report.repairs:type_name -> eyewall.v1.Repair
-	3,  // 3: eyewall.v1.Report.certificates:type_name -> eyewall.v1.CertificateStatus
-	10, // 4: eyewall.v1.Report.clock_skew:type_name -> google.protobuf.Duration
-	0,  // 5: eyewall.v1.CertificateStatus.state:type_name -> eyewall.v1.CertificateState
-	11, // 6: eyewall.v1.CertificateStatus.expire_time:type_name -> google.protobuf.Timestamp
-	6,  // 7: eyewall.v1.ApplierStatus.addons:type_name -> eyewall.v1.AddonStatus
-	9,  // 8: eyewall.v1.ApplierStatus.silent_leases:type_name -> eyewall.v1.ApplierStatus.SilentLeasesEntry
-	1,  // 9: eyewall.v1.AddonStatus.state:type_name -> eyewall.v1.AddonState
-	11, // 10: eyewall.v1.Repair.time:type_name -> google.protobuf.Timestamp
-	2,  // 11: eyewall.v1.LocalStatus.report:type_name -> eyewall.v1.Report
-	10, // 12: eyewall.v1.LocalStatus.clock_skew:type_name -> google.protobuf.Duration
-	11, // 13: eyewall.v1.ApplierStatus.SilentLeasesEntry.value:type_name -> google.protobuf.Timestamp
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	6,  // 0: eyewall.v1.Report.components:type_name -> eyewall.v1.ComponentStatus
+	7,  // 1: eyewall.v1.Report.applier:type_name -> eyewall.v1.ApplierStatus
+	11, // 2: eyewall.v1.Report.repairs:type_name -> eyewall.v1.Repair
+	5,  // 3: eyewall.v1.Report.certificates:type_name -> eyewall.v1.CertificateStatus
+	15, // 4: eyewall.v1.Report.clock_skew:type_name -> google.protobuf.Duration
+	3,  // 5: eyewall.v1.Report.host:type_name -> eyewall.v1.HostFacts
+	4,  // 6: eyewall.v1.HostFacts.memory:type_name -> eyewall.v1.Space
+	4,  // 7: eyewall.v1.HostFacts.disks:type_name -> eyewall.v1.Space
+	0,  // 8: eyewall.v1.CertificateStatus.state:type_name -> eyewall.v1.CertificateState
+	16, // 9: eyewall.v1.CertificateStatus.expire_time:type_name -> google.protobuf.Timestamp
+	10, // 10: eyewall.v1.ApplierStatus.addons:type_name -> eyewall.v1.AddonStatus
+	13, // 11: eyewall.v1.ApplierStatus.silent_leases:type_name -> eyewall.v1.ApplierStatus.SilentLeasesEntry
+	14, // 12: eyewall.v1.ApplierStatus.troubled_nodes:type_name -> eyewall.v1.ApplierStatus.TroubledNodesEntry
+	9,  // 13: eyewall.v1.NodeTrouble.conditions:type_name -> eyewall.v1.NodeCondition
+	16, // 14: eyewall.v1.NodeCondition.transition_time:type_name -> google.protobuf.Timestamp
+	1,  // 15: eyewall.v1.AddonStatus.state:type_name -> eyewall.v1.AddonState
+	16, // 16: eyewall.v1.Repair.time:type_name -> google.protobuf.Timestamp
+	2,  // 17: eyewall.v1.LocalStatus.report:type_name -> eyewall.v1.Report
+	15, // 18: eyewall.v1.LocalStatus.clock_skew:type_name -> google.protobuf.Duration
+	16, // 19: eyewall.v1.ApplierStatus.SilentLeasesEntry.value:type_name -> google.protobuf.Timestamp
+	8,  // 20: eyewall.v1.ApplierStatus.TroubledNodesEntry.value:type_name -> eyewall.v1.NodeTrouble
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_report_proto_init() }
@@ -1011,7 +1375,7 @@ func file_eyewall_v1_report_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_report_proto_rawDesc), len(file_eyewall_v1_report_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   8,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -29,9 +29,10 @@ const (
 	Condition_CONDITION_UNSPECIFIED Condition = 0
 	// Kubernetes answers.
 	Condition_CONDITION_API Condition = 1
-	// No operation is moving, and all controllers and connected nodes have their desired state and are healthy.
+	// The config is rolled out, no operation is moving, and all controllers and connected nodes have their desired
+	// state and are healthy.
 	Condition_CONDITION_CONVERGED Condition = 2
-	// Those nodes are Ready in Kubernetes, and the components are available.
+	// Those nodes are Ready in Kubernetes and under no pressure, and the components are available.
 	Condition_CONDITION_READY Condition = 3
 )
 
@@ -88,7 +89,9 @@ type Problem struct {
 	Component string `protobuf:"bytes,3,opt,name=component,proto3" json:"component,omitempty"`
 	Message   string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
 	// The component's last lines, if it failed.
-	Log           []string `protobuf:"bytes,5,rep,name=log,proto3" json:"log,omitempty"`
+	Log []string `protobuf:"bytes,5,rep,name=log,proto3" json:"log,omitempty"`
+	// Nothing is broken: it only advises, as of a newer release. `ctl status --check` passes it by.
+	Advice        bool `protobuf:"varint,6,opt,name=advice,proto3" json:"advice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -158,6 +161,13 @@ func (x *Problem) GetLog() []string {
 	return nil
 }
 
+func (x *Problem) GetAdvice() bool {
+	if x != nil {
+		return x.Advice
+	}
+	return false
+}
+
 // Status is the cluster at a glance.
 type Status struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
@@ -169,7 +179,8 @@ type Status struct {
 	Leader string `protobuf:"bytes,4,opt,name=leader,proto3" json:"leader,omitempty"`
 	// Kubernetes answers.
 	Api bool `protobuf:"varint,5,opt,name=api,proto3" json:"api,omitempty"`
-	// No operation is moving, and all controllers and connected nodes have their desired state and are healthy.
+	// The config is rolled out, no operation is moving, and all controllers and connected nodes have their desired
+	// state and are healthy.
 	Converged bool `protobuf:"varint,6,opt,name=converged,proto3" json:"converged,omitempty"`
 	// The cluster meets CONDITION_READY.
 	Ready       bool          `protobuf:"varint,7,opt,name=ready,proto3" json:"ready,omitempty"`
@@ -189,7 +200,9 @@ type Status struct {
 	// The format in which the cluster stores its state. `ctl upgrade` raises it.
 	Format uint32 `protobuf:"varint,16,opt,name=format,proto3" json:"format,omitempty"`
 	// The version of the manifests and default images of the newest revision. `ctl upgrade` raises it.
-	Renderer      uint32 `protobuf:"varint,17,opt,name=renderer,proto3" json:"renderer,omitempty"`
+	Renderer uint32 `protobuf:"varint,17,opt,name=renderer,proto3" json:"renderer,omitempty"`
+	// The parts of the config that failed and were not undone, each with its cause. They keep it from converging.
+	Unmet         []string `protobuf:"bytes,18,rep,name=unmet,proto3" json:"unmet,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -343,6 +356,13 @@ func (x *Status) GetRenderer() uint32 {
 	return 0
 }
 
+func (x *Status) GetUnmet() []string {
+	if x != nil {
+		return x.Unmet
+	}
+	return nil
+}
+
 // Controller is one controlplane-d.
 type Controller struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -438,7 +458,7 @@ type NodeCounts struct {
 	Connected uint32                 `protobuf:"varint,2,opt,name=connected,proto3" json:"connected,omitempty"`
 	// Connected, at their desired state and healthy.
 	Converged uint32 `protobuf:"varint,3,opt,name=converged,proto3" json:"converged,omitempty"`
-	// Also Ready in Kubernetes.
+	// Also Ready in Kubernetes, and under no pressure.
 	Ready         uint32 `protobuf:"varint,4,opt,name=ready,proto3" json:"ready,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -611,15 +631,19 @@ type Node struct {
 	Ready bool `protobuf:"varint,11,opt,name=ready,proto3" json:"ready,omitempty"`
 	// The config revision that it should have.
 	Revision uint32 `protobuf:"varint,12,opt,name=revision,proto3" json:"revision,omitempty"`
-	// Why it is not healthy. Absent when it is.
+	// What is wrong with it, or else with its Node. Absent when all is well.
 	Message string `protobuf:"bytes,13,opt,name=message,proto3" json:"message,omitempty"`
 	// When its stream ended. Absent while connected, or if this leader has not seen it.
 	LastSeenTime   *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=last_seen_time,json=lastSeenTime,proto3" json:"last_seen_time,omitempty"`
 	NodeletVersion string                 `protobuf:"bytes,15,opt,name=nodelet_version,json=nodeletVersion,proto3" json:"nodelet_version,omitempty"`
 	Components     []*ComponentStatus     `protobuf:"bytes,16,rep,name=components,proto3" json:"components,omitempty"`
 	Repairs        []*Repair              `protobuf:"bytes,17,rep,name=repairs,proto3" json:"repairs,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The conditions of its Node that are not as they should be.
+	Conditions []*NodeCondition `protobuf:"bytes,18,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	// As it last reported them. Absent if this leader has not heard from it, or its nodelet is older.
+	Host          *HostFacts `protobuf:"bytes,19,opt,name=host,proto3" json:"host,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
@@ -771,18 +795,33 @@ func (x *Node) GetRepairs() []*Repair {
 	return nil
 }
 
+func (x *Node) GetConditions() []*NodeCondition {
+	if x != nil {
+		return x.Conditions
+	}
+	return nil
+}
+
+func (x *Node) GetHost() *HostFacts {
+	if x != nil {
+		return x.Host
+	}
+	return nil
+}
+
 var File_eyewall_v1_status_proto protoreflect.FileDescriptor
 
 const file_eyewall_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"\x17eyewall/v1/status.proto\x12\n" +
-	"eyewall.v1\x1a\x1aeyewall/v1/operation.proto\x1a\x17eyewall/v1/report.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x96\x01\n" +
+	"eyewall.v1\x1a\x1aeyewall/v1/operation.proto\x1a\x17eyewall/v1/report.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xae\x01\n" +
 	"\aProblem\x12-\n" +
 	"\x06blocks\x18\x01 \x01(\x0e2\x15.eyewall.v1.ConditionR\x06blocks\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x1c\n" +
 	"\tcomponent\x18\x03 \x01(\tR\tcomponent\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x12\x10\n" +
-	"\x03log\x18\x05 \x03(\tR\x03log\"\x81\x05\n" +
+	"\x03log\x18\x05 \x03(\tR\x03log\x12\x16\n" +
+	"\x06advice\x18\x06 \x01(\bR\x06advice\"\x97\x05\n" +
 	"\x06Status\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x12kubernetes_version\x18\x02 \x01(\tR\x11kubernetesVersion\x12\x1a\n" +
@@ -806,7 +845,8 @@ const file_eyewall_v1_status_proto_rawDesc = "" +
 	"\vbackup_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"backupTime\x12\x16\n" +
 	"\x06format\x18\x10 \x01(\rR\x06format\x12\x1a\n" +
-	"\brenderer\x18\x11 \x01(\rR\brenderer\"\xa2\x01\n" +
+	"\brenderer\x18\x11 \x01(\rR\brenderer\x12\x14\n" +
+	"\x05unmet\x18\x12 \x03(\tR\x05unmet\"\xa2\x01\n" +
 	"\n" +
 	"Controller\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -827,7 +867,7 @@ const file_eyewall_v1_status_proto_rawDesc = "" +
 	"\x04kept\x18\x03 \x01(\bR\x04kept\x12\x14\n" +
 	"\x05state\x18\x04 \x01(\tR\x05state\x12\x18\n" +
 	"\amessage\x18\x05 \x01(\tR\amessage\x12\x14\n" +
-	"\x05addon\x18\x06 \x01(\bR\x05addon\"\xd7\x04\n" +
+	"\x05addon\x18\x06 \x01(\bR\x05addon\"\xbd\x05\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12(\n" +
@@ -848,7 +888,11 @@ const file_eyewall_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"components\x18\x10 \x03(\v2\x1b.eyewall.v1.ComponentStatusR\n" +
 	"components\x12,\n" +
-	"\arepairs\x18\x11 \x03(\v2\x12.eyewall.v1.RepairR\arepairs*g\n" +
+	"\arepairs\x18\x11 \x03(\v2\x12.eyewall.v1.RepairR\arepairs\x129\n" +
+	"\n" +
+	"conditions\x18\x12 \x03(\v2\x19.eyewall.v1.NodeConditionR\n" +
+	"conditions\x12)\n" +
+	"\x04host\x18\x13 \x01(\v2\x15.eyewall.v1.HostFactsR\x04host*g\n" +
 	"\tCondition\x12\x19\n" +
 	"\x15CONDITION_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rCONDITION_API\x10\x01\x12\x17\n" +
@@ -882,6 +926,8 @@ var file_eyewall_v1_status_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
 	(NodeRole)(0),                 // 10: eyewall.v1.NodeRole
 	(*ComponentStatus)(nil),       // 11: eyewall.v1.ComponentStatus
+	(*NodeCondition)(nil),         // 12: eyewall.v1.NodeCondition
+	(*HostFacts)(nil),             // 13: eyewall.v1.HostFacts
 }
 var file_eyewall_v1_status_proto_depIdxs = []int32{
 	0,  // 0: eyewall.v1.Problem.blocks:type_name -> eyewall.v1.Condition
@@ -897,11 +943,13 @@ var file_eyewall_v1_status_proto_depIdxs = []int32{
 	9,  // 10: eyewall.v1.Node.last_seen_time:type_name -> google.protobuf.Timestamp
 	11, // 11: eyewall.v1.Node.components:type_name -> eyewall.v1.ComponentStatus
 	8,  // 12: eyewall.v1.Node.repairs:type_name -> eyewall.v1.Repair
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	12, // 13: eyewall.v1.Node.conditions:type_name -> eyewall.v1.NodeCondition
+	13, // 14: eyewall.v1.Node.host:type_name -> eyewall.v1.HostFacts
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_status_proto_init() }

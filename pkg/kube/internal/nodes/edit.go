@@ -61,12 +61,15 @@ type node struct {
 	created         time.Time
 	// downSince is when it stopped being Ready. It means nothing while it is.
 	downSince time.Time
+	// ailments are the conditions that are not as they should be.
+	ailments []*pb.NodeCondition
 }
 
 func trim(n *corev1.Node) *node {
 	t := &node{
 		name: n.Name, uid: n.UID, resourceVersion: n.ResourceVersion, labels: n.Labels, taints: n.Spec.Taints,
 		hasPodCIDR: n.Spec.PodCIDR != "", deleting: n.DeletionTimestamp != nil, created: n.CreationTimestamp.Time,
+		ailments: ailmentsOf(n),
 	}
 	if json.Unmarshal([]byte(n.Annotations[shareAnnotation]), &t.recorded) != nil {
 		// Without a readable record nothing is known to be ours, so nothing is removed.
@@ -82,7 +85,7 @@ func trim(n *corev1.Node) *node {
 
 // sameAs reports whether two states of a Node differ only in what does not matter here, such as a heartbeat.
 func (n *node) sameAs(other *node) bool {
-	return n.uid == other.uid && n.ready == other.ready && n.hasPodCIDR == other.hasPodCIDR &&
+	return n.uid == other.uid && n.ready == other.ready && n.hasPodCIDR == other.hasPodCIDR && n.ailsAs(other) &&
 		n.recorded.equal(other.recorded) && maps.Equal(n.labels, other.labels) &&
 		slices.EqualFunc(n.taints, other.taints, func(a, b corev1.Taint) bool { return a.MatchTaint(&b) && a.Value == b.Value })
 }

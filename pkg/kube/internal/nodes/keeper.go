@@ -27,7 +27,7 @@ type Config struct {
 	Log *slog.Logger
 	// Inventory is asked before each round of writes whether this applier is still the newest.
 	Inventory *inventory.Inventory
-	// Changed is called when Ready or SilentLeases may have changed.
+	// Changed is called when Ready, Troubles or SilentLeases may have changed.
 	Changed func()
 	// Repaired is called when drift has been undone.
 	Repaired func(object, detail string)

@@ -60,6 +60,7 @@ type Command struct {
 	//	*Command_CreateAccess
 	//	*Command_RevokeAccess
 	//	*Command_RaiseFormat
+	//	*Command_RenewAccess
 	Action        isCommand_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -324,6 +325,15 @@ func (x *Command) GetRaiseFormat() *RaiseFormat {
 	return nil
 }
 
+func (x *Command) GetRenewAccess() *RenewAccess {
+	if x != nil {
+		if x, ok := x.Action.(*Command_RenewAccess); ok {
+			return x.RenewAccess
+		}
+	}
+	return nil
+}
+
 type isCommand_Action interface {
 	isCommand_Action()
 }
@@ -408,6 +418,10 @@ type Command_RaiseFormat struct {
 	RaiseFormat *RaiseFormat `protobuf:"bytes,29,opt,name=raise_format,json=raiseFormat,proto3,oneof"`
 }
 
+type Command_RenewAccess struct {
+	RenewAccess *RenewAccess `protobuf:"bytes,30,opt,name=renew_access,json=renewAccess,proto3,oneof"`
+}
+
 func (*Command_PutChunk) isCommand_Action() {}
 
 func (*Command_AddRevision) isCommand_Action() {}
@@ -447,6 +461,8 @@ func (*Command_CreateAccess) isCommand_Action() {}
 func (*Command_RevokeAccess) isCommand_Action() {}
 
 func (*Command_RaiseFormat) isCommand_Action() {}
+
+func (*Command_RenewAccess) isCommand_Action() {}
 
 // PutChunk adds a chunk to a blob. Chunk 0 starts an incomplete blob afresh.
 type PutChunk struct {
@@ -855,6 +871,60 @@ func (x *RevokeAccess) GetNextId() string {
 	return ""
 }
 
+// RenewAccess records that the newest generation of Eyewall's CA has signed credentials.
+type RenewAccess struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Other credentials may have that name by now.
+	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewAccess) Reset() {
+	*x = RenewAccess{}
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewAccess) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewAccess) ProtoMessage() {}
+
+func (x *RenewAccess) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewAccess.ProtoReflect.Descriptor instead.
+func (*RenewAccess) Descriptor() ([]byte, []int) {
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RenewAccess) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RenewAccess) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 // EnrollNode adds a node and counts a use of its join token.
 type EnrollNode struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -872,7 +942,7 @@ type EnrollNode struct {
 
 func (x *EnrollNode) Reset() {
 	*x = EnrollNode{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[6]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -884,7 +954,7 @@ func (x *EnrollNode) String() string {
 func (*EnrollNode) ProtoMessage() {}
 
 func (x *EnrollNode) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[6]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -897,7 +967,7 @@ func (x *EnrollNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnrollNode.ProtoReflect.Descriptor instead.
 func (*EnrollNode) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{6}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *EnrollNode) GetNode() *Node {
@@ -946,7 +1016,7 @@ type RemoveNode struct {
 
 func (x *RemoveNode) Reset() {
 	*x = RemoveNode{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[7]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -958,7 +1028,7 @@ func (x *RemoveNode) String() string {
 func (*RemoveNode) ProtoMessage() {}
 
 func (x *RemoveNode) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[7]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -971,7 +1041,7 @@ func (x *RemoveNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveNode.ProtoReflect.Descriptor instead.
 func (*RemoveNode) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{7}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RemoveNode) GetName() string {
@@ -1030,7 +1100,7 @@ type UpdateController struct {
 
 func (x *UpdateController) Reset() {
 	*x = UpdateController{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[8]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1042,7 +1112,7 @@ func (x *UpdateController) String() string {
 func (*UpdateController) ProtoMessage() {}
 
 func (x *UpdateController) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[8]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1055,7 +1125,7 @@ func (x *UpdateController) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateController.ProtoReflect.Descriptor instead.
 func (*UpdateController) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{8}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *UpdateController) GetName() string {
@@ -1096,7 +1166,7 @@ type SetApplier struct {
 
 func (x *SetApplier) Reset() {
 	*x = SetApplier{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[9]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1108,7 +1178,7 @@ func (x *SetApplier) String() string {
 func (*SetApplier) ProtoMessage() {}
 
 func (x *SetApplier) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[9]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1121,7 +1191,7 @@ func (x *SetApplier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetApplier.ProtoReflect.Descriptor instead.
 func (*SetApplier) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{9}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SetApplier) GetName() string {
@@ -1142,7 +1212,7 @@ type NoteBackup struct {
 
 func (x *NoteBackup) Reset() {
 	*x = NoteBackup{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[10]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1154,7 +1224,7 @@ func (x *NoteBackup) String() string {
 func (*NoteBackup) ProtoMessage() {}
 
 func (x *NoteBackup) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[10]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1167,7 +1237,7 @@ func (x *NoteBackup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteBackup.ProtoReflect.Descriptor instead.
 func (*NoteBackup) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{10}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NoteBackup) GetScheduled() bool {
@@ -1188,7 +1258,7 @@ type ControlOperation struct {
 
 func (x *ControlOperation) Reset() {
 	*x = ControlOperation{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[11]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1200,7 +1270,7 @@ func (x *ControlOperation) String() string {
 func (*ControlOperation) ProtoMessage() {}
 
 func (x *ControlOperation) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[11]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1213,7 +1283,7 @@ func (x *ControlOperation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlOperation.ProtoReflect.Descriptor instead.
 func (*ControlOperation) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{11}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ControlOperation) GetId() uint32 {
@@ -1241,7 +1311,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1253,7 +1323,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[12]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1266,7 +1336,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{12}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Note) GetOutcome() string {
@@ -1288,7 +1358,7 @@ type StartOperation struct {
 
 func (x *StartOperation) Reset() {
 	*x = StartOperation{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[13]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1300,7 +1370,7 @@ func (x *StartOperation) String() string {
 func (*StartOperation) ProtoMessage() {}
 
 func (x *StartOperation) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[13]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1313,7 +1383,7 @@ func (x *StartOperation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartOperation.ProtoReflect.Descriptor instead.
 func (*StartOperation) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{13}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *StartOperation) GetOperation() *Operation {
@@ -1343,7 +1413,7 @@ type AmendRotation struct {
 
 func (x *AmendRotation) Reset() {
 	*x = AmendRotation{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[14]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1355,7 +1425,7 @@ func (x *AmendRotation) String() string {
 func (*AmendRotation) ProtoMessage() {}
 
 func (x *AmendRotation) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[14]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,7 +1438,7 @@ func (x *AmendRotation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AmendRotation.ProtoReflect.Descriptor instead.
 func (*AmendRotation) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{14}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AmendRotation) GetId() uint32 {
@@ -1401,7 +1471,7 @@ type RetireTokens struct {
 
 func (x *RetireTokens) Reset() {
 	*x = RetireTokens{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[15]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1413,7 +1483,7 @@ func (x *RetireTokens) String() string {
 func (*RetireTokens) ProtoMessage() {}
 
 func (x *RetireTokens) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[15]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1426,7 +1496,7 @@ func (x *RetireTokens) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetireTokens.ProtoReflect.Descriptor instead.
 func (*RetireTokens) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{15}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{16}
 }
 
 // ReserveSealingKey gives the leader that proposes it a generation of the sealing key to make. No
@@ -1439,7 +1509,7 @@ type ReserveSealingKey struct {
 
 func (x *ReserveSealingKey) Reset() {
 	*x = ReserveSealingKey{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[16]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1451,7 +1521,7 @@ func (x *ReserveSealingKey) String() string {
 func (*ReserveSealingKey) ProtoMessage() {}
 
 func (x *ReserveSealingKey) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[16]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1464,7 +1534,7 @@ func (x *ReserveSealingKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReserveSealingKey.ProtoReflect.Descriptor instead.
 func (*ReserveSealingKey) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{16}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{17}
 }
 
 // Reseal makes a generation of the sealing key the one in use, and replaces secrets with their copies under it.
@@ -1478,7 +1548,7 @@ type Reseal struct {
 
 func (x *Reseal) Reset() {
 	*x = Reseal{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[17]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1490,7 +1560,7 @@ func (x *Reseal) String() string {
 func (*Reseal) ProtoMessage() {}
 
 func (x *Reseal) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[17]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1503,7 +1573,7 @@ func (x *Reseal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reseal.ProtoReflect.Descriptor instead.
 func (*Reseal) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{17}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Reseal) GetGeneration() uint32 {
@@ -1532,7 +1602,7 @@ type RaiseFormat struct {
 
 func (x *RaiseFormat) Reset() {
 	*x = RaiseFormat{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[18]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1544,7 +1614,7 @@ func (x *RaiseFormat) String() string {
 func (*RaiseFormat) ProtoMessage() {}
 
 func (x *RaiseFormat) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[18]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1557,7 +1627,7 @@ func (x *RaiseFormat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseFormat.ProtoReflect.Descriptor instead.
 func (*RaiseFormat) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{18}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RaiseFormat) GetFormat() uint32 {
@@ -1583,7 +1653,7 @@ type StepOperation_Start struct {
 
 func (x *StepOperation_Start) Reset() {
 	*x = StepOperation_Start{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[19]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1595,7 +1665,7 @@ func (x *StepOperation_Start) String() string {
 func (*StepOperation_Start) ProtoMessage() {}
 
 func (x *StepOperation_Start) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[19]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1620,7 +1690,7 @@ type StepOperation_GiveWay struct {
 
 func (x *StepOperation_GiveWay) Reset() {
 	*x = StepOperation_GiveWay{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[20]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1632,7 +1702,7 @@ func (x *StepOperation_GiveWay) String() string {
 func (*StepOperation_GiveWay) ProtoMessage() {}
 
 func (x *StepOperation_GiveWay) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[20]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1661,7 +1731,7 @@ type StepOperation_Move struct {
 
 func (x *StepOperation_Move) Reset() {
 	*x = StepOperation_Move{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[21]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1673,7 +1743,7 @@ func (x *StepOperation_Move) String() string {
 func (*StepOperation_Move) ProtoMessage() {}
 
 func (x *StepOperation_Move) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[21]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1721,7 +1791,7 @@ type StepOperation_EndPhase struct {
 
 func (x *StepOperation_EndPhase) Reset() {
 	*x = StepOperation_EndPhase{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[22]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1733,7 +1803,7 @@ func (x *StepOperation_EndPhase) String() string {
 func (*StepOperation_EndPhase) ProtoMessage() {}
 
 func (x *StepOperation_EndPhase) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[22]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1773,7 +1843,7 @@ type Reseal_Secret struct {
 
 func (x *Reseal_Secret) Reset() {
 	*x = Reseal_Secret{}
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[23]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1785,7 +1855,7 @@ func (x *Reseal_Secret) String() string {
 func (*Reseal_Secret) ProtoMessage() {}
 
 func (x *Reseal_Secret) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_storage_v1_command_proto_msgTypes[23]
+	mi := &file_eyewall_storage_v1_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1798,7 +1868,7 @@ func (x *Reseal_Secret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reseal_Secret.ProtoReflect.Descriptor instead.
 func (*Reseal_Secret) Descriptor() ([]byte, []int) {
-	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{17, 0}
+	return file_eyewall_storage_v1_command_proto_rawDescGZIP(), []int{18, 0}
 }
 
 func (x *Reseal_Secret) GetOwner() isReseal_Secret_Owner {
@@ -1860,7 +1930,7 @@ var File_eyewall_storage_v1_command_proto protoreflect.FileDescriptor
 
 const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\n" +
-	" eyewall/storage/v1/command.proto\x12\x12eyewall.storage.v1\x1a\x1eeyewall/storage/v1/state.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd8\f\n" +
+	" eyewall/storage/v1/command.proto\x12\x12eyewall.storage.v1\x1a\x1eeyewall/storage/v1/state.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9e\r\n" +
 	"\aCommand\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
@@ -1893,7 +1963,8 @@ const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\x06reseal\x18\x1a \x01(\v2\x1a.eyewall.storage.v1.ResealH\x00R\x06reseal\x12A\n" +
 	"\rcreate_access\x18\x1b \x01(\v2\x1a.eyewall.storage.v1.AccessH\x00R\fcreateAccess\x12G\n" +
 	"\rrevoke_access\x18\x1c \x01(\v2 .eyewall.storage.v1.RevokeAccessH\x00R\frevokeAccess\x12D\n" +
-	"\fraise_format\x18\x1d \x01(\v2\x1f.eyewall.storage.v1.RaiseFormatH\x00R\vraiseFormatB\b\n" +
+	"\fraise_format\x18\x1d \x01(\v2\x1f.eyewall.storage.v1.RaiseFormatH\x00R\vraiseFormat\x12D\n" +
+	"\frenew_access\x18\x1e \x01(\v2\x1f.eyewall.storage.v1.RenewAccessH\x00R\vrenewAccessB\b\n" +
 	"\x06action\"\x87\x01\n" +
 	"\bPutChunk\x12\x12\n" +
 	"\x04blob\x18\x01 \x01(\tR\x04blob\x12\x14\n" +
@@ -1928,7 +1999,10 @@ const file_eyewall_storage_v1_command_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\";\n" +
 	"\fRevokeAccess\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x17\n" +
-	"\anext_id\x18\x02 \x01(\tR\x06nextId\"\x8f\x01\n" +
+	"\anext_id\x18\x02 \x01(\tR\x06nextId\"1\n" +
+	"\vRenewAccess\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\x8f\x01\n" +
 	"\n" +
 	"EnrollNode\x12,\n" +
 	"\x04node\x18\x01 \x01(\v2\x18.eyewall.storage.v1.NodeR\x04node\x12\x1a\n" +
@@ -1997,7 +2071,7 @@ func file_eyewall_storage_v1_command_proto_rawDescGZIP() []byte {
 	return file_eyewall_storage_v1_command_proto_rawDescData
 }
 
-var file_eyewall_storage_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_eyewall_storage_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_eyewall_storage_v1_command_proto_goTypes = []any{
 	(*Command)(nil),                // 0: eyewall.storage.v1.Command
 	(*PutChunk)(nil),               // 1: eyewall.storage.v1.PutChunk
@@ -2005,83 +2079,85 @@ var file_eyewall_storage_v1_command_proto_goTypes = []any{
 	(*StepOperation)(nil),          // 3: eyewall.storage.v1.StepOperation
 	(*RevokeJoinToken)(nil),        // 4: eyewall.storage.v1.RevokeJoinToken
 	(*RevokeAccess)(nil),           // 5: eyewall.storage.v1.RevokeAccess
-	(*EnrollNode)(nil),             // 6: eyewall.storage.v1.EnrollNode
-	(*RemoveNode)(nil),             // 7: eyewall.storage.v1.RemoveNode
-	(*UpdateController)(nil),       // 8: eyewall.storage.v1.UpdateController
-	(*SetApplier)(nil),             // 9: eyewall.storage.v1.SetApplier
-	(*NoteBackup)(nil),             // 10: eyewall.storage.v1.NoteBackup
-	(*ControlOperation)(nil),       // 11: eyewall.storage.v1.ControlOperation
-	(*Note)(nil),                   // 12: eyewall.storage.v1.Note
-	(*StartOperation)(nil),         // 13: eyewall.storage.v1.StartOperation
-	(*AmendRotation)(nil),          // 14: eyewall.storage.v1.AmendRotation
-	(*RetireTokens)(nil),           // 15: eyewall.storage.v1.RetireTokens
-	(*ReserveSealingKey)(nil),      // 16: eyewall.storage.v1.ReserveSealingKey
-	(*Reseal)(nil),                 // 17: eyewall.storage.v1.Reseal
-	(*RaiseFormat)(nil),            // 18: eyewall.storage.v1.RaiseFormat
-	(*StepOperation_Start)(nil),    // 19: eyewall.storage.v1.StepOperation.Start
-	(*StepOperation_GiveWay)(nil),  // 20: eyewall.storage.v1.StepOperation.GiveWay
-	(*StepOperation_Move)(nil),     // 21: eyewall.storage.v1.StepOperation.Move
-	(*StepOperation_EndPhase)(nil), // 22: eyewall.storage.v1.StepOperation.EndPhase
-	(*Reseal_Secret)(nil),          // 23: eyewall.storage.v1.Reseal.Secret
-	(*timestamppb.Timestamp)(nil),  // 24: google.protobuf.Timestamp
-	(*JoinToken)(nil),              // 25: eyewall.storage.v1.JoinToken
-	(*Access)(nil),                 // 26: eyewall.storage.v1.Access
-	(*Sealed)(nil),                 // 27: eyewall.storage.v1.Sealed
-	(*Revision)(nil),               // 28: eyewall.storage.v1.Revision
-	(*Operation)(nil),              // 29: eyewall.storage.v1.Operation
-	(*v1.Failure)(nil),             // 30: eyewall.v1.Failure
-	(*Node)(nil),                   // 31: eyewall.storage.v1.Node
-	(*Controller)(nil),             // 32: eyewall.storage.v1.Controller
-	(v1.Control)(0),                // 33: eyewall.v1.Control
-	(*Key)(nil),                    // 34: eyewall.storage.v1.Key
-	(*durationpb.Duration)(nil),    // 35: google.protobuf.Duration
+	(*RenewAccess)(nil),            // 6: eyewall.storage.v1.RenewAccess
+	(*EnrollNode)(nil),             // 7: eyewall.storage.v1.EnrollNode
+	(*RemoveNode)(nil),             // 8: eyewall.storage.v1.RemoveNode
+	(*UpdateController)(nil),       // 9: eyewall.storage.v1.UpdateController
+	(*SetApplier)(nil),             // 10: eyewall.storage.v1.SetApplier
+	(*NoteBackup)(nil),             // 11: eyewall.storage.v1.NoteBackup
+	(*ControlOperation)(nil),       // 12: eyewall.storage.v1.ControlOperation
+	(*Note)(nil),                   // 13: eyewall.storage.v1.Note
+	(*StartOperation)(nil),         // 14: eyewall.storage.v1.StartOperation
+	(*AmendRotation)(nil),          // 15: eyewall.storage.v1.AmendRotation
+	(*RetireTokens)(nil),           // 16: eyewall.storage.v1.RetireTokens
+	(*ReserveSealingKey)(nil),      // 17: eyewall.storage.v1.ReserveSealingKey
+	(*Reseal)(nil),                 // 18: eyewall.storage.v1.Reseal
+	(*RaiseFormat)(nil),            // 19: eyewall.storage.v1.RaiseFormat
+	(*StepOperation_Start)(nil),    // 20: eyewall.storage.v1.StepOperation.Start
+	(*StepOperation_GiveWay)(nil),  // 21: eyewall.storage.v1.StepOperation.GiveWay
+	(*StepOperation_Move)(nil),     // 22: eyewall.storage.v1.StepOperation.Move
+	(*StepOperation_EndPhase)(nil), // 23: eyewall.storage.v1.StepOperation.EndPhase
+	(*Reseal_Secret)(nil),          // 24: eyewall.storage.v1.Reseal.Secret
+	(*timestamppb.Timestamp)(nil),  // 25: google.protobuf.Timestamp
+	(*JoinToken)(nil),              // 26: eyewall.storage.v1.JoinToken
+	(*Access)(nil),                 // 27: eyewall.storage.v1.Access
+	(*Sealed)(nil),                 // 28: eyewall.storage.v1.Sealed
+	(*Revision)(nil),               // 29: eyewall.storage.v1.Revision
+	(*Operation)(nil),              // 30: eyewall.storage.v1.Operation
+	(*v1.Failure)(nil),             // 31: eyewall.v1.Failure
+	(*Node)(nil),                   // 32: eyewall.storage.v1.Node
+	(*Controller)(nil),             // 33: eyewall.storage.v1.Controller
+	(v1.Control)(0),                // 34: eyewall.v1.Control
+	(*Key)(nil),                    // 35: eyewall.storage.v1.Key
+	(*durationpb.Duration)(nil),    // 36: google.protobuf.Duration
 }
 var file_eyewall_storage_v1_command_proto_depIdxs = []int32{
-	24, // 0: eyewall.storage.v1.Command.time:type_name -> google.protobuf.Timestamp
+	25, // 0: eyewall.storage.v1.Command.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: eyewall.storage.v1.Command.put_chunk:type_name -> eyewall.storage.v1.PutChunk
 	2,  // 2: eyewall.storage.v1.Command.add_revision:type_name -> eyewall.storage.v1.AddRevision
 	3,  // 3: eyewall.storage.v1.Command.step_operation:type_name -> eyewall.storage.v1.StepOperation
-	25, // 4: eyewall.storage.v1.Command.create_join_token:type_name -> eyewall.storage.v1.JoinToken
+	26, // 4: eyewall.storage.v1.Command.create_join_token:type_name -> eyewall.storage.v1.JoinToken
 	4,  // 5: eyewall.storage.v1.Command.revoke_join_token:type_name -> eyewall.storage.v1.RevokeJoinToken
-	6,  // 6: eyewall.storage.v1.Command.enroll_node:type_name -> eyewall.storage.v1.EnrollNode
-	7,  // 7: eyewall.storage.v1.Command.remove_node:type_name -> eyewall.storage.v1.RemoveNode
-	8,  // 8: eyewall.storage.v1.Command.update_controller:type_name -> eyewall.storage.v1.UpdateController
-	9,  // 9: eyewall.storage.v1.Command.set_applier:type_name -> eyewall.storage.v1.SetApplier
-	10, // 10: eyewall.storage.v1.Command.note_backup:type_name -> eyewall.storage.v1.NoteBackup
-	11, // 11: eyewall.storage.v1.Command.control_operation:type_name -> eyewall.storage.v1.ControlOperation
-	12, // 12: eyewall.storage.v1.Command.note:type_name -> eyewall.storage.v1.Note
-	13, // 13: eyewall.storage.v1.Command.start_operation:type_name -> eyewall.storage.v1.StartOperation
-	14, // 14: eyewall.storage.v1.Command.amend_rotation:type_name -> eyewall.storage.v1.AmendRotation
-	15, // 15: eyewall.storage.v1.Command.retire_tokens:type_name -> eyewall.storage.v1.RetireTokens
-	16, // 16: eyewall.storage.v1.Command.reserve_sealing_key:type_name -> eyewall.storage.v1.ReserveSealingKey
-	17, // 17: eyewall.storage.v1.Command.reseal:type_name -> eyewall.storage.v1.Reseal
-	26, // 18: eyewall.storage.v1.Command.create_access:type_name -> eyewall.storage.v1.Access
+	7,  // 6: eyewall.storage.v1.Command.enroll_node:type_name -> eyewall.storage.v1.EnrollNode
+	8,  // 7: eyewall.storage.v1.Command.remove_node:type_name -> eyewall.storage.v1.RemoveNode
+	9,  // 8: eyewall.storage.v1.Command.update_controller:type_name -> eyewall.storage.v1.UpdateController
+	10, // 9: eyewall.storage.v1.Command.set_applier:type_name -> eyewall.storage.v1.SetApplier
+	11, // 10: eyewall.storage.v1.Command.note_backup:type_name -> eyewall.storage.v1.NoteBackup
+	12, // 11: eyewall.storage.v1.Command.control_operation:type_name -> eyewall.storage.v1.ControlOperation
+	13, // 12: eyewall.storage.v1.Command.note:type_name -> eyewall.storage.v1.Note
+	14, // 13: eyewall.storage.v1.Command.start_operation:type_name -> eyewall.storage.v1.StartOperation
+	15, // 14: eyewall.storage.v1.Command.amend_rotation:type_name -> eyewall.storage.v1.AmendRotation
+	16, // 15: eyewall.storage.v1.Command.retire_tokens:type_name -> eyewall.storage.v1.RetireTokens
+	17, // 16: eyewall.storage.v1.Command.reserve_sealing_key:type_name -> eyewall.storage.v1.ReserveSealingKey
+	18, // 17: eyewall.storage.v1.Command.reseal:type_name -> eyewall.storage.v1.Reseal
+	27, // 18: eyewall.storage.v1.Command.create_access:type_name -> eyewall.storage.v1.Access
 	5,  // 19: eyewall.storage.v1.Command.revoke_access:type_name -> eyewall.storage.v1.RevokeAccess
-	18, // 20: eyewall.storage.v1.Command.raise_format:type_name -> eyewall.storage.v1.RaiseFormat
-	27, // 21: eyewall.storage.v1.PutChunk.chunk:type_name -> eyewall.storage.v1.Sealed
-	28, // 22: eyewall.storage.v1.AddRevision.revision:type_name -> eyewall.storage.v1.Revision
-	29, // 23: eyewall.storage.v1.AddRevision.operation:type_name -> eyewall.storage.v1.Operation
-	19, // 24: eyewall.storage.v1.StepOperation.start:type_name -> eyewall.storage.v1.StepOperation.Start
-	21, // 25: eyewall.storage.v1.StepOperation.move:type_name -> eyewall.storage.v1.StepOperation.Move
-	22, // 26: eyewall.storage.v1.StepOperation.end_phase:type_name -> eyewall.storage.v1.StepOperation.EndPhase
-	30, // 27: eyewall.storage.v1.StepOperation.revert:type_name -> eyewall.v1.Failure
-	30, // 28: eyewall.storage.v1.StepOperation.pause:type_name -> eyewall.v1.Failure
-	20, // 29: eyewall.storage.v1.StepOperation.give_way:type_name -> eyewall.storage.v1.StepOperation.GiveWay
-	31, // 30: eyewall.storage.v1.EnrollNode.node:type_name -> eyewall.storage.v1.Node
-	32, // 31: eyewall.storage.v1.UpdateController.controller:type_name -> eyewall.storage.v1.Controller
-	32, // 32: eyewall.storage.v1.UpdateController.expected:type_name -> eyewall.storage.v1.Controller
-	33, // 33: eyewall.storage.v1.ControlOperation.control:type_name -> eyewall.v1.Control
-	29, // 34: eyewall.storage.v1.StartOperation.operation:type_name -> eyewall.storage.v1.Operation
-	34, // 35: eyewall.storage.v1.StartOperation.key:type_name -> eyewall.storage.v1.Key
-	35, // 36: eyewall.storage.v1.AmendRotation.overlap:type_name -> google.protobuf.Duration
-	23, // 37: eyewall.storage.v1.Reseal.secrets:type_name -> eyewall.storage.v1.Reseal.Secret
-	30, // 38: eyewall.storage.v1.StepOperation.EndPhase.refused:type_name -> eyewall.v1.Failure
-	27, // 39: eyewall.storage.v1.Reseal.Secret.sealed:type_name -> eyewall.storage.v1.Sealed
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	19, // 20: eyewall.storage.v1.Command.raise_format:type_name -> eyewall.storage.v1.RaiseFormat
+	6,  // 21: eyewall.storage.v1.Command.renew_access:type_name -> eyewall.storage.v1.RenewAccess
+	28, // 22: eyewall.storage.v1.PutChunk.chunk:type_name -> eyewall.storage.v1.Sealed
+	29, // 23: eyewall.storage.v1.AddRevision.revision:type_name -> eyewall.storage.v1.Revision
+	30, // 24: eyewall.storage.v1.AddRevision.operation:type_name -> eyewall.storage.v1.Operation
+	20, // 25: eyewall.storage.v1.StepOperation.start:type_name -> eyewall.storage.v1.StepOperation.Start
+	22, // 26: eyewall.storage.v1.StepOperation.move:type_name -> eyewall.storage.v1.StepOperation.Move
+	23, // 27: eyewall.storage.v1.StepOperation.end_phase:type_name -> eyewall.storage.v1.StepOperation.EndPhase
+	31, // 28: eyewall.storage.v1.StepOperation.revert:type_name -> eyewall.v1.Failure
+	31, // 29: eyewall.storage.v1.StepOperation.pause:type_name -> eyewall.v1.Failure
+	21, // 30: eyewall.storage.v1.StepOperation.give_way:type_name -> eyewall.storage.v1.StepOperation.GiveWay
+	32, // 31: eyewall.storage.v1.EnrollNode.node:type_name -> eyewall.storage.v1.Node
+	33, // 32: eyewall.storage.v1.UpdateController.controller:type_name -> eyewall.storage.v1.Controller
+	33, // 33: eyewall.storage.v1.UpdateController.expected:type_name -> eyewall.storage.v1.Controller
+	34, // 34: eyewall.storage.v1.ControlOperation.control:type_name -> eyewall.v1.Control
+	30, // 35: eyewall.storage.v1.StartOperation.operation:type_name -> eyewall.storage.v1.Operation
+	35, // 36: eyewall.storage.v1.StartOperation.key:type_name -> eyewall.storage.v1.Key
+	36, // 37: eyewall.storage.v1.AmendRotation.overlap:type_name -> google.protobuf.Duration
+	24, // 38: eyewall.storage.v1.Reseal.secrets:type_name -> eyewall.storage.v1.Reseal.Secret
+	31, // 39: eyewall.storage.v1.StepOperation.EndPhase.refused:type_name -> eyewall.v1.Failure
+	28, // 40: eyewall.storage.v1.Reseal.Secret.sealed:type_name -> eyewall.storage.v1.Sealed
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_storage_v1_command_proto_init() }
@@ -2111,6 +2187,7 @@ func file_eyewall_storage_v1_command_proto_init() {
 		(*Command_CreateAccess)(nil),
 		(*Command_RevokeAccess)(nil),
 		(*Command_RaiseFormat)(nil),
+		(*Command_RenewAccess)(nil),
 	}
 	file_eyewall_storage_v1_command_proto_msgTypes[3].OneofWrappers = []any{
 		(*StepOperation_Start_)(nil),
@@ -2120,7 +2197,7 @@ func file_eyewall_storage_v1_command_proto_init() {
 		(*StepOperation_Pause)(nil),
 		(*StepOperation_GiveWay_)(nil),
 	}
-	file_eyewall_storage_v1_command_proto_msgTypes[23].OneofWrappers = []any{
+	file_eyewall_storage_v1_command_proto_msgTypes[24].OneofWrappers = []any{
 		(*Reseal_Secret_Key)(nil),
 		(*Reseal_Secret_Blob)(nil),
 	}
@@ -2130,7 +2207,7 @@ func file_eyewall_storage_v1_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_storage_v1_command_proto_rawDesc), len(file_eyewall_storage_v1_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

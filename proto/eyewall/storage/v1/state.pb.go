@@ -2045,9 +2045,11 @@ type Access struct {
 	// admin, operator or viewer.
 	Role string `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
 	// The rest is absent for the credentials that a cluster starts with.
-	Creator       string                 `protobuf:"bytes,4,opt,name=creator,proto3" json:"creator,omitempty"`
-	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	Creator    string                 `protobuf:"bytes,4,opt,name=creator,proto3" json:"creator,omitempty"`
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// Eyewall's CA is being rotated, and the new one has yet to sign them. They are revoked when the old one is retired.
+	AwaitsRenewal bool `protobuf:"varint,7,opt,name=awaits_renewal,json=awaitsRenewal,proto3" json:"awaits_renewal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2122,6 +2124,13 @@ func (x *Access) GetExpireTime() *timestamppb.Timestamp {
 		return x.ExpireTime
 	}
 	return nil
+}
+
+func (x *Access) GetAwaitsRenewal() bool {
+	if x != nil {
+		return x.AwaitsRenewal
+	}
+	return false
 }
 
 // Receipt remembers a write, so that its retry happens once.
@@ -2404,7 +2413,7 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\vrevoke_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"revokeTime\x12#\n" +
 	"\rca_generation\x18\n" +
-	" \x01(\rR\fcaGeneration\"\xd4\x01\n" +
+	" \x01(\rR\fcaGeneration\"\xfb\x01\n" +
 	"\x06Access\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2413,7 +2422,8 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\vcreate_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x12;\n" +
 	"\vexpire_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\"3\n" +
+	"expireTime\x12%\n" +
+	"\x0eawaits_renewal\x18\a \x01(\bR\rawaitsRenewal\"3\n" +
 	"\aReceipt\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x16\n" +
 	"\x06result\x18\x02 \x01(\tR\x06result*D\n" +
