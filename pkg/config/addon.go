@@ -17,37 +17,37 @@ import (
 // empty documents.
 func (a Addon) Objects() ([]*unstructured.Unstructured, error) {
 	r := newReport("")
-	nodes := objectNodes(r, a.Manifest)
+	objects := []*unstructured.Unstructured{}
+	eachObject(r, a.Manifest, nil, func(n *yaml.Node) {
+		content, _ := untyped(n).(map[string]any) // eachObject gives only mappings.
+		objects = append(objects, &unstructured.Unstructured{Object: content})
+	})
 	if err := r.err(); err != nil {
 		return nil, fmt.Errorf("read the manifest of addon %s: %w", a.Name, err)
-	}
-	objects := make([]*unstructured.Unstructured, len(nodes))
-	for i, n := range nodes {
-		content, _ := untyped(n).(map[string]any) // objectNodes returns only mappings.
-		objects[i] = &unstructured.Unstructured{Object: content}
 	}
 	return objects, nil
 }
 
-// objectNodes returns the objects of a manifest that say what they are, and reports the others.
-func objectNodes(r *report, manifest string) []*yaml.Node {
-	var objects []*yaml.Node
-	var visit func(nodes []*yaml.Node)
-	visit = func(nodes []*yaml.Node) {
-		for _, n := range nodes {
-			items := document.Get(n, "items")
-			// A custom kind may end in "List" too, but then its objects have names.
-			isList := strings.HasSuffix(document.Scalar(n, "kind"), "List") && document.Scalar(n, "metadata", "name") == ""
-			switch {
-			case isList && items != nil && (items.Kind == yaml.SequenceNode || document.IsNull(items)):
-				visit(items.Content)
-			case checkObject(r, n):
-				objects = append(objects, n)
+// eachObject visits the objects of a manifest that say what they are, and reports the others.
+func eachObject(r *report, manifest string, expanded *int, visit func(object *yaml.Node)) {
+	var flatten func(n *yaml.Node) bool
+	flatten = func(n *yaml.Node) bool {
+		items := document.Get(n, "items")
+		// A custom kind may end in "List" too, but then its objects have names.
+		isList := strings.HasSuffix(document.Scalar(n, "kind"), "List") && document.Scalar(n, "metadata", "name") == ""
+		switch {
+		case isList && items != nil && (items.Kind == yaml.SequenceNode || document.IsNull(items)):
+			for _, item := range items.Content {
+				if !flatten(item) {
+					break
+				}
 			}
+		case checkObject(r, n):
+			visit(n)
 		}
+		return !r.full()
 	}
-	visit(parseManifest(r, manifest))
-	return objects
+	eachDocument(r, manifest, expanded, flatten)
 }
 
 func checkObject(r *report, object *yaml.Node) bool {
@@ -93,6 +93,9 @@ func checkObject(r *report, object *yaml.Node) bool {
 }
 
 func isText(n *yaml.Node) bool {
+	if n.Kind != yaml.ScalarNode {
+		return false
+	}
 	_, ok := untyped(n).(string)
 	return ok
 }
@@ -128,7 +131,9 @@ func (l *loader) loadAddons(c *Cluster) {
 		}
 		before, objects := len(l.errs), 0
 		for _, src := range sources {
-			objects += l.checkAddonSource(a.Name, src, owners)
+			if objects += l.checkAddonSource(a, src, owners); l.full() || !l.admitExpansion(path) {
+				return
+			}
 		}
 		// A generator that failed leaves an empty file, and applying that would prune the whole addon.
 		if objects == 0 && len(sources) > 0 && len(l.errs) == before {
@@ -159,20 +164,20 @@ func (l *loader) addonSources(path string, a *Addon) []source {
 }
 
 // checkAddonSource returns the number of objects in src, and adds them to owners.
-func (l *loader) checkAddonSource(addon string, src source, owners map[objectID]string) int {
-	r := newReport("")
-	objects := objectNodes(r, src.text)
-	for _, n := range objects {
+func (l *loader) checkAddonSource(a *Addon, src source, owners map[objectID]string) int {
+	r, objects := newReport(""), 0
+	eachObject(r, src.text, &l.expandedBytes, func(n *yaml.Node) {
+		objects++
 		id := identify(n)
 		if owner, taken := owners[id]; taken {
 			r.add(document.Problem{Line: n.Line, Column: n.Column,
-				Message: fmt.Sprintf("%s %s is already in addon %s; keep one", id.kind, shown(id.name), owner)})
-			continue
+				Message: fmt.Sprintf("%.100s %s is already in addon %.100s; keep one", id.kind, shown(id.name), owner)})
+			return
 		}
-		owners[id] = addon
-	}
+		owners[id] = a.Name
+	})
 	l.addFrom(src, r.errs)
-	return len(objects)
+	return objects
 }
 
 // joinManifests makes one YAML stream of several files.

@@ -29,6 +29,9 @@ func newDecoder(file string) *decoder {
 func (d *decoder) decode(root *yaml.Node, target any) {
 	d.positions[""] = position{root.Line, root.Column}
 	value := d.value(root, reflect.TypeOf(target).Elem(), "")
+	if d.full() {
+		return
+	}
 	if err := json.Unmarshal(encodeJSON(value), target); err != nil {
 		d.rejectf("", "cannot be decoded: %v", err)
 	}
@@ -73,6 +76,9 @@ func (d *decoder) object(n *yaml.Node, t reflect.Type, path string) any {
 	}
 	object := map[string]any{}
 	for key, child := range document.Pairs(n) {
+		if d.full() {
+			break
+		}
 		childPath := document.Child(path, key.Value)
 		childType, ok := known.find(key.Value)
 		if !ok {
@@ -125,6 +131,9 @@ func (d *decoder) dictionary(n *yaml.Node, elem reflect.Type, path string) any {
 	}
 	dictionary := map[string]any{}
 	for key, child := range document.Pairs(n) {
+		if d.full() {
+			break
+		}
 		childPath := document.Child(path, key.Value)
 		d.positions[childPath] = position{key.Line, key.Column}
 		switch {
@@ -155,6 +164,9 @@ func (d *decoder) list(n *yaml.Node, elem reflect.Type, path string) any {
 	// A wrong item stays in as null, so that the indexes of the others match the file.
 	list := make([]any, len(n.Content))
 	for i, item := range n.Content {
+		if d.full() {
+			break
+		}
 		itemPath := document.Item(path, i)
 		d.positions[itemPath] = position{item.Line, item.Column}
 		if document.IsNull(item) {

@@ -9,6 +9,9 @@ import (
 
 var days = regexp.MustCompile(`^(\d+(?:\.\d+)?)d(\d.*)?$`)
 
+// maxDayDigits is far more than a duration can hold.
+const maxDayDigits = 100
+
 // Std returns d as the standard library's type.
 func (d Duration) Std() time.Duration { return time.Duration(d) }
 
@@ -30,7 +33,7 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 // UnmarshalText reads what time.ParseDuration does, and a leading count of 24-hour days, as in "1d12h".
 func (d *Duration) UnmarshalText(text []byte) error {
 	s := strings.TrimSpace(string(text))
-	if m := days.FindStringSubmatch(s); m != nil {
+	if m := days.FindStringSubmatch(s); m != nil && len(m[1]) <= maxDayDigits {
 		// Repeating the hours leaves fractions and overflow to the standard parser.
 		s = strings.Repeat(m[1]+"h", 24) + m[2]
 	}

@@ -35,11 +35,14 @@ func (e Error) Error() string {
 	return strings.Join(parts, ": ")
 }
 
-// Errors is every mistake of one input, in the order of files and lines.
+// Errors is the mistakes of one input, up to a thousand, in the order of files and lines.
 type Errors []Error
 
 // maxPrinted keeps the message for a hopeless file readable, and small enough for an RPC status.
 const maxPrinted = 100
+
+// maxErrors is where the search for mistakes ends. Each takes far more memory than the text that makes it.
+const maxErrors = 1000
 
 // Error returns one mistake a line.
 func (e Errors) Error() string {
@@ -47,7 +50,9 @@ func (e Errors) Error() string {
 	for _, err := range e[:min(len(e), maxPrinted)] {
 		lines = append(lines, err.Error())
 	}
-	if len(e) > maxPrinted {
+	if len(e) >= maxErrors {
+		lines = append(lines, fmt.Sprintf("and at least %d more", len(e)-maxPrinted))
+	} else if len(e) > maxPrinted {
 		lines = append(lines, fmt.Sprintf("and %d more", len(e)-maxPrinted))
 	}
 	return strings.Join(lines, "\n")
@@ -86,7 +91,7 @@ func newReport(file string) *report {
 
 // errorf records a mistake at path, or at the nearest field above it that the file has.
 func (r *report) errorf(path, format string, args ...any) {
-	if r.readable(path) {
+	if !r.full() && r.readable(path) {
 		at := r.position(path)
 		r.errs = append(r.errs, Error{r.file, at.line, at.column, path, fmt.Sprintf(format, args...)})
 	}
@@ -99,10 +104,13 @@ func (r *report) rejectf(path, format string, args ...any) {
 }
 
 func (r *report) add(problems ...document.Problem) {
-	for _, p := range problems {
+	for _, p := range problems[:min(len(problems), maxErrors-len(r.errs))] {
 		r.errs = append(r.errs, Error{r.file, p.Line, p.Column, p.Path, p.Message})
 	}
 }
+
+// full reports whether further mistakes would be dropped.
+func (r *report) full() bool { return len(r.errs) >= maxErrors }
 
 func (r *report) readable(path string) bool {
 	for ; path != ""; path = parentPath(path) {

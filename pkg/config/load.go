@@ -26,6 +26,8 @@ const (
 	maxHostFileSize  = 1 << 20
 	maxHostFilesSize = 4 << 20
 	maxValues        = 100_000
+	// maxExpandedSize bounds what the aliases of all manifests stand for. It is the size of the largest message.
+	maxExpandedSize = 64 << 20
 )
 
 // Options say where a cluster file comes from and what it will replace.
@@ -105,8 +107,8 @@ type loader struct {
 	release *release.Release
 	// blocks holds, for each inline manifest that is a literal block, the line above its text.
 	blocks map[string]int
-	// hostFileBytes and addonBytes count the texts seen so far against their limits.
-	hostFileBytes, addonBytes int
+	// These count the texts seen so far against their limits.
+	hostFileBytes, addonBytes, expandedBytes int
 }
 
 func newLoader(opts Options) *loader {
@@ -158,7 +160,9 @@ func (l *loader) parse(data []byte) *yaml.Node {
 func (l *loader) load(root *yaml.Node) (*Cluster, error) {
 	c := defaults()
 	c.Release = l.release
-	l.decode(root, c)
+	if l.decode(root, c); l.full() {
+		return nil, l.err()
+	}
 	respell(c)
 	l.deriveDefaults(c)
 	l.findBlocks(root)

@@ -161,7 +161,7 @@ func TestUnreadableFiles(t *testing.T) {
 			"c.yaml:3: values are nested more than 100"},
 		"deeper nesting":   {strings.Repeat("[", 100_000), "c.yaml:1: values are nested more than 100"},
 		"many values":      {minimal + "x-a: [" + strings.Repeat("a,", maxValues) + "]", "c.yaml:3: the file has more than 100000 keys"},
-		"very many values": {"[" + strings.Repeat("a,", 4_000_000) + "]", "c.yaml: the file has more than 100000 keys"},
+		"very many values": {"[" + strings.Repeat("a,", 4_000_000) + "]", "c.yaml:1: the file has more than 100000 keys"},
 		"too large":        {strings.Repeat("#", MaxFileSize+1), "c.yaml: the file is larger than 64 MiB"},
 		"a kubeconfig":     {"apiVersion: v1\nkind: Config\nclusters: []\nusers: [{token: hunter2}]", "c.yaml: this is a kubeconfig"},
 		"credentials":      {"apiVersion: eyewall/v1\nkind: Credentials\nkey: hunter2", "c.yaml: this file holds ctl's credentials"},

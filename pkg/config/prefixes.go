@@ -10,6 +10,9 @@ import (
 // Prefixes is one address range, or two of different families. It is written "v4,v6".
 type Prefixes []netip.Prefix
 
+// maxPrefixes is where reading stops. The rule that there are at most two has its own words.
+const maxPrefixes = 1000
+
 // String returns the ranges with a comma between them, as Kubernetes flags take them.
 func (p Prefixes) String() string {
 	parts := make([]string, len(p))
@@ -31,12 +34,14 @@ func (p Prefixes) MarshalText() ([]byte, error) { return []byte(p.String()), nil
 // UnmarshalText reads ranges with commas between them.
 func (p *Prefixes) UnmarshalText(text []byte) error {
 	var parsed Prefixes
-	for _, part := range strings.FieldsFunc(string(text), func(r rune) bool { return r == ',' || r == ' ' }) {
+	for part := range strings.FieldsFuncSeq(string(text), func(r rune) bool { return r == ',' || r == ' ' }) {
 		prefix, err := netip.ParsePrefix(part)
 		if err != nil {
 			return fmt.Errorf("%s is not an address range; write one such as 10.20.0.0/14, or 10.20.0.0/14,fd00:20::/56 for dual stack", shown(part))
 		}
-		parsed = append(parsed, prefix)
+		if parsed = append(parsed, prefix); len(parsed) > maxPrefixes {
+			return fmt.Errorf(`has more than %d ranges; write one, or "v4,v6" for dual stack`, maxPrefixes)
+		}
 	}
 	*p = parsed
 	return nil

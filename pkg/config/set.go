@@ -23,21 +23,32 @@ import (
 // null resets a field to its default, and removes an item or a key.
 func Set(live *Cluster, assignments []string) (*Cluster, error) {
 	l := newLoader(Options{Live: live})
-	root := live.tree()
-	forgetPositions(root)
+	if len(assignments) > maxValues {
+		l.errorf("", "%v", errTooManyValues)
+		return nil, l.err()
+	}
+	s := &setter{values: maxValues, copies: 2 * maxValues}
+	root := withoutPositions(live.tree())
 	for _, assignment := range assignments {
 		path, value, ok := strings.Cut(assignment, "=")
 		var err error
 		switch {
+		case l.full():
+			return nil, l.err()
+		case len(path) > maxPathLength:
+			err = errors.New("the path is too long; write PATH=VALUE, such as rollout.timeout=10m")
 		case !ok || path == "":
 			err = errors.New("is not an assignment; write PATH=VALUE, such as rollout.timeout=10m")
 		case !utf8.ValidString(assignment) || len(assignment) > MaxFileSize:
 			err = errors.New("the value is not UTF-8 text, or is too large; give plain text")
 		default:
-			_, err = assign(root, reflect.TypeFor[Cluster](), splitPath(path), value)
+			_, err = s.assign(root, reflect.TypeFor[Cluster](), splitPath(path), value)
 		}
 		if err != nil {
 			l.add(document.Problem{Path: document.Child("", path), Message: err.Error()})
+		}
+		if s.values < 0 || s.copies < 0 {
+			return nil, l.err()
 		}
 	}
 	dropInheritedForgetAfter(root, live)
@@ -49,10 +60,22 @@ func Set(live *Cluster, assignments []string) (*Cluster, error) {
 	return c, err
 }
 
+var errTooManyValues = fmt.Errorf("the assignments have more than %d keys and values; check that they are the right ones", maxValues)
+
+// setter holds all assignments together to the limits of one file.
+type setter struct {
+	// values is how many more may be written, and copies how many more nodes they may come to with their aliases.
+	values, copies int
+	// expanded is the size of what aliases have stood for.
+	expanded int
+}
+
+// maxPathLength is above that of any field, with the longest names and keys.
+const maxPathLength = 2000
+
 // Replace checks a whole config, such as a past one, as a change to live. The result keeps the release of next.
 func Replace(live, next *Cluster) (*Cluster, error) {
-	root := next.tree()
-	forgetPositions(root)
+	root := withoutPositions(next.tree())
 	l := newLoader(Options{Live: live})
 	l.release = next.Release
 	return l.load(root)
@@ -91,11 +114,11 @@ func splitPath(path string) []string {
 }
 
 // assign returns n, which may be nil, with the value at the end of steps. A nil result means absent.
-func assign(n *yaml.Node, t reflect.Type, steps []string, value string) (*yaml.Node, error) {
+func (s *setter) assign(n *yaml.Node, t reflect.Type, steps []string, value string) (*yaml.Node, error) {
 	t = indirect(t)
 	switch {
 	case len(steps) == 0:
-		return parseValue(t, value)
+		return s.parseValue(t, value)
 	case selfDecoding(t):
 	case t.Kind() == reflect.Struct:
 		known := fieldsOf(t)
@@ -103,18 +126,18 @@ func assign(n *yaml.Node, t reflect.Type, steps []string, value string) (*yaml.N
 		if !ok {
 			return nil, fmt.Errorf("unknown field %s; %s", shown(steps[0]), suggest(steps[0], known.names()))
 		}
-		return assignKey(n, steps[0], child, steps[1:], value)
+		return s.assignKey(n, steps[0], child, steps[1:], value)
 	case t.Kind() == reflect.Map:
 		// No map holds structs, so the rest of the path is one key, dots and all.
-		return assignKey(n, strings.Join(steps, "."), t.Elem(), nil, value)
+		return s.assignKey(n, strings.Join(steps, "."), t.Elem(), nil, value)
 	case t.Kind() == reflect.Slice:
-		return assignItem(n, t.Elem(), steps, value)
+		return s.assignItem(n, t.Elem(), steps, value)
 	}
 	return nil, fmt.Errorf("%s is beneath a field that holds a single value; end the path before it", shown(steps[0]))
 }
 
-func assignKey(n *yaml.Node, key string, t reflect.Type, steps []string, value string) (*yaml.Node, error) {
-	child, err := assign(document.Get(n, key), t, steps, value)
+func (s *setter) assignKey(n *yaml.Node, key string, t reflect.Type, steps []string, value string) (*yaml.Node, error) {
+	child, err := s.assign(document.Get(n, key), t, steps, value)
 	if err != nil || child == nil && n == nil {
 		return nil, err
 	}
@@ -125,7 +148,7 @@ func assignKey(n *yaml.Node, key string, t reflect.Type, steps []string, value s
 	return n, nil
 }
 
-func assignItem(list *yaml.Node, t reflect.Type, steps []string, value string) (*yaml.Node, error) {
+func (s *setter) assignItem(list *yaml.Node, t reflect.Type, steps []string, value string) (*yaml.Node, error) {
 	if list == nil || list.Kind != yaml.SequenceNode {
 		list = document.List()
 	}
@@ -139,7 +162,7 @@ func assignItem(list *yaml.Node, t reflect.Type, steps []string, value string) (
 	} else if value == "null" {
 		return nil, errors.New("there is no such item to reset or remove; `ctl config get` shows the list")
 	}
-	if item, err = assign(item, t, steps, value); err != nil {
+	if item, err = s.assign(item, t, steps, value); err != nil {
 		return nil, err
 	}
 	if item == nil {
@@ -186,7 +209,7 @@ func findItem(list *yaml.Node, t reflect.Type, steps []string) (index int, name 
 }
 
 // parseValue returns nil for null.
-func parseValue(t reflect.Type, value string) (*yaml.Node, error) {
+func (s *setter) parseValue(t reflect.Type, value string) (*yaml.Node, error) {
 	trimmed := strings.TrimSpace(value)
 	isList := t.Kind() == reflect.Slice && !selfDecoding(t)
 	switch {
@@ -197,13 +220,17 @@ func parseValue(t reflect.Type, value string) (*yaml.Node, error) {
 	case isList && trimmed == "":
 		return document.List(), nil
 	case isList && !strings.HasPrefix(trimmed, "[") && !strings.HasPrefix(trimmed, "- "):
-		item, err := parseValue(indirect(t.Elem()), value)
+		item, err := s.parseValue(indirect(t.Elem()), value)
 		if item == nil {
 			return nil, err
 		}
 		return document.List(item), nil
 	}
-	docs, problems := document.Parse(document.Normalize(value), document.Options{MaxValues: maxValues})
+	value = document.Normalize(value)
+	if s.values -= document.Count(value, max(0, s.values)); s.values < 0 {
+		return nil, errTooManyValues
+	}
+	docs, problems := document.Parse(value, document.Options{MaxValues: maxValues, Expanded: &s.expanded})
 	switch {
 	case len(problems) > 0:
 		return nil, fmt.Errorf("in the value: %w", Error{Field: problems[0].Path, Message: problems[0].Message})
@@ -211,16 +238,29 @@ func parseValue(t reflect.Type, value string) (*yaml.Node, error) {
 		// An unset shell variable must not reset a field.
 		return nil, errors.New("needs one value; give it one, or write null for the default")
 	}
-	forgetPositions(docs[0])
-	return docs[0], nil
+	if s.copies -= countNodes(docs[0]); s.copies < 0 || s.expanded > maxExpandedSize {
+		return nil, errors.New("the aliases of the assignments expand to more than a file's may; use fewer aliases")
+	}
+	return withoutPositions(docs[0]), nil
 }
 
-// forgetPositions keeps line numbers out of errors, since the user has no file to look them up in.
-func forgetPositions(n *yaml.Node) {
-	n.Line, n.Column = 0, 0
+func countNodes(n *yaml.Node) int {
+	count := 1
 	for _, child := range n.Content {
-		forgetPositions(child)
+		count += countNodes(child)
 	}
+	return count
+}
+
+// withoutPositions keeps line numbers out of errors, since the user has no file to look them up in.
+// It copies n, so that a later assignment to an alias leaves its anchor alone.
+func withoutPositions(n *yaml.Node) *yaml.Node {
+	clone := *n
+	clone.Line, clone.Column, clone.Content = 0, 0, make([]*yaml.Node, len(n.Content))
+	for i, child := range n.Content {
+		clone.Content[i] = withoutPositions(child)
+	}
+	return &clone
 }
 
 // dropInheritedForgetAfter lets ephemeral=false stand alone, where the leftover forgetAfter would be refused.

@@ -86,7 +86,7 @@ func (l *loader) findBlocks(root *yaml.Node) {
 
 // addFrom records mistakes whose lines count from the top of src, at the place where the user can fix them.
 func (l *loader) addFrom(src source, errs Errors) {
-	for _, e := range errs {
+	for _, e := range errs[:min(len(errs), maxErrors-len(l.errs))] {
 		if e.Field != "" {
 			e.Message = e.Field + ": " + e.Message
 		}
@@ -107,10 +107,17 @@ func (l *loader) addFrom(src source, errs Errors) {
 	}
 }
 
-// parseManifest returns the documents of a manifest that are not empty.
-func parseManifest(r *report, text string) []*yaml.Node {
+// eachDocument visits the documents of a manifest that are not empty. expanded may be nil.
+func eachDocument(r *report, text string, expanded *int, visit func(doc *yaml.Node) bool) {
 	// Real manifests spend 15 bytes or more on each key and value.
-	docs, problems := document.Parse(document.Normalize(text), document.Options{MaxValues: MaxAddonSize / 6, AllowRepeats: true})
-	r.add(problems...)
-	return docs
+	opts := document.Options{MaxValues: MaxAddonSize / 6, AllowRepeats: true, Objects: true, Expanded: expanded}
+	r.add(document.Each(document.Normalize(text), opts, visit)...)
+}
+
+// admitExpansion reports whether the aliases of the manifests so far are within their limit. If not, it blames the last, at path.
+func (l *loader) admitExpansion(path string) bool {
+	if l.expandedBytes > maxExpandedSize {
+		l.errorf(path, "takes the aliases of all manifests past %d MiB, which no host could be sent; use fewer aliases", maxExpandedSize>>20)
+	}
+	return l.expandedBytes <= maxExpandedSize
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config/internal/document"
@@ -13,7 +14,7 @@ import (
 // Pod returns the pod of the manifest. It fails on an unknown field, and on what a kubelet refuses
 // in a static pod.
 func (s StaticPod) Pod() (*corev1.Pod, error) {
-	pod, r := readPod(s.Manifest)
+	pod, r := readPod(s.Manifest, nil)
 	if err := r.err(); err != nil {
 		return nil, fmt.Errorf("read the manifest of static pod %s: %w", s.Name, err)
 	}
@@ -21,9 +22,13 @@ func (s StaticPod) Pod() (*corev1.Pod, error) {
 }
 
 // readPod returns nil if the manifest is not one Pod. Otherwise the report says whether it is valid.
-func readPod(manifest string) (*corev1.Pod, *report) {
+func readPod(manifest string, expanded *int) (*corev1.Pod, *report) {
 	d := newDecoder("")
-	docs := parseManifest(d.report, manifest)
+	var docs []*yaml.Node
+	eachDocument(d.report, manifest, expanded, func(doc *yaml.Node) bool {
+		docs = append(docs, doc)
+		return len(docs) < 2
+	})
 	fail := func(line int, message string) (*corev1.Pod, *report) {
 		d.add(document.Problem{Line: line, Message: message})
 		return nil, d.report
@@ -38,10 +43,32 @@ func readPod(manifest string) (*corev1.Pod, *report) {
 	case document.Scalar(docs[0], "apiVersion") != "v1" || document.Scalar(docs[0], "kind") != "Pod":
 		return fail(docs[0].Line, "this is not a Pod; write apiVersion: v1 and kind: Pod, or list other objects under addons")
 	}
+	if problems := namelessItems(docs[0]); len(problems) == maxErrors {
+		d.add(problems...)
+		return nil, d.report
+	}
 	var pod corev1.Pod
-	d.decode(docs[0], &pod)
+	if d.decode(docs[0], &pod); d.full() {
+		return nil, d.report
+	}
 	d.checkPod(&pod)
 	return &pod, d.report
+}
+
+// namelessItems finds a hopeless pod before it is decoded, which turns each "{}" in these lists into hundreds of bytes.
+func namelessItems(pod *yaml.Node) []document.Problem {
+	var problems []document.Problem
+	for _, key := range []string{"containers", "initContainers", "ephemeralContainers", "volumes"} {
+		if list := document.Get(pod, "spec", key); list != nil && list.Kind == yaml.SequenceNode {
+			for i, item := range list.Content {
+				if document.Scalar(item, "name") == "" && len(problems) < maxErrors {
+					problems = append(problems, document.Problem{Line: item.Line, Column: item.Column,
+						Path: document.Item("spec."+key, i) + ".name", Message: "is required; give each item a name"})
+				}
+			}
+		}
+	}
+	return problems
 }
 
 func isControlPlanePod(name string) bool {
@@ -70,7 +97,7 @@ func (l *loader) loadStaticPods(c *Cluster) {
 		}
 		l.checkName(path+".name", s.Name, names)
 		for j, pool := range s.Pools {
-			if !slices.Contains(pools, pool) && l.readable("nodePools") {
+			if !l.full() && !slices.Contains(pools, pool) && l.readable("nodePools") {
 				l.errorf(document.Item(path+".pools", j), "%s is not in nodePools; %s", shown(pool), suggest(pool, pools))
 			}
 		}
@@ -79,7 +106,7 @@ func (l *loader) loadStaticPods(c *Cluster) {
 			continue
 		}
 		s.Manifest, s.File = src.text, ""
-		pod, r := readPod(src.text)
+		pod, r := readPod(src.text, &l.expandedBytes)
 		if pod != nil && pod.Name != "" {
 			// A kubelet runs only one of two pods with the same name, whatever their files are called.
 			id := cmp.Or(pod.Namespace, "default") + "/" + pod.Name
@@ -88,7 +115,9 @@ func (l *loader) loadStaticPods(c *Cluster) {
 			}
 			placed[id] = append(placed[id], placedPod{path, s.Pools})
 		}
-		l.addFrom(src, r.errs)
+		if l.addFrom(src, r.errs); l.full() || !l.admitExpansion(path) {
+			return
+		}
 	}
 }
 

@@ -2,19 +2,30 @@ package config
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
+// Words and choices can both be the user's, so the work of comparing them is bounded.
+const (
+	maxWord       = 64
+	maxCandidates = 200
+)
+
+var fold = strings.NewReplacer("_", "", "-", "", " ", "", "\u00a0", "")
+
 // closest returns the candidate that word is most likely a misspelling of, or "".
 func closest(word string, candidates []string) string {
-	fold := strings.NewReplacer("_", "", "-", "", " ", "", "\u00a0", "")
-	word = strings.ToLower(fold.Replace(word))
-	if len(word) > 64 {
+	if len(word) > maxWord {
 		return ""
 	}
+	word = strings.ToLower(fold.Replace(word))
 	best, bestDistance := "", min(3, len(word)/3)+1
-	for _, candidate := range candidates {
-		folded := strings.ToLower(fold.Replace(candidate))
+	for _, candidate := range candidates[:min(len(candidates), maxCandidates)] {
+		folded := strings.ToLower(fold.Replace(candidate[:min(len(candidate), 2*maxWord)]))
+		if len(folded) > maxWord {
+			continue
+		}
 		distance := editDistance(word, folded)
 		// A part of a name counts too. Whoever writes "version" does not mean apiVersion.
 		if len(word) > 3 && candidate != "apiVersion" && (strings.HasSuffix(folded, word) || strings.HasPrefix(folded, word)) {
@@ -27,9 +38,10 @@ func closest(word string, candidates []string) string {
 	return best
 }
 
-// editDistance counts insertions, deletions, replacements and swaps of neighbours.
+// editDistance counts insertions, deletions, replacements and swaps of neighbours. b has at most maxWord bytes.
 func editDistance(a, b string) int {
-	before, previous, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	var rows [3][maxWord + 1]int
+	before, previous, row := rows[0][:len(b)+1], rows[1][:len(b)+1], rows[2][:len(b)+1]
 	for j := range row {
 		row[j] = j
 	}
@@ -55,7 +67,7 @@ func suggest(word string, choices []string) string {
 	if likely := closest(word, choices); likely != "" {
 		return fmt.Sprintf("did you mean %q?", likely)
 	}
-	if len(choices) > 24 {
+	if len(choices) > 24 || slices.ContainsFunc(choices, func(choice string) bool { return len(choice) > maxWord }) {
 		return "check its spelling and indentation"
 	}
 	return "use one of " + strings.Join(choices, ", ")

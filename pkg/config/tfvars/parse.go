@@ -1,6 +1,7 @@
 package tfvars
 
 import (
+	"bytes"
 	"cmp"
 	"maps"
 	"slices"
@@ -58,9 +59,30 @@ func (im *importer) parseJSON(text string) *yaml.Node {
 	return docs[0]
 }
 
+// hasTooManyTokens lexes ever more of src, since the lexer cannot be stopped and spends 100 bytes on a token of one.
+func hasTooManyTokens(src []byte) bool {
+	for end := 0; end < len(src); {
+		end = min(end+maxTokens+maxTokens/4, len(src))
+		// The parser repeats whatever the lexer has to report.
+		tokens, _ := hclsyntax.LexConfig(src[:end], "", hcl.InitialPos)
+		for i, token := range tokens {
+			// A comment that is cut off reads as symbols, so the next round takes all of it.
+			if start := token.Range.Start.Byte; token.Type == hclsyntax.TokenSlash && bytes.HasPrefix(src[start:], []byte("/*")) {
+				if length := bytes.Index(src[start+2:], []byte("*/")); length >= 0 {
+					tokens, end = tokens[:i], start+2+length
+				}
+				break
+			}
+		}
+		if len(tokens) > maxTokens {
+			return true
+		}
+	}
+	return false
+}
+
 func (im *importer) parseHCL(src []byte) *yaml.Node {
-	// The parser repeats whatever the lexer has to report.
-	if tokens, _ := hclsyntax.LexConfig(src, im.filename, hcl.InitialPos); len(tokens) > maxTokens {
+	if hasTooManyTokens(src) {
 		im.errorf(0, "", "the file has more than %d words and symbols; check that it is the right file", maxTokens)
 		return nil
 	}

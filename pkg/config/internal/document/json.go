@@ -15,13 +15,16 @@ func IsJSON(text string) bool {
 }
 
 // parseJSON exists because the YAML parser refuses some JSON, such as surrogate pairs and "\/".
-func parseJSON(text string, maxValues int) ([]*yaml.Node, *Problem) {
+func parseJSON(text string, opts Options, visit func(doc *yaml.Node) bool) *Problem {
+	if problem := (&meter{opts: opts}).measureJSON(text); problem != nil {
+		return problem
+	}
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
 	top := List()
 	open := []*yaml.Node{top}
 	line, lineStart, offset := 1, 0, 0
-	for values := 0; len(open) > 1 || len(top.Content) == 0; {
+	for len(open) > 1 || len(top.Content) == 0 {
 		for offset = int(decoder.InputOffset()); strings.IndexByte(" \t\r\n,:", text[offset]) >= 0; offset++ {
 			if text[offset] == '\n' {
 				line, lineStart = line+1, offset+1
@@ -29,7 +32,7 @@ func parseJSON(text string, maxValues int) ([]*yaml.Node, *Problem) {
 		}
 		token, err := decoder.Token()
 		if err != nil {
-			return nil, problemf(line, "not valid JSON; check the quotes and brackets on this line")
+			return problemf(line, "not valid JSON; check the quotes and brackets on this line")
 		}
 		n := jsonNode(token)
 		if n == nil {
@@ -42,11 +45,9 @@ func parseJSON(text string, maxValues int) ([]*yaml.Node, *Problem) {
 		if n.Kind != yaml.ScalarNode {
 			open = append(open, n)
 		}
-		if values++; values > maxValues {
-			return nil, tooManyValues(line, maxValues)
-		}
 	}
-	return top.Content, nil
+	visit(top.Content[0])
+	return nil
 }
 
 // jsonNode returns the node that a token starts, or nil for a closing bracket.

@@ -16,6 +16,10 @@ type Options struct {
 	MaxValues int
 	// AllowRepeats accepts a key that is given twice with the same text, as Helm charts often do.
 	AllowRepeats bool
+	// Objects says that each document must be a Kubernetes object, so that a large one which plainly is not can be refused unread.
+	Objects bool
+	// Expanded, if it is not nil, gains the least number of bytes that the aliases take when they are written out.
+	Expanded *int
 }
 
 var (
@@ -23,68 +27,84 @@ var (
 	versionDirective = regexp.MustCompile(`\A((?:[ \t]*(?:#.*)?\n)*)%YAML 1\.2`)
 	syntaxError      = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 	unknownAnchor    = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-	blockHeader      = regexp.MustCompile(`[:-] +(?:&\S+ +)?[|>][-+0-9]{0,2}\s*(?:#.*)?\n?$`)
+	standInEscape    = regexp.MustCompile(`\\(?:u|U0000)(?i:fdd0)`)
 )
 
-// Parse returns the documents of text that are not empty, with aliases and merge keys resolved.
-// If text cannot be read at all, it returns one problem and no documents.
+// The library takes a byte order mark within a text for an order to skip the first character of some
+// later lines, so it gets a code point in its place that Unicode sets aside for such uses.
+const byteOrderMark, standIn = "\ufeff", "\ufdd0"
+
+// Parse returns the documents of text that are not empty, with aliases and merge keys resolved. An alias
+// shares the nodes of its anchor. If text cannot be read at all, it returns one problem and no documents.
 func Parse(text string, opts Options) ([]*yaml.Node, []Problem) {
 	var docs []*yaml.Node
-	var fatal *Problem
-	if IsJSON(text) {
-		docs, fatal = parseJSON(text, opts.MaxValues)
-	} else {
-		docs, fatal = parseYAML(text, opts.MaxValues)
-	}
-	r := resolver{opts: opts, fatal: fatal}
-	var resolved []*yaml.Node
-	for _, doc := range docs {
-		if doc = r.resolve(doc, 0); !IsNull(doc) {
-			resolved = append(resolved, doc)
-		}
-	}
+	r := resolver{opts: opts}
+	problems := r.each(text, func(doc *yaml.Node) bool {
+		docs = append(docs, doc)
+		return true
+	})
 	if r.fatal != nil {
-		return nil, []Problem{*r.fatal}
+		return nil, problems
 	}
-	return resolved, r.problems
+	return docs, problems
 }
 
-func parseYAML(text string, maxValues int) ([]*yaml.Node, *Problem) {
-	// The estimate also counts commas in quoted text, so it gets a wide margin.
-	if estimateValues(text) > maxValues+1_000_000 {
-		return nil, tooManyValues(0, maxValues)
+// Each is Parse for a text of many documents, of which it holds one at a time. It stops when visit returns false.
+func Each(text string, opts Options, visit func(doc *yaml.Node) bool) []Problem {
+	return (&resolver{opts: opts}).each(text, visit)
+}
+
+func (r *resolver) each(text string, visit func(doc *yaml.Node) bool) []Problem {
+	parse := parseYAML
+	if IsJSON(text) {
+		parse = parseJSON
 	}
-	decoder := yaml.NewDecoder(strings.NewReader(asVersion11(text)))
-	var docs []*yaml.Node
+	if fatal := parse(text, r.opts, func(doc *yaml.Node) bool {
+		doc = r.resolve(doc, 0)
+		return r.fatal == nil && (IsNull(doc) || visit(doc))
+	}); fatal != nil {
+		r.fatal = fatal
+	}
+	if r.opts.Expanded != nil {
+		*r.opts.Expanded += r.aliasBytes + 2*r.aliasValues
+	}
+	if r.fatal != nil {
+		return []Problem{*r.fatal}
+	}
+	return r.problems
+}
+
+func parseYAML(text string, opts Options, visit func(doc *yaml.Node) bool) *Problem {
+	thin, problem := (&meter{opts: opts}).measureYAML(text)
+	if problem != nil {
+		return problem
+	}
+	mark := strings.Index(text, byteOrderMark)
+	if mark >= 0 && (strings.Contains(text, standIn) || standInEscape.MatchString(text)) {
+		return problemf(lineAt(text, mark), "this line holds a byte order mark, which is invisible; remove it")
+	}
+	decoder := yaml.NewDecoder(strings.NewReader(asVersion11(strings.ReplaceAll(thin, byteOrderMark, standIn))))
 	for {
 		var doc yaml.Node
 		switch err := decoder.Decode(&doc); {
 		case errors.Is(err, io.EOF):
-			return docs, nil
+			return nil
 		case err != nil:
-			return nil, explain(text, err)
+			return explain(text, err)
+		case mark >= 0:
+			restoreMarks(&doc)
 		}
-		docs = append(docs, doc.Content...)
+		if !visit(doc.Content[0]) {
+			return nil
+		}
 	}
 }
 
-// estimateValues counts the separators outside block scalars. The parser cannot be stopped part
-// way, and would spend gigabytes on a large file of tiny values.
-func estimateValues(text string) int {
-	count, blockIndent := 0, -1
-	for line := range strings.Lines(text) {
-		rest := strings.TrimLeft(line, " ")
-		indent := len(line) - len(rest)
-		if rest == "\n" || blockIndent >= 0 && indent > blockIndent {
-			continue
-		}
-		blockIndent = -1
-		if tail := rest[max(0, len(rest)-200):]; strings.ContainsAny(tail, "|>") && blockHeader.MatchString(tail) {
-			blockIndent = indent
-		}
-		count += 1 + strings.Count(rest, ",")
+func restoreMarks(n *yaml.Node) {
+	n.Value = strings.ReplaceAll(n.Value, standIn, byteOrderMark)
+	for _, child := range n.Content {
+		restoreMarks(child)
 	}
-	return count
 }
 
 // explain turns the parser's error into a cause and a fix.
@@ -108,8 +128,6 @@ func explain(text string, err error) *Problem {
 		return p
 	}
 	switch {
-	case says("exceeded max depth"):
-		return tooDeep(line)
 	case says("control characters"):
 		at := strings.IndexFunc(text, func(r rune) bool { return !printable(r) && r != '\t' && r != '\n' })
 		return problemf(lineAt(text, max(0, at)), "this line holds a control character; remove it")

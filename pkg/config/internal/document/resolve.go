@@ -12,6 +12,8 @@ const (
 	maxDepth       = 100
 	maxAliasValues = 100_000
 	maxAliasBytes  = 16 << 20
+	// maxProblems is as many as are ever printed.
+	maxProblems = 100
 )
 
 func tooDeep(line int) *Problem {
@@ -22,7 +24,7 @@ func tooManyValues(line, limit int) *Problem {
 	return problemf(line, "the file has more than %d keys and values; check that it is the right file", limit)
 }
 
-// resolver replaces aliases by copies and merge keys by what they merge, in place.
+// resolver replaces aliases by their anchors and merge keys by what they merge, in place.
 type resolver struct {
 	opts                            Options
 	values, aliasValues, aliasBytes int
@@ -39,8 +41,15 @@ type step struct {
 }
 
 func (r *resolver) report(n *yaml.Node, format string, args ...any) {
+	if len(r.problems) >= maxProblems {
+		return
+	}
 	path := ""
 	for _, s := range r.trail {
+		if len(path) > 1000 {
+			path += "..."
+			break
+		}
 		if s.key != nil {
 			path = Child(path, s.key.Value)
 		} else {
@@ -75,7 +84,9 @@ func (r *resolver) resolve(n *yaml.Node, depth int) *yaml.Node {
 	}
 	switch n.Kind {
 	case yaml.AliasNode:
-		return r.copy(n.Alias, n, depth)
+		if r.expand(n.Alias, n, depth); r.fatal == nil {
+			return n.Alias
+		}
 	case yaml.MappingNode:
 		r.mapping(n, depth)
 	case yaml.SequenceNode:
@@ -93,23 +104,20 @@ func standardTag(tag string) bool {
 	return slices.Contains([]string{StringTag, NullTag, BoolTag, IntTag, FloatTag, BinaryTag, "!!map", "!!seq", "!!merge", "!!timestamp"}, tag)
 }
 
-// copy expands an alias. Its anchor came earlier and is resolved already, unless it encloses the alias.
-func (r *resolver) copy(n, alias *yaml.Node, depth int) *yaml.Node {
+// expand counts what an alias stands for. Its anchor came earlier and is resolved already, unless it encloses the alias.
+func (r *resolver) expand(n, alias *yaml.Node, depth int) {
 	r.aliasValues++
 	r.aliasBytes += len(n.Value)
 	if !r.admit(alias, depth) {
-		return alias
+		return
 	}
 	if n.Kind == yaml.AliasNode {
 		r.fatal = problemf(alias.Line, "this alias is inside its own anchor; move it out")
-		return alias
+		return
 	}
-	clone := *n
-	clone.Content = make([]*yaml.Node, len(n.Content))
-	for i, child := range n.Content {
-		clone.Content[i] = r.copy(child, alias, depth+1)
+	for _, child := range n.Content {
+		r.expand(child, alias, depth+1)
 	}
-	return &clone
 }
 
 func (r *resolver) mapping(n *yaml.Node, depth int) {
