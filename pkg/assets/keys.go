@@ -145,6 +145,7 @@ func (k *keyring) addKubeconfigs(target *render.Target) error {
 
 	admin := kubeconfig.Config{
 		Cluster: cluster.Name, Server: render.ExternalURL(cluster, target.Controllers[0]), CA: target.Keys.Kubernetes.Signer.Public,
+		Mergeable: true,
 	}
 	kubelet := admin
 	split := max(0, bytes.Index(pem, []byte("-----BEGIN PRIVATE")))

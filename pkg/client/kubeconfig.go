@@ -26,6 +26,6 @@ func (c *Client) Kubeconfig(ctx context.Context, request *pb.IssueKubernetesCred
 	}
 	return kubeconfig.Config{
 		Cluster: issued.GetCluster(), User: issued.GetUser(), Server: issued.GetServer(), CA: issued.GetCa(),
-		Certificate: issued.GetCertificate(), Key: key, Token: issued.GetToken(),
+		Certificate: issued.GetCertificate(), Key: key, Token: issued.GetToken(), Mergeable: true,
 	}.YAML()
 }

@@ -15,6 +15,8 @@ import (
 type Config struct {
 	// Cluster and User name the entries. The context is "User@Cluster".
 	Cluster, User string
+	// Mergeable names the user's entry as the context is named, so that the file can be merged with another cluster's.
+	Mergeable bool
 	// Server is the apiserver's URL.
 	Server string
 	// CA is the PEM bundle that verifies the server. CAFile is the path of one.
@@ -33,7 +35,10 @@ func (c Config) YAML() ([]byte, error) {
 	if err := c.check(); err != nil {
 		return nil, fmt.Errorf("write a kubeconfig for %s: %w", cmp.Or(c.User, "an unnamed user"), err)
 	}
-	context := c.User + "@" + c.Cluster
+	user, context := c.User, c.User+"@"+c.Cluster
+	if c.Mergeable {
+		user = context
+	}
 	data, err := yaml.Marshal(clientcmdv1.Config{
 		APIVersion: "v1",
 		Kind:       "Config",
@@ -42,14 +47,14 @@ func (c Config) YAML() ([]byte, error) {
 			CertificateAuthority:     c.CAFile,
 			CertificateAuthorityData: c.CA,
 		}}},
-		AuthInfos: []clientcmdv1.NamedAuthInfo{{Name: c.User, AuthInfo: clientcmdv1.AuthInfo{
+		AuthInfos: []clientcmdv1.NamedAuthInfo{{Name: user, AuthInfo: clientcmdv1.AuthInfo{
 			ClientCertificate:     c.CertificateFile,
 			ClientKey:             c.CertificateFile,
 			ClientCertificateData: c.Certificate,
 			ClientKeyData:         c.Key,
 			Token:                 c.Token,
 		}}},
-		Contexts:       []clientcmdv1.NamedContext{{Name: context, Context: clientcmdv1.Context{Cluster: c.Cluster, AuthInfo: c.User}}},
+		Contexts:       []clientcmdv1.NamedContext{{Name: context, Context: clientcmdv1.Context{Cluster: c.Cluster, AuthInfo: user}}},
 		CurrentContext: context,
 	})
 	if err != nil {

@@ -2,10 +2,12 @@ package ctl
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
+	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
@@ -52,8 +54,12 @@ func ttlFlag(cmd *cobra.Command) *time.Duration {
 }
 
 func (a *app) kubeconfig(cmd *cobra.Command, request func(args []string) *pb.IssueKubernetesCredentialRequest) *cobra.Command {
+	name := cmd.Flags().String("cluster-name", "", "what the file calls the cluster, to merge two that have one name (default its own)")
 	cmd.RunE = a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
 		file, err := c.Kubeconfig(ctx, request(args))
+		if err == nil && *name != "" {
+			file, err = renameCluster(file, *name)
+		}
 		if err == nil && a.format == cli.JSONFormat {
 			file, err = yaml.YAMLToJSON(file)
 		}
@@ -64,4 +70,16 @@ func (a *app) kubeconfig(cmd *cobra.Command, request func(args []string) *pb.Iss
 		return err
 	})
 	return cmd
+}
+
+// renameCluster takes what Client.Kubeconfig returns: one cluster, and one user and one context called USER@CLUSTER.
+func renameCluster(file []byte, name string) ([]byte, error) {
+	var config clientcmdv1.Config
+	if err := yaml.Unmarshal(file, &config); err != nil {
+		return nil, err
+	}
+	user := strings.TrimSuffix(config.CurrentContext, config.Clusters[0].Name) + name
+	config.Clusters[0].Name, config.AuthInfos[0].Name, config.CurrentContext = name, user, user
+	config.Contexts[0] = clientcmdv1.NamedContext{Name: user, Context: clientcmdv1.Context{Cluster: name, AuthInfo: user}}
+	return yaml.Marshal(config)
 }
