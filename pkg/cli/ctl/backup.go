@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"context"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,12 +18,17 @@ func (a *app) backup() *cobra.Command {
 		Short:   "Write Eyewall's state, the sealing key and an etcd snapshot to one encrypted file",
 		Example: "  ctl backup prod.age --passphrase-file passphrase",
 	}
-	passphraseFile := cli.PassphraseFlag(cmd)
+	passphraseFile, yes := cli.PassphraseFlag(cmd), cli.YesFlag(cmd)
 	timeout := cli.DurationFlag(cmd, "timeout", time.Hour, "how long it may take")
 	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
 		passphrase, err := backup.ReadPassphrase(*passphraseFile)
 		if err != nil {
 			return err
+		}
+		if info, err := os.Stat(args[0]); err == nil && info.Mode().IsRegular() {
+			if err := confirmOverwrite(cmd, *yes, args[0]+" exists. Overwrite it?"); err != nil {
+				return err
+			}
 		}
 		ctx, cancel := context.WithTimeout(ctx, *timeout)
 		defer cancel()

@@ -97,8 +97,14 @@ func (a *app) render() *cobra.Command {
 	}
 	controllers := cmd.Flags().StringArray("controller", nil, "a controller as NAME=IP or NAME=IPv4,IPv6; repeatable")
 	out := cmd.Flags().String("out", "", "the folder to write")
+	yes := cli.YesFlag(cmd)
 	cli.Require(cmd, "controller", "out")
 	return withCluster(cmd, func(cluster *config.Cluster) error {
+		if entries, _ := os.ReadDir(*out); len(entries) > 0 {
+			if err := confirmOverwrite(cmd, *yes, *out+" is not empty. Overwrite the assets in it?"); err != nil {
+				return err
+			}
+		}
 		notes, err := assets.Write(*out, cluster, *controllers, time.Now())
 		if err != nil {
 			return err

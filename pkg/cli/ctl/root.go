@@ -116,6 +116,14 @@ func (a *app) namedServers() ([]string, error) {
 	return rpc.ParseServers(a.servers)
 }
 
+// confirmOverwrite asks a person but not a script, which may write to the same place every night.
+func confirmOverwrite(cmd *cobra.Command, yes bool, question string) error {
+	if yes || !cli.Interactive(cmd) {
+		return nil
+	}
+	return cli.Confirm(cmd, question)
+}
+
 // wrote reports a file or folder. sentence has a %s for its path.
 func (a *app) wrote(cmd *cobra.Command, path, sentence string) error {
 	result := struct {
