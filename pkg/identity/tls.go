@@ -48,17 +48,25 @@ func verifyController(roots func(offered []*x509.Certificate) *x509.CertPool) *t
 			leaf, rest := state.PeerCertificates[0], state.PeerCertificates[1:]
 			_, err := leaf.Verify(x509.VerifyOptions{Roots: roots(rest), Intermediates: poolOf(rest)})
 			if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown {
+				if !slices.Contains(leaf.DNSNames, ServerName) {
+					return notAController(state)
+				}
 				return ErrOtherCA
 			}
 			if err != nil {
 				return fmt.Errorf("the server's certificate is not valid; check both clocks: %w", err)
 			}
 			if peer, err := FromCertificate(leaf); err != nil || peer.Role != Controller {
-				return errors.New("the server is not a controller")
+				return notAController(state)
 			}
 			return nil
 		},
 	}
+}
+
+// notAController keeps the server's certificates, so that the caller can say what it reached.
+func notAController(state tls.ConnectionState) error {
+	return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: errors.New("the server is not a controller")}
 }
 
 func poolOf(certs []*x509.Certificate) *x509.CertPool {

@@ -142,7 +142,7 @@ func (c *Conn) Try(ctx context.Context, call func(grpc.ClientConnInterface) erro
 				queue = append([]string{leader}, queue...)
 			}
 		}
-		if otherCluster(failures) || !time.Now().Before(deadline) || !watch.Sleep(ctx, roundPause) {
+		if misdirected(failures) || !time.Now().Before(deadline) || !watch.Sleep(ctx, roundPause) {
 			return giveUp(failures)
 		}
 	}
@@ -217,24 +217,38 @@ func (c *Conn) demote(address string) {
 	}
 }
 
-// otherCluster reports whether every server belongs to another cluster, which waiting will not mend.
-func otherCluster(failures map[string]error) bool {
+// misdirected reports whether every server is another cluster's or no controller at all, which waiting will not mend.
+func misdirected(failures map[string]error) bool {
 	for _, err := range failures {
-		if !errors.Is(err, identity.ErrOtherCA) {
+		if _, strange := errors.AsType[stranger](err); !strange && !errors.Is(err, identity.ErrOtherCA) {
 			return false
 		}
 	}
 	return len(failures) > 0
 }
 
-func giveUp(failures map[string]error) error {
-	addresses := slices.Sorted(maps.Keys(failures))
-	if otherCluster(failures) {
-		return Readable(status.Errorf(codes.Unauthenticated,
-			"the server at %s has another CA than the token or credentials trust, so it is another cluster; check --server. "+
-				"If the eyewall CA was rotated, get a new token, or new credentials with `controlplane-d admin-config`",
-			strings.Join(addresses, ", ")))
+func explainMisdirection(failures map[string]error) error {
+	var causes, others []string
+	for _, address := range slices.Sorted(maps.Keys(failures)) {
+		if errors.Is(failures[address], identity.ErrOtherCA) {
+			others = append(others, address)
+		} else {
+			causes = append(causes, "reached "+address+", but "+failures[address].Error())
+		}
 	}
+	if len(others) > 0 {
+		causes = append(causes, "the server at "+strings.Join(others, ", ")+
+			" has another CA than the token or credentials trust, so it is another cluster; check --server. "+
+			"If the eyewall CA was rotated, get a new token, or new credentials with `controlplane-d admin-config`")
+	}
+	return Readable(status.Error(codes.Unauthenticated, strings.Join(causes, "; ")))
+}
+
+func giveUp(failures map[string]error) error {
+	if misdirected(failures) {
+		return explainMisdirection(failures)
+	}
+	addresses := slices.Sorted(maps.Keys(failures))
 	var causes []string
 	answered := false
 	for _, address := range addresses {

@@ -121,7 +121,7 @@ type recorder struct {
 
 func (r recorder) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	conn, info, err := r.TransportCredentials.ClientHandshake(ctx, authority, raw)
-	r.server.failure.Store(&err)
+	r.server.failure.Store(new(nameStranger(r.server.address, err)))
 	return conn, info, err
 }
 
