@@ -49,5 +49,5 @@ func (*clusterService) GetNode(ctx context.Context, request *pb.GetNodeRequest) 
 	if _, err := findNode(survey.State, request.GetName()); err != nil {
 		return nil, err
 	}
-	return &pb.GetNodeResponse{Node: survey.Show(survey.Node(request.GetName()))}, nil
+	return &pb.GetNodeResponse{Node: survey.Show(survey.Node(nodeName(request.GetName())))}, nil
 }

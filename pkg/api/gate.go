@@ -187,7 +187,7 @@ func (g *gate) admit(ctx context.Context, method string, allowStale bool) (*call
 		if caller.Role == identity.Anonymous {
 			return nil, nil, refusal.Unauthenticated.Errorf("%s needs a client certificate, such as the one in admin.yaml", name)
 		}
-		return nil, nil, refusal.Denied.Errorf("the role %s may not call %s", caller.Role, name)
+		return nil, nil, refusal.Denied.Errorf("the role %s may not call %s, %s", caller.Role, name, rule.needs())
 	}
 
 	c := &call{method: method, caller: caller}

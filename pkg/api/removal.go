@@ -16,8 +16,11 @@ import (
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
+// nodeName returns the name under which a host joins by default, so that people may call a node what its host calls itself.
+func nodeName(hostname string) string { return strings.ToLower(strings.TrimSuffix(hostname, ".")) }
+
 func findNode(s state.State, name string) (*storage.Node, error) {
-	if node := s.GetNodes()[name]; node != nil {
+	if node := s.GetNodes()[nodeName(name)]; node != nil {
 		return node, nil
 	}
 	return nil, refusal.NotFound.Errorf("there is no node %.80q; `ctl node list` shows them", name)
@@ -36,7 +39,7 @@ func (c *clusterService) RemoveNode(ctx context.Context, request *pb.RemoveNodeR
 	for {
 		s, changed := c.Store.Watch()
 		// The leader starts the token's rotation by itself, so it happens even if the caller has gone.
-		if s.GetNodes()[request.GetName()].GetId() != id && !s.GetTokenLeaked() {
+		if s.GetNodes()[nodeName(request.GetName())].GetId() != id && !s.GetTokenLeaked() {
 			for _, op := range slices.Backward(s.GetOperations()) {
 				if request.GetCompromised() && keys.Named(op.GetRotation().GetKey()).Material == keys.Token {
 					response.Operation = call.term.Survey().Operation(op)

@@ -2,6 +2,7 @@ package api
 
 import (
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection/grpc_reflection_v1"
@@ -19,6 +20,25 @@ type rule struct {
 	newcomers bool
 	// audited calls leave an entry in the audit log when their handler refuses them, too.
 	audited bool
+}
+
+// needs says who may make the call, and how to become the least of them.
+func (r rule) needs() string {
+	var names []string
+	for _, role := range []identity.Role{identity.Viewer, identity.Operator, identity.Admin, identity.Node, identity.Controller} {
+		if slices.Contains(r.roles, role) {
+			names = append(names, string(role))
+		}
+	}
+	if len(names) == 0 {
+		return "which no certificate allows"
+	}
+	last := len(names) - 1
+	needed := "which needs the role " + strings.TrimPrefix(strings.Join(names[:last], ", ")+" or "+names[last], " or ")
+	if identity.Role(names[0]).Operates() {
+		needed += "; an admin issues such credentials with `ctl access create NAME --role " + names[0] + "`"
+	}
+	return needed
 }
 
 // rules is the role table. A method that is not in it is denied to everyone.

@@ -27,7 +27,7 @@ func (a *app) complete(listers ...lister) cobra.CompletionFunc {
 				defer cancel()
 				for _, name := range listers[len(args)](ctx, c, args) {
 					// A node chooses what it calls its components, and this text goes to a shell.
-					if strings.HasPrefix(name, typed) && !strings.ContainsFunc(name, unsafeInName) {
+					if strings.HasPrefix(strings.ToLower(name), strings.ToLower(typed)) && !strings.ContainsFunc(name, unsafeInName) {
 						names = append(names, name)
 					}
 				}
