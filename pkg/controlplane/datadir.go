@@ -35,6 +35,8 @@ const (
 	lineageFile = "lineage"
 	// removedFile holds the reason why the controller is no longer in the cluster.
 	removedFile = "removed"
+	// formerFile lists where the controller served before its address changed, until every node has followed.
+	formerFile = "former-servers"
 )
 
 var errRunning = errors.New("another controlplane-d is using")
@@ -170,10 +172,26 @@ func (d dataDir) commitRaft() error {
 	return disk.SyncDir(d.path())
 }
 
-// replaceRaft swaps the draft in, so that there is no moment with no cluster, and keeps the old data.
-func (d dataDir) replaceRaft() error {
+// swapRaft exchanges the data and the draft, so that there is no moment with no cluster.
+func (d dataDir) swapRaft() error {
 	if err := unix.Renameat2(unix.AT_FDCWD, d.path(raftDraft), unix.AT_FDCWD, d.path(raftDir), unix.RENAME_EXCHANGE); err != nil {
 		return fmt.Errorf("replace %s: %w", d.path(raftDir), err)
+	}
+	return disk.SyncDir(d.path())
+}
+
+// supersedeRaft swaps in a draft that has all of the old data. A copy of that would outlive the keys that rotations erase.
+func (d dataDir) supersedeRaft() error {
+	if err := d.swapRaft(); err != nil {
+		return err
+	}
+	return os.RemoveAll(d.path(raftDraft))
+}
+
+// replaceRaft swaps the draft in, and keeps the old data.
+func (d dataDir) replaceRaft() error {
+	if err := d.swapRaft(); err != nil {
+		return err
 	}
 	old := d.path("raft.before-recover-" + time.Now().UTC().Format("20060102T150405Z"))
 	return errors.Join(os.Rename(d.path(raftDraft), old), disk.SyncDir(d.path()))

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/eyewall-k8s/eyewall/pkg/api"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
@@ -54,8 +55,17 @@ func Run(ctx context.Context, run RunOptions) (err error) {
 	}
 	defer lock.Close()
 	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", own.address)
-	if err != nil {
+	if errors.Is(err, unix.EADDRNOTAVAIL) {
+		return fmt.Errorf("%w; this host does not have the controller's address. Give it back, or if it is gone for good, "+
+			"use `controlplane-d change-address` on a sole controller, and replace one of several", err)
+	} else if err != nil {
 		return fmt.Errorf("%w; this controller was created with that address and port, so they must be free on this host", err)
+	}
+	terms := &watch.Value[*leader.Term]{}
+	var loops []func(context.Context) error
+	if servers := dir.formerServers(); len(servers) > 0 {
+		all := listenAtFormer(ctx, listener, servers, log)
+		listener, loops = all, append(loops, func(ctx context.Context) error { return all.untilFollowed(ctx, dir, terms, log) })
 	}
 	defer listener.Close()
 
@@ -67,8 +77,11 @@ func Run(ctx context.Context, run RunOptions) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, replica.Close()) }()
+	if err := checkMoveComplete(replica.State(), own); err != nil {
+		return err
+	}
 	options := api.Options{
-		Store: replica, Resolver: desired.NewResolver(own.keys), Terms: &watch.Value[*leader.Term]{}, Peers: rpc.NewPeers(own.clientTLS, dial),
+		Store: replica, Resolver: desired.NewResolver(own.keys), Terms: terms, Peers: rpc.NewPeers(own.clientTLS, dial),
 		Now: run.Now, Log: log, OwnLog: ownLog,
 	}
 	defer options.Peers.Close()
@@ -88,7 +101,7 @@ func Run(ctx context.Context, run RunOptions) (err error) {
 	err = serve(ctx, port, options, leader.Options{
 		Name: own.self.Name, Store: replica, Resolver: options.Resolver, Monitor: options.Monitor, TempDir: run.DataDir,
 		MakeSealingKey: keeper.makeSealingKey, Now: run.Now, Log: log,
-	}, keeper.run, figures)
+	}, append(loops, keeper.run, figures)...)
 	if rpc.IsRemoved(err) {
 		log.Info("stopping: " + err.Error())
 		return disk.WritePrivate(dir.path(removedFile), []byte(err.Error()))

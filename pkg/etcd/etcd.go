@@ -125,6 +125,14 @@ func (c *Client) Promote(ctx context.Context, m Member) error {
 	return err
 }
 
+// SetPeerURL changes where the others reach a voter. Some releases of etcd would promote a learner.
+func (c *Client) SetPeerURL(ctx context.Context, m Member, peerURL string) error {
+	_, err := call(ctx, "move "+m.PeerURL+" in etcd", func(ctx context.Context) (*clientv3.MemberUpdateResponse, error) {
+		return c.etcd.MemberUpdate(ctx, m.ID, []string{peerURL})
+	})
+	return err
+}
+
 // Remove takes a member out.
 func (c *Client) Remove(ctx context.Context, m Member) error {
 	_, err := call(ctx, "remove "+m.PeerURL+" from etcd", func(ctx context.Context) (*clientv3.MemberRemoveResponse, error) {

@@ -84,6 +84,9 @@ type etcdStep struct {
 }
 
 func (t *Term) addLearner(ctx context.Context, step etcdStep) (*storage.Command, error) {
+	if err := t.mendPeerURL(ctx, step.survey.State, step.client, step.members); err != nil {
+		return nil, err
+	}
 	// A learner that an earlier leader added, and did not live to record, comes first.
 	node, members := step.node, step.members
 	for _, other := range step.survey.State.Controllers() {

@@ -102,6 +102,7 @@ func (t *Term) Run(ctx context.Context) {
 	// Each has a loop of its own, so raft never waits for etcd, and nothing waits for a backup.
 	loops.Go(func() { t.loop(ctx, "change raft's members", t.whileUnsettled(t.tendRaft)) })
 	loops.Go(func() { t.loop(ctx, "change etcd's members", t.whileUnsettled(t.tendEtcd)) })
+	loops.Go(func() { t.checkPeerURL(ctx) })
 	loops.Go(func() { t.publish(ctx) })
 	loops.Go(func() { t.runTasks(ctx) })
 	loops.Go(func() { t.watchAbsentControllers(ctx) })

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/eyewall-k8s/eyewall/pkg/disk"
@@ -72,6 +73,8 @@ func (h Host) credentials() (*identity.Credentials, identity.Identity, error) {
 		return nil, identity.Identity{}, fmt.Errorf("nodelet is still enrolled in the cluster %q from before, "+
 			"and %s is a new enrolment; run `nodelet reset` first",
 			own.Cluster, h.enrolmentPath())
+	case leftErr == nil && !slices.Equal(own.Addresses, left.Addresses):
+		own.Addresses, own.Servers = left.Addresses, left.Servers
 	case errors.Is(err, fs.ErrNotExist) && errors.Is(leftErr, fs.ErrNotExist):
 		return nil, identity.Identity{}, errNotEnrolled
 	case errors.Is(err, fs.ErrNotExist):

@@ -116,7 +116,7 @@ func Run(ctx context.Context, options RunOptions) error {
 	a.preparation.Set(preparation{ready: held})
 	a.report.Set(&pb.Report{NodeletVersion: version.String(), BundleFormat: format.NewestBundle, FilesOnly: !options.Kubelet})
 
-	if a.link, err = uplink.New(credentials, options.Servers, a, a.log); err != nil {
+	if a.link, err = uplink.New(credentials, append(options.movedServer(held.spec), options.Servers...), a, a.log); err != nil {
 		return err
 	}
 	defer a.link.Close()

@@ -22,7 +22,7 @@ func ControlPlane() *cobra.Command {
 	root := program("controlplane-d", "Hold an Eyewall cluster's config and keys, and serve them to its nodes")
 	dataDir := root.PersistentFlags().String("data-dir", layout.ControlPlaneDir, "where the cluster's state is kept")
 	root.AddCommand(initCommand(dataDir), joinCommand(dataDir), restoreCommand(dataDir), recoverCommand(dataDir),
-		adminCommand(dataDir), serveCommand(dataDir))
+		changeAddressCommand(dataDir), adminCommand(dataDir), serveCommand(dataDir))
 	return finish(root)
 }
 
