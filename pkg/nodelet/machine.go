@@ -41,6 +41,9 @@ type machine struct {
 	kubelets     *kubelets
 	checkLimit   patience.Limit
 	runtimeLimit patience.Limit
+	mends        mends
+	// nodeUID is that of the host's Node, as it was last seen.
+	nodeUID watch.Value[string]
 
 	// These belong to the reconcile loop.
 	driver                string
@@ -48,6 +51,7 @@ type machine struct {
 	networkRemoved        bool
 	retirement            retirement
 	bootstrap             bootstrap
+	renewal               renewal
 }
 
 // hostFacts are what a bundle cannot know about its host.
@@ -57,12 +61,14 @@ type hostFacts struct {
 }
 
 func newMachine(options RunOptions, self identity.Identity, addresses []string) *machine {
-	return &machine{
+	m := &machine{
 		host: options.Host, id: self.ID, name: self.Name, addresses: parseAddresses(addresses), log: options.Log,
 		kubelet: kubelet.NewDetachedSupervisor(options.Log, options.KubeletOutput, options.Root),
 		proxy:   proxy.New(options.Root, options.Log), kubelets: &kubelets{root: options.Root, log: options.Log},
 		leaves: options.LeaveOnShutdown,
 	}
+	m.kubelet.BeforeStart(m.mendCheckpoints)
+	return m
 }
 
 func parseAddresses(texts []string) []netip.Addr {
@@ -145,8 +151,8 @@ func (m *machine) start(ctx context.Context, spec *pb.Spec, facts hostFacts, now
 		}
 		m.binary, m.binaryVersion = binary, wanted.GetVersion()
 	}
-	bootstrapErr := m.mendBootstrap(ctx, wanted, hash, now)
+	bootstrapErr, networkErr := m.mendBootstrap(ctx, wanted, hash, now), m.followNode(ctx, spec)
 	m.kubelet.Set(&kubelet.Process{Path: m.binary, Args: wanted.GetArgs(), Hash: hash, Server: wanted.GetServer()})
 	m.started.Set(spec)
-	return hash, cmp.Or(proxyErr, bootstrapErr)
+	return hash, cmp.Or(proxyErr, bootstrapErr, networkErr)
 }

@@ -9,9 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/version"
-
-	"github.com/eyewall-k8s/eyewall/pkg/disk"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/kube"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
@@ -23,10 +20,6 @@ const (
 	prepareRetry = 10 * time.Second
 	// pullStep comes before the name of an image.
 	pullStep = "Downloading the image "
-	// drainFailed comes before an error that is tried again.
-	drainFailed = "cannot drain yet: "
-	// drainedPath is there from before a drain until the Node is uncordoned, so a reboot between does not leave it cordoned.
-	drainedPath = stateDir + "/drained"
 )
 
 // preparation is how far the host has come towards the newest bundle.
@@ -113,7 +106,7 @@ func (a *agent) succeed(ctx context.Context, before, held *desiredState, progres
 	}
 	// Before the drain, which may take away the pods that serve DNS. They must then come up elsewhere.
 	baseline := a.baselineFor(ctx, before, held)
-	if err := cmp.Or(ctx.Err(), a.drainForUpgrade(ctx, held.spec, before.spec, progress)); err != nil {
+	if err := cmp.Or(ctx.Err(), a.drain(ctx, before, held, baseline, progress)); err != nil {
 		return nil, err
 	}
 	return held.after(before, baseline, a.self.ID)
@@ -148,28 +141,6 @@ func (a *agent) fetch(ctx context.Context, spec, before *pb.Spec, progress func(
 		}
 	}
 	return nil
-}
-
-// drainForUpgrade empties the node before its kubelet changes minor version, as Kubernetes requires.
-func (a *agent) drainForUpgrade(ctx context.Context, spec, before *pb.Spec, progress func(string)) error {
-	was, wasErr := version.ParseGeneric(before.GetKubelet().GetVersion())
-	now, nowErr := version.ParseGeneric(spec.GetKubelet().GetVersion())
-	if wasErr != nil || nowErr != nil || was.Minor() == now.Minor() {
-		return nil //nolint:nilerr // A host's first bundle has no kubelet before it.
-	}
-	if err := disk.WritePrivate(a.path(drainedPath), nil); err != nil {
-		return err
-	}
-	// A disruption budget may hold this for as long as it likes. The gate's deadline decides when to tell a person.
-	for {
-		err := kube.Drain(ctx, a.Root, a.self.Name, func(step string) { progress("draining: " + step) })
-		if err == nil || errors.Is(err, kube.ErrNoKubelet) {
-			return nil
-		}
-		if progress(drainFailed + err.Error()); !watch.Sleep(ctx, retry) {
-			return ctx.Err()
-		}
-	}
 }
 
 // finish does what comes once a bundle is being enforced: it gets a host's first kubelet, whose lack

@@ -50,6 +50,10 @@ func (a *agent) reconcile(ctx context.Context) error {
 	for {
 		prepared, changed := a.preparation.Watch()
 		held, pause := prepared.ready, resync
+		var registered <-chan struct{}
+		if a.machine != nil {
+			_, registered = a.machine.nodeUID.Watch()
+		}
 		if held.spec != nil {
 			before := a.outcome.Get()
 			began, turn := time.Now(), patience.Begin()
@@ -70,6 +74,7 @@ func (a *agent) reconcile(ctx context.Context) error {
 		}
 		select {
 		case <-changed:
+		case <-registered:
 		case <-a.tree.Changed():
 		case <-a.registries.Changed():
 		case <-time.After(pause):
@@ -122,6 +127,9 @@ func (a *agent) apply(ctx context.Context, held *desiredState, before outcome) o
 		var kubeletErr error
 		after.kubeletHash, kubeletErr = a.machine.start(ctx, held.spec, facts, a.link.State.Get().Now())
 		after.err = cmp.Or(kubeletErr, networkErr)
+		for _, repair := range a.machine.mends.take() {
+			a.noteRepair(&after, repair.GetObject(), repair.GetDetail())
+		}
 	}
 	if after.err = cmp.Or(after.err, registriesErr, a.registries.Problem()); after.err == nil {
 		after.retiring = a.registries.Waiting()

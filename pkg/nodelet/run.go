@@ -146,6 +146,7 @@ func (a *agent) run(stop context.Context) error {
 	loops := []func(context.Context) error{a.link.Run, a.prepare, a.reconcile, a.observe, a.serveStatus, a.serveMetrics, a.applier.Run}
 	if a.machine != nil {
 		loops = append(loops, a.machine.runKubelet, a.machine.runProxy, a.machine.cutBackOffs, a.machine.serveEtcdHook, a.watchRegistries)
+		loops = append(loops, a.keepRegistered)
 	}
 	for _, loop := range loops {
 		group.Go(func() error { return loop(ctx) })

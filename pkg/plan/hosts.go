@@ -8,6 +8,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/pinning"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -26,6 +27,7 @@ func (c comparison) compare() error {
 	// The rollout takes controllers first.
 	nodes := slices.Clone(c.state.SortedNodes())
 	slices.SortStableFunc(nodes, func(a, b *storage.Node) int { return int(b.GetRole() - a.GetRole()) })
+	var repinned []string
 	for _, node := range nodes {
 		before, err := c.spec(node, c.from)
 		if err != nil {
@@ -36,6 +38,9 @@ func (c comparison) compare() error {
 			return err
 		}
 		c.formats[node.GetName()] = format.Of(after)
+		if pinning.Differs(before.GetKubelet(), after.GetKubelet()) {
+			repinned = append(repinned, node.GetName())
+		}
 		c.addHost(node.GetName(), compareHost(before, after))
 		if node.GetName() == c.state.GetApplier() {
 			if err := c.compareObjects(before.GetApplier(), after.GetApplier()); err != nil {
@@ -43,6 +48,7 @@ func (c comparison) compare() error {
 			}
 		}
 	}
+	describeRepinning(c.plan, repinned)
 	return nil
 }
 

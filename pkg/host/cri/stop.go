@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"sync"
 	"time"
@@ -18,6 +19,8 @@ const (
 	graceAnnotation = "io.kubernetes.pod.terminationGracePeriod"
 	// stopSlack is the runtime's time to list containers, or to kill one. A shutdown must not wait for a runtime that hangs.
 	stopSlack = 15 * time.Second
+	// strandedGrace is the most that a pod gets once its address leads nowhere. The host has no kubelet meanwhile.
+	strandedGrace = 30 * time.Second
 )
 
 // Container is a running container of a pod.
@@ -75,7 +78,14 @@ func (r *Runtime) Stop(ctx context.Context, containers []Container) error {
 
 // StopPod gives a pod's containers their grace, and then stops its sandboxes. A kubelet that wants the pod would start it again.
 func (r *Runtime) StopPod(ctx context.Context, uid string) error {
+	return r.stopPod(ctx, uid, math.MaxInt64)
+}
+
+func (r *Runtime) stopPod(ctx context.Context, uid string, maxGrace time.Duration) error {
 	containers, err := r.running(ctx, map[string]string{podUIDLabel: uid})
+	for i := range containers {
+		containers[i].Grace = min(containers[i].Grace, maxGrace)
+	}
 	if err = errors.Join(err, r.Stop(ctx, containers)); err != nil {
 		return err
 	}
@@ -89,4 +99,44 @@ func (r *Runtime) StopPod(ctx context.Context, uid string) error {
 		err = errors.Join(err, stopErr)
 	}
 	return err
+}
+
+// StopPodNetwork stops every pod that has an address of its own, and then the network's agent, which their CNI
+// plugin may need. No kubelet may be running. The next one starts them all again, in new sandboxes.
+func (r *Runtime) StopPodNetwork(ctx context.Context, isAgent func(namespace, pod string) bool) error {
+	listCtx, cancel := context.WithTimeout(ctx, stopSlack)
+	defer cancel()
+	list, err := r.pods.ListPodSandbox(listCtx, &runtimeapi.ListPodSandboxRequest{
+		Filter: &runtimeapi.PodSandboxFilter{State: &runtimeapi.PodSandboxStateValue{State: runtimeapi.PodSandboxState_SANDBOX_READY}},
+	})
+	if err != nil {
+		return r.explain("list pods", err)
+	}
+	var pods, agents []string
+	for _, s := range list.GetItems() {
+		// Unlike in a reset, a pod that cannot be looked at must not be taken for one to stop: it may be etcd.
+		st, err := r.pods.PodSandboxStatus(listCtx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: s.GetId()})
+		switch pod := s.GetMetadata(); {
+		case err != nil:
+			return r.explain("inspect a pod", err)
+		case st.GetStatus().GetLinux().GetNamespaces().GetOptions().GetNetwork() != runtimeapi.NamespaceMode_NODE:
+			pods = append(pods, pod.GetUid())
+		case isAgent(pod.GetNamespace(), pod.GetName()):
+			agents = append(agents, pod.GetUid())
+		}
+	}
+	if err := r.stopPods(ctx, pods); err != nil {
+		return err
+	}
+	return r.stopPods(ctx, agents)
+}
+
+func (r *Runtime) stopPods(ctx context.Context, uids []string) error {
+	failures := make([]error, len(uids))
+	var wg sync.WaitGroup
+	for i, uid := range uids {
+		wg.Go(func() { failures[i] = r.stopPod(ctx, uid, strandedGrace) })
+	}
+	wg.Wait()
+	return errors.Join(failures...)
 }

@@ -38,6 +38,7 @@ type Supervisor struct {
 	// adopted is the kubelet that ran before us, until Run takes it up.
 	adopted     *detached.Kubelet
 	healthLimit patience.Limit
+	beforeStart func(args, lastExit []string)
 
 	mu   sync.Mutex
 	want *Process
@@ -71,6 +72,10 @@ func (a *attempt) young() bool { return time.Since(a.started) < steadyAfter }
 func NewSupervisor(log *slog.Logger, output io.Writer) *Supervisor {
 	return &Supervisor{log: log, output: output, stopGrace: stopGrace, wake: watch.NewSignal()}
 }
+
+// BeforeStart has Run call a function before each start, while no kubelet runs. lastExit holds the last errors
+// of the kubelet before, if that was of the same kind and failed. It must be called before Run.
+func (s *Supervisor) BeforeStart(prepare func(args, lastExit []string)) { s.beforeStart = prepare }
 
 // Set says which kubelet should run; nil means none. Only a new Path or Hash restarts it. Other
 // changes wait for its next start.
@@ -225,6 +230,14 @@ func (s *Supervisor) execute(ctx context.Context, a *attempt) error {
 	}
 	if dropped {
 		s.log.Info("removed the kubelet's kubeconfig, which named another server", "server", p.Server)
+	}
+	if s.beforeStart != nil {
+		var lastExit []string
+		// Only Run writes it.
+		if s.crashed != nil {
+			lastExit = s.crashed.output.failures()
+		}
+		s.beforeStart(p.Args, lastExit)
 	}
 	k, err := s.start(a)
 	if err != nil {
