@@ -8,6 +8,8 @@ const (
 	BootstrapKubeconfig = KubernetesDir + "/bootstrap-kubeconfig"
 	KubeletConfig       = KubernetesDir + "/kubelet.yaml"
 	KubeletDir          = "/var/lib/kubelet"
+	// PodResolvConf is the host's resolv.conf without its loopback servers, on a host that has both kinds.
+	PodResolvConf = KubernetesDir + "/resolv.conf"
 	// KubeletKubeconfig is written by the kubelet itself, at the end of TLS bootstrap.
 	KubeletKubeconfig = KubeletDir + "/kubeconfig"
 	// KubeletClientCertificate is the kubelet's link to its newest certificate and key.

@@ -40,7 +40,7 @@ func (s *Survey) Status(leader string, controllers []*pb.Controller, warnings ..
 		problems = append(problems, unanswered)
 	}
 	problems = slices.Concat(problems, raftProblems(controllers), s.nodeProblems(c, status.Nodes), s.joinProblems(), s.strandedRevision(),
-		s.addonProblems(c), warnings, s.credentialWarnings(), endOfLife(c, s.Now))
+		s.resolverProblems(c), s.addonProblems(c), warnings, s.credentialWarnings(), endOfLife(c, s.Now))
 	for _, op := range s.State.Unfinished() {
 		shown := s.Operation(op)
 		status.Operations = append(status.Operations, shown)

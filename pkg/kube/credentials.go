@@ -44,7 +44,7 @@ func kubeletClientAt(root, server string) (*conn.Client, error) {
 		return nil, fmt.Errorf("read the kubelet's credentials: %w", err)
 	}
 	// The parser's error is dropped, because it can quote a key.
-	damaged := fmt.Errorf("%s is not a usable kubeconfig; drain and delete the Node with kubectl instead", path)
+	damaged := fmt.Errorf("%s is not a usable kubeconfig; `nodelet run` has the kubelet write another", path)
 	config, err := clientcmd.Load(data)
 	if err != nil || config.Contexts[config.CurrentContext] == nil {
 		return nil, damaged

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"sigs.k8s.io/yaml"
@@ -29,8 +30,8 @@ type bootstrap struct {
 	hash, tokenID string
 	// forced is when nodelet last restarted it to make it bootstrap.
 	forced time.Time
-	// certified is true if it has had a good certificate since then.
-	certified bool
+	// certified is true if it has had a good certificate since then. The observe loop, which looks more often, sets it too.
+	certified atomic.Bool
 }
 
 // usable reports whether the apiservers accept a kubelet's certificate, and will go on doing so. With
@@ -40,10 +41,11 @@ func usable(leaf *x509.Certificate, wanted *pb.Kubelet, now time.Time) bool {
 		(now.IsZero() || now.After(leaf.NotBefore) && now.Before(leaf.NotAfter))
 }
 
-func kubeletCertificate(wanted *pb.Kubelet, now time.Time) *pb.CertificateStatus {
+func (m *machine) kubeletCertificate(wanted *pb.Kubelet, now time.Time) *pb.CertificateStatus {
 	leaf, state := kubelet.ClientCertificate(), pb.CertificateState_CERTIFICATE_STATE_PENDING
 	if usable(leaf, wanted, now) {
 		state = pb.CertificateState_CERTIFICATE_STATE_STORED
+		m.bootstrap.certified.Store(true)
 	}
 	return describeLeaf(&pb.Certificate{Component: bundle.Kubelet, Path: bundle.KubeletClientCertificate}, leaf, state)
 }
@@ -57,9 +59,9 @@ func (m *machine) mendBootstrap(ctx context.Context, wanted *pb.Kubelet, hash st
 		b.hash, b.tokenID = hash, wanted.GetTokenId()
 	}
 	leaf := kubelet.ClientCertificate()
-	fault := certificateFault(m.host.path(bundle.KubeletClientCertificate), m.name, b.certified)
+	fault := certificateFault(m.host.path(bundle.KubeletClientCertificate), m.name, b.certified.Load())
 	good := fault == "" && usable(leaf, wanted, now)
-	b.certified = b.certified || good
+	b.certified.CompareAndSwap(false, good)
 	switch {
 	case time.Since(b.forced) < bootstrapPatience, fault == "" && leaf == nil && b.tokenID == wanted.GetTokenId():
 		return nil
@@ -70,7 +72,8 @@ func (m *machine) mendBootstrap(ctx context.Context, wanted *pb.Kubelet, hash st
 	}
 	m.log.Info("restarting the kubelet, so that it gets a new certificate", "token", wanted.GetTokenId())
 	m.kubelet.Stop(ctx)
-	b.tokenID, b.forced, b.certified = wanted.GetTokenId(), time.Now(), false
+	b.tokenID, b.forced = wanted.GetTokenId(), time.Now()
+	defer b.certified.Store(false)
 	return kubelet.DropCredentials()
 }
 

@@ -79,10 +79,12 @@ func (a *agent) observe(ctx context.Context) error {
 			if a.standing.Set(trial); trial.failed && report.GetFailedHash() == "" {
 				report.FailedHash = o.written.hash
 			}
+			report.ResolverFault = o.resolverFault
 			report.EtcdHasData, _ = a.inspectData(bundle.EtcdLogDir)
 			report.TokenId, report.Certificates = o.written.spec.GetKubelet().GetTokenId(), served.survey(look, o.written, a.machine == nil)
 			if a.machine != nil {
-				report.Certificates = append(report.Certificates, kubeletCertificate(o.written.spec.GetKubelet(), a.link.State.Get().Now()))
+				report.Certificates = append(report.Certificates,
+					a.machine.kubeletCertificate(o.written.spec.GetKubelet(), a.link.State.Get().Now()))
 				if served.kubeletOverdue(a.link.State.Get().Now()) && seen[0].GetHealthy() {
 					a.log.Warn("restarting the kubelet, which still serves a certificate that is about to be refused")
 					a.machine.kubelet.Restart()

@@ -1,6 +1,7 @@
 package nodelet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -45,13 +46,14 @@ func PreflightJoin(ctx context.Context, host Host, request enroll.Request) ([]pr
 }
 
 func (h Host) preflightOptions(needs *pb.Requirements, addresses []netip.Addr) preflight.Options {
+	needs = cmp.Or(needs, &pb.Requirements{})
 	return preflight.Options{
 		Root: h.Root, CRISocket: h.CRISocket, Addresses: addresses,
 		Controller: needs.GetController(), KubernetesVersion: needs.GetKubernetesVersion(),
 		Provider: needs.GetNetworkProvider(), ProxyMode: needs.GetProxyMode(), LocalProxy: needs.GetLocalProxy(),
 		Registries: needs.GetRegistries(), SandboxImage: needs.GetSandboxImage(),
 		PodRanges: parseRanges(needs.GetPodRanges()), ServiceRanges: parseRanges(needs.GetServiceRanges()),
-		IPVSScheduler: needs.GetIpvsScheduler(),
+		IPVSScheduler: needs.GetIpvsScheduler(), HostResolvers: needs.HostResolvers,
 	}
 }
 

@@ -40,6 +40,8 @@ type outcome struct {
 	retiring string
 	// kubeletHash identifies the kubelet process that should run.
 	kubeletHash string
+	// resolverFault says why CoreDNS cannot use the host's name servers.
+	resolverFault string
 	// err is why the host does not match what nodelet holds.
 	err         error
 	repairs     []*pb.Repair
@@ -127,6 +129,7 @@ func (a *agent) apply(ctx context.Context, held *desiredState, before outcome) o
 		var kubeletErr error
 		after.kubeletHash, kubeletErr = a.machine.start(ctx, held.spec, facts, a.link.State.Get().Now())
 		after.err = cmp.Or(kubeletErr, networkErr)
+		after.resolverFault = validText(kubelet.ResolverFault(a.Root, held.spec.GetKubelet().GetArgs()))
 		for _, repair := range a.machine.mends.take() {
 			a.noteRepair(&after, repair.GetObject(), repair.GetDetail())
 		}
@@ -172,9 +175,12 @@ func (a *agent) want(held *desiredState, facts hostFacts, known bool) (want file
 		if err != nil {
 			return want, nil, err
 		}
+		if facts.ResolvText != "" {
+			want.Files = append(want.Files, &pb.File{Path: facts.ResolvConf, Content: []byte(facts.ResolvText), Mode: 0o644})
+		}
 		want.Files = append(want.Files, &pb.File{Path: bundle.KubeletConfig, Content: config, Mode: 0o600})
 	} else {
-		want.Hold = append(want.Hold, bundle.KubeletConfig)
+		want.Hold = append(want.Hold, bundle.KubeletConfig, bundle.PodResolvConf)
 	}
 
 	withheld = map[string]string{}

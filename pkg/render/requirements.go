@@ -16,6 +16,7 @@ func Requirements(c *config.Cluster, pool string) *pb.Requirements {
 	for _, prefix := range c.Network.ServiceCIDR {
 		needs.ServiceRanges = append(needs.ServiceRanges, prefix.String())
 	}
+	needs.HostResolvers = needsHostResolvers(c, pool)
 	var proxy struct{ IPVS struct{ Scheduler string } }
 	if json.Unmarshal(c.Components.KubeProxy.Config, &proxy) == nil {
 		needs.IpvsScheduler = proxy.IPVS.Scheduler

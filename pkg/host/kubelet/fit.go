@@ -10,7 +10,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/internal/grace"
 )
 
-// maxConfigSize is far above any real resolv.conf, kubeconfig or kubelet configuration.
+// maxConfigSize is far above any real kubeconfig or kubelet configuration.
 const maxConfigSize = 1 << 20
 
 // Host holds the kubelet's settings that depend on the host. An empty one keeps the kubelet's default.
@@ -19,6 +19,8 @@ type Host struct {
 	CgroupDriver string
 	// ResolvConf is the file from which pods get their name servers.
 	ResolvConf string
+	// ResolvText is what must be written to that file. It is empty if the file is the host's own.
+	ResolvText string
 	// RuntimeEndpoint is the CRI socket, as unix://PATH.
 	RuntimeEndpoint string
 	// Drains is true if a drain takes the place of the graceful shutdown in the configuration.

@@ -41,6 +41,8 @@ type Options struct {
 	PodRanges, ServiceRanges []netip.Prefix
 	// IPVSScheduler is empty for kube-proxy's default.
 	IPVSScheduler string
+	// HostResolvers says whether CoreDNS forwards to the name servers that nodelet finds on the host.
+	HostResolvers *bool
 	// ServerPort is controlplane-d's, or 0 for the usual one.
 	ServerPort uint16
 	// ClockSkew is how far this host's clock is from the server's, either way.
@@ -105,6 +107,7 @@ func Run(ctx context.Context, o Options) []Result {
 		named("pod network", h.podNetwork(ctx, k)),
 		named("bridge netfilter", h.bridgeFilter(k)),
 		named("firewall", h.firewall(ctx, k)),
+		named("resolver", h.resolver()),
 		named("ports", h.ports()),
 		named("cgroups", h.cgroups()),
 		named("swap", h.swap()),

@@ -65,6 +65,7 @@ func TestChecks(t *testing.T) {
 			"kernel/net/ip_set.ko.zst:\nkernel/net/br_netfilter.ko.zst:\nkernel/net/vxlan.ko:\n",
 	}
 	plugins := tree{"usr/lib/cni/bridge": "", "usr/lib/cni/host-local": "", "usr/lib/cni/loopback": "", "usr/lib/cni/portmap": ""}
+	stub := tree{"etc/resolv.conf": "nameserver 127.0.0.1\n"}
 	etcd := tree{"var/lib/etcd/member/wal/0.wal": ""}
 
 	for i, tc := range []struct {
@@ -81,6 +82,12 @@ func TestChecks(t *testing.T) {
 			"will download it | if this host cannot reach the release site or kubelet.downloadURL, put the linux/"},
 		{"kubelet", tree{"opt/eyewall/kubelet/v1.34.3/kubelet": "#!/bin/sh\necho Kubernetes v1.34.3"},
 			Options{KubernetesVersion: "v1.34.3"}, OK, "v1.34.3 at"},
+
+		{"resolver", stub, Options{HostResolvers: new(true)}, Failure, "dies of a loop | list your network's name servers in components.coredns"},
+		{"resolver", stub, Options{}, Warning, "127.0.0.1"},
+		{"resolver", stub, Options{HostResolvers: new(false)}, OK, "not checked"},
+		{"resolver", nil, Options{HostResolvers: new(true)}, Warning, "no resolver"},
+		{"resolver", tree{"etc/resolv.conf": "nameserver ::1\nnameserver 192.0.2.53\n"}, Options{HostResolvers: new(true)}, OK, "without"},
 
 		{"leftovers", tree{"etc/cni/net.d/10-calico.conflist": ""}, Options{Provider: "routed"}, Warning, "10-calico.conflist"},
 		{"CNI plugins", plugins, Options{Provider: "routed"}, OK, "found"},

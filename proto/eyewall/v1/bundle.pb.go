@@ -528,6 +528,9 @@ type Requirements struct {
 	ServiceRanges []string `protobuf:"bytes,9,rep,name=service_ranges,json=serviceRanges,proto3" json:"service_ranges,omitempty"`
 	// Absent for kube-proxy's default.
 	IpvsScheduler string `protobuf:"bytes,10,opt,name=ipvs_scheduler,json=ipvsScheduler,proto3" json:"ipvs_scheduler,omitempty"`
+	// Whether CoreDNS forwards to the name servers that nodelet finds on the host. It is for preflight alone, too.
+	// Absent when preflight is only to warn of a host that has none.
+	HostResolvers *bool `protobuf:"varint,11,opt,name=host_resolvers,json=hostResolvers,proto3,oneof" json:"host_resolvers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -630,6 +633,13 @@ func (x *Requirements) GetIpvsScheduler() string {
 		return x.IpvsScheduler
 	}
 	return ""
+}
+
+func (x *Requirements) GetHostResolvers() bool {
+	if x != nil && x.HostResolvers != nil {
+		return *x.HostResolvers
+	}
+	return false
 }
 
 // Directory is created if missing and given its mode and owner. It is never removed with contents.
@@ -1707,7 +1717,7 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\x05Trial\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12<\n" +
 	"\frevert_after\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\vrevertAfter\x127\n" +
-	"\flead_through\x18\x03 \x01(\v2\x14.eyewall.v1.EndpointR\vleadThrough\"\xfa\x02\n" +
+	"\flead_through\x18\x03 \x01(\v2\x14.eyewall.v1.EndpointR\vleadThrough\"\xb9\x03\n" +
 	"\fRequirements\x12-\n" +
 	"\x12kubernetes_version\x18\x01 \x01(\tR\x11kubernetesVersion\x12)\n" +
 	"\x10network_provider\x18\x02 \x01(\tR\x0fnetworkProvider\x12\x1d\n" +
@@ -1726,7 +1736,9 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"pod_ranges\x18\b \x03(\tR\tpodRanges\x12%\n" +
 	"\x0eservice_ranges\x18\t \x03(\tR\rserviceRanges\x12%\n" +
 	"\x0eipvs_scheduler\x18\n" +
-	" \x01(\tR\ripvsScheduler\"}\n" +
+	" \x01(\tR\ripvsScheduler\x12*\n" +
+	"\x0ehost_resolvers\x18\v \x01(\bH\x00R\rhostResolvers\x88\x01\x01B\x11\n" +
+	"\x0f_host_resolvers\"}\n" +
 	"\tDirectory\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x14\n" +
@@ -1890,6 +1902,7 @@ func file_eyewall_v1_bundle_proto_init() {
 	if File_eyewall_v1_bundle_proto != nil {
 		return
 	}
+	file_eyewall_v1_bundle_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

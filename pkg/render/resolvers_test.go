@@ -1,0 +1,22 @@
+package render_test
+
+import (
+	"testing"
+
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/render"
+)
+
+func TestPreflightIsToldWhetherCoreDNSUsesTheHostsResolvers(t *testing.T) {
+	for line, want := range map[string]bool{
+		"kubelet: {config: {maxPods: 30}}":                                       true,
+		"nodePools: [{name: edge, kubelet: {config: {resolvConf: /etc/pods}}}]":  true,
+		"kubelet: {config: {resolvConf: /etc/pods}}":                             false,
+		"nodePools: [{name: default, kubelet: {extraArgs: [--resolv-conf=/a]}}]": false,
+		"components: {coredns: {enable: false}}":                                 false,
+	} {
+		if got := render.Requirements(cluster(t, line).Configs.Kubelet, config.DefaultPool).HostResolvers; got == nil || *got != want {
+			t.Errorf("%s: want %v", line, want)
+		}
+	}
+}
