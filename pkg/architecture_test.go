@@ -35,7 +35,7 @@ func layers() map[string]int {
 		vocabulary: "bundle config identity kubeconfig layout pki refusal seal version watch " +
 			"internal/grace internal/keys internal/nodename internal/pinning internal/release internal/space",
 		pureCore: "desired health operation plan render state " +
-			"internal/format internal/kind internal/quorum internal/registry internal/task internal/undo leader/internal/decide",
+			"internal/delta internal/format internal/kind internal/quorum internal/registry internal/task internal/undo leader/internal/decide",
 		edges:       "assets backup client disk enroll etcd host kube metrics rpc secrets store internal/patience internal/runtimeconf",
 		loops:       "api leader peers uplink",
 		wiring:      "cli controlplane nodelet",

@@ -41,10 +41,12 @@ func (c *clusterService) GetConfig(ctx context.Context, _ *pb.GetConfigRequest) 
 }
 
 func (c *clusterService) PlanChange(ctx context.Context, request *pb.PlanChangeRequest) (*pb.PlanChangeResponse, error) {
-	proposal, err := c.propose(ctx, c.Store.State(), request.GetChange())
+	s := c.Store.State()
+	proposal, err := c.propose(ctx, s, request.GetChange())
 	if err != nil {
 		return nil, err
 	}
+	review(ctx, s, request, proposal)
 	proposal.Plan.Unmet, _, err = callOf(ctx).term.Survey().Outstanding()
 	return &pb.PlanChangeResponse{Plan: proposal.Plan}, err
 }
@@ -62,6 +64,9 @@ func (c *clusterService) ApplyChange(ctx context.Context, request *pb.ApplyChang
 	}
 	proposal, err := c.propose(ctx, s, request.GetChange())
 	if err != nil {
+		return nil, err
+	}
+	if err := checkObjects(ctx, s, request, proposal); err != nil {
 		return nil, err
 	}
 	if proposal.Raise != nil {

@@ -17,6 +17,7 @@ import (
 // comparison fills a plan with the difference between two revisions.
 type comparison struct {
 	plan     *pb.Plan
+	sides    *sides
 	formats  map[string]uint32
 	state    state.State
 	resolver *desired.Resolver
@@ -43,6 +44,7 @@ func (c comparison) compare() error {
 		}
 		c.addHost(node.GetName(), compareHost(before, after))
 		if node.GetName() == c.state.GetApplier() {
+			c.sides.before, c.sides.after = before, after
 			if err := c.compareObjects(before.GetApplier(), after.GetApplier()); err != nil {
 				return err
 			}

@@ -54,16 +54,20 @@ func (c comparison) compareObjects(before, after *pb.Applier) error {
 	if err != nil {
 		return err
 	}
-	add := func(action pb.ObjectAction, o object, disruptive bool) {
-		c.plan.Objects = append(c.plan.Objects, &pb.ObjectChange{Action: action, Addon: o.addon, Object: o.key.String()})
-		c.plan.Disruptive = c.plan.GetDisruptive() || disruptive
+	add := func(action pb.ObjectAction, o object, disruptive bool) *pb.ObjectChange {
+		change := &pb.ObjectChange{Action: action, Addon: o.addon, Object: o.key.String()}
+		c.plan.Objects, c.plan.Disruptive = append(c.plan.Objects, change), c.plan.GetDisruptive() || disruptive
+		return change
 	}
 	for _, o := range updated {
 		// A kept object is still there, and others may have changed it.
 		if was, existed := oldByKey[o.key]; !existed && !keeps(before, o.addon) {
 			add(pb.ObjectAction_OBJECT_ACTION_CREATE, o, false)
 		} else if !bytes.Equal(was.body, o.body) {
-			add(pb.ObjectAction_OBJECT_ACTION_UPDATE, o, o.key.kind.Group == "apps")
+			change := add(pb.ObjectAction_OBJECT_ACTION_UPDATE, o, o.key.kind.Group == "apps")
+			if existed {
+				c.sides.updates[change] = [2][]byte{was.body, o.body}
+			}
 		}
 	}
 	for _, o := range old {

@@ -41,6 +41,8 @@ type Proposal struct {
 	Raise *storage.Command
 	// BundleFormats holds, by node, the format of the bundle that it would get.
 	BundleFormats map[string]uint32
+
+	sides sides
 }
 
 // Make plans the change from the newest config of s to next.
@@ -93,6 +95,7 @@ func Make(s state.State, resolver *desired.Resolver, next *config.Cluster, sourc
 			Base: s.GetRevision(), Revision: revision, Operation: op, Pools: desired.PoolNames(next),
 		}},
 	}
+	p.sides = sides{live: live, next: next, updates: map[*pb.ObjectChange][2][]byte{}}
 	if err := p.rehearse(s, resolver); err != nil {
 		return nil, err
 	}
@@ -141,7 +144,7 @@ func (p *Proposal) rehearse(s state.State, resolver *desired.Resolver) (err erro
 	p.BundleFormats = map[string]uint32{}
 	// A resolver of its own keeps a state that may never be out of the leader's cache.
 	c := comparison{
-		plan: p.Plan, formats: p.BundleFormats, state: after, resolver: desired.NewResolver(resolver.SealingKeys()),
+		plan: p.Plan, sides: &p.sides, formats: p.BundleFormats, state: after, resolver: desired.NewResolver(resolver.SealingKeys()),
 		from: s.GetRevision(), to: add.GetRevision().GetNumber(),
 	}
 	if err := c.compare(); err != nil {

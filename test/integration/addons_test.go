@@ -48,14 +48,15 @@ func TestUsersAddons(t *testing.T) {
 	c.Uninstrumented = true
 	k := startKubernetes(t, c, loopback.ClusterFile(base), bundle.Etcd, bundle.APIServer)
 	// applyAddons makes these manifests, by name, the cluster's only addons.
-	applyAddons := func(t *testing.T, manifests map[string]string) loopback.Result {
+	applyAddons := func(t *testing.T, manifests map[string]string, flags ...string) loopback.Result {
 		t.Helper()
 		file := base + "addons:\n"
 		for _, name := range slices.Sorted(maps.Keys(manifests)) {
 			k.File(t, "addons/"+name+".yaml", manifests[name])
 			file += fmt.Sprintf("- {name: %s, systemTolerations: true, files: [addons/%[1]s.yaml]}\n", name)
 		}
-		return k.Ctl("apply", "-f", k.File(t, "cluster.yaml", loopback.ClusterFile(file)), "--yes", "--force-conflicts")
+		path := k.File(t, "cluster.yaml", loopback.ClusterFile(file))
+		return k.Ctl(append([]string{"apply", "-f", path, "--yes", "--force-conflicts"}, flags...)...)
 	}
 	get := func(t *testing.T, name string) *corev1.ConfigMap {
 		t.Helper()
@@ -65,6 +66,8 @@ func TestUsersAddons(t *testing.T) {
 	}
 
 	t.Run("with no network of ours, converged is ready", func(t *testing.T) { k.Ctl("wait", "--nodes", "1").OK(t) })
+
+	t.Run("a plan can be reviewed", func(t *testing.T) { planCanBeReviewed(t, k, base) })
 
 	t.Run("a CRD comes before its objects, and outlasts them with the namespace", func(t *testing.T) {
 		applyAddons(t, map[string]string{"widgets": widgets}).OK(t)
@@ -108,7 +111,7 @@ spec:
 
 	t.Run("a broken addon blocks no other", func(t *testing.T) {
 		addons := map[string]string{"broken": configMap("broken", "dataa: {a: one}"), "sound": configMap("sound", "data: {a: one}")}
-		applyAddons(t, addons).Fails(t, "broken", "dataa")
+		applyAddons(t, addons, "--skip-dry-run").Fails(t, "broken", "dataa")
 		applyAddons(t, addons).Fails(t, "does not match", "broken", "dataa")
 		if plan := k.Ctl("plan", "-f", "cluster.yaml", "--detailed-exitcode").Prints(t, "broken", "dataa"); plan.Status != 2 {
 			t.Errorf("want exit status 2: %s", plan)

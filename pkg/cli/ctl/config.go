@@ -50,6 +50,7 @@ and null resets a field to its default.`,
 // changing makes cmd carry out the change that its arguments describe.
 func (a *app) changing(cmd *cobra.Command, change func(args []string) *pb.Change) *cobra.Command {
 	flags := addOperationFlags(cmd)
+	addDryRunFlag(cmd)
 	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
 		return a.change(ctx, cmd, c, flags, &pb.ApplyChangeRequest{Change: change(args)})
 	})

@@ -4,32 +4,28 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-// A plan for people is cut to these lengths. -o json has all of it.
-const (
-	shownNodes   = 6
-	shownObjects = 40
-)
+// shownNodes cuts a list of nodes on which the same happens. -o json has all of them.
+const shownNodes = 6
 
 func printPlan(w io.Writer, p *pb.Plan) {
 	if len(p.GetFields()) == 0 {
 		cli.Printf(w, "No change: %s is at revision %d.\n", p.GetCluster(), p.GetBaseRevision())
 		return
 	}
-	var fields, hosts, objects, conflicts []string
+	var fields, hosts, conflicts []string
 	for _, field := range p.GetFields() {
-		fields = append(fields, fmt.Sprintf("%s: %s -> %s", field.GetPath(), cmp.Or(field.GetOld(), "(none)"), cmp.Or(field.GetNew(), "(none)")))
+		fields = append(fields, describeField(field)...)
 	}
 	for _, host := range p.GetHosts() {
 		hosts = append(hosts, strings.Join(cut(host.GetNodes(), shownNodes), ", ")+": "+describeHostChange(host))
-	}
-	for _, object := range p.GetObjects() {
-		objects = append(objects, fmt.Sprintf("%s %s (%s)", cli.Word(object.GetAction()), object.GetObject(), object.GetAddon()))
 	}
 	for _, conflict := range p.GetConflicts() {
 		conflicts = append(conflicts,
@@ -37,7 +33,11 @@ func printPlan(w io.Writer, p *pb.Plan) {
 	}
 	section := func(title string, lines []string) {
 		if len(lines) > 0 {
-			cli.Printf(w, "%s:\n  %s\n", title, strings.Join(lines, "\n  "))
+			cli.Printf(w, "%s:\n", title)
+		}
+		for _, line := range lines {
+			// A name with a line break must not pass for a line of the plan.
+			cli.Printf(w, "  %s\n", strings.ReplaceAll(line, "\n", `\n`))
 		}
 	}
 	section(fmt.Sprintf("Cluster %s, from revision %d", p.GetCluster(), p.GetBaseRevision()), fields)
@@ -45,9 +45,68 @@ func printPlan(w io.Writer, p *pb.Plan) {
 		section("In phases", []string{strings.Join(p.GetPhases(), "; ")})
 	}
 	section("On the hosts, controllers one at a time and then workers in waves", hosts)
-	section("In Kubernetes", cut(objects, shownObjects))
+	section(describeObjects(p.GetObjects()))
+	section("Dry run", describeDryRun(p.GetDryRun()))
+	if p.GetRedacted() && hasContents(p) {
+		section("Not shown", []string{"what changes inside files and objects, which needs the role operator"})
+	}
 	section("What follows", p.GetConsequences())
 	section("This undoes changes made since the last file, and needs --force-conflicts", conflicts)
+}
+
+// describeField prints a diff in place of both values, unless it is of what follows from them, as the renderer's is.
+func describeField(field *pb.FieldChange) []string {
+	if len(field.GetDiff()) > 0 && field.GetPath() != "release.renderer" {
+		return withDiff(field.GetPath()+":", field.GetDiff())
+	}
+	heading := fmt.Sprintf("%s: %s -> %s", field.GetPath(), cmp.Or(field.GetOld(), "(none)"), cmp.Or(field.GetNew(), "(none)"))
+	return withDiff(heading, field.GetDiff())
+}
+
+func withDiff(heading string, diff []string) []string {
+	lines := []string{heading}
+	for _, line := range diff {
+		lines = append(lines, "    "+line)
+	}
+	return lines
+}
+
+// hasContents reports whether a plan changes a file or updates an object.
+func hasContents(p *pb.Plan) bool {
+	return slices.ContainsFunc(p.GetFields(), func(f *pb.FieldChange) bool { return strings.Contains(f.GetNew(), " bytes") }) ||
+		slices.ContainsFunc(p.GetObjects(), func(o *pb.ObjectChange) bool { return o.GetAction() == pb.ObjectAction_OBJECT_ACTION_UPDATE })
+}
+
+// describeObjects lists every object that is written or deleted, with the deletions last, where the question is. It only counts what stays.
+func describeObjects(objects []*pb.ObjectChange) (title string, lines []string) {
+	byAction := map[pb.ObjectAction][]*pb.ObjectChange{}
+	for _, object := range objects {
+		byAction[object.GetAction()] = append(byAction[object.GetAction()], object)
+	}
+	title = "In Kubernetes"
+	for _, action := range []pb.ObjectAction{
+		pb.ObjectAction_OBJECT_ACTION_CREATE, pb.ObjectAction_OBJECT_ACTION_UPDATE, pb.ObjectAction_OBJECT_ACTION_DELETE,
+	} {
+		if count := len(byAction[action]); count > 0 {
+			title += fmt.Sprintf(", %d to %s", count, cli.Word(action))
+		}
+		for _, object := range byAction[action] {
+			lines = append(lines, withDiff(fmt.Sprintf("%s %s (%s)", cli.Word(action), object.GetObject(), object.GetAddon()), object.GetDiff())...)
+		}
+	}
+	kept := map[string]int{}
+	for _, object := range byAction[pb.ObjectAction_OBJECT_ACTION_KEEP] {
+		kind, _, _ := strings.Cut(object.GetObject(), " ")
+		kept[kind]++
+	}
+	var counts []string
+	for _, kind := range slices.Sorted(maps.Keys(kept)) {
+		counts = append(counts, fmt.Sprintf("%d %s", kept[kind], kind))
+	}
+	if len(counts) > 0 {
+		lines = append(lines, "left in the cluster, and no longer Eyewall's: "+strings.Join(counts, ", "))
+	}
+	return title, lines
 }
 
 func describeHostChange(host *pb.HostChange) string {

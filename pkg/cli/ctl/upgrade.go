@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -21,6 +22,7 @@ Once the format is raised, the controllers' packages can no longer be downgraded
 		Example: "  ctl upgrade --plan\n  ctl upgrade --yes\n  ctl upgrade --kubernetes-version v1.35.0",
 	}
 	flags, upgrade := addOperationFlags(cmd), &pb.Upgrade{}
+	addDryRunFlag(cmd)
 	planOnly := cmd.Flags().Bool("plan", false, "show the plan, and change nothing")
 	cmd.Flags().StringVar(&upgrade.KubernetesVersion, "kubernetes-version", "", "also move Kubernetes to this version, in the same rollout")
 	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
@@ -35,7 +37,7 @@ Once the format is raised, the controllers' packages can no longer be downgraded
 		if err != nil {
 			return err
 		}
-		return a.format.Print(cmd, plan, func(w io.Writer) { printPlanAndUnmet(w, plan) })
+		return cmp.Or(a.format.Print(cmd, plan, func(w io.Writer) { printPlanAndUnmet(w, plan) }), refusedObjects(plan))
 	})
 	return cmd
 }

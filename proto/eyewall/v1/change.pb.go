@@ -467,7 +467,7 @@ func (x *Release) GetImages() map[string]string {
 	return nil
 }
 
-// Plan is a change and what follows from it. It holds no file's content and no variable's value.
+// Plan is a change and what follows from it. It hides what looks secret.
 type Plan struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
@@ -490,7 +490,11 @@ type Plan struct {
 	// The names of the rollout's phases, in order.
 	Phases []string `protobuf:"bytes,10,rep,name=phases,proto3" json:"phases,omitempty"`
 	// Why the cluster does not yet match the revision that the change builds on. Absent when it does.
-	Unmet         []string `protobuf:"bytes,20,rep,name=unmet,proto3" json:"unmet,omitempty"`
+	Unmet []string `protobuf:"bytes,20,rep,name=unmet,proto3" json:"unmet,omitempty"`
+	// It was made for a viewer, so it shows nothing of what is in files and objects.
+	Redacted bool `protobuf:"varint,11,opt,name=redacted,proto3" json:"redacted,omitempty"`
+	// Absent when the change creates and updates no object.
+	DryRun        *DryRun `protobuf:"bytes,12,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -602,6 +606,155 @@ func (x *Plan) GetUnmet() []string {
 	return nil
 }
 
+func (x *Plan) GetRedacted() bool {
+	if x != nil {
+		return x.Redacted
+	}
+	return false
+}
+
+func (x *Plan) GetDryRun() *DryRun {
+	if x != nil {
+		return x.DryRun
+	}
+	return nil
+}
+
+// DryRun is what an apiserver says of the objects that a change creates and updates.
+type DryRun struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why no object was tried. Absent when they were.
+	Skipped string `protobuf:"bytes,1,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	// How many it would take.
+	Accepted uint32 `protobuf:"varint,2,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	// Those that it is certain to refuse. ApplyChange refuses the change if there are any.
+	Refused []*Finding `protobuf:"bytes,3,rep,name=refused,proto3" json:"refused,omitempty"`
+	// Those that could not be tried in full, or that it refuses for a reason that may pass.
+	Unsure        []*Finding `protobuf:"bytes,4,rep,name=unsure,proto3" json:"unsure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DryRun) Reset() {
+	*x = DryRun{}
+	mi := &file_eyewall_v1_change_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DryRun) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DryRun) ProtoMessage() {}
+
+func (x *DryRun) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_change_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DryRun.ProtoReflect.Descriptor instead.
+func (*DryRun) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *DryRun) GetSkipped() string {
+	if x != nil {
+		return x.Skipped
+	}
+	return ""
+}
+
+func (x *DryRun) GetAccepted() uint32 {
+	if x != nil {
+		return x.Accepted
+	}
+	return 0
+}
+
+func (x *DryRun) GetRefused() []*Finding {
+	if x != nil {
+		return x.Refused
+	}
+	return nil
+}
+
+func (x *DryRun) GetUnsure() []*Finding {
+	if x != nil {
+		return x.Unsure
+	}
+	return nil
+}
+
+// Finding is why a dry run did not accept an object.
+type Finding struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Addon string                 `protobuf:"bytes,1,opt,name=addon,proto3" json:"addon,omitempty"`
+	// "Kind namespace/name".
+	Object        string `protobuf:"bytes,2,opt,name=object,proto3" json:"object,omitempty"`
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Finding) Reset() {
+	*x = Finding{}
+	mi := &file_eyewall_v1_change_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Finding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Finding) ProtoMessage() {}
+
+func (x *Finding) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_change_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Finding.ProtoReflect.Descriptor instead.
+func (*Finding) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Finding) GetAddon() string {
+	if x != nil {
+		return x.Addon
+	}
+	return ""
+}
+
+func (x *Finding) GetObject() string {
+	if x != nil {
+		return x.Object
+	}
+	return ""
+}
+
+func (x *Finding) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // FieldChange is one field that differs.
 type FieldChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -609,14 +762,16 @@ type FieldChange struct {
 	// Absent when the field is new.
 	Old string `protobuf:"bytes,2,opt,name=old,proto3" json:"old,omitempty"`
 	// Absent when the field goes.
-	New           string `protobuf:"bytes,3,opt,name=new,proto3" json:"new,omitempty"`
+	New string `protobuf:"bytes,3,opt,name=new,proto3" json:"new,omitempty"`
+	// Lines for people, on what changes inside a list, a text or a file. Absent when old and new say all that may be shown.
+	Diff          []string `protobuf:"bytes,4,rep,name=diff,proto3" json:"diff,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FieldChange) Reset() {
 	*x = FieldChange{}
-	mi := &file_eyewall_v1_change_proto_msgTypes[7]
+	mi := &file_eyewall_v1_change_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +783,7 @@ func (x *FieldChange) String() string {
 func (*FieldChange) ProtoMessage() {}
 
 func (x *FieldChange) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_change_proto_msgTypes[7]
+	mi := &file_eyewall_v1_change_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,7 +796,7 @@ func (x *FieldChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FieldChange.ProtoReflect.Descriptor instead.
 func (*FieldChange) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{7}
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FieldChange) GetPath() string {
@@ -665,6 +820,13 @@ func (x *FieldChange) GetNew() string {
 	return ""
 }
 
+func (x *FieldChange) GetDiff() []string {
+	if x != nil {
+		return x.Diff
+	}
+	return nil
+}
+
 // HostChange is what happens on each of some nodes.
 type HostChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -681,7 +843,7 @@ type HostChange struct {
 
 func (x *HostChange) Reset() {
 	*x = HostChange{}
-	mi := &file_eyewall_v1_change_proto_msgTypes[8]
+	mi := &file_eyewall_v1_change_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -693,7 +855,7 @@ func (x *HostChange) String() string {
 func (*HostChange) ProtoMessage() {}
 
 func (x *HostChange) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_change_proto_msgTypes[8]
+	mi := &file_eyewall_v1_change_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -706,7 +868,7 @@ func (x *HostChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostChange.ProtoReflect.Descriptor instead.
 func (*HostChange) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{8}
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *HostChange) GetNodes() []string {
@@ -750,14 +912,16 @@ type ObjectChange struct {
 	Action ObjectAction           `protobuf:"varint,1,opt,name=action,proto3,enum=eyewall.v1.ObjectAction" json:"action,omitempty"`
 	Addon  string                 `protobuf:"bytes,2,opt,name=addon,proto3" json:"addon,omitempty"`
 	// "Kind namespace/name".
-	Object        string `protobuf:"bytes,3,opt,name=object,proto3" json:"object,omitempty"`
+	Object string `protobuf:"bytes,3,opt,name=object,proto3" json:"object,omitempty"`
+	// Lines for people, on the fields that an update changes.
+	Diff          []string `protobuf:"bytes,4,rep,name=diff,proto3" json:"diff,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ObjectChange) Reset() {
 	*x = ObjectChange{}
-	mi := &file_eyewall_v1_change_proto_msgTypes[9]
+	mi := &file_eyewall_v1_change_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -769,7 +933,7 @@ func (x *ObjectChange) String() string {
 func (*ObjectChange) ProtoMessage() {}
 
 func (x *ObjectChange) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_change_proto_msgTypes[9]
+	mi := &file_eyewall_v1_change_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -782,7 +946,7 @@ func (x *ObjectChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObjectChange.ProtoReflect.Descriptor instead.
 func (*ObjectChange) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{9}
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ObjectChange) GetAction() ObjectAction {
@@ -806,6 +970,13 @@ func (x *ObjectChange) GetObject() string {
 	return ""
 }
 
+func (x *ObjectChange) GetDiff() []string {
+	if x != nil {
+		return x.Diff
+	}
+	return nil
+}
+
 // Conflict is someone's change to a field, which a file would undo.
 type Conflict struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -818,7 +989,7 @@ type Conflict struct {
 
 func (x *Conflict) Reset() {
 	*x = Conflict{}
-	mi := &file_eyewall_v1_change_proto_msgTypes[10]
+	mi := &file_eyewall_v1_change_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -830,7 +1001,7 @@ func (x *Conflict) String() string {
 func (*Conflict) ProtoMessage() {}
 
 func (x *Conflict) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_change_proto_msgTypes[10]
+	mi := &file_eyewall_v1_change_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -843,7 +1014,7 @@ func (x *Conflict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conflict.ProtoReflect.Descriptor instead.
 func (*Conflict) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{10}
+	return file_eyewall_v1_change_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Conflict) GetPath() string {
@@ -895,7 +1066,7 @@ const file_eyewall_v1_change_proto_rawDesc = "" +
 	"\x06images\x18\x02 \x03(\v2\x1f.eyewall.v1.Release.ImagesEntryR\x06images\x1a9\n" +
 	"\vImagesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9a\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe3\x03\n" +
 	"\x04Plan\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12#\n" +
 	"\rbase_revision\x18\x02 \x01(\rR\fbaseRevision\x12/\n" +
@@ -910,22 +1081,35 @@ const file_eyewall_v1_change_proto_rawDesc = "" +
 	"disruptive\x12\x16\n" +
 	"\x06phases\x18\n" +
 	" \x03(\tR\x06phases\x12\x14\n" +
-	"\x05unmet\x18\x14 \x03(\tR\x05unmet\"E\n" +
+	"\x05unmet\x18\x14 \x03(\tR\x05unmet\x12\x1a\n" +
+	"\bredacted\x18\v \x01(\bR\bredacted\x12+\n" +
+	"\adry_run\x18\f \x01(\v2\x12.eyewall.v1.DryRunR\x06dryRun\"\x9a\x01\n" +
+	"\x06DryRun\x12\x18\n" +
+	"\askipped\x18\x01 \x01(\tR\askipped\x12\x1a\n" +
+	"\baccepted\x18\x02 \x01(\rR\baccepted\x12-\n" +
+	"\arefused\x18\x03 \x03(\v2\x13.eyewall.v1.FindingR\arefused\x12+\n" +
+	"\x06unsure\x18\x04 \x03(\v2\x13.eyewall.v1.FindingR\x06unsure\"O\n" +
+	"\aFinding\x12\x14\n" +
+	"\x05addon\x18\x01 \x01(\tR\x05addon\x12\x16\n" +
+	"\x06object\x18\x02 \x01(\tR\x06object\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"Y\n" +
 	"\vFieldChange\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x10\n" +
 	"\x03old\x18\x02 \x01(\tR\x03old\x12\x10\n" +
-	"\x03new\x18\x03 \x01(\tR\x03new\"\x90\x01\n" +
+	"\x03new\x18\x03 \x01(\tR\x03new\x12\x12\n" +
+	"\x04diff\x18\x04 \x03(\tR\x04diff\"\x90\x01\n" +
 	"\n" +
 	"HostChange\x12\x14\n" +
 	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12\x1a\n" +
 	"\brestarts\x18\x02 \x03(\tR\brestarts\x12\x16\n" +
 	"\x06starts\x18\x03 \x03(\tR\x06starts\x12\x14\n" +
 	"\x05stops\x18\x04 \x03(\tR\x05stops\x12\"\n" +
-	"\fcertificates\x18\x05 \x03(\tR\fcertificates\"n\n" +
+	"\fcertificates\x18\x05 \x03(\tR\fcertificates\"\x82\x01\n" +
 	"\fObjectChange\x120\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x18.eyewall.v1.ObjectActionR\x06action\x12\x14\n" +
 	"\x05addon\x18\x02 \x01(\tR\x05addon\x12\x16\n" +
-	"\x06object\x18\x03 \x01(\tR\x06object\"P\n" +
+	"\x06object\x18\x03 \x01(\tR\x06object\x12\x12\n" +
+	"\x04diff\x18\x04 \x03(\tR\x04diff\"P\n" +
 	"\bConflict\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\tR\x05actor\x12\x1a\n" +
@@ -950,7 +1134,7 @@ func file_eyewall_v1_change_proto_rawDescGZIP() []byte {
 }
 
 var file_eyewall_v1_change_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_eyewall_v1_change_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_eyewall_v1_change_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_eyewall_v1_change_proto_goTypes = []any{
 	(ObjectAction)(0),    // 0: eyewall.v1.ObjectAction
 	(*Change)(nil),       // 1: eyewall.v1.Change
@@ -960,28 +1144,33 @@ var file_eyewall_v1_change_proto_goTypes = []any{
 	(*Upgrade)(nil),      // 5: eyewall.v1.Upgrade
 	(*Release)(nil),      // 6: eyewall.v1.Release
 	(*Plan)(nil),         // 7: eyewall.v1.Plan
-	(*FieldChange)(nil),  // 8: eyewall.v1.FieldChange
-	(*HostChange)(nil),   // 9: eyewall.v1.HostChange
-	(*ObjectChange)(nil), // 10: eyewall.v1.ObjectChange
-	(*Conflict)(nil),     // 11: eyewall.v1.Conflict
-	nil,                  // 12: eyewall.v1.Release.ImagesEntry
+	(*DryRun)(nil),       // 8: eyewall.v1.DryRun
+	(*Finding)(nil),      // 9: eyewall.v1.Finding
+	(*FieldChange)(nil),  // 10: eyewall.v1.FieldChange
+	(*HostChange)(nil),   // 11: eyewall.v1.HostChange
+	(*ObjectChange)(nil), // 12: eyewall.v1.ObjectChange
+	(*Conflict)(nil),     // 13: eyewall.v1.Conflict
+	nil,                  // 14: eyewall.v1.Release.ImagesEntry
 }
 var file_eyewall_v1_change_proto_depIdxs = []int32{
 	2,  // 0: eyewall.v1.Change.set:type_name -> eyewall.v1.Assignments
 	3,  // 1: eyewall.v1.Change.toggle:type_name -> eyewall.v1.Toggle
 	4,  // 2: eyewall.v1.Change.rollback:type_name -> eyewall.v1.Rollback
 	5,  // 3: eyewall.v1.Change.upgrade:type_name -> eyewall.v1.Upgrade
-	12, // 4: eyewall.v1.Release.images:type_name -> eyewall.v1.Release.ImagesEntry
-	8,  // 5: eyewall.v1.Plan.fields:type_name -> eyewall.v1.FieldChange
-	9,  // 6: eyewall.v1.Plan.hosts:type_name -> eyewall.v1.HostChange
-	10, // 7: eyewall.v1.Plan.objects:type_name -> eyewall.v1.ObjectChange
-	11, // 8: eyewall.v1.Plan.conflicts:type_name -> eyewall.v1.Conflict
-	0,  // 9: eyewall.v1.ObjectChange.action:type_name -> eyewall.v1.ObjectAction
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	14, // 4: eyewall.v1.Release.images:type_name -> eyewall.v1.Release.ImagesEntry
+	10, // 5: eyewall.v1.Plan.fields:type_name -> eyewall.v1.FieldChange
+	11, // 6: eyewall.v1.Plan.hosts:type_name -> eyewall.v1.HostChange
+	12, // 7: eyewall.v1.Plan.objects:type_name -> eyewall.v1.ObjectChange
+	13, // 8: eyewall.v1.Plan.conflicts:type_name -> eyewall.v1.Conflict
+	8,  // 9: eyewall.v1.Plan.dry_run:type_name -> eyewall.v1.DryRun
+	9,  // 10: eyewall.v1.DryRun.refused:type_name -> eyewall.v1.Finding
+	9,  // 11: eyewall.v1.DryRun.unsure:type_name -> eyewall.v1.Finding
+	0,  // 12: eyewall.v1.ObjectChange.action:type_name -> eyewall.v1.ObjectAction
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_change_proto_init() }
@@ -1002,7 +1191,7 @@ func file_eyewall_v1_change_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_change_proto_rawDesc), len(file_eyewall_v1_change_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

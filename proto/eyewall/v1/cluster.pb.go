@@ -1583,8 +1583,10 @@ func (x *GetConfigResponse) GetRelease() *Release {
 }
 
 type PlanChangeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Change        *Change                `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Change *Change                `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
+	// Do not try the change's objects on an apiserver.
+	SkipDryRun    bool `protobuf:"varint,2,opt,name=skip_dry_run,json=skipDryRun,proto3" json:"skip_dry_run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1624,6 +1626,13 @@ func (x *PlanChangeRequest) GetChange() *Change {
 		return x.Change
 	}
 	return nil
+}
+
+func (x *PlanChangeRequest) GetSkipDryRun() bool {
+	if x != nil {
+		return x.SkipDryRun
+	}
+	return false
 }
 
 type PlanChangeResponse struct {
@@ -1678,8 +1687,10 @@ type ApplyChangeRequest struct {
 	IfRevision uint32 `protobuf:"varint,3,opt,name=if_revision,json=ifRevision,proto3" json:"if_revision,omitempty"`
 	// Go ahead although the plan has conflicts.
 	ForceConflicts bool `protobuf:"varint,4,opt,name=force_conflicts,json=forceConflicts,proto3" json:"force_conflicts,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Do not try the change's objects on an apiserver first.
+	SkipDryRun    bool `protobuf:"varint,5,opt,name=skip_dry_run,json=skipDryRun,proto3" json:"skip_dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ApplyChangeRequest) Reset() {
@@ -1736,6 +1747,13 @@ func (x *ApplyChangeRequest) GetIfRevision() uint32 {
 func (x *ApplyChangeRequest) GetForceConflicts() bool {
 	if x != nil {
 		return x.ForceConflicts
+	}
+	return false
+}
+
+func (x *ApplyChangeRequest) GetSkipDryRun() bool {
+	if x != nil {
+		return x.SkipDryRun
 	}
 	return false
 }
@@ -2535,18 +2553,22 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\brevision\x18\x01 \x01(\rR\brevision\x12\x17\n" +
 	"\x04file\x18\x02 \x01(\tB\x03\x80\x01\x01R\x04file\x12\x1a\n" +
 	"\bredacted\x18\x03 \x01(\bR\bredacted\x12-\n" +
-	"\arelease\x18\x04 \x01(\v2\x13.eyewall.v1.ReleaseR\arelease\"?\n" +
+	"\arelease\x18\x04 \x01(\v2\x13.eyewall.v1.ReleaseR\arelease\"a\n" +
 	"\x11PlanChangeRequest\x12*\n" +
-	"\x06change\x18\x01 \x01(\v2\x12.eyewall.v1.ChangeR\x06change\":\n" +
+	"\x06change\x18\x01 \x01(\v2\x12.eyewall.v1.ChangeR\x06change\x12 \n" +
+	"\fskip_dry_run\x18\x02 \x01(\bR\n" +
+	"skipDryRun\":\n" +
 	"\x12PlanChangeResponse\x12$\n" +
-	"\x04plan\x18\x01 \x01(\v2\x10.eyewall.v1.PlanR\x04plan\"\xa9\x01\n" +
+	"\x04plan\x18\x01 \x01(\v2\x10.eyewall.v1.PlanR\x04plan\"\xcb\x01\n" +
 	"\x12ApplyChangeRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12*\n" +
 	"\x06change\x18\x02 \x01(\v2\x12.eyewall.v1.ChangeR\x06change\x12\x1f\n" +
 	"\vif_revision\x18\x03 \x01(\rR\n" +
 	"ifRevision\x12'\n" +
-	"\x0fforce_conflicts\x18\x04 \x01(\bR\x0eforceConflicts\"f\n" +
+	"\x0fforce_conflicts\x18\x04 \x01(\bR\x0eforceConflicts\x12 \n" +
+	"\fskip_dry_run\x18\x05 \x01(\bR\n" +
+	"skipDryRun\"f\n" +
 	"\x13ApplyChangeResponse\x123\n" +
 	"\toperation\x18\x01 \x01(\v2\x15.eyewall.v1.OperationR\toperation\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\rR\brevision\"\x98\x02\n" +

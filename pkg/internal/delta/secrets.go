@@ -1,0 +1,187 @@
+package delta
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const hidden = "(hidden)"
+
+// exposure is how much of a value may be shown.
+type exposure byte
+
+const (
+	// open values are shown as they are.
+	open exposure = iota
+	// scrubbed values are shown up to where they look secret.
+	scrubbed
+	// private values are hidden, but for switches and the names of other things.
+	private
+	// sealed values are hidden, with all that is beneath them.
+	sealed
+)
+
+var (
+	secretName = regexp.MustCompile(`(?i)passw|passphrase|secret|token|credential|private|bearer|cookie|signature|licen[sc]e|` +
+		`(?:key|keys|key.?data|key.?id|pass|pwd|pw|pin|auth|authorization|psk|dsn|salt|hash|users|hook.?url|connection.?string)$`)
+	// aboutSecret ends the name of a setting that refers to a secret, or is about one.
+	aboutSecret = regexp.MustCompile(`(?i)(?:names?|namespace|refs?|file|path|dir|mode|type|seconds|ttl|timeout|expiration|topologyKey)$`)
+	// Any variable may hold a secret, so only those that look harmless by their name or their value are shown.
+	harmlessVariable = regexp.MustCompile(`(?i)(?:level|mode|host|port|namespace|region|zone|cidr|timeout|interval)$`)
+	harmlessValue    = regexp.MustCompile(`^(?i:true|false|yes|no|on|off|\d{0,3}(?:ms|[smh%]|[KMG]iB?)?)$`)
+
+	// setting matches a word that a value may follow. One after a slash is part of a path or of an image's name.
+	setting = regexp.MustCompile(`(/?)([\w.-]+)(?:\\?["']?\]?\s*[:=>(]\s*|["']?\s+|["']?,\s*)`)
+	// secretPart matches from the start of what is secret wherever it stands: a URL's password or query,
+	// the path of a chat's webhook, a key in PEM, or the credentials of a command such as curl. Its groups may be shown.
+	secretPart = regexp.MustCompile(`(?i)(://)[^/@]*@|(://[^?]*\?).|(://\S*hooks?\b[^/\s]*/).|()-----BEGIN [A-Z ]*(?:KEY|PARAMETERS)|` +
+		`((?:^|\s)(?:-u|--user)[\s=]*)[^\s:]+:|(^|[\s="'])[\w.-]+:[^\s/@:]+@(?:tcp\(|[a-z0-9.-]+(?:[/\s]|:\d{2,5}\b|$))`)
+	// longWord is as long as a generated key or token.
+	longWord    = regexp.MustCompile(`(sha256:)?[\w+/=-]{20,}`)
+	bootstrap   = regexp.MustCompile(`\b[a-z0-9]{6}\.[a-z0-9]{16}\b`)
+	holdsSecret = regexp.MustCompile(`kind\\?["']?\s*:\s*\\?["']?\w*Secret\b|PRIVATE KEY`)
+	flagAlone   = regexp.MustCompile(`^--?[\w.-]+$`)
+)
+
+func namesSecret(name string) bool {
+	return secretName.MatchString(name) && !aboutSecret.MatchString(name)
+}
+
+// exposureOf decides about one field of a mapping, whose own exposure is given.
+func exposureOf(parent map[string]any, key string, inherited exposure) exposure {
+	kind, _ := parent["kind"].(string)
+	name, named := parent["name"].(string)
+	text, isText := parent[key].(string)
+	has := func(keys ...string) bool {
+		return slices.ContainsFunc(keys, func(key string) bool { return parent[key] != nil })
+	}
+	switch {
+	case inherited == sealed, key == "binaryData", key == "stringData", strings.HasSuffix(key, "/last-applied-configuration"),
+		strings.HasSuffix(kind, "Secret") && !slices.Contains([]string{"apiVersion", "kind", "metadata", "type", "immutable", "name"}, key),
+		isText && holdsSecret.MatchString(text):
+		return sealed
+	case kind == "Secret" && key == "metadata":
+		return private
+	case key == "value" && named:
+		if !namesSecret(name) && inherited < private && (harmlessVariable.MatchString(name) || isText && harmlessValue.MatchString(text)) {
+			return scrubbed
+		}
+		return sealed
+	case inherited == private:
+		if isText && aboutSecret.MatchString(key) {
+			return scrubbed
+		}
+		return private
+	case key == "image" && isText && !strings.Contains(text, "://"), strings.HasSuffix(key, "KeyRef"), key == "key" && inherited == open:
+		return open
+	case key == "key" && has("operator", "effect", "path"), key == "users" && has("level"):
+		// These are of a toleration, a selector, a volume or an audit rule.
+		return scrubbed
+	case namesSecret(key), key == "env" && !isList(parent[key]):
+		return private
+	}
+	return scrubbed
+}
+
+func isList(value any) bool {
+	_, is := value.([]any)
+	return is
+}
+
+// awaitsSecret reports whether two items of a list are a flag such as --password and its value.
+func awaitsSecret(previous, item any) bool {
+	flag, _ := previous.(string)
+	value, _ := item.(string)
+	return !strings.HasPrefix(value, "--") && flagAlone.MatchString(flag) && namesSecret(flag)
+}
+
+// shown returns what may be shown of a scalar that is not a text of several lines.
+func (n *node) shown() string {
+	switch {
+	case n.exposure == open, n.exposure == private && !n.isString && (n.value == "true" || n.value == "false"):
+		return n.value
+	case n.exposure >= private:
+		return hidden
+	}
+	return scrubLine(n.value)
+}
+
+// scrubLine hides all from the first thing that looks secret, since nothing says where a secret ends.
+func scrubLine(text string) string {
+	if at := secretAt(text); at < len(text) {
+		return text[:at] + hidden
+	}
+	return text
+}
+
+// secretAt returns where the secret in a line begins, or else its length.
+func secretAt(text string) int {
+	at := len(text)
+	for _, m := range setting.FindAllStringSubmatchIndex(text, -1) {
+		inPath := m[3] > m[2] && !strings.Contains(text[m[5]:m[1]], "=")
+		if rest := text[m[1]:]; !inPath && namesSecret(text[m[4]:m[5]]) && rest != "true" && rest != "false" {
+			at = m[1]
+			break
+		}
+	}
+	if m := secretPart.FindStringSubmatchIndex(text); m != nil {
+		at = min(at, slices.Max(m[2:]))
+	}
+	if m := bootstrap.FindStringIndex(text); m != nil && strings.ContainsAny(text[m[0]:m[1]], "0123456789") {
+		at = min(at, m[0])
+	}
+	for _, m := range longWord.FindAllStringSubmatchIndex(text, -1) {
+		if word := text[m[0]:m[1]]; m[2] < 0 && looksRandom(word) {
+			if name, _, isFlag := strings.Cut(word, "="); isFlag && strings.HasPrefix(name, "--") {
+				return min(at, m[0]+len(name)+1)
+			}
+			return min(at, m[0])
+		}
+	}
+	return at
+}
+
+// looksRandom tells a key from a long name or path by how often digits and letters take turns in it.
+func looksRandom(word string) bool {
+	turns := 0
+	for i := 1; i < len(word); i++ {
+		a, b := word[i-1], word[i]
+		if isDigit(a) && isLetter(b) || isLetter(a) && isDigit(b) {
+			turns++
+		}
+	}
+	return turns >= 5
+}
+
+func isDigit(c byte) bool  { return c >= '0' && c <= '9' }
+func isLetter(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' }
+
+// scrubText splits a text into lines. What is indented beneath a secret's name is hidden with it, and so is the line after a name
+// that has no value yet.
+func scrubText(text string) []line {
+	var lines []line
+	beneath, awaited := -1, false
+	for whole := range strings.Lines(text) {
+		content := strings.TrimSuffix(whole, "\n")
+		rest := strings.TrimLeft(content, " \t")
+		indent := len(content) - len(rest)
+		l := line{whole, content}
+		switch item := strings.TrimLeft(rest, `- "`); {
+		case rest == "":
+		case awaited, beneath >= 0 && (indent > beneath || indent == beneath && rest[0] == '-'):
+			l.shown, awaited = content[:indent]+hidden, strings.HasSuffix(rest, `\`)
+		case strings.HasPrefix(item, "value:"), strings.HasPrefix(item, `value":`):
+			l.shown, beneath = content[:len(content)-len(item)]+"value: "+hidden, indent
+		default:
+			l.shown, beneath = scrubLine(content), -1
+			bare := strings.TrimRight(rest, " \t\r:=\\\"',")
+			last := bare[strings.LastIndexAny(bare, " \t\"'/")+1:]
+			if awaited = namesSecret(last) && (bare != rest || flagAlone.MatchString(last)); awaited || l.shown != content {
+				beneath = indent
+			}
+		}
+		lines = append(lines, l)
+	}
+	return lines
+}
