@@ -1,12 +1,16 @@
 package config
 
 import (
+	"cmp"
+	"net"
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config/internal/document"
 )
 
@@ -27,6 +31,7 @@ func (l *loader) checkControlPlane(c *Cluster) {
 		owned := ownedFlags(pod.path)
 		l.checkFlags(pod.path+".extraArgs", pod.ExtraArgs, owned)
 		l.loadExtraFiles(pod.path+".extraFiles", pod.ExtraFiles)
+		l.checkMetricsAddress(pod)
 		l.checkVolumes(pod.path+".extraVolumes", pod.ExtraVolumes)
 		for name := range pod.ExtraEnv {
 			at := document.Child(pod.path+".extraEnv", name)
@@ -40,6 +45,42 @@ func (l *loader) checkControlPlane(c *Cluster) {
 				}
 			}
 		}
+	}
+}
+
+// respellMetricsAddress fills in the host or the port.
+func respellMetricsAddress(address string) string {
+	if address = keyword(address); address == "" {
+		return ""
+	}
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		host, port = address, strconv.Itoa(bundle.EtcdMetricsPort)
+	}
+	return net.JoinHostPort(cmp.Or(respellHost(host), "0.0.0.0"), port)
+}
+
+func (l *loader) checkMetricsAddress(pod controlPlanePod) {
+	at := pod.path + ".metricsAddress"
+	host, digits, _ := net.SplitHostPort(pod.MetricsAddress) // What does not split has no valid host.
+	port, err := strconv.Atoi(digits)
+	taken := []int{
+		bundle.EtcdClientPort, bundle.EtcdPeerPort, bundle.APIServerPort, bundle.ControllerManagerPort, bundle.SchedulerPort,
+		bundle.ProxyPort, bundle.KubeletHealthPort, bundle.KubeletPort, bundle.KubeProxyMetricsPort, bundle.KubeProxyHealthPort,
+	}
+	switch {
+	case pod.MetricsAddress == "":
+	case pod.path == "apiServer":
+		l.errorf(at, "is for etcd only; remove it, and scrape the apiserver at its port 6443")
+	case pod.path != "etcd":
+		l.errorf(at, "is for etcd only; put --bind-address=0.0.0.0 in %s.extraArgs instead", pod.path)
+	case host != "0.0.0.0" && host != "::" && host != NodeAddress:
+		l.errorf(at, "must be an address that every controller has; write node:%d for each one's own address, or 0.0.0.0:%[1]d for all of them",
+			bundle.EtcdMetricsPort)
+	case err != nil || port < 1024 || port > 65535 || digits != strconv.Itoa(port):
+		l.errorf(at, "%s is not a port that etcd can open; use 1024 to 65535", shown(digits))
+	case slices.Contains(taken, port):
+		l.errorf(at, "port %d is in use on every controller; choose another, such as %d", port, bundle.EtcdMetricsPort)
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 const (
 	podPath     = "network.podCIDR"
 	servicePath = "network.serviceCIDR"
+	maskPath    = "network.nodeMaskSize"
+	mtuPath     = "network.mtu"
 	// The apiserver allocates from at most 2^20 addresses, and DNS needs the tenth.
 	maxServiceBits = 20
 	minServiceBits = 4
@@ -24,8 +26,11 @@ func (l *loader) checkNetwork(c *Cluster) {
 	}
 	l.checkPrefixes(podPath, n.PodCIDR)
 	l.checkPrefixes(servicePath, n.ServiceCIDR)
+	l.checkNodeMask(n)
+	l.checkMTU(c)
 	for _, prefix := range n.PodCIDR {
-		switch bits := nodeBits(prefix); {
+		switch bits := n.NodeBits(prefix); {
+		case !l.readable(maskPath):
 		case prefix.Bits() > bits:
 			l.errorf(podPath, "%s is too small: each node takes a /%d, and not one fits; use a larger range, such as a /%d", prefix, bits, bits-8)
 		case prefix.Bits() < bits-maxSubnetBits:
@@ -45,6 +50,56 @@ func (l *loader) checkNetwork(c *Cluster) {
 	}
 	for i, host := range c.APIServer.Hosts {
 		l.checkHost(document.Item("apiServer.hosts", i), host, n)
+	}
+	for i, name := range c.APIServer.ExtraSANs {
+		l.checkSAN(document.Item("apiServer.extraSANs", i), name)
+	}
+}
+
+func (l *loader) checkNodeMask(n Network) {
+	if !l.stated[maskPath] || !l.readable(podPath) {
+		return
+	}
+	// The smallest subnets hold 13 pods.
+	least, most, family := 16, 28, "IPv4"
+	if !n.maskedRange().Addr().Is4() {
+		least, most, family = 64, 124, "IPv6"
+	}
+	if n.NodeMaskSize < least || n.NodeMaskSize > most {
+		l.rejectf(maskPath, "%d is out of range for a node's part of the %s range %s; use %d to %d", n.NodeMaskSize, family, n.maskedRange(),
+			least, most)
+	}
+}
+
+func (l *loader) checkMTU(c *Cluster) {
+	const vxlanHeaders, most = 70, 65535
+	n := c.Network
+	// These are the least that each family allows.
+	least := 576
+	if slices.ContainsFunc(n.PodCIDR, func(p netip.Prefix) bool { return p.Addr().Is6() }) {
+		least = 1280
+	}
+	if n.Provider != Routed {
+		least += vxlanHeaders
+	}
+	switch {
+	case n.MTU == 0:
+	case n.Provider == NoNetwork:
+		l.errorf(mtuPath, "has no effect with network.provider none; remove it, and set the MTU in your own pod network")
+	case n.MTU < least || n.MTU > most:
+		l.errorf(mtuPath, "%d is out of range; use %d to %d, the largest packet that passes between any two hosts", n.MTU, least, most)
+	}
+}
+
+func (r *report) checkSAN(path, name string) {
+	addr, err := netip.ParseAddr(name)
+	switch domain := strings.TrimPrefix(name, "*."); {
+	case err != nil && strings.ContainsAny(name, ":/@"):
+		r.errorf(path, "must be a bare name or address; remove any scheme, port, path and prefix length")
+	case err != nil && (!isDNSName(domain) || strings.Trim(domain, "0123456789.") == ""):
+		r.errorf(path, "%s is neither a DNS name nor an IP address; write one such as api.example.com or *.example.com", shown(name))
+	case err == nil && (addr.IsUnspecified() || addr.IsMulticast() || addr.Zone() != ""):
+		r.errorf(path, "%s is not an address that a certificate can name; give the one that clients dial", shown(name))
 	}
 }
 

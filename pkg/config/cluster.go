@@ -8,6 +8,8 @@ import (
 	"encoding/json"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/eyewall-k8s/eyewall/pkg/internal/release"
 )
 
@@ -57,6 +59,8 @@ type Cluster struct {
 type APIServer struct {
 	// Hosts are load balancer names or addresses. The first goes into kubeconfigs, all into certificates.
 	Hosts []string `json:"hosts"`
+	// ExtraSANs are more names and addresses for the certificate. Nothing of Eyewall's dials them.
+	ExtraSANs []string `json:"extraSANs,omitempty"`
 	// ExternalPort is the port that clients dial on Hosts. The apiserver itself always listens on 6443.
 	ExternalPort int `json:"externalPort"`
 	// LocalProxy stays nil when unset, because it then follows Hosts. Read it with UsesLocalProxy.
@@ -81,6 +85,26 @@ type Extras struct {
 	ExtraFiles   []File            `json:"extraFiles"`
 	ExtraVolumes []Volume          `json:"extraVolumes"`
 	ExtraEnv     map[string]string `json:"extraEnv"`
+	Tuning
+	// MetricsAddress is for etcd only: HOST:PORT, at which every member also serves its metrics. HOST is 0.0.0.0, :: or NodeAddress.
+	MetricsAddress string `json:"metricsAddress,omitempty"`
+}
+
+// NodeAddress stands for each host's own address, in Extras.MetricsAddress.
+const NodeAddress = "node"
+
+// Tuning adjusts the objects of a control plane program or of a component.
+type Tuning struct {
+	// Resources are those of the main container. Each is laid over Eyewall's of the same name.
+	Resources Resources `json:"resources,omitzero"`
+	// Patches are strategic merge patches, which are applied in order. Each names the kind of its object.
+	Patches []json.RawMessage `json:"patches,omitempty"`
+}
+
+// Resources are a container's requests and limits.
+type Resources struct {
+	Requests corev1.ResourceList `json:"requests,omitempty"`
+	Limits   corev1.ResourceList `json:"limits,omitempty"`
 }
 
 // File appears at /etc/kubernetes/extra/NAME in a control plane pod.
@@ -148,6 +172,11 @@ type Network struct {
 	PodCIDR     Prefixes `json:"podCIDR"`
 	ServiceCIDR Prefixes `json:"serviceCIDR"`
 	Domain      string   `json:"domain"`
+	// NodeMaskSize is the prefix length of a node's part of the IPv4 range, or of the IPv6 range if that is
+	// the only one. It is zero for the default, so read it with NodeBits.
+	NodeMaskSize int `json:"nodeMaskSize,omitempty"`
+	// MTU is that of the path between hosts, of which a tunnel takes its share. Zero means each host's own.
+	MTU int `json:"mtu,omitempty"`
 }
 
 // Components are the built-in addons.
@@ -155,6 +184,27 @@ type Components struct {
 	CoreDNS   Toggle    `json:"coredns"`
 	KubeProxy KubeProxy `json:"kubeProxy"`
 	CNI       Toggle    `json:"cni"`
+	// In a file and in JSON, these are further fields of the sections coredns and cni.
+	CoreDNSSettings CoreDNSSettings `json:"-" section:"coredns"`
+	CNITuning       Tuning          `json:"-" section:"cni"`
+}
+
+// CoreDNSSettings say how the cluster's DNS runs.
+type CoreDNSSettings struct {
+	// Replicas is zero for a number that follows the cluster's size.
+	Replicas int `json:"replicas,omitempty"`
+	// Forward lists the resolvers for names outside the cluster, each an address with an optional port. Empty means the host's.
+	Forward []string `json:"forward,omitempty"`
+	Zones   []Zone   `json:"zones,omitempty"`
+	// ExtraConfig is Corefile text: directives for the main server block, and whole server blocks.
+	ExtraConfig string `json:"extraConfig,omitempty"`
+	Tuning
+}
+
+// Zone is a DNS domain that has resolvers of its own.
+type Zone struct {
+	Name    string   `json:"name"`
+	Forward []string `json:"forward"`
 }
 
 // Toggle switches a component or an addon.
@@ -171,6 +221,7 @@ type KubeProxy struct {
 	Mode string `json:"mode"`
 	// Config is a JSON object of KubeProxyConfiguration fields, laid over Eyewall's own.
 	Config json.RawMessage `json:"config"`
+	Tuning
 }
 
 // Images redirects the images that Eyewall runs.

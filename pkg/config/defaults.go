@@ -98,6 +98,11 @@ func respell(c *Cluster) {
 	for i, host := range c.APIServer.Hosts {
 		c.APIServer.Hosts[i] = respellHost(host)
 	}
+	for i, name := range c.APIServer.ExtraSANs {
+		c.APIServer.ExtraSANs[i] = respellHost(name)
+	}
+	c.Etcd.MetricsAddress = respellMetricsAddress(c.Etcd.MetricsAddress)
+	c.Components.CoreDNSSettings.respell()
 	c.Network.Provider = Provider(keyword(string(c.Network.Provider)))
 	c.Network.Domain = respellHost(c.Network.Domain)
 	c.Components.KubeProxy.Mode = keyword(c.Components.KubeProxy.Mode)
@@ -143,6 +148,8 @@ func sortLists(c *Cluster) {
 		seen[host] = true
 		return repeated
 	})
+	c.APIServer.ExtraSANs = sortedSet(c.APIServer.ExtraSANs)
+	slices.SortFunc(c.Components.CoreDNSSettings.Zones, func(a, b Zone) int { return cmp.Compare(a.Name, b.Name) })
 	for _, pod := range c.controlPlane() {
 		slices.SortFunc(pod.ExtraFiles, func(a, b File) int { return cmp.Compare(a.Name, b.Name) })
 	}
@@ -156,6 +163,31 @@ func sortLists(c *Cluster) {
 	slices.SortFunc(c.StaticPods, func(a, b StaticPod) int { return cmp.Compare(a.Name, b.Name) })
 	for i := range c.StaticPods {
 		c.StaticPods[i].Pools = sortedSet(c.StaticPods[i].Pools)
+	}
+}
+
+// dropEmptySettings is fillEmpty for the fields that are stored only while they are set, so that older releases can read the rest.
+func (c *Cluster) dropEmptySettings() {
+	nilIfEmpty(&c.APIServer.ExtraSANs)
+	nilIfEmpty(&c.Components.CoreDNSSettings.Forward)
+	nilIfEmpty(&c.Components.CoreDNSSettings.Zones)
+	for _, t := range c.tunings() {
+		nilIfEmpty(&t.Patches)
+		if len(t.Resources.Requests) == 0 {
+			t.Resources.Requests = nil
+		}
+		if len(t.Resources.Limits) == 0 {
+			t.Resources.Limits = nil
+		}
+	}
+	if c.Network.NodeMaskSize == defaultNodeBits(c.Network.maskedRange()) {
+		c.Network.NodeMaskSize = 0
+	}
+}
+
+func nilIfEmpty[E any](list *[]E) {
+	if len(*list) == 0 {
+		*list = nil
 	}
 }
 

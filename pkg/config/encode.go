@@ -67,6 +67,11 @@ func (c *Cluster) Clone() *Cluster {
 		d.APIServer.LocalProxy = new(*c.APIServer.LocalProxy)
 	}
 	detach(&d.APIServer.Hosts)
+	detach(&d.APIServer.ExtraSANs)
+	d.Components.CoreDNSSettings.detach()
+	for _, t := range d.tunings() {
+		detachTuning(t.Tuning)
+	}
 	for _, pod := range d.controlPlane() {
 		detach(&pod.ExtraArgs)
 		detach(&pod.ExtraFiles)
@@ -106,6 +111,7 @@ func detach[S ~[]E, E any](s *S) { *s = slices.Clone(*s) }
 
 // fillEmpty replaces nil lists, maps and raw objects by empty ones, so that "none" has one spelling.
 func (c *Cluster) fillEmpty() {
+	c.dropEmptySettings()
 	emptyList(&c.APIServer.Hosts)
 	for _, pod := range c.controlPlane() {
 		emptyList(&pod.ExtraArgs)

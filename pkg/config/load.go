@@ -170,6 +170,8 @@ func (l *loader) load(root *yaml.Node) (*Cluster, error) {
 	l.checkSettings(c)
 	l.checkNetwork(c)
 	l.checkControlPlane(c)
+	l.checkCoreDNS(c)
+	l.loadTunings(c, root)
 	l.checkNodes(c)
 	l.loadRegistries(c)
 	l.loadStaticPods(c)

@@ -24,12 +24,12 @@ func (n Network) serviceIPs(index int) []netip.Addr {
 	return addrs
 }
 
-// NodeSubnets returns the pod subnets of the node with the given index, counted from 0: a /24 of an
-// IPv4 range and a /64 of an IPv6 range. It returns nil if a range has no room for that index.
+// NodeSubnets returns the pod subnets of the node with the given index, counted from 0: one of each
+// range. It returns nil if a range has no room for that index.
 func (n Network) NodeSubnets(index int) Prefixes {
 	var subnets Prefixes
 	for _, prefix := range n.PodCIDR {
-		subnet, ok := nthSubnet(prefix, nodeBits(prefix), index)
+		subnet, ok := nthSubnet(prefix, n.NodeBits(prefix), index)
 		if !ok {
 			return nil
 		}
@@ -45,7 +45,7 @@ func (c *Cluster) MaxNodes() int {
 		room = maxRoutedNodes
 	}
 	for _, prefix := range c.Network.PodCIDR {
-		spare := nodeBits(prefix) - prefix.Bits()
+		spare := c.Network.NodeBits(prefix) - prefix.Bits()
 		if spare < 0 {
 			return 0
 		}
@@ -57,8 +57,25 @@ func (c *Cluster) MaxNodes() int {
 // maxSubnetBits is the controller manager's limit: it splits a range into at most 65,536 subnets.
 const maxSubnetBits = 16
 
-// nodeBits returns the prefix length of one node's part of a pod range.
-func nodeBits(prefix netip.Prefix) int {
+// NodeBits returns the prefix length of one node's part of a range of PodCIDR.
+func (n Network) NodeBits(prefix netip.Prefix) int {
+	if n.NodeMaskSize != 0 && prefix == n.maskedRange() {
+		return n.NodeMaskSize
+	}
+	return defaultNodeBits(prefix)
+}
+
+// maskedRange returns the range that NodeMaskSize is about: IPv4's, if there is one.
+func (n Network) maskedRange() (masked netip.Prefix) {
+	for _, prefix := range n.PodCIDR {
+		if !masked.IsValid() || prefix.Addr().Is4() {
+			masked = prefix
+		}
+	}
+	return masked
+}
+
+func defaultNodeBits(prefix netip.Prefix) int {
 	if prefix.Addr().Is4() {
 		return 24
 	}

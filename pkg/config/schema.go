@@ -33,6 +33,10 @@ func fieldsOf(t reflect.Type) fields {
 			list = append(list, field{name, reflect.TypeFor[kubeletv1beta1.KubeletConfiguration]()})
 		case name == "config" && t == reflect.TypeFor[KubeProxy]():
 			list = append(list, field{name, reflect.TypeFor[proxyv1alpha1.KubeProxyConfiguration]()})
+		case name == "components" && t == reflect.TypeFor[Cluster]():
+			list = append(list, field{name, reflect.TypeFor[componentSections]()})
+		case name == "patches" && t == reflect.TypeFor[Tuning]():
+			list = append(list, field{name, reflect.TypeFor[[]unreadPatch]()})
 		default:
 			list = append(list, field{name, indirect(f.Type)})
 		}

@@ -192,9 +192,9 @@ func findItem(list *yaml.Node, t reflect.Type, steps []string) (index int, name 
 	if !named {
 		return 0, "", nil, errors.New("the items of this list have no names; use an index, as in [0], or set the whole list")
 	}
-	// Only the names of files and registries have dots. One runs up to a last step that is a field.
+	// Only the names of files, registries and zones have dots. One runs up to a last step that is a field.
 	end := 1
-	if t == reflect.TypeFor[File]() || t == reflect.TypeFor[Registry]() {
+	if t == reflect.TypeFor[File]() || t == reflect.TypeFor[Registry]() || t == reflect.TypeFor[Zone]() {
 		end = len(steps)
 		if _, isField := known.find(steps[end-1]); isField && end > 1 {
 			end--

@@ -1,6 +1,8 @@
 package config
 
 import (
+	"cmp"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -88,6 +90,7 @@ func (l *loader) checkLive(c *Cluster) {
 		{"network.podCIDR", live.Network.PodCIDR.String(), c.Network.PodCIDR.String()},
 		{"network.serviceCIDR", live.Network.ServiceCIDR.String(), c.Network.ServiceCIDR.String()},
 		{"network.domain", live.Network.Domain, c.Network.Domain},
+		{maskPath, nodeMaskOf(live.Network, live.Network), nodeMaskOf(c.Network, live.Network)},
 	} {
 		switch {
 		case f.was == f.now:
@@ -99,5 +102,18 @@ func (l *loader) checkLive(c *Cluster) {
 			l.errorf(f.path, "cannot change on a live cluster, from %s to its default %s; state %[1]s", f.was, f.now)
 		}
 	}
+	if live.Network.Provider == Flannel && live.Network.MTU != c.Network.MTU {
+		keep := "leave it out"
+		if live.Network.MTU != 0 {
+			keep = "state " + strconv.Itoa(live.Network.MTU)
+		}
+		l.errorf(mtuPath, "cannot change on a live cluster with flannel, whose interfaces keep the MTU that they were made with; "+
+			"%s, or create a new cluster", keep)
+	}
 	l.checkUpgrade(live, c)
+}
+
+// nodeMaskOf takes the default from the live ranges, so that a change of those is one mistake.
+func nodeMaskOf(n, live Network) string {
+	return strconv.Itoa(cmp.Or(n.NodeMaskSize, defaultNodeBits(live.maskedRange())))
 }

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"errors"
 	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -25,9 +26,14 @@ const (
 
 // cilium runs VXLAN on UDP 8472 between the pod subnets that the controller manager hands out. The
 // operator registers the custom resources.
-func cilium(t *Target) []runtime.Object {
-	settings := ciliumConfig(t.Configs.Addons)
-	return append(ciliumRBAC(), settings, ciliumAgent(t, settings), ciliumOperator(t, settings))
+func cilium(t *Target) ([]runtime.Object, error) {
+	settings, tuning := ciliumConfig(t.Configs.Addons), t.Configs.Addons.Components.CNITuning
+	// The settings are patched first, since the pods roll with them.
+	if err := patch(tuning, settings); err != nil {
+		return nil, err
+	}
+	agent, operator := ciliumAgent(t, settings), ciliumOperator(t, settings)
+	return append(ciliumRBAC(), settings, agent, operator), errors.Join(tune(tuning, agent), patch(tuning, operator))
 }
 
 func ciliumConfig(c *config.Cluster) *corev1.ConfigMap {
@@ -55,6 +61,10 @@ func ciliumConfig(c *config.Cluster) *corev1.ConfigMap {
 	}
 	if !v4.IsValid() {
 		data["underlay-protocol"] = "ipv6"
+	}
+	if c.Network.MTU != 0 {
+		// This is the MTU of the path between hosts. The agent takes the tunnel's headers off it.
+		data["mtu"] = strconv.Itoa(c.Network.MTU)
 	}
 	return configMap(ciliumConfigName, data)
 }

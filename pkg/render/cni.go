@@ -16,7 +16,7 @@ func podNetwork(t *Target) ([]runtime.Object, error) {
 	case config.Flannel:
 		return flannel(t)
 	case config.Cilium:
-		return cilium(t), nil
+		return cilium(t)
 	default:
 		return nil, nil
 	}

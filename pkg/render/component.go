@@ -139,7 +139,7 @@ func (p *component) run(proc process) (*pb.Spec, error) {
 	if lacks(p.cluster, nodeCriticalControlPlane) {
 		class, priority = clusterCritical, clusterCriticalPriority
 	}
-	pod, err := staticPod(p.name, &corev1.Pod{
+	manifest := &corev1.Pod{
 		TypeMeta: typeMeta(corev1.SchemeGroupVersion, "Pod"),
 		ObjectMeta: metav1.ObjectMeta{
 			Name:      p.name,
@@ -167,7 +167,11 @@ func (p *component) run(proc process) (*pb.Spec, error) {
 				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 			}},
 		},
-	}, p.readOnce...)
+	}
+	if err := tune(p.extras.Tuning, manifest); err != nil {
+		return nil, err
+	}
+	pod, err := staticPod(p.name, manifest, p.readOnce...)
 	if err != nil {
 		return nil, err
 	}

@@ -36,6 +36,14 @@ func controllerManager(t *Target, n Node) (*pb.Spec, error) {
 		// The routed network's subnets are Eyewall's to hand out.
 		"--allocate-node-cidrs="+strconv.FormatBool(c.Network.Provider != config.Routed),
 	)
+	v4, _ := byFamily(c.Network.PodCIDR)
+	switch size := strconv.Itoa(c.Network.NodeMaskSize); {
+	case c.Network.NodeMaskSize == 0:
+	case v4.IsValid():
+		args = append(args, "--node-cidr-mask-size-ipv4="+size)
+	default:
+		args = append(args, "--node-cidr-mask-size-ipv6="+size)
+	}
 	if c.CloudProvider != "" {
 		args = append(args, "--cloud-provider="+c.CloudProvider)
 	}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/corefile"
 )
 
 const (
@@ -17,34 +19,11 @@ const (
 	coreDNSApp = "kube-dns"
 	// coreDNSUser is the user of the upstream image.
 	coreDNSUser = 65532
+	// corefileAnnotation holds a Corefile other than the default, in the template of the pods that run it.
+	corefileAnnotation = "eyewall.io/corefile"
+	// coreDNSMinReady is in seconds. A CoreDNS that turns ready and then finds a forwarding loop exits within it.
+	coreDNSMinReady = 5
 )
-
-// corefile takes the cluster's domain. Answers about the cluster come from memory, so caching them
-// would only delay a new Service.
-const corefile = `.:53 {
-    errors
-    log . {
-        class error
-    }
-    health {
-        lameduck 5s
-    }
-    ready
-    kubernetes %[1]s in-addr.arpa ip6.arpa {
-        pods insecure
-        fallthrough in-addr.arpa ip6.arpa
-    }
-    prometheus :9153
-    forward . /etc/resolv.conf
-    cache 30 {
-        disable success %[1]s
-        disable denial %[1]s
-    }
-    loop
-    reload
-    loadbalance
-}
-`
 
 func coreDNS(t *Target) ([]runtime.Object, error) {
 	c := t.Configs.Addons
@@ -53,7 +32,21 @@ func coreDNS(t *Target) ([]runtime.Object, error) {
 		tcpPort("dns-tcp", 53),
 		tcpPort("metrics", 9153),
 	}
+	user := c.Components.CoreDNSSettings
+	standard := corefileOf(c.Network.Domain, config.CoreDNSSettings{}, nil)
+	extra, err := corefile.Split(user.ExtraConfig)
+	if err != nil {
+		return nil, fmt.Errorf("read components.coredns.extraConfig: %w", err)
+	}
+	wanted, shared := corefileOf(c.Network.Domain, user, extra), configMap(coreDNSName, map[string]string{"Corefile": standard})
 	settings := configMapMount(coreDNSName, "/etc/coredns")
+	if wanted != standard {
+		// Old pods reload the ConfigMap, and read it if they restart, so it never changes. Each pod carries any
+		// other Corefile itself, and one that CoreDNS refuses stops only the pod that tries it.
+		settings = annotationMount(corefileAnnotation, settings.MountPath, "Corefile")
+		shared.Data["README"] = "This Corefile is not in use. CoreDNS reads the one in its pods' annotation " + corefileAnnotation +
+			", which follows components.coredns in the cluster file.\n"
+	}
 	security := runAs(coreDNSUser)
 	// An image that was rebuilt without its file capability can then still bind its port.
 	security.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "53"}}
@@ -79,15 +72,13 @@ func coreDNS(t *Target) ([]runtime.Object, error) {
 			VolumeMounts:    volumeMounts(settings),
 		}},
 	}
-	replicas := max(2, len(t.Controllers))
-	if !lacks(c, coreDNSApart) {
-		pod.TopologySpreadConstraints = onSeveralNodes(coreDNSApp)
-		if t.SingleNode {
-			// A second pod would be Pending for ever.
-			replicas = 1
-		}
-	}
+	var replicas int
+	replicas, pod.TopologySpreadConstraints = coreDNSPlacement(t)
 	pods := deployment(coreDNSName, replicas, podTemplate(coreDNSApp, nil, pod))
+	if wanted != standard {
+		pods.Spec.Template.Annotations = map[string]string{corefileAnnotation: wanted}
+		pods.Spec.MinReadySeconds = coreDNSMinReady
+	}
 	if replicas == 1 {
 		// This rounds down to none, so the only pod goes once its successor is ready.
 		pods.Spec.Strategy.RollingUpdate.MaxUnavailable = new(intstr.FromString("25%"))
@@ -96,11 +87,27 @@ func coreDNS(t *Target) ([]runtime.Object, error) {
 		allow(corev1.GroupName, []string{"namespaces", "pods", "services"}, "list", "watch"),
 		allow(discoveryv1.GroupName, []string{"endpointslices"}, "list", "watch"),
 	)
-	return append(objects,
-		configMap(coreDNSName, map[string]string{"Corefile": fmt.Sprintf(corefile, c.Network.Domain)}),
-		dnsService(c.Network, ports),
-		pods,
-	), nil
+	service := dnsService(c.Network, ports)
+	return append(objects, shared, service, pods), errors.Join(tune(user.Tuning, pods), patch(user.Tuning, service))
+}
+
+// coreDNSPlacement returns how many pods there are, and what keeps them from all sharing a node.
+func coreDNSPlacement(t *Target) (int, []corev1.TopologySpreadConstraint) {
+	c := t.Configs.Addons
+	switch stated := c.Components.CoreDNSSettings.Replicas; {
+	case stated == 1, stated > 1 && t.SingleNode:
+		return stated, nil
+	case stated > 1:
+		// One node may take all but one, which is what a rollout needs in order to go on while the others are cordoned or down.
+		return stated, onSeveralNodes(coreDNSApp, stated-1)
+	case lacks(c, coreDNSApart):
+		return max(2, len(t.Controllers)), nil
+	case t.SingleNode:
+		// A second pod would be Pending for ever.
+		return 1, onSeveralNodes(coreDNSApp, 1)
+	default:
+		return max(2, len(t.Controllers)), onSeveralNodes(coreDNSApp, 1)
+	}
 }
 
 func dnsService(network config.Network, ports []corev1.ContainerPort) *corev1.Service {

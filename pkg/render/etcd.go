@@ -1,9 +1,14 @@
 package render
 
 import (
+	"net"
+	"strconv"
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/config"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -46,7 +51,7 @@ func etcd(t *Target, n Node) (*pb.Spec, error) {
 			"--advertise-client-urls=" + EtcdClientURL(n.primary()),
 			"--listen-peer-urls=" + EtcdPeerURL(n.primary()),
 			"--initial-advertise-peer-urls=" + EtcdPeerURL(n.primary()),
-			"--listen-metrics-urls=" + metrics.http(),
+			"--listen-metrics-urls=" + metricsURLs(c.Etcd.MetricsAddress, n, metrics),
 			"--initial-cluster=" + n.Etcd.InitialCluster,
 			"--initial-cluster-state=" + state,
 			"--client-cert-auth=true",
@@ -76,4 +81,20 @@ func etcd(t *Target, n Node) (*pb.Spec, error) {
 		proc.requiresData = bundle.EtcdLogDir
 	}
 	return p.run(proc)
+}
+
+// metricsURLs adds the user's address to the local one, which the health checks go on using.
+func metricsURLs(address string, n Node, local hostPort) string {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return local.http()
+	}
+	if host == config.NodeAddress {
+		return strings.Join(distinct([]string{local.http(), "http://" + net.JoinHostPort(n.primary().String(), port)}), ",")
+	}
+	if port == strconv.Itoa(local.port) {
+		// It covers the local address, which could not be bound beside it.
+		return "http://" + address
+	}
+	return local.http() + ",http://" + address
 }

@@ -37,7 +37,11 @@ type flannelNetwork struct {
 	Network     netip.Prefix `json:",omitzero"`
 	EnableIPv6  bool
 	IPv6Network netip.Prefix `json:",omitzero"`
-	Backend     struct{ Type string }
+	Backend     struct {
+		Type string
+		// MTU is that of the path between hosts. flanneld takes the tunnel's headers off it.
+		MTU int `json:",omitempty"`
+	}
 }
 
 // flannel runs VXLAN on UDP 8472 between the pod subnets that the controller manager hands out.
@@ -45,7 +49,7 @@ func flannel(t *Target) ([]runtime.Object, error) {
 	c := t.Configs.Addons
 	v4, v6 := byFamily(c.Network.PodCIDR)
 	network := flannelNetwork{EnableIPv4: v4.IsValid(), Network: v4, EnableIPv6: v6.IsValid(), IPv6Network: v6}
-	network.Backend.Type = "vxlan"
+	network.Backend.Type, network.Backend.MTU = "vxlan", c.Network.MTU
 	netConf, err := json.MarshalIndent(network, "", "  ")
 	if err != nil {
 		return nil, err
@@ -109,7 +113,8 @@ func flannel(t *Target) ([]runtime.Object, error) {
 		allow(corev1.GroupName, []string{"nodes"}, "get", "list", "watch"),
 		allow(corev1.GroupName, []string{"nodes/status"}, "patch"),
 	)
-	return append(objects, settings, nodeDaemon(c, flannelName, settings, pod)), nil
+	daemon := nodeDaemon(c, flannelName, settings, pod)
+	return append(objects, settings, daemon), tune(c.Components.CNITuning, daemon)
 }
 
 // flannelReadyPath is /readyz, which passes once the subnet and the rules are written, for an image whose tag

@@ -70,7 +70,7 @@ func kubeProxy(t *Target) ([]runtime.Object, error) {
 		clusterRoleBinding("eyewall:kube-proxy", "system:node-proxier", accountSubject(kubeProxyName)),
 		settings,
 		daemon,
-	}, nil
+	}, tune(c.Components.KubeProxy.Tuning, daemon)
 }
 
 // metricsPort follows a user's overlay, in which an address with no port means the usual one.

@@ -92,11 +92,11 @@ func preferControllers(app string) *corev1.Affinity {
 	}
 }
 
-// onSeveralNodes holds an app's second pod back until a second node can take it. The scheduler never moves a pod,
-// so without this they would all stay on whichever node was Ready first.
-func onSeveralNodes(app string) []corev1.TopologySpreadConstraint {
+// onSeveralNodes holds an app's pods back, beyond the first few, until a second node can take one. The scheduler never
+// moves a pod, so without this they would all stay on whichever node was Ready first.
+func onSeveralNodes(app string, few int) []corev1.TopologySpreadConstraint {
 	return []corev1.TopologySpreadConstraint{{
-		TopologyKey: corev1.LabelHostname, MaxSkew: 1, MinDomains: new(int32(2)), WhenUnsatisfiable: corev1.DoNotSchedule,
+		TopologyKey: corev1.LabelHostname, MaxSkew: int32(few), MinDomains: new(int32(2)), WhenUnsatisfiable: corev1.DoNotSchedule,
 		// A node that is down, cordoned or reserved is not counted as one that lacks a pod.
 		NodeTaintsPolicy: new(corev1.NodeInclusionPolicyHonor),
 		LabelSelector:    appSelector(app),

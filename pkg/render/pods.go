@@ -109,6 +109,14 @@ func configMapMount(configMap, path string) mount {
 	return newMount("config", path, corev1.VolumeSource{ConfigMap: source}).readOnly()
 }
 
+// annotationMount shows one of the pod's own annotations as a file in a directory.
+func annotationMount(annotation, dir, file string) mount {
+	source := &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{
+		{Path: file, FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.annotations['" + annotation + "']"}},
+	}}
+	return newMount("annotation", dir, corev1.VolumeSource{DownwardAPI: source}).readOnly()
+}
+
 func (m mount) readOnly() mount {
 	m.ReadOnly = true
 	return m

@@ -32,7 +32,9 @@ func nodeNetwork(c *config.Cluster, n Node) *pb.RoutedNetwork {
 	case c.Network.Provider != config.Routed:
 		return nil
 	case cni.Enable:
-		return &pb.RoutedNetwork{Subnets: texts(c.Network.NodeSubnets(n.Subnet)), ClusterRanges: texts(c.Network.PodCIDR)}
+		return &pb.RoutedNetwork{
+			Subnets: texts(c.Network.NodeSubnets(n.Subnet)), ClusterRanges: texts(c.Network.PodCIDR), Mtu: uint32(c.Network.MTU),
+		}
 	case cni.Keep:
 		return &pb.RoutedNetwork{Keep: true}
 	default:

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 
@@ -24,8 +25,12 @@ const (
 	ethernetMTU = 1500
 )
 
-// CNIConfig returns the CNI configuration for this host's subnets.
+// CNIConfig returns the CNI configuration for this host's subnets. mtu is that of the host's
+// interface, which the network's own may lower.
 func CNIConfig(n *pb.RoutedNetwork, mtu int) *pb.File {
+	if stated := int(n.GetMtu()); stated != 0 {
+		mtu = min(mtu, stated)
+	}
 	type object = map[string]any
 	ranges := [][]object{}
 	for _, subnet := range n.GetSubnets() {
@@ -54,6 +59,24 @@ func CNIConfig(n *pb.RoutedNetwork, mtu int) *pb.File {
 		}},
 	}, "", "  ")
 	return &pb.File{Path: ConfigPath, Content: append(content, '\n'), Mode: 0o644}
+}
+
+// checkMTU fails if this host's interface cannot carry the packets that other hosts' pods may send.
+func checkMTU(n *pb.RoutedNetwork) error {
+	own := slices.IndexFunc(n.GetRoutes(), func(r *pb.Route) bool { return slices.Contains(n.GetSubnets(), r.GetSubnet()) })
+	if n.GetMtu() == 0 || own < 0 {
+		return nil
+	}
+	addr, err := netip.ParseAddr(n.GetRoutes()[own].GetGateway())
+	if err != nil {
+		return fmt.Errorf("read this host's address: %w", err)
+	}
+	has, err := MTU(addr)
+	if err == nil && has < int(n.GetMtu()) {
+		return fmt.Errorf("network.mtu is %d, but the interface of %s has an MTU of %d; raise the interface's, or lower network.mtu",
+			n.GetMtu(), addr, has)
+	}
+	return err
 }
 
 // MTU returns that of the interface with the given address. Pods can use all of it, since nothing

@@ -33,7 +33,7 @@ func Sync(n *pb.RoutedNetwork) (changed []string, err error) {
 	ipv6 := slices.ContainsFunc(slices.Concat(own, ranges), func(p netip.Prefix) bool { return p.Addr().Is6() })
 
 	var c changes
-	err = errors.Join(c.forwarding(ipv6), c.bridgeFilter(ipv6), c.masquerade(ranges), c.routes(n.GetRoutes(), own))
+	err = errors.Join(c.forwarding(ipv6), c.bridgeFilter(ipv6), c.masquerade(ranges), c.routes(n.GetRoutes(), own), checkMTU(n))
 	return c, err
 }
 

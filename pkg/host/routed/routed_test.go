@@ -58,3 +58,17 @@ func TestMTUOfOddAddresses(t *testing.T) {
 		t.Error("no error for another host's address")
 	}
 }
+
+func TestAStatedMTUHoldsOnlyUpToTheInterfaces(t *testing.T) {
+	n := network()
+	n.Routes[0].Gateway = "127.0.0.7"
+	for stated, want := range map[uint32]string{1400: `"mtu": 1400`, 1500: `"mtu": 1500`, 9000: `"mtu": 1500`} {
+		n.Mtu = stated
+		if got := CNIConfig(n, 1500).GetContent(); !bytes.Contains(got, []byte(want)) {
+			t.Errorf("%d gives %s", stated, got)
+		}
+		if err := checkMTU(n); (err != nil) != (stated > 1500) {
+			t.Errorf("%d: got %v", stated, err)
+		}
+	}
+}

@@ -37,6 +37,8 @@ var since = map[protoreflect.FullName]uint32{
 	"eyewall.v1.Requirements.service_ranges": 3,
 	"eyewall.v1.Requirements.ipvs_scheduler": 3,
 	"eyewall.v1.Requirements.host_resolvers": 4,
+
+	"eyewall.v1.RoutedNetwork.mtu": 4,
 }
 
 // Of returns the oldest format that has every field which is set in a command, a state or a Spec.

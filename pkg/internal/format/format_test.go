@@ -68,6 +68,9 @@ func settingPaths(t reflect.Type, prefix string) (paths []string) {
 	for field := range t.Fields() {
 		switch name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name {
 		case "-":
+			if section := field.Tag.Get("section"); section != "" {
+				paths = append(paths, settingPaths(field.Type, prefix+section+".")...)
+			}
 		case "":
 			paths = append(paths, settingPaths(field.Type, prefix)...)
 		default:

@@ -1,14 +1,20 @@
 package format
 
-import "github.com/eyewall-k8s/eyewall/pkg/config"
+import (
+	"slices"
 
-// settings holds the fields of the cluster file that are newer than format 1. Each is left out of the
-// stored JSON while it is unset, so that a config without it stays what older releases wrote.
-var settings = []struct {
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+)
+
+type setting struct {
 	path  string
 	since uint32
 	set   func(*config.Cluster) bool
-}{
+}
+
+// settings holds the fields of the cluster file that are newer than format 1. Each is left out of the
+// stored JSON while it is unset, so that a config without it stays what older releases wrote.
+var settings = slices.Concat([]setting{
 	{"rollout.soak", 2, func(c *config.Cluster) bool { return c.Rollout.Soak != 0 }},
 	{"registries.name", 3, hasRegistries},
 	{"registries.mirrors", 3, hasRegistries},
@@ -18,7 +24,38 @@ var settings = []struct {
 	{"registries.password", 3, hasRegistries},
 	{"registries.passwordFile", 3, hasRegistries},
 	{"registries.plainHTTP", 3, hasRegistries},
+	{"apiServer.extraSANs", 4, func(c *config.Cluster) bool { return len(c.APIServer.ExtraSANs) > 0 }},
+	{"network.nodeMaskSize", 4, func(c *config.Cluster) bool { return c.Network.NodeMaskSize != 0 }},
+	{"network.mtu", 4, func(c *config.Cluster) bool { return c.Network.MTU != 0 }},
+	{"components.coredns.replicas", 4, func(c *config.Cluster) bool { return c.Components.CoreDNSSettings.Replicas != 0 }},
+	{"components.coredns.forward", 4, func(c *config.Cluster) bool { return len(c.Components.CoreDNSSettings.Forward) > 0 }},
+	{"components.coredns.zones.name", 4, hasZones},
+	{"components.coredns.zones.forward", 4, hasZones},
+	{"components.coredns.extraConfig", 4, func(c *config.Cluster) bool { return c.Components.CoreDNSSettings.ExtraConfig != "" }},
+},
+	extras("apiServer", func(c *config.Cluster) config.Extras { return c.APIServer.Extras }),
+	extras("controllerManager", func(c *config.Cluster) config.Extras { return c.ControllerManager }),
+	extras("scheduler", func(c *config.Cluster) config.Extras { return c.Scheduler }),
+	extras("etcd", func(c *config.Cluster) config.Extras { return c.Etcd }),
+	tuning("components.coredns", func(c *config.Cluster) config.Tuning { return c.Components.CoreDNSSettings.Tuning }),
+	tuning("components.kubeProxy", func(c *config.Cluster) config.Tuning { return c.Components.KubeProxy.Tuning }),
+	tuning("components.cni", func(c *config.Cluster) config.Tuning { return c.Components.CNITuning }),
+)
+
+func extras(section string, of func(*config.Cluster) config.Extras) []setting {
+	return append(tuning(section, func(c *config.Cluster) config.Tuning { return of(c).Tuning }),
+		setting{section + ".metricsAddress", 4, func(c *config.Cluster) bool { return of(c).MetricsAddress != "" }})
 }
+
+func tuning(section string, of func(*config.Cluster) config.Tuning) []setting {
+	return []setting{
+		{section + ".resources.requests", 4, func(c *config.Cluster) bool { return len(of(c).Resources.Requests) > 0 }},
+		{section + ".resources.limits", 4, func(c *config.Cluster) bool { return len(of(c).Resources.Limits) > 0 }},
+		{section + ".patches", 4, func(c *config.Cluster) bool { return len(of(c).Patches) > 0 }},
+	}
+}
+
+func hasZones(c *config.Cluster) bool { return len(c.Components.CoreDNSSettings.Zones) > 0 }
 
 func hasRegistries(c *config.Cluster) bool { return len(c.Registries) > 0 }
 

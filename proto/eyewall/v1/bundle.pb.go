@@ -1280,7 +1280,9 @@ type RoutedNetwork struct {
 	// A route for every node, this one included, so that all nodes share the list.
 	Routes []*Route `protobuf:"bytes,3,rep,name=routes,proto3" json:"routes,omitempty"`
 	// The network was handed over: nodelet forgets what it set up and removes none of it.
-	Keep          bool `protobuf:"varint,4,opt,name=keep,proto3" json:"keep,omitempty"`
+	Keep bool `protobuf:"varint,4,opt,name=keep,proto3" json:"keep,omitempty"`
+	// The MTU of pods. Absent means that of the host's own interface. It needs bundle format 4.
+	Mtu           uint32 `protobuf:"varint,5,opt,name=mtu,proto3" json:"mtu,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1341,6 +1343,13 @@ func (x *RoutedNetwork) GetKeep() bool {
 		return x.Keep
 	}
 	return false
+}
+
+func (x *RoutedNetwork) GetMtu() uint32 {
+	if x != nil {
+		return x.Mtu
+	}
+	return 0
 }
 
 // Route leads to one node's pods.
@@ -1794,12 +1803,13 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\x05Proxy\x124\n" +
 	"\n" +
 	"apiservers\x18\x01 \x03(\v2\x14.eyewall.v1.EndpointR\n" +
-	"apiservers\"\x8f\x01\n" +
+	"apiservers\"\xa1\x01\n" +
 	"\rRoutedNetwork\x12\x18\n" +
 	"\asubnets\x18\x01 \x03(\tR\asubnets\x12%\n" +
 	"\x0ecluster_ranges\x18\x02 \x03(\tR\rclusterRanges\x12)\n" +
 	"\x06routes\x18\x03 \x03(\v2\x11.eyewall.v1.RouteR\x06routes\x12\x12\n" +
-	"\x04keep\x18\x04 \x01(\bR\x04keep\"9\n" +
+	"\x04keep\x18\x04 \x01(\bR\x04keep\x12\x10\n" +
+	"\x03mtu\x18\x05 \x01(\rR\x03mtu\"9\n" +
 	"\x05Route\x12\x16\n" +
 	"\x06subnet\x18\x01 \x01(\tR\x06subnet\x12\x18\n" +
 	"\agateway\x18\x02 \x01(\tR\agateway\"\xc0\x01\n" +
