@@ -2,6 +2,8 @@ package config
 
 import (
 	"bytes"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -165,6 +167,19 @@ func TestMistakesInSettings(t *testing.T) {
 			_, err := Load([]byte(minimal+text), Options{Filename: "c.yaml"})
 			wantErrors(t, err, "c.yaml:…"+want)
 		})
+	}
+}
+
+func TestAPatchsVariablesAreHidden(t *testing.T) {
+	c := mustLoad(t, minimal+`etcd: {patches: [{spec: {containers: [{name: b, image: b, env: [{value: 'a"`+secret+`', name: PLAIN}]}]}}]}`)
+	redacted, hidden := c.Redacted()
+	for _, text := range []string{string(redacted.JSON()), fmt.Sprint(Diff(mustLoad(t, minimal), c))} {
+		if strings.Contains(text, secret) || !strings.Contains(text, "PLAIN") {
+			t.Errorf("got %s", text)
+		}
+	}
+	if !slices.Equal(hidden, []string{`a"` + secret}) || !bytes.Contains(c.JSON(), []byte(secret)) {
+		t.Errorf("%q was hidden, and the config is now %s", hidden, c.JSON())
 	}
 }
 

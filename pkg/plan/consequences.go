@@ -54,6 +54,9 @@ func describeConsequences(p *pb.Plan, s state.State, live, next *config.Cluster)
 	if !reflect.DeepEqual(live.Registries, next.Registries) {
 		say("each host tries the registries that change before it uses them; neither the runtime nor any pod restarts for that")
 	}
+	if live.Network.MTU != next.Network.MTU {
+		say("running pods may keep the old MTU until they are replaced; drain each node afterwards")
+	}
 	for _, pool := range next.NodePools {
 		was, existed := live.Pool(pool.Name)
 		for _, taint := range pool.Taints {

@@ -78,6 +78,8 @@ func coreDNS(t *Target) ([]runtime.Object, error) {
 	if wanted != standard {
 		pods.Spec.Template.Annotations = map[string]string{corefileAnnotation: wanted}
 		pods.Spec.MinReadySeconds = coreDNSMinReady
+		// Why CoreDNS refused it then shows in the pod's status.
+		pods.Spec.Template.Spec.Containers[0].TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 	}
 	if replicas == 1 {
 		// This rounds down to none, so the only pod goes once its successor is ready.
