@@ -20,7 +20,7 @@ type Change struct {
 	Old, New string
 }
 
-// Diff lists what differs, in the order of the file. It shows no file's content, no manifest, no
+// Diff lists what differs, in the order of the file. It shows no file's content, no manifest or patch, no
 // password and no variable's value. A nil config has no fields.
 func Diff(old, updated *Cluster) []Change {
 	var d differ
@@ -49,6 +49,8 @@ func (d *differ) compare(path []string, a, b *yaml.Node) {
 		if hasKeys(a) || hasKeys(b) {
 			d.compare(path, a, b)
 		}
+	case isPatches(path):
+		d.comparePrivate(path, asText(a), asText(b))
 	case isPrivate(path):
 		d.comparePrivate(path, a, b)
 	case (a == nil && isBlank(b) || b == nil && isBlank(a)) && !slices.Contains(path[:len(path)-1], "config"):
@@ -129,7 +131,7 @@ func (d *differ) comparePrivate(path []string, a, b *yaml.Node) {
 		switch {
 		case n == nil:
 			return ""
-		case path[1] == "extraEnv" || path[2] == "password":
+		case path[1] == "extraEnv" || path[len(path)-1] == "password":
 			return "(hidden" + suffix + ")"
 		}
 		return fmt.Sprintf("(%d bytes%s)", len(n.Value), suffix)
@@ -149,7 +151,19 @@ func isNamedList(path []string) bool {
 func isPrivate(path []string) bool {
 	return len(path) == 3 && (path[1] == "extraEnv" || path[2] == "manifest" && (path[0] == "staticPods" || path[0] == "addons")) ||
 		len(path) == 3 && path[0] == "registries" && (path[2] == "password" || path[2] == "ca") ||
-		len(path) == 4 && path[1] == "extraFiles" && path[3] == "content"
+		len(path) == 4 && path[1] == "extraFiles" && path[3] == "content" ||
+		strings.Join(path, ".") == coreDNSPath+".extraConfig"
+}
+
+func isPatches(path []string) bool {
+	return len(path) == 2 && path[1] == "patches" || len(path) == 3 && path[0] == "components" && path[2] == "patches"
+}
+
+func asText(n *yaml.Node) *yaml.Node {
+	if n == nil {
+		return nil
+	}
+	return document.String(inline(n))
 }
 
 // byName turns a list of named items into a mapping.

@@ -43,7 +43,28 @@ func (c *Cluster) Redacted() (redacted *Cluster, hidden []string) {
 		hidden = append(hidden, strings.TrimPrefix(text, public))
 		return public + Hidden
 	})
+	if corefile := &redacted.Components.CoreDNSSettings.ExtraConfig; *corefile != "" {
+		hidden, *corefile = append(hidden, c.Components.CoreDNSSettings.ExtraConfig), Hidden
+	}
+	for _, section := range redacted.tunings() {
+		for i, patch := range section.Patches {
+			hidden, section.Patches[i] = append(hidden, variableValues(patch)...), encodeJSON(map[string]string{"patch": Hidden})
+		}
+	}
 	return redacted, hidden
+}
+
+var variableValue = regexp.MustCompile(`"value":(` + jsonString.String() + `)`)
+
+// variableValues returns those that a patch sets. The rest of it is names, which a log must keep.
+func variableValues(patch []byte) (values []string) {
+	for _, match := range variableValue.FindAllSubmatch(patch, -1) {
+		var value string
+		if json.Unmarshal(match[1], &value) == nil {
+			values = append(values, value)
+		}
+	}
+	return values
 }
 
 // walkStrings replaces every string in the fields, lists and JSON overlays of v. It skips maps.

@@ -11,8 +11,11 @@ import (
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-// shortList is the longest list that reads better whole than item by item, when all of it is new or goes.
-const shortList = 80
+const (
+	// shortList is the longest list that reads better whole than item by item, when all of it is new or goes.
+	shortList    = 80
+	corefilePath = "components.coredns.extraConfig"
+)
 
 // sides is what a change goes from and to.
 type sides struct {
@@ -42,17 +45,21 @@ func (p *Proposal) Explain(contents bool) {
 		now, isText := updated[path].(string)
 		a, wasList := old[path].([]any)
 		b, isList := updated[path].([]any)
+		// config.Diff puts a summary in parentheses in place of what may be secret.
+		private := strings.HasPrefix(field.GetNew(), "(") || strings.HasPrefix(field.GetOld(), "(")
 		switch {
-		case strings.HasPrefix(field.GetNew(), "(hidden"), strings.HasPrefix(path, "addons.") && strings.HasSuffix(path, ".manifest"):
+		case private && !contents, strings.HasPrefix(field.GetNew(), "(hidden"):
+		case private && (wasList || isList):
+			field.Diff = d.Values(a, b)
+		case private && path == corefilePath:
+			field.Diff = d.Values(was, now)
+		case private:
 			// An addon shows in its objects.
-		case strings.HasPrefix(field.GetNew(), "("):
-			if contents {
+			if isText && !strings.HasPrefix(path, "addons.") {
 				field.Diff = d.Files(was, now)
 			}
 		case path == "release.renderer" && contents:
 			field.Diff = p.sides.controlPlaneDiff(&d)
-		case isText && strings.Contains(was+now, "\n"):
-			field.Diff = d.Values(was, now)
 		case (wasList || isList) && (len(a) > 0 && len(b) > 0 || len(field.GetOld()+field.GetNew()) > shortList):
 			// A list of named items is listed itself only when its order changes, and each of its items apart.
 			if old[path+"."] == nil {

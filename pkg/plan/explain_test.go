@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -21,18 +22,26 @@ func (c cluster) diffs(contents bool, assignments ...string) string {
 	for _, object := range p.Plan.GetObjects() {
 		lines = append(lines, object.GetDiff()...)
 	}
-	return strings.Join(lines, " | ")
+	if strings.Contains(p.Plan.String(), "hush") {
+		return "a secret shows in " + p.Plan.String()
+	}
+	// Where our own Corefile is kept, and how it is indented, is no concern of the plan's.
+	joined := strings.Join(strings.Fields(strings.Join(lines, " | ")), " ")
+	return regexp.MustCompile(`\S+[cC]orefile, line \d+`).ReplaceAllString(joined, "Corefile, line N")
 }
 
 func TestAPlanShowsWhatChangesInsideAndAViewersOnlyWhatItCanRead(t *testing.T) {
 	const (
-		policy = `apiServer.extraFiles.audit.yaml.content={apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: %s}]}`
-		pod    = `staticPods.web.manifest={apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: web, image: '%s'}]}}`
-		flags  = `apiServer.extraArgs=[--v=2, --a-token=%s]`
-		env    = `apiServer.extraEnv.A={apiVersion: v1, kind: %s}`
+		policy   = `apiServer.extraFiles.audit.yaml.content={apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: %s}]}`
+		pod      = `staticPods.web.manifest={apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: web, image: '%s'}]}}`
+		flags    = `apiServer.extraArgs=[--v=2, --a-token=%s]`
+		env      = `apiServer.extraEnv.A={apiVersion: v1, kind: %s}`
+		patch    = `etcd.patches=[{spec: {containers: [{name: side, image: 'side:%s', env: [{name: A, value: %s}]}]}}]`
+		corefile = "components.coredns.extraConfig=tsig {\nsecret key. %s\n}"
 	)
 	c := newCluster().accept(plan.Set, addon, fmt.Sprintf(policy, "Metadata"), fmt.Sprintf(pod, "web:1"), fmt.Sprintf(flags, "right"),
-		fmt.Sprintf(env, "A"), "images.overrides.coredns=r.example.com/coredns:1").past("")
+		fmt.Sprintf(env, "A"), fmt.Sprintf(patch, "1", "hush1"), fmt.Sprintf(corefile, "hush1"),
+		"images.overrides.coredns=r.example.com/coredns:1").past("")
 	for _, test := range []struct{ assignment, operator, viewer string }{
 		{fmt.Sprintf(policy, "None"), "rules[0].level: Metadata -> None", ""},
 		{fmt.Sprintf(pod, "web:2"), "spec.containers[web].image: web:1 -> web:2", ""},
@@ -44,6 +53,10 @@ func TestAPlanShowsWhatChangesInsideAndAViewersOnlyWhatItCanRead(t *testing.T) {
 		{fmt.Sprintf(flags, "wrong, --profiling=false"),
 			"- --a-token=(hidden) | + --a-token=(hidden) | + --profiling=false", "+ --profiling=false"},
 		{fmt.Sprintf(env, "B"), "", ""},
+		{fmt.Sprintf(patch, "2", "hush2"), "[0].spec.containers[side].env[A].value: (hidden) -> (hidden, changed) | " +
+			"[0].spec.containers[side].image: side:1 -> side:2", ""},
+		{fmt.Sprintf(corefile, "hush2"), "line 2: | - secret (hidden) | + secret (hidden) | " +
+			"Corefile, line N: | - secret (hidden) | + secret (hidden)", ""},
 		{"staticPods=[]", "", ""},
 	} {
 		if got := c.diffs(true, test.assignment); got != test.operator {

@@ -23,6 +23,8 @@ const secretConfig = `apiServer:
   extraEnv: {CLOUD_KEY: hush-in-a-variable}
   extraFiles: [{name: webhook, content: hush-in-a-file}]
 kubelet: {downloadURL: "https://mirror.invalid/{version}/{arch}/kubelet?signature=hush-in-a-url"}
+scheduler: {patches: [{spec: {containers: [{name: side, image: "side:1", env: [{name: A, value: hush-in-a-patch}]}]}}]}
+components: {coredns: {extraConfig: "tsig {\n secret key. hush-in-a-corefile\n}"}}
 registries: [{name: registry.invalid, username: u, password: hush-for-a-registry}]
 addons:
 - name: app
@@ -73,7 +75,7 @@ func TestLookingAtAClusterGivesAwayNoSecret(t *testing.T) {
 	join, bootstrap := c.Token(t, "worker"), strings.TrimSpace(c.Ctl("token", "show", "--reveal").OK(t).Stdout)
 	writePodLog(t, c1, "kube-apiserver", 0, "the first run")
 	writePodLog(t, c1, "kube-apiserver", 1, "key="+admin.Key, "tokens "+join+" "+bootstrap, `FLAG: --a-password="hush-unknown"`,
-		"hush-in-a-variable hush-in-a-flag hush-in-a-file hush-for-a-registry", steering, "the last line")
+		"hush-in-a-variable hush-in-a-flag hush-in-a-file hush-for-a-registry hush-in-a-patch", steering, "the last line")
 	expectNone := func(t *testing.T, where, text string) {
 		t.Helper()
 		for _, secret := range []string{"hush", join, bootstrap, "PRIVATE KEY", strings.Split(admin.Key, "\n")[1]} {

@@ -61,7 +61,7 @@ func TestASecretThatComesChangesOrGoesIsReportedAndNeverShown(t *testing.T) {
 		`{a: "postgres://me:HUSH@db/x"}`, `{a: "me:HUSH@tcp(db)/x"}`, `{a: "https://x/y?sig=HUSH"}`, `{a: "https://hooks.example.com/HUSH"}`,
 		`{a: "HUSHa1B2c3D4e5F6g7H8"}`, `{a: {"TOKEN=HUSH": null}}`, `{data: {tls.key: HUSH}}`, `{clientSecret: HUSH}`,
 		`{credentials: [{name: a, b: HUSH}]}`, `{users: [{name: a, user: {client-key-data: HUSH}}]}`,
-		`{providers: [{aescbc: {keys: [{name: a, secret: HUSH}]}}]}`,
+		`{providers: [{aescbc: {keys: [{name: a, secret: HUSH}]}}]}`, `{args: ["-----BEGIN PRIVATE KEY-----\nHUSH\n"]}`,
 	}
 	for _, text := range []string{
 		"password: HUSH", "password = HUSH", "requirepass HUSH", `{"token":"HUSH"}`, "<password>HUSH</password>", "export API_KEY='HUSH'",

@@ -68,6 +68,9 @@ func build(value any, e exposure) *node {
 		}
 	case string:
 		n.value, n.isString = value, true
+		if holdsSecret(value) {
+			n.exposure = sealed
+		}
 	case nil:
 		n.value = "null"
 	default:

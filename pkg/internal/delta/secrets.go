@@ -38,14 +38,19 @@ var (
 	secretPart = regexp.MustCompile(`(?i)(://)[^/@]*@|(://[^?]*\?).|(://\S*hooks?\b[^/\s]*/).|()-----BEGIN [A-Z ]*(?:KEY|PARAMETERS)|` +
 		`((?:^|\s)(?:-u|--user)[\s=]*)[^\s:]+:|(^|[\s="'])[\w.-]+:[^\s/@:]+@(?:tcp\(|[a-z0-9.-]+(?:[/\s]|:\d{2,5}\b|$))`)
 	// longWord is as long as a generated key or token.
-	longWord    = regexp.MustCompile(`(sha256:)?[\w+/=-]{20,}`)
-	bootstrap   = regexp.MustCompile(`\b[a-z0-9]{6}\.[a-z0-9]{16}\b`)
-	holdsSecret = regexp.MustCompile(`kind\\?["']?\s*:\s*\\?["']?\w*Secret\b|PRIVATE KEY`)
-	flagAlone   = regexp.MustCompile(`^--?[\w.-]+$`)
+	longWord   = regexp.MustCompile(`(sha256:)?[\w+/=-]{20,}`)
+	bootstrap  = regexp.MustCompile(`\b[a-z0-9]{6}\.[a-z0-9]{16}\b`)
+	secretKind = regexp.MustCompile(`kind\\?["']?\s*:\s*\\?["']?\w*Secret\b`)
+	flagAlone  = regexp.MustCompile(`^--?[\w.-]+$`)
 )
 
 func namesSecret(name string) bool {
 	return secretName.MatchString(name) && !aboutSecret.MatchString(name)
+}
+
+// holdsSecret reports whether a text has a key or a whole Secret in it, whose lines have no names to go by.
+func holdsSecret(text string) bool {
+	return strings.Contains(text, "PRIVATE KEY") || secretKind.MatchString(text)
 }
 
 // exposureOf decides about one field of a mapping, whose own exposure is given.
@@ -58,8 +63,7 @@ func exposureOf(parent map[string]any, key string, inherited exposure) exposure 
 	}
 	switch {
 	case inherited == sealed, key == "binaryData", key == "stringData", strings.HasSuffix(key, "/last-applied-configuration"),
-		strings.HasSuffix(kind, "Secret") && !slices.Contains([]string{"apiVersion", "kind", "metadata", "type", "immutable", "name"}, key),
-		isText && holdsSecret.MatchString(text):
+		strings.HasSuffix(kind, "Secret") && !slices.Contains([]string{"apiVersion", "kind", "metadata", "type", "immutable", "name"}, key):
 		return sealed
 	case kind == "Secret" && key == "metadata":
 		return private
