@@ -148,6 +148,8 @@ func (t *term) setAPIError(err error) {
 func (t *term) status() *pb.ApplierStatus {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	// The Nodes go first, so that the addons are judged against all that are listed as Ready.
+	ready := t.nodes.Ready()
 	status := &pb.ApplierStatus{ApiError: t.apiError, Addons: t.addons.Status()}
 	if t.apiError != "" {
 		// The workers may still be winding down, and what they knew is stale already.
@@ -156,7 +158,7 @@ func (t *term) status() *pb.ApplierStatus {
 		}
 		return status
 	}
-	status.ReadyNodes, status.TroubledNodes = t.nodes.Ready(), t.nodes.Troubles()
+	status.ReadyNodes, status.TroubledNodes = ready, t.nodes.Troubles()
 	for name, since := range t.nodes.SilentLeases() {
 		if status.SilentLeases == nil {
 			status.SilentLeases = map[string]*timestamppb.Timestamp{}

@@ -47,7 +47,7 @@ func (w *worker) converge(ctx context.Context, items []*item) {
 	}
 	inParallel(ctx, w, suspects, func(it *item) { w.inspect(ctx, it) })
 
-	outstanding = slices.DeleteFunc(outstanding, func(it *item) bool { return !it.due })
+	outstanding = slices.DeleteFunc(outstanding, func(it *item) bool { return !it.due || w.waitsItsTurn(ctx, it) })
 	if len(outstanding) == 0 || w.stopped(ctx) {
 		return
 	}

@@ -32,6 +32,26 @@ type verdict struct {
 	// missing is empty if it is.
 	missing string
 	expires time.Time
+	// nodes are those that it speaks for, if each needs a pod of the workload.
+	nodes map[string]nodes.State
+}
+
+func (w *worker) outdated(v verdict) bool {
+	if v.nodes == nil || time.Now().After(v.expires) {
+		return time.Now().After(v.expires)
+	}
+	live, _ := w.manager.config.Nodes()
+	return outgrown(v.nodes, live)
+}
+
+// judgedNodes returns the Nodes that the addon's verdicts speak for, if any does.
+func (w *worker) judgedNodes() map[string]nodes.State {
+	for _, it := range w.items[stageWorkloads] {
+		if it.verdict.nodes != nil {
+			return it.verdict.nodes
+		}
+	}
+	return nil
 }
 
 // check is one look at one workload.
@@ -42,6 +62,11 @@ type check struct {
 	rollout rollout
 	// byNodes says that the verdict rests on the Nodes, and not on the workload's status alone.
 	byNodes bool
+	// everywhere says that Nodes do not work without a pod of it.
+	everywhere bool
+	// workload and its selector are set once it has been read.
+	workload metav1.Object
+	selector *metav1.LabelSelector
 }
 
 func (w *worker) judge(ctx context.Context, it *item) verdict {
@@ -75,7 +100,16 @@ func (w *worker) judge(ctx context.Context, it *item) verdict {
 		}
 	}
 	w.revision.rollouts[it.ref] = c.rollout
-	return verdict{missing: missing, expires: time.Now().Add(lifetime)}
+	if missing == "" {
+		it.cause = cause{available: time.Now()}
+	} else if it.cause = c.explainShortfall(ctx, time.Now()); it.cause.text != "" {
+		missing += "; " + it.cause.text
+	}
+	found := verdict{missing: missing, expires: time.Now().Add(lifetime)}
+	if c.everywhere {
+		found.nodes = c.nodes
+	}
+	return found
 }
 
 // lastWrite returns when an apply last changed any object of the addon.

@@ -22,6 +22,7 @@ func (c *check) daemonSet(ctx context.Context) (string, error) {
 	if err := c.get(ctx, &d); err != nil {
 		return "", err
 	}
+	c.workload, c.selector, c.everywhere = &d, d.Spec.Selector, c.ours()
 	missing := daemonSetMissing(&d)
 	if missing == unobserved {
 		c.rollout = c.rollout.unfinished(time.Now())
@@ -33,6 +34,9 @@ func (c *check) daemonSet(ctx context.Context) (string, error) {
 		if c.essential(&d) {
 			return nowhere, nil
 		}
+	}
+	if c.everywhere && d.Status.DesiredNumberScheduled < needingNodes(&d, c.nodes) {
+		return uncounted, nil
 	}
 	// A Node that stops answering leaves the counts, so they cannot end a rollout while one is down.
 	if !c.anyNodeDown() || missing == "" && c.rollout.stage == rolloutOver {
@@ -77,10 +81,14 @@ func (c *check) daemonSetByPods(ctx context.Context, d *appsv1.DaemonSet, missin
 	return missing, nil
 }
 
+func (c *check) ours() bool {
+	return c.item.addon == config.KubeProxySwitch || c.item.addon == config.CNISwitch
+}
+
 // essential reports whether a DaemonSet is one of Eyewall's own, which Nodes need, and there is a Node that it selects.
 // Taints do not count: they are how Kubernetes takes it off Nodes that fail.
 func (c *check) essential(d *appsv1.DaemonSet) bool {
-	if c.item.addon != config.KubeProxySwitch && c.item.addon != config.CNISwitch {
+	if !c.ours() {
 		return false
 	}
 	selector := labels.SelectorFromSet(d.Spec.Template.Spec.NodeSelector)

@@ -1,7 +1,7 @@
 // Package addons makes a cluster hold the objects of each addon: it applies them, undoes drift,
 // prunes what is no longer wanted and judges whether the workloads are available.
 //
-// Each addon has a worker of its own, so none can hold up another.
+// Each addon has a worker of its own, so none can hold up another by accident.
 package addons
 
 import (
@@ -71,8 +71,18 @@ type revision struct {
 	// applied and rollouts pass from each revision to the next, and are used by one worker at a time.
 	applied  map[inventory.Ref]record
 	rollouts map[inventory.Ref]rollout
-	// status is nil until a worker has judged the revision. Manager.mu guards it.
+	// Manager.mu guards the judgement.
+	judgement
+}
+
+// judgement is what a worker has found of a revision.
+type judgement struct {
+	// status is nil until a worker has judged the revision.
 	status *pb.AddonStatus
+	// rolling says that a DaemonSet's pods are still being replaced.
+	rolling bool
+	// nodes are those that the status speaks for, if each needs a pod of the addon.
+	nodes map[string]nodes.State
 }
 
 // NewManager returns a Manager that wants nothing. Call Set before Claim.
@@ -131,13 +141,19 @@ func (m *Manager) revise(name string, spec *pb.Addon) *revision {
 
 // Status returns the state of each addon, sorted by name.
 func (m *Manager) Status() []*pb.AddonStatus {
+	live, _ := m.config.Nodes()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var all []*pb.AddonStatus
 	for _, name := range slices.Sorted(maps.Keys(m.byName)) {
 		r := m.byName[name]
 		if r.status != nil {
-			all = append(all, proto.CloneOf(r.status))
+			status := proto.CloneOf(r.status)
+			if status.GetAvailable() && outgrown(r.nodes, live) {
+				status.Available, status.Message = false, uncounted
+				m.wake.Raise()
+			}
+			all = append(all, status)
 			continue
 		}
 		waiting := "not yet applied"
@@ -185,7 +201,7 @@ func (m *Manager) Run(ctx context.Context, client *conn.Client) {
 
 	m.mu.Lock()
 	for _, r := range m.byName {
-		r.status = nil
+		r.judgement = judgement{}
 		if superseded != nil {
 			// What the other applier changes is not drift.
 			clear(r.applied)
@@ -261,14 +277,15 @@ func (m *Manager) setObstacle(err error) {
 }
 
 // publish records a worker's judgement. A removed addon leaves the list once its removal is applied.
-func (m *Manager) publish(r *revision, status *pb.AddonStatus) {
+func (m *Manager) publish(r *revision, found judgement) {
 	m.mu.Lock()
-	old := r.status
-	if m.byName[r.name] != r || proto.Equal(old, status) {
+	old, status := r.status, found.status
+	same := proto.Equal(old, status) && !outgrown(r.nodes, found.nodes)
+	r.judgement = found
+	if m.byName[r.name] != r || same {
 		m.mu.Unlock()
 		return
 	}
-	r.status = status
 	removed := r.spec == nil && status.GetState() == pb.AddonState_ADDON_STATE_APPLIED
 	if removed {
 		delete(m.byName, r.name)

@@ -19,6 +19,7 @@ func (c *check) deployment(ctx context.Context) (string, error) {
 	if err := c.get(ctx, &d); err != nil {
 		return "", err
 	}
+	c.workload, c.selector = &d, d.Spec.Selector
 	missing := deploymentMissing(&d)
 	d.Status.AvailableReplicas = ptr.Deref(d.Spec.Replicas, 1)
 	return c.excuseReplicas(ctx, missing, replicas{
@@ -37,6 +38,7 @@ func (c *check) statefulSet(ctx context.Context) (string, error) {
 	if err := c.get(ctx, &set); err != nil {
 		return "", err
 	}
+	c.workload, c.selector = &set, set.Spec.Selector
 	missing := statefulSetMissing(&set)
 	set.Status.AvailableReplicas = ptr.Deref(set.Spec.Replicas, 1)
 	return c.excuseReplicas(ctx, missing, replicas{

@@ -63,7 +63,10 @@ type item struct {
 	drift   string
 	repairs *rate.Limiter
 	retry   retry
-	verdict verdict
+	// waitsFor names the addon whose rollout must end before the object is applied.
+	waitsFor string
+	verdict  verdict
+	cause    cause
 }
 
 // live names the object as it is in the cluster, once its resource is known.
@@ -107,7 +110,7 @@ func (w *worker) run(ctx context.Context) {
 			return
 		}
 		status := w.status()
-		w.manager.publish(w.revision, status)
+		w.manager.publish(w.revision, judgement{status: status, rolling: w.rolling(), nodes: w.judgedNodes()})
 		if w.revision.spec == nil && status.GetState() == pb.AddonState_ADDON_STATE_APPLIED {
 			return
 		}
@@ -185,7 +188,7 @@ func (w *worker) pass(ctx context.Context) {
 		w.prune(ctx)
 	}
 	for _, it := range w.items[stageWorkloads] {
-		if !it.shadowed && it.retry.err == nil && !w.stopped(ctx) && time.Now().After(it.verdict.expires) {
+		if !it.shadowed && it.retry.err == nil && it.waitsFor == "" && !w.stopped(ctx) && w.outdated(it.verdict) {
 			it.verdict = w.judge(ctx, it)
 		}
 	}
@@ -229,6 +232,9 @@ func (w *worker) status() *pb.AddonStatus {
 	note(retry{err: w.manifest.err, failed: w.manifest.err != nil})
 	for it := range w.all {
 		note(it.retry)
+		if it.waitsFor != "" {
+			pending = append(pending, it.live().String()+": waits for the rollout of "+it.waitsFor+", so that no query is lost")
+		}
 		if !it.shadowed && it.verdict.missing != "" {
 			unavailable = append(unavailable, it.live().String()+": "+it.verdict.missing)
 		}

@@ -1,11 +1,16 @@
 package nodes
 
-import "time"
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 // State is what a Node's workloads depend on.
 type State struct {
-	// Labels must not be changed.
+	// Labels and Taints must not be changed.
 	Labels  map[string]string
+	Taints  []corev1.Taint
 	Created time.Time
 	Ready   bool
 	// DownSince is when it stopped being Ready. It means nothing while it is.
@@ -18,7 +23,7 @@ func (k *Keeper) States() (states map[string]State, known bool) {
 	defer k.mu.Unlock()
 	states = make(map[string]State, len(k.live))
 	for name, n := range k.live {
-		states[name] = State{Labels: n.labels, Created: n.created, Ready: n.ready, DownSince: n.downSince}
+		states[name] = State{Labels: n.labels, Taints: n.taints, Created: n.created, Ready: n.ready, DownSince: n.downSince}
 	}
 	return states, k.known
 }
