@@ -105,7 +105,7 @@ func (a *agent) succeed(ctx context.Context, before, held *desiredState, progres
 		return nil, err
 	}
 	// Before the drain, which may take away the pods that serve DNS. They must then come up elsewhere.
-	baseline := a.baselineFor(ctx, before, held)
+	baseline := a.baselineFor(ctx, before, held, progress)
 	if err := cmp.Or(ctx.Err(), a.drain(ctx, before, held, baseline, progress)); err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ func (a *agent) checks() checks.Host {
 }
 
 // baselineFor returns what the host is held to under its next bundle. It runs before anything is touched.
-func (a *agent) baselineFor(ctx context.Context, before, next *desiredState) *storage.Baseline {
+func (a *agent) baselineFor(ctx context.Context, before, next *desiredState, progress func(string)) *storage.Baseline {
 	id, was := next.spec.GetTrial().GetId(), before.spec.GetTrial().GetId()
 	switch {
 	case before.spec == nil, next.wentBack:
@@ -38,7 +38,9 @@ func (a *agent) baselineFor(ctx context.Context, before, next *desiredState) *st
 			unhealthy = append(unhealthy, component.GetName())
 		}
 	}
-	baseline := a.checks().Baseline(ctx, before.spec, next.spec, unhealthy)
+	host := a.checks()
+	host.Worked, host.Waiting = a.lastTrial.baseline.GetChecks(), progress
+	baseline := host.Baseline(ctx, before.spec, next.spec, unhealthy)
 	if id != "" && ctx.Err() == nil {
 		a.lastTrial.id, a.lastTrial.baseline = id, baseline
 		a.log.Info("the change must keep these checks passing", "trial", id, "checks", baseline.GetChecks())

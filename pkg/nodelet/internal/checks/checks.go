@@ -58,6 +58,9 @@ type Host struct {
 	CheckKubelet func(context.Context) (answered bool, err error)
 	// Limit is what earlier rounds have shown of the host's speed. It may be nil.
 	Limit *patience.Limit
+	// Worked names the checks that passed before the last change, and Waiting is told why a baseline takes long. Only Baseline uses them.
+	Worked  []string
+	Waiting func(reason string)
 }
 
 func (h Host) kubeletStart() time.Time {

@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -23,6 +27,9 @@ const (
 	// manager that an earlier change has made exit, sit out a back-off, win its Lease again and fill its caches.
 	baselinePatience = 10 * time.Second
 	electionPatience = time.Minute
+	// recovery is how long after an apiserver is replaced its clients may still be backing off from its predecessor.
+	// An informer waits up to a minute to list again, and a controller may need two of them in turn.
+	recovery = 150 * time.Second
 )
 
 // Baseline records what works under one bundle, of all that the next will be checked for. It returns
@@ -45,7 +52,7 @@ func (h Host) Baseline(ctx context.Context, before, next *pb.Spec, unhealthy []s
 		pending = slices.DeleteFunc(pending, func(name string) bool { return slices.Contains(baseline.GetChecks(), name) })
 		// A check that fails by chance is never made of the change. A host that is known to be sick is not kept waiting for its cure.
 		patient := next.GetTrial() != nil && len(unhealthy) == 0
-		if !patient || !worthRetrying(pending, try, time.Since(began)) || !watch.Sleep(ctx, roundPause) {
+		if !patient || !worthRetrying(pending, try, time.Since(began)) && !h.awaitsRecovery(pending) || !watch.Sleep(ctx, roundPause) {
 			break
 		}
 	}
@@ -69,6 +76,26 @@ func worthRetrying(failed []string, tries int, spent time.Duration) bool {
 		return spent < electionPatience
 	}
 	return len(failed) > 0 && tries < 2
+}
+
+// awaitsRecovery reports whether some checks that failed may only need time to get over a restart of the host's apiserver.
+func (h Host) awaitsRecovery(failed []string) bool {
+	manifest, err := os.Stat(filepath.Join(h.Root, bundle.ManifestPath(bundle.APIServer)))
+	if err != nil || slices.Contains(failed, Lease) || slices.Contains(failed, Admission) {
+		return false
+	}
+	left := recovery - time.Since(manifest.ModTime())
+	awaited := slices.DeleteFunc(slices.Clone(failed), func(name string) bool {
+		return name != Workloads && (name != Services && name != DNS || !slices.Contains(h.Worked, name))
+	})
+	if left <= 0 || left > recovery || len(awaited) == 0 {
+		return false
+	}
+	// Each new text counts as progress, so this wait takes nothing from the time that the change has.
+	const step = 10 * time.Second
+	h.Waiting(fmt.Sprintf("giving Kubernetes up to %s more to recover from its apiserver's restart, so that the change can be held to: %s",
+		left.Truncate(step)+step, strings.Join(awaited, ", ")))
+	return true
 }
 
 // Failure is the first check that a host has yet to pass.
