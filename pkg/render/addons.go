@@ -53,6 +53,11 @@ func Addons(t *Target) (*pb.Spec, error) {
 			applier.Addons = append(applier.Addons, &pb.Addon{Name: s.name, Keep: true})
 		}
 	}
+	if !lacks(c, privilegedSystem) {
+		if err := exemptSystem(applier.GetAddons()); err != nil {
+			return nil, err
+		}
+	}
 	return &pb.Spec{Applier: applier}, nil
 }
 

@@ -19,6 +19,8 @@ const (
 	coreDNSApart difference = 3
 	// primaryFamilyFirst puts a dual-stack Node's addresses, and with them its pods', in the order of the cluster's ranges.
 	primaryFamilyFirst difference = 3
+	// privilegedSystem lets the pods in kube-system run whatever the default of PodSecurity is.
+	privilegedSystem difference = 4
 )
 
 // lacks reports whether a config is rendered by a version from before a difference.
