@@ -60,6 +60,7 @@ func TestASecretThatComesChangesOrGoesIsReportedAndNeverShown(t *testing.T) {
 		`{args: ["curl -H 'Authorization: Basic HUSH'"]}`, `{args: ["curl -u me:HUSH x"]}`, `{args: ["run --token HUSH"]}`,
 		`{a: "postgres://me:HUSH@db/x"}`, `{a: "me:HUSH@tcp(db)/x"}`, `{a: "https://x/y?sig=HUSH"}`, `{a: "https://hooks.example.com/HUSH"}`,
 		`{a: "HUSHa1B2c3D4e5F6g7H8"}`, `{a: {"TOKEN=HUSH": null}}`, `{data: {tls.key: HUSH}}`, `{clientSecret: HUSH}`,
+		`{a: "abcdef.HUSH012345678"}`,
 		`{credentials: [{name: a, b: HUSH}]}`, `{users: [{name: a, user: {client-key-data: HUSH}}]}`,
 		`{providers: [{aescbc: {keys: [{name: a, secret: HUSH}]}}]}`, `{args: ["-----BEGIN PRIVATE KEY-----\nHUSH\n"]}`,
 	}
@@ -137,12 +138,16 @@ func TestACertificateIsDescribedUnlessItsKeyIsBesideIt(t *testing.T) {
 }
 
 func TestADescriptionIsBoundedAndSaysWhatItLeavesOut(t *testing.T) {
+	long := `{a: "` + strings.Repeat("word ", 2000)
+	if got := objects(long+`hush1"}`, long+`hush2"}`); len(got) > 700 || !strings.HasSuffix(got, "(hidden, changed)") {
+		t.Errorf("a line that is too long to search shows as %s", got)
+	}
 	var a, b []any
-	for i := range 50_000 {
+	for i := range 5000 {
 		a, b = append(a, fmt.Sprint("a", i)), append(b, fmt.Sprint("b", i))
 	}
 	var d delta.Differ
-	if lines := d.Values(a, b); len(lines) != 1001 || !strings.HasPrefix(lines[1000], "and 99000 more lines") {
+	if lines := d.Values(a, b); len(lines) != 1001 || !strings.HasPrefix(lines[1000], "and 9000 more lines") {
 		t.Errorf("got %d lines, the last %q", len(lines), lines[len(lines)-1])
 	}
 	total := 0

@@ -4,9 +4,15 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
-const hidden = "(hidden)"
+const (
+	hidden = "(hidden)"
+	// maxSearched bounds the search of a line. Only half of that is shown of a longer one, since a secret is known by what follows it too.
+	maxSearched = 8 << 10
+)
 
 // exposure is how much of a value may be shown.
 type exposure byte
@@ -23,10 +29,11 @@ const (
 )
 
 var (
-	secretName = regexp.MustCompile(`(?i)passw|passphrase|secret|token|credential|private|bearer|cookie|signature|licen[sc]e|` +
-		`(?:key|keys|key.?data|key.?id|pass|pwd|pw|pin|auth|authorization|psk|dsn|salt|hash|users|hook.?url|connection.?string)$`)
-	// aboutSecret ends the name of a setting that refers to a secret, or is about one.
-	aboutSecret = regexp.MustCompile(`(?i)(?:names?|namespace|refs?|file|path|dir|mode|type|seconds|ttl|timeout|expiration|topologyKey)$`)
+	// A secret's name has one of secretWords, or ends in one of secretEndings.
+	secretWords   = strings.Fields("passw passphrase secret token credential private bearer cookie signature license licence")
+	secretEndings = strings.Fields("key keys keydata keyid pass pwd pw pin auth authorization psk dsn salt hash users hookurl connectionstring")
+	// aboutEndings end the name of a setting that refers to a secret, or is about one.
+	aboutEndings = strings.Fields("name names namespace ref refs file path dir mode type seconds ttl timeout expiration topologykey")
 	// Any variable may hold a secret, so only those that look harmless by their name or their value are shown.
 	harmlessVariable = regexp.MustCompile(`(?i)(?:level|mode|host|port|namespace|region|zone|cidr|timeout|interval)$`)
 	harmlessValue    = regexp.MustCompile(`^(?i:true|false|yes|no|on|off|\d{0,3}(?:ms|[smh%]|[KMG]iB?)?)$`)
@@ -38,14 +45,30 @@ var (
 	secretPart = regexp.MustCompile(`(?i)(://)[^/@]*@|(://[^?]*\?).|(://\S*hooks?\b[^/\s]*/).|()-----BEGIN [A-Z ]*(?:KEY|PARAMETERS)|` +
 		`((?:^|\s)(?:-u|--user)[\s=]*)[^\s:]+:|(^|[\s="'])[\w.-]+:[^\s/@:]+@(?:tcp\(|[a-z0-9.-]+(?:[/\s]|:\d{2,5}\b|$))`)
 	// longWord is as long as a generated key or token.
-	longWord   = regexp.MustCompile(`(sha256:)?[\w+/=-]{20,}`)
+	longWord   = regexp.MustCompile(`(sha256:)?(?:\b[a-z0-9]{6}\.[a-z0-9]{16}\b|[\w+/=-]{20,})`)
 	bootstrap  = regexp.MustCompile(`\b[a-z0-9]{6}\.[a-z0-9]{16}\b`)
 	secretKind = regexp.MustCompile(`kind\\?["']?\s*:\s*\\?["']?\w*Secret\b`)
 	flagAlone  = regexp.MustCompile(`^--?[\w.-]+$`)
 )
 
+// squash makes API_KEY, api-key and apiKey one name.
+func squash(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '-' || r == '_' || r == '.' {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, name)
+}
+
+func anyOf(words []string, found func(text, word string) bool, text string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return found(text, word) })
+}
+
 func namesSecret(name string) bool {
-	return secretName.MatchString(name) && !aboutSecret.MatchString(name)
+	name = squash(name)
+	return (anyOf(secretWords, strings.Contains, name) || anyOf(secretEndings, strings.HasSuffix, name)) &&
+		!anyOf(aboutEndings, strings.HasSuffix, name)
 }
 
 // holdsSecret reports whether a text has a key or a whole Secret in it, whose lines have no names to go by.
@@ -73,7 +96,7 @@ func exposureOf(parent map[string]any, key string, inherited exposure) exposure 
 		}
 		return sealed
 	case inherited == private:
-		if isText && aboutSecret.MatchString(key) {
+		if isText && anyOf(aboutEndings, strings.HasSuffix, squash(key)) {
 			return scrubbed
 		}
 		return private
@@ -119,31 +142,53 @@ func scrubLine(text string) string {
 	return text
 }
 
-// secretAt returns where the secret in a line begins, or else its length.
+// secretAt returns where the secret in a line begins, or else its length. Each expression is slow, and
+// runs only on a line that has what it needs.
 func secretAt(text string) int {
 	at := len(text)
+	if len(text) > maxSearched {
+		at, text = maxSearched/2, text[:maxSearched]
+		for at > 0 && !utf8.RuneStart(text[at]) {
+			at--
+		}
+	}
+	if squashed := squash(text); anyOf(secretWords, strings.Contains, squashed) || anyOf(secretEndings, strings.Contains, squashed) {
+		at = min(at, afterSecretName(text))
+	}
+	if strings.Contains(text, "://") || strings.Contains(text, "@") || strings.Contains(text, "-u") || strings.Contains(text, "-----") {
+		if m := secretPart.FindStringSubmatchIndex(text); m != nil {
+			at = min(at, slices.Max(m[2:]))
+		}
+	}
+	if strings.ContainsAny(text, "0123456789") {
+		at = min(at, generatedAt(text))
+	}
+	return at
+}
+
+func afterSecretName(text string) int {
 	for _, m := range setting.FindAllStringSubmatchIndex(text, -1) {
 		inPath := m[3] > m[2] && !strings.Contains(text[m[5]:m[1]], "=")
 		if rest := text[m[1]:]; !inPath && namesSecret(text[m[4]:m[5]]) && rest != "true" && rest != "false" {
-			at = m[1]
-			break
+			return m[1]
 		}
 	}
-	if m := secretPart.FindStringSubmatchIndex(text); m != nil {
-		at = min(at, slices.Max(m[2:]))
-	}
-	if m := bootstrap.FindStringIndex(text); m != nil && strings.ContainsAny(text[m[0]:m[1]], "0123456789") {
-		at = min(at, m[0])
-	}
+	return len(text)
+}
+
+// generatedAt finds a word that looks like a generated key or token.
+func generatedAt(text string) int {
 	for _, m := range longWord.FindAllStringSubmatchIndex(text, -1) {
-		if word := text[m[0]:m[1]]; m[2] < 0 && looksRandom(word) {
-			if name, _, isFlag := strings.Cut(word, "="); isFlag && strings.HasPrefix(name, "--") {
-				return min(at, m[0]+len(name)+1)
-			}
-			return min(at, m[0])
+		word := text[m[0]:m[1]]
+		if m[2] >= 0 || !looksRandom(word) && !bootstrap.MatchString(word) {
+			continue
 		}
+		if name, _, isFlag := strings.Cut(word, "="); isFlag && strings.HasPrefix(name, "--") {
+			return m[0] + len(name) + 1
+		}
+		return m[0]
 	}
-	return at
+	return len(text)
 }
 
 // looksRandom tells a key from a long name or path by how often digits and letters take turns in it.

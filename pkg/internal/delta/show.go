@@ -103,7 +103,7 @@ func readsAsOther(text string) bool {
 func transition(a, b *node) string {
 	was, now := a.inline(), b.inline()
 	if was == now {
-		return clip(was) + " -> " + clip(strings.Replace(now, hidden, "(hidden, changed)", 1))
+		return clipStart(was) + " -> " + clipStart(strings.Replace(now, hidden, "(hidden, changed)", 1))
 	}
 	was, now = focus(was, now)
 	return clip(was) + " -> " + clip(now)
