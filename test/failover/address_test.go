@@ -14,6 +14,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/layout"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
@@ -52,11 +53,11 @@ func TestASoleControllerGetsANewAddress(t *testing.T) {
 	c1.Address = third
 	c1.StartControlPlane(t)
 	c1.StartNodelet(t)
+	c.Status(t)
 	c.Ctl("--config", filepath.Join(c1.DataDir(), layout.AdminFile), "audit").OK(t).Prints(t, "to "+third)
 	c1.expectValue(t, "before", "the move")
-	c.setMaxPods(t, early, 60)
+	c.AwaitStatus(t, "c1 and w1 have followed", func(s *pb.Status) bool { return s.GetNodes().GetConverged() == 2 })
 	late.StartNodelet(t)
-	awaitMaxPods(t, late, 60)
 	loopback.Eventually(t, "the former address is closed", func() error {
 		if conn, err := (&net.Dialer{}).DialContext(t.Context(), "tcp", former); err == nil {
 			return errors.Join(errors.New("it is open"), conn.Close())
