@@ -15,7 +15,7 @@ func (s *Survey) resolverProblems(c *config.Cluster) (problems []*pb.Problem) {
 	}
 	seen, _ := s.kubernetes()
 	blocks := pb.Condition_CONDITION_UNSPECIFIED
-	if slices.ContainsFunc(seen.GetAddons(), func(addon *pb.AddonStatus) bool {
+	if ownsNetwork(c) && slices.ContainsFunc(seen.GetAddons(), func(addon *pb.AddonStatus) bool {
 		return addon.GetName() == config.CoreDNSSwitch && !addon.GetAvailable()
 	}) {
 		blocks = pb.Condition_CONDITION_READY

@@ -18,6 +18,7 @@ func TestAResolverIsBlamedWhereCoreDNSWouldUseIt(t *testing.T) {
 	}{
 		{"", true, true, true},
 		{"", false, true, false},
+		{"network: {provider: none}", false, true, true},
 		{"components: {coredns: {enable: false}}", true, false, true},
 	} {
 		r, s := broughtUp(t, c.config)

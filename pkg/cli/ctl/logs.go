@@ -23,7 +23,7 @@ and none further than 256 KiB.`,
 		ValidArgsFunction: a.complete(nodeNames, logNames),
 	}
 	tail := cmd.Flags().Uint32("tail", 200, "how many lines")
-	previous := cmd.Flags().BoolP("previous", "p", false, "of a pod, the container before the latest; of controlplane-d, the journal, with its earlier runs")
+	previous := cmd.Flags().BoolP("previous", "p", false, "of a pod, the container before the latest; of controlplane-d, the journal")
 	cmd.RunE = a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
 		response, err := c.GetLogs(ctx, &pb.GetLogsRequest{Node: args[0], Component: args[1], Lines: *tail, Previous: *previous})
 		if err != nil {
