@@ -66,7 +66,8 @@ func (l *loader) checkCoreDNS(c *Cluster) {
 	}
 	l.checkResolvers(coreDNSPath+".forward", s.Forward, c.Network)
 	if len(s.Zones) > maxZones {
-		l.errorf(coreDNSPath+".zones", "has %d zones; list at most %d, and forward the rest to one resolver that knows them", len(s.Zones), maxZones)
+		l.errorf(coreDNSPath+".zones", "has %d zones; list at most %d, and forward the rest to one resolver that knows them",
+			len(s.Zones), maxZones)
 	}
 	taken := map[string]string{}
 	for i, zone := range s.Zones {
@@ -79,8 +80,8 @@ func (l *loader) checkCoreDNS(c *Cluster) {
 		case zone.Name == domain || strings.HasSuffix("."+zone.Name, ".svc."+domain) || zone.Name == "pod."+domain:
 			l.errorf(at+".name", "%s holds the cluster's own names, which CoreDNS must answer itself; choose another zone", zone.Name)
 		case strings.HasSuffix(domain, "."+zone.Name):
-			l.errorf(at+".name", "%s would also take the cluster's own names, under %s; write \"forward %[1]s ADDRESS\" in %[3]s.extraConfig instead",
-				zone.Name, domain, coreDNSPath)
+			l.errorf(at+".name", "%s would also take the cluster's own names, under %s; write \"forward %[1]s ADDRESS\" in extraConfig instead",
+				zone.Name, domain)
 		default:
 			l.checkUnique(at+".name", zone.Name, taken)
 		}

@@ -34,7 +34,9 @@ const (
 
 // header returns the fields with which a patch may name its object.
 func (t *patchTarget) header() map[string]string {
-	return map[string]string{"apiVersion": t.apiVersion, "kind": t.typ.Name(), "metadata.name": t.name, "metadata.namespace": metav1.NamespaceSystem}
+	return map[string]string{
+		"apiVersion": t.apiVersion, "kind": t.typ.Name(), "metadata.name": t.name, "metadata.namespace": metav1.NamespaceSystem,
+	}
 }
 
 // own adds the names, which have spaces between them, each after a prefix.
@@ -125,7 +127,8 @@ func controlPlaneTarget(pod controlPlanePod) *patchTarget {
 	}
 	t := newTarget[corev1.Pod]("v1", name)
 	t.own("metadata.", "labels.component labels.tier annotations.kubernetes.io/config.*", fixSelector)
-	t.own("spec.", "hostNetwork hostUsers priority priorityClassName restartPolicy activeDeadlineSeconds terminationGracePeriodSeconds", fixRelied)
+	t.own("spec.", "hostNetwork hostUsers priority priorityClassName restartPolicy", fixRelied)
+	t.own("spec.", "activeDeadlineSeconds terminationGracePeriodSeconds", fixRelied)
 	t.own("spec.", "nodeName nodeSelector affinity", "remove it: the pod runs on every controller")
 	t.own("spec.", "resources", "set "+pod.path+".resources instead")
 	t.ownItems("spec.volumes", volumes, fixVolume)

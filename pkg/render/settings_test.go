@@ -39,7 +39,8 @@ func TestEtcdServesMetricsWhereItIsToldAndLocally(t *testing.T) {
 func TestEachPodNetworkGetsTheMaskAndTheMTU(t *testing.T) {
 	flannel := cluster(t, "network: {nodeMaskSize: 23, mtu: 1400}")
 	wantFlag(t, command(t, flannel, bundle.ControllerManager), "node-cidr-mask-size-ipv4", "23")
-	if got := objects[corev1.ConfigMap](t, flannel)["flannel"].Data["net-conf.json"]; !strings.Contains(got, `"vxlan",`+"\n"+`    "MTU": 1400`) {
+	got := objects[corev1.ConfigMap](t, flannel)["flannel"].Data["net-conf.json"]
+	if !strings.Contains(got, `"vxlan",`+"\n"+`    "MTU": 1400`) {
 		t.Errorf("flannel has %s", got)
 	}
 	cilium := cluster(t, `network: {provider: cilium, nodeMaskSize: 80, mtu: 9000, podCIDR: "fd00::/64", serviceCIDR: "fd01::/112"}`)

@@ -39,7 +39,8 @@ func Split(text string) ([]Entry, error) {
 		case err != nil:
 			return nil, err
 		case !ok && depth > 0:
-			return nil, fmt.Errorf(`the block that starts on line %d never ends; add a "}", with white space before it`, entries[len(entries)-1].Line)
+			return nil, fmt.Errorf(`the block that starts on line %d never ends; add a "}", with white space before it`,
+				entries[len(entries)-1].Line)
 		case !ok:
 			return entries, nil
 		case depth == 0 && w.text == "}":
