@@ -31,7 +31,8 @@ const (
 var (
 	// A secret's name has one of secretWords, or ends in one of secretEndings.
 	secretWords   = strings.Fields("passw passphrase secret token credential private bearer cookie signature license licence")
-	secretEndings = strings.Fields("key keys keydata keyid pass pwd pw pin auth authorization psk dsn salt hash users hookurl connectionstring")
+	secretEndings = strings.Fields("key keys keydata keyid pass pwd pw pin auth authorization psk dsn salt hash users " +
+		"hookurl connectionstring")
 	// aboutEndings end the name of a setting that refers to a secret, or is about one.
 	aboutEndings = strings.Fields("name names namespace ref refs file path dir mode type seconds ttl timeout expiration topologykey")
 	// Any variable may hold a secret, so only those that look harmless by their name or their value are shown.
