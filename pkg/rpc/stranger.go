@@ -18,10 +18,11 @@ type stranger struct{ address, what string }
 func (s stranger) Error() string {
 	said := "it is " + s.what + ", not controlplane-d"
 	host, port, _ := net.SplitHostPort(s.address)
-	if port == strconv.Itoa(DefaultPort) {
+	usual := strconv.Itoa(DefaultPort)
+	if port == usual {
 		return said + "; check the host in --server, and whether the controller was given another --port"
 	}
-	return fmt.Sprintf("%s, whose port is %d by default; try --server %s", said, DefaultPort, net.JoinHostPort(host, strconv.Itoa(DefaultPort)))
+	return said + ", whose port is " + usual + " by default; try --server " + net.JoinHostPort(host, usual)
 }
 
 // nameStranger returns a stranger if the error of a handshake shows one, and otherwise that error.
