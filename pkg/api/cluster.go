@@ -17,6 +17,8 @@ type clusterService struct {
 	changing sync.Mutex
 	removing sync.Mutex
 	rotating sync.Mutex
+	// planning is apart from changing, so that viewers cannot hold up a change.
+	planning turns
 }
 
 func (*clusterService) GetVersion(context.Context, *pb.GetVersionRequest) (*pb.GetVersionResponse, error) {

@@ -42,7 +42,7 @@ func (c *clusterService) GetConfig(ctx context.Context, _ *pb.GetConfigRequest) 
 
 func (c *clusterService) PlanChange(ctx context.Context, request *pb.PlanChangeRequest) (*pb.PlanChangeResponse, error) {
 	s := c.Store.State()
-	proposal, err := c.propose(ctx, s, request.GetChange())
+	proposal, err := inTurn(ctx, c.planning, func() (*plan.Proposal, error) { return c.propose(ctx, s, request.GetChange()) })
 	if err != nil {
 		return nil, err
 	}

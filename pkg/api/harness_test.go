@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/eyewall-k8s/eyewall/pkg/client"
+	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/controlplane"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/testca"
@@ -50,12 +51,16 @@ func start(t *testing.T) *cluster {
 
 // startWith takes more YAML for the cluster file.
 func startWith(t *testing.T, more string) *cluster {
+	return startFrom(t, tc.Config("network: {provider: routed}\n"+more))
+}
+
+func startFrom(t *testing.T, first *config.Cluster) *cluster {
 	ctx, cancel := context.WithTimeout(t.Context(), deadline)
 	t.Cleanup(cancel)
 	free := testca.Must(net.Listen("tcp", host+":0"))
 	c := &cluster{t: t, ctx: ctx, dir: t.TempDir(), address: free.Addr().String()}
 	founder := controlplane.Host{DataDir: c.dir, Name: "c1", Addresses: []string{host}, Port: free.Addr().(*net.TCPAddr).AddrPort().Port()}
-	err := controlplane.Init(founder, tc.Config("network: {provider: routed}\n"+more), nil)
+	err := controlplane.Init(founder, first, nil)
 	free.Close()
 	if err != nil {
 		t.Fatal(err)

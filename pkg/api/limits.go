@@ -65,6 +65,19 @@ func (l *limits) begin(who identity.Identity) (end func(), err error) {
 	}, nil
 }
 
+// turns admits as many calls at a time as it has room for, to work that can take many times a request's size in memory.
+type turns chan struct{}
+
+func inTurn[T any](ctx context.Context, t turns, work func() (T, error)) (result T, err error) {
+	select {
+	case t <- struct{}{}:
+		defer func() { <-t }()
+		return work()
+	case <-ctx.Done():
+		return result, ctx.Err()
+	}
+}
+
 func addressOf(ctx context.Context) netip.Addr {
 	if p, ok := peer.FromContext(ctx); ok {
 		if tcp, ok := p.Addr.(*net.TCPAddr); ok {

@@ -55,11 +55,11 @@ func (o Options) HasLeader() bool {
 // Serve answers on a port until ctx ends.
 func Serve(ctx context.Context, port *rpc.Port, options Options) error {
 	g := &gate{Options: options, rules: rules(), limits: newLimits()}
-	cluster := &clusterService{Options: options}
+	cluster := &clusterService{Options: options, planning: make(turns, 1)}
 	group, ctx := errgroup.WithContext(ctx)
 	for listener, limits := range map[net.Listener][]grpc.ServerOption{
 		port.Hosts():     {grpc.MaxRecvMsgSize(maxHostMessage), grpc.MaxConcurrentStreams(maxHostStreams)},
-		port.Operators(): {grpc.MaxRecvMsgSize(rpc.MaxMessage)},
+		port.Operators(): {grpc.MaxRecvMsgSize(rpc.MaxMessage), grpc.ForceServerCodecV2(newBoundedCodec())},
 	} {
 		server := grpc.NewServer(append(append(rpc.ServerOptions(), limits...),
 			grpc.UnaryInterceptor(g.unary), grpc.StreamInterceptor(g.stream), grpc.WaitForHandlers(true))...)

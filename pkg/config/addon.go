@@ -167,7 +167,9 @@ func (l *loader) addonSources(path string, a *Addon) []source {
 func (l *loader) checkAddonSource(a *Addon, src source, owners map[objectID]string) int {
 	r, objects := newReport(""), 0
 	eachObject(r, src.text, &l.expandedBytes, func(n *yaml.Node) {
-		objects++
+		if objects++; a.SystemTolerations {
+			r.checkTolerable(n)
+		}
 		id := identify(n)
 		if owner, taken := owners[id]; taken {
 			r.add(document.Problem{Line: n.Line, Column: n.Column,

@@ -80,7 +80,8 @@ func (a APIServer) UsesLocalProxy() bool {
 
 // Extras are the user's additions to one control plane pod.
 type Extras struct {
-	// ExtraArgs are "--flag=value" strings. They keep their order and replace a default of the same name.
+	// ExtraArgs are "--flag=value" strings. They keep their order and replace a default of the same name,
+	// except that the apiserver's admission plugins are added to NodeRestriction.
 	ExtraArgs    []string          `json:"extraArgs"`
 	ExtraFiles   []File            `json:"extraFiles"`
 	ExtraVolumes []Volume          `json:"extraVolumes"`

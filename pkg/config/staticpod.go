@@ -14,28 +14,28 @@ import (
 // Pod returns the pod of the manifest. It fails on an unknown field, and on what a kubelet refuses
 // in a static pod.
 func (s StaticPod) Pod() (*corev1.Pod, error) {
-	pod, r := readPod(s.Manifest, nil)
+	pod, _, r := readPod(s.Manifest, nil)
 	if err := r.err(); err != nil {
 		return nil, fmt.Errorf("read the manifest of static pod %s: %w", s.Name, err)
 	}
 	return pod, nil
 }
 
-// readPod returns nil if the manifest is not one Pod. Otherwise the report says whether it is valid.
-func readPod(manifest string, expanded *int) (*corev1.Pod, *report) {
+// readPod returns the pod and its nodes, or nil if the manifest is not one Pod. Otherwise the report says whether it is valid.
+func readPod(manifest string, expanded *int) (*corev1.Pod, *yaml.Node, *report) {
 	d := newDecoder("")
 	var docs []*yaml.Node
 	eachDocument(d.report, manifest, expanded, func(doc *yaml.Node) bool {
 		docs = append(docs, doc)
 		return len(docs) < 2
 	})
-	fail := func(line int, message string) (*corev1.Pod, *report) {
+	fail := func(line int, message string) (*corev1.Pod, *yaml.Node, *report) {
 		d.add(document.Problem{Line: line, Message: message})
-		return nil, d.report
+		return nil, nil, d.report
 	}
 	switch {
 	case len(docs) == 0 && len(d.errs) > 0:
-		return nil, d.report
+		return nil, nil, d.report
 	case len(docs) == 0:
 		return fail(0, "the manifest is empty; give one Pod")
 	case len(docs) > 1:
@@ -45,14 +45,14 @@ func readPod(manifest string, expanded *int) (*corev1.Pod, *report) {
 	}
 	if problems := namelessItems(docs[0]); len(problems) == maxErrors {
 		d.add(problems...)
-		return nil, d.report
+		return nil, nil, d.report
 	}
 	var pod corev1.Pod
 	if d.decode(docs[0], &pod); d.full() {
-		return nil, d.report
+		return nil, nil, d.report
 	}
 	d.checkPod(&pod)
-	return &pod, d.report
+	return &pod, docs[0], d.report
 }
 
 // namelessItems finds a hopeless pod before it is decoded, which turns each "{}" in these lists into hundreds of bytes.
@@ -106,7 +106,13 @@ func (l *loader) loadStaticPods(c *Cluster) {
 			continue
 		}
 		s.Manifest, s.File = src.text, ""
-		pod, r := readPod(src.text, &l.expandedBytes)
+		pod, doc, r := readPod(src.text, &l.expandedBytes)
+		// This rule is not readPod's, since a pod that an earlier release stored must still be read.
+		for key, value := range document.Pairs(doc) {
+			if key.Value != "status" {
+				r.checkWritable(value, document.Child("", key.Value))
+			}
+		}
 		if pod != nil && pod.Name != "" {
 			// A kubelet runs only one of two pods with the same name, whatever their files are called.
 			id := cmp.Or(pod.Namespace, "default") + "/" + pod.Name
