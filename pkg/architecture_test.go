@@ -33,7 +33,7 @@ func layers() map[string]int {
 	byName := map[string]int{}
 	for layer, names := range map[int]string{
 		vocabulary: "bundle config identity kubeconfig layout pki refusal seal version watch " +
-			"internal/corefile internal/grace internal/keys internal/nodename internal/pinning internal/release internal/space",
+			"internal/corefile internal/grace internal/keys internal/nodename internal/pinning internal/release internal/space internal/yamltext",
 		pureCore: "desired health operation plan render state " +
 			"internal/delta internal/format internal/kind internal/quorum internal/registry internal/task internal/undo leader/internal/decide",
 		edges:       "assets backup client disk enroll etcd host kube metrics rpc secrets store internal/patience internal/runtimeconf",

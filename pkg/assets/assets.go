@@ -11,12 +11,12 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
-	"sigs.k8s.io/yaml"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/registry"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/yamltext"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -110,10 +110,7 @@ func addNode(out *folder, keys *keyring, target *render.Target, node render.Node
 		return err
 	}
 	proto.Merge(spec, own)
-	kubelet, err := yaml.JSONToYAML(spec.GetKubelet().GetConfig())
-	if err != nil {
-		return err
-	}
+	kubelet := yamltext.FromJSON(spec.GetKubelet().GetConfig())
 
 	root := "nodes/" + node.Name
 	files := append(spec.GetFiles(),

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/yamltext"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 )
 
@@ -29,10 +29,7 @@ func addManifests(out *folder, target *render.Target) error {
 			if err := json.Unmarshal(object, &head); err != nil {
 				return fmt.Errorf("read an object of the addon %s: %w", addon.GetName(), err)
 			}
-			text, err := yaml.JSONToYAML(object)
-			if err != nil {
-				return err
-			}
+			text := yamltext.FromJSON(object)
 			name := fmt.Sprintf("%.200s", unsafeInName.ReplaceAllString(strings.ToLower(head.Kind+"-"+head.Name), "-"))
 			if bundle.HoldsOthers(head.GroupVersionKind().GroupKind().String()) {
 				name = "0-" + name

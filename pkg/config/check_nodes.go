@@ -81,7 +81,10 @@ func (r *report) checkNodeLabelFlags(list string, args []string) {
 			continue
 		}
 		path := document.Item(list, i)
-		for _, pair := range strings.FieldsFunc(pairs, func(r rune) bool { return r == ',' }) {
+		for pair := range strings.FieldsFuncSeq(pairs, func(r rune) bool { return r == ',' }) {
+			if r.full() {
+				return
+			}
 			key, value, _ := strings.Cut(pair, "=")
 			r.checkLabelKey(path, key)
 			r.checkLabelValue(path, value)

@@ -14,23 +14,8 @@ import (
 // The rules here refuse what would fail only once it is rendered, which for an empty pool or a
 // disabled addon may be months later.
 
-// checkWritableSettings covers the fields whose text ends up in a YAML file on a host.
-func (l *loader) checkWritableSettings(c *Cluster, root *yaml.Node) {
-	paths := []string{"apiServer.serviceAccountIssuer", "kubelet.config", "components.kubeProxy.config"}
-	for _, pod := range c.controlPlane() {
-		paths = append(paths, pod.path+".extraArgs", pod.path+".extraEnv", pod.path+".extraVolumes", pod.path+".patches")
-	}
-	for _, path := range paths {
-		l.checkWritable(document.Get(root, strings.Split(path, ".")...), path)
-	}
-	if pools := document.Get(root, "nodePools"); pools != nil && pools.Kind == yaml.SequenceNode {
-		for i, pool := range pools.Content {
-			l.checkWritable(document.Get(pool, "kubelet", "config"), document.Item("nodePools", i)+".kubelet.config")
-		}
-	}
-}
-
-// checkWritable refuses the keys and values beneath n that Kubernetes' encoder cannot write as YAML.
+// checkWritable refuses the keys and values of a static pod that Kubernetes' encoder cannot write as YAML. An earlier
+// release, which may lead the cluster again, would then send the pod's hosts nothing at all.
 func (r *report) checkWritable(n *yaml.Node, path string) {
 	// JSON spends up to six bytes on a character, and YAML reads a key of 1024.
 	const longKey = 1024/6 - 1

@@ -173,7 +173,6 @@ func (l *loader) load(root *yaml.Node) (*Cluster, error) {
 	l.checkCoreDNS(c)
 	l.loadTunings(c, root)
 	l.checkNodes(c)
-	l.checkWritableSettings(c, root)
 	l.loadRegistries(c)
 	l.loadStaticPods(c)
 	l.loadAddons(c)

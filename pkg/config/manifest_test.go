@@ -170,6 +170,16 @@ func TestStaticPodRules(t *testing.T) {
 	}
 }
 
+func TestAPodWithAControlCharacterIsRefusedButStillRead(t *testing.T) {
+	pod := podWith("name: p", `image: a, args: ["hunter2\x9b"]`, "")
+	_, err := loadWith(minimal+"nodePools: [{name: empty}]\nstaticPods: [{name: p, pools: [empty], file: p.yaml}]",
+		map[string]string{"p.yaml": pod})
+	wantErrors(t, err, "p.yaml:6: staticPods[0].file: spec.containers[0].args[0]: holds a control character")
+	if _, err := (StaticPod{Manifest: pod}).Pod(); err != nil {
+		t.Errorf("a stored revision has it, and: %v", err)
+	}
+}
+
 func TestStaticPodPlacement(t *testing.T) {
 	files := map[string]string{"p.yaml": podWith("name: p", "image: a", "")}
 	for list, wants := range map[string][]string{

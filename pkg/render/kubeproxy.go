@@ -6,9 +6,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	kubeproxyv1 "k8s.io/kube-proxy/config/v1alpha1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/yamltext"
 )
 
 const (
@@ -29,7 +29,7 @@ func kubeProxy(t *Target) ([]runtime.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := yaml.Marshal(doc)
+	file, err := yamltext.Marshal(doc)
 	if err != nil {
 		return nil, err
 	}

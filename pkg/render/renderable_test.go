@@ -26,9 +26,7 @@ func renderAll(c *config.Cluster) error {
 	errs := []error{addonsErr, hostErr}
 	for _, pool := range c.NodePools {
 		spec, err := render.Pool(target, pool.Name)
-		// Hosts write the kubelet's config as YAML.
-		_, kubeletErr := yaml.JSONToYAML(spec.GetKubelet().GetConfig())
-		errs = append(errs, err, kubeletErr)
+		errs = append(errs, err)
 		for _, pod := range spec.GetStaticPods() {
 			errs = append(errs, yaml.Unmarshal(pod.GetManifest(), &corev1.Pod{}))
 		}
@@ -60,7 +58,6 @@ var freeFields = []string{
 	"etcd: {patches: [{metadata: {annotations: {a: %s}}}]}",
 	"components: {coredns: {patches: [{metadata: {annotations: {a: %s}}}]}}",
 	"controllerManager: {extraVolumes: [{hostPath: %s, mountPath: /a, readOnly: true}]}",
-	"kubelet: {config: {providerID: %s}}",
 	"nodePools: [{name: empty, kubelet: {config: {featureGates: {%s: true}}}}]",
 	"components: {kubeProxy: {enable: false, config: {ipvs: {scheduler: %s}}}}",
 }

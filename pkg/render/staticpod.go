@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/yamltext"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -36,28 +35,11 @@ func staticPod(name string, pod *corev1.Pod, readOnce ...[]byte) (*pb.StaticPod,
 	return &pb.StaticPod{
 		Images:    images,
 		Name:      name,
-		Manifest:  manifestOf(data),
+		Manifest:  yamltext.FromJSON(data),
 		Hash:      hash,
 		Namespace: cmp.Or(pod.Namespace, metav1.NamespaceDefault),
 		PodName:   pod.Name,
 	}, nil
-}
-
-// manifestOf returns a pod's JSON as YAML. Earlier releases stored pods whose control characters the
-// converter refuses. Such a pod stays JSON, so that its hosts get their bundles and the config can be mended.
-func manifestOf(data []byte) []byte {
-	if converted, err := yaml.JSONToYAML(data); err == nil {
-		return converted
-	}
-	var escaped []byte
-	for _, r := range string(data) {
-		if r > '~' && r <= 0xffff {
-			escaped = fmt.Appendf(escaped, `\u%04x`, r)
-		} else {
-			escaped = utf8.AppendRune(escaped, r)
-		}
-	}
-	return escaped
 }
 
 // userStaticPods renders those of the user's static pods that run in a pool.

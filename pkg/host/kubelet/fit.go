@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/eyewall-k8s/eyewall/pkg/internal/grace"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/yamltext"
 )
 
 // maxConfigSize is far above any real kubeconfig or kubelet configuration.
@@ -56,7 +55,7 @@ func Fit(config []byte, h Host) ([]byte, error) {
 		delete(fitted, grace.TotalField)
 		delete(fitted, grace.CriticalField)
 	}
-	out, err := yaml.Marshal(fitted)
+	out, err := yamltext.Marshal(fitted)
 	if err != nil {
 		return nil, fmt.Errorf("encode the kubelet's configuration: %w", err)
 	}
