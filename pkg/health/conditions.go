@@ -40,6 +40,9 @@ func (s *Survey) faultOfNode(node *Node) string {
 	for _, condition := range trouble.GetConditions() {
 		faults = append(faults, describeCondition(condition, node.Report.GetHost()))
 	}
+	if obstacle := node.Report.GetJoinObstacle(); obstacle != "" && len(faults) > 0 {
+		faults = append(faults, obstacle)
+	}
 	if trouble.GetUnconfigured() {
 		faults = append(faults, "its Node has yet to get its labels, taints or pod subnet")
 	}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -135,6 +137,16 @@ func (k *kubelets) ensure(ctx context.Context, wanted *pb.Kubelet, progress func
 	}
 }
 
+// forget has the next search for a version begin again.
+func (k *kubelets) forget(version string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if s := k.searches[version]; s != nil {
+		s.cancel()
+		delete(k.searches, version)
+	}
+}
+
 // keepOnly drops the searches for other versions.
 func (k *kubelets) keepOnly(version string) {
 	k.mu.Lock()
@@ -154,4 +166,21 @@ func (k *kubelets) close() {
 	}
 	k.mu.Unlock()
 	k.running.Wait()
+}
+
+// findBinary keeps the machine's binary that of the wanted version, and one that is still there.
+func (m *machine) findBinary(ctx context.Context, wanted *pb.Kubelet) error {
+	if _, err := os.Stat(m.binary); m.binaryVersion != "" && errors.Is(err, fs.ErrNotExist) {
+		m.mends.add(m.binary, "it was missing; looking for another, or downloading it")
+		m.kubelets.forget(m.binaryVersion)
+		m.binaryVersion = ""
+	}
+	if m.binaryVersion == wanted.GetVersion() {
+		return nil
+	}
+	binary, err := m.kubelets.find(ctx, wanted)
+	if err == nil {
+		m.binary, m.binaryVersion = binary, wanted.GetVersion()
+	}
+	return err
 }

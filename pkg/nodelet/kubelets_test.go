@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -63,5 +64,15 @@ func TestTheFirstKubeletsDownloadIsNoFaultAndOutlastsItsBundle(t *testing.T) {
 	a.finish(t.Context(), held)
 	if got := a.preparation.Get().obstacle; got != "" || downloads.Load() != 1 {
 		t.Errorf("after %d downloads, the report says %q", downloads.Load(), got)
+	}
+
+	if err := a.machine.findBinary(t.Context(), held.spec.GetKubelet()); err != nil || os.Remove(a.machine.binary) != nil {
+		t.Fatalf("found %s: %v", a.machine.binary, err)
+	}
+	// It may or may not have the new one by the time that it returns.
+	_ = a.machine.findBinary(t.Context(), held.spec.GetKubelet())
+	a.finish(t.Context(), held)
+	if downloads.Load() != 2 {
+		t.Errorf("after the binary was deleted, there had been %d downloads", downloads.Load())
 	}
 }

@@ -44,6 +44,8 @@ type machine struct {
 	mends        mends
 	// nodeUID is that of the host's Node, as it was last seen.
 	nodeUID watch.Value[string]
+	// obstacle is the latest joinObstacle.
+	obstacle watch.Value[string]
 
 	// These belong to the reconcile loop.
 	driver                string
@@ -144,12 +146,8 @@ func (m *machine) start(ctx context.Context, spec *pb.Spec, facts hostFacts, now
 	if facts.Drains {
 		hash += " drains"
 	}
-	if m.binaryVersion != wanted.GetVersion() {
-		binary, err := m.kubelets.find(ctx, wanted)
-		if err != nil {
-			return hash, err
-		}
-		m.binary, m.binaryVersion = binary, wanted.GetVersion()
+	if err := m.findBinary(ctx, wanted); err != nil {
+		return hash, err
 	}
 	bootstrapErr, networkErr := m.mendBootstrap(ctx, wanted, hash, now), m.followNode(ctx, spec)
 	m.kubelet.Set(&kubelet.Process{Path: m.binary, Args: wanted.GetArgs(), Hash: hash, Server: wanted.GetServer()})

@@ -83,6 +83,7 @@ func (a *agent) observe(ctx context.Context) error {
 			report.EtcdHasData, _ = a.inspectData(bundle.EtcdLogDir)
 			report.TokenId, report.Certificates = o.written.spec.GetKubelet().GetTokenId(), served.survey(look, o.written, a.machine == nil)
 			if a.machine != nil {
+				report.JoinObstacle = a.machine.obstacle.Get()
 				report.Certificates = append(report.Certificates,
 					a.machine.kubeletCertificate(o.written.spec.GetKubelet(), a.link.State.Get().Now()))
 				if served.kubeletOverdue(a.link.State.Get().Now()) && seen[0].GetHealthy() {

@@ -74,6 +74,7 @@ func (a *agent) keepRegistered(ctx context.Context) error {
 		if err == nil && uid != a.machine.nodeUID.Get() {
 			a.machine.nodeUID.Set(uid)
 		}
+		a.machine.obstacle.Set(a.machine.joinObstacle(apierrors.IsNotFound(err)))
 		if pause = nodeCheck; apierrors.IsNotFound(err) && missing.restarts <= 1 || !missing.seen && missing.restarts == 0 {
 			pause = missingCheck
 		}

@@ -167,6 +167,8 @@ type Report struct {
 	Certificates []*CertificateStatus `protobuf:"bytes,10,rep,name=certificates,proto3" json:"certificates,omitempty"`
 	// Why CoreDNS cannot forward to the name servers that the host gives its pods. Absent when it can.
 	ResolverFault string `protobuf:"bytes,20,opt,name=resolver_fault,json=resolverFault,proto3" json:"resolver_fault,omitempty"`
+	// What keeps a kubelet that runs from getting its certificate or registering its Node. Absent when nothing is known to.
+	JoinObstacle string `protobuf:"bytes,21,opt,name=join_obstacle,json=joinObstacle,proto3" json:"join_obstacle,omitempty"`
 	// The ID of the bootstrap token on the host.
 	TokenId string `protobuf:"bytes,11,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
 	// How far the host's clock is ahead of the leader's, to the minute. Absent below two minutes.
@@ -291,6 +293,13 @@ func (x *Report) GetCertificates() []*CertificateStatus {
 func (x *Report) GetResolverFault() string {
 	if x != nil {
 		return x.ResolverFault
+	}
+	return ""
+}
+
+func (x *Report) GetJoinObstacle() string {
+	if x != nil {
+		return x.JoinObstacle
 	}
 	return ""
 }
@@ -1192,7 +1201,7 @@ var File_eyewall_v1_report_proto protoreflect.FileDescriptor
 const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\n" +
 	"\x17eyewall/v1/report.proto\x12\n" +
-	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfb\x05\n" +
+	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa0\x06\n" +
 	"\x06Report\x12!\n" +
 	"\fapplied_hash\x18\x01 \x01(\tR\vappliedHash\x12\x1f\n" +
 	"\vapply_error\x18\x02 \x01(\tR\n" +
@@ -1210,7 +1219,8 @@ const file_eyewall_v1_report_proto_rawDesc = "" +
 	"failedHash\x12A\n" +
 	"\fcertificates\x18\n" +
 	" \x03(\v2\x1d.eyewall.v1.CertificateStatusR\fcertificates\x12%\n" +
-	"\x0eresolver_fault\x18\x14 \x01(\tR\rresolverFault\x12\x19\n" +
+	"\x0eresolver_fault\x18\x14 \x01(\tR\rresolverFault\x12#\n" +
+	"\rjoin_obstacle\x18\x15 \x01(\tR\fjoinObstacle\x12\x19\n" +
 	"\btoken_id\x18\v \x01(\tR\atokenId\x128\n" +
 	"\n" +
 	"clock_skew\x18\f \x01(\v2\x19.google.protobuf.DurationR\tclockSkew\x12#\n" +

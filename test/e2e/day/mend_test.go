@@ -46,6 +46,7 @@ func TestAHostMendsItself(t *testing.T) {
 	step("power cut", mendPowerCut)
 	step("lost credentials", mendLostCredentials)
 	step("deleted Nodes", mendDeletedNodes)
+	step("refused Node", mendRefusedNode)
 	step("loopback resolver", mendResolver)
 	step("removal", mendRemoval)
 }
@@ -144,6 +145,7 @@ func mendPowerCut(t *testing.T, c *cluster.Cluster) {
 		cluster.Check(t, os.Truncate(path, info.Size()-100))
 	}
 	w1.WriteFile(t, mendMemoryState, "")
+	w1.WriteFile(t, bundle.KubeletDir+"/pods/0a1b2c3d/userns", "")
 	w1.WriteFile(t, bundle.KubeletDir+"/device-plugins/kubelet_internal_checkpoint", "")
 	w1.WriteFile(t, bundle.KubeletDir+"/allocated_pods_state", "\x00\x00\x00\x00")
 	// These are JSON, so only the kubelet can tell that they are wrong.
@@ -153,7 +155,7 @@ func mendPowerCut(t *testing.T, c *cluster.Cluster) {
 	w1.WriteFile(t, mendCPUState, `{"policyName":"static","defaultCpuSet":"0-999","checksum":1}`)
 	w1.PowerOn(t)
 	cluster.Within(t, *mendPatience, "the repairs to be reported", func() error {
-		return cluster.Contains(c.Ctl(t, "node", "describe", "w1"), mendCPUState, mendMemoryState, bundle.KubeletClientCertificate)
+		return cluster.Contains(c.Ctl(t, "node", "describe", "w1"), mendCPUState, mendMemoryState, "/userns", bundle.KubeletClientCertificate)
 	})
 	mendExpectWorking(t, c, "w1")
 	c.RunPod(t, "after-the-cut", "w1")
@@ -191,6 +193,27 @@ func mendDeletedNodes(t *testing.T, c *cluster.Cluster) {
 		t.Logf("%s was back after %.0f s more", was.Name, took.Seconds())
 	}
 	c.ExpectService(t, "across", "w1", "c1")
+}
+
+const mendNoNodes = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: no-nodes}, spec: {
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [nodes]}]},
+  validations: [{expression: "false", message: the cluster is full}]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: no-nodes},
+  spec: {policyName: no-nodes, validationActions: [Deny]}}`
+
+func mendRefusedNode(t *testing.T, c *cluster.Cluster) {
+	const path = "/root/no-nodes.yaml"
+	// Without this line, kubectl takes the file for JSON.
+	c.Node(t, "c1").WriteFile(t, path, "---\n"+mendNoNodes)
+	c.Kubectl(t, "apply", "-f", path)
+	defer mendExpectWorking(t, c, "w1")
+	defer c.Kubectl(t, "delete", "-f", path)
+	c.Kubectl(t, "delete", "node", "w1")
+	cluster.Within(t, *mendPatience, "the status to quote the refusal", func() error {
+		status, _ := c.TryCtl(t.Context(), "status")
+		return cluster.Contains(status, "cannot register", "the cluster is full")
+	})
 }
 
 func mendResolver(t *testing.T, c *cluster.Cluster) {

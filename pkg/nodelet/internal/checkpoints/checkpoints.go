@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,8 +25,10 @@ const (
 	asideSuffix = ".set-aside"
 )
 
-// refusals holds each checkpoint, and what a kubelet says of it as it exits.
-var refusals = []struct{ name, phrase string }{
+// refusal is a checkpoint, and what a kubelet says of it as it exits.
+type refusal struct{ name, phrase string }
+
+var refusals = []refusal{
 	{cpuState, "start cpu manager error"},
 	{memoryState, "start memory manager error"},
 	{"allocated_pods_state", `allocated_pods_state" before restarting`},
@@ -49,7 +52,7 @@ func Clear(dir string, settings pinning.Settings, lastExit []string) (cleared []
 	// Errors come both quoted and bare.
 	said := strings.ReplaceAll(strings.Join(lastExit, "\n"), `\`, "")
 
-	for _, checkpoint := range refusals {
+	for _, checkpoint := range slices.Concat(refusals, userNamespaces(dir)) {
 		c := Cleared{Path: filepath.Join(dir, checkpoint.name)}
 		info, err := os.Stat(c.Path)
 		if err != nil {
@@ -86,6 +89,16 @@ func Clear(dir string, settings pinning.Settings, lastExit []string) (cleared []
 		return cleared, err
 	}
 	return cleared, disk.WritePrivate(filepath.Join(dir, recordName), record)
+}
+
+// userNamespaces returns the records of the IDs of pods that have a user namespace. One that is damaged stops the whole kubelet.
+func userNamespaces(dir string) (found []refusal) {
+	// The pattern is valid.
+	names, _ := fs.Glob(os.DirFS(dir), "pods/*/userns")
+	for _, name := range names {
+		found = append(found, refusal{name, fmt.Sprintf("mappings for existing pod %q", filepath.Base(filepath.Dir(name)))})
+	}
+	return found
 }
 
 func settingOf(name string, s pinning.Settings) string {

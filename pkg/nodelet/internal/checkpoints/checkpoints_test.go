@@ -30,6 +30,8 @@ func TestOnlyCheckpointsThatStopTheKubeletAreCleared(t *testing.T) {
 		{"no record and turned off", nil, memoryState, `{"policyName":"Static"}`, off, "", "other settings"},
 		{"empty", &off, memoryState, "", off, "", "damaged"},
 		{"cut short", &off, "dra_manager_state", `{"Data":"{\"ki`, off, "", "damaged"},
+		{"a user namespace", &off, "pods/1/userns", "{}", off, `record pod mappings for existing pod \"2\"`, ""},
+		{"an empty user namespace", &off, "pods/1/userns", "", off, "", "damaged"},
 		{"other CPUs", &one, cpuState, static, one, `"Failed to start ContainerManager" err="start cpu manager error: current set`, "refused"},
 		{"a bad checksum", &off, "actuated_pods_state", "{}", off, `file \"/var/lib/kubelet/actuated_pods_state\" before restarting`, "refused"},
 		{"an exit for another cause", &one, cpuState, static, one, `"Failed to save checkpoint" path="cpu_manager_state"`, ""},
@@ -41,7 +43,8 @@ func TestOnlyCheckpointsThatStopTheKubeletAreCleared(t *testing.T) {
 				if _, err := Clear(dir, *tc.earlier, nil); err != nil {
 					t.Fatal(err)
 				}
-			} else if err := os.Mkdir(dir, 0o700); err != nil {
+			}
+			if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 				t.Fatal(err)
 			}
 			if err := os.WriteFile(path, []byte(tc.content), 0o600); err != nil {
