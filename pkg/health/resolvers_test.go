@@ -19,6 +19,7 @@ func TestAResolverIsBlamedWhereCoreDNSWouldUseIt(t *testing.T) {
 		{"", true, true, true},
 		{"", false, true, false},
 		{"network: {provider: none}", false, true, true},
+		{"components: {coredns: {forward: [192.0.2.53]}}", true, false, true},
 		{"components: {coredns: {enable: false}}", true, false, true},
 	} {
 		r, s := broughtUp(t, c.config)

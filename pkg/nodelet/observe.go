@@ -78,6 +78,10 @@ func (a *agent) observe(ctx context.Context) error {
 			trial.progressed = way.last
 			if a.standing.Set(trial); trial.failed && report.GetFailedHash() == "" {
 				report.FailedHash = o.written.hash
+				if prepared.obstacle == uncordonStep {
+					// The gate ends on this report, and would give that as the cause.
+					report.ApplyError, report.Working = message(o.err), false
+				}
 			}
 			report.ResolverFault = o.resolverFault
 			report.EtcdHasData, _ = a.inspectData(bundle.EtcdLogDir)

@@ -20,6 +20,8 @@ const (
 	prepareRetry = 10 * time.Second
 	// pullStep comes before the name of an image.
 	pullStep = "Downloading the image "
+	// uncordonStep holds a gate until a drain is undone.
+	uncordonStep = "waiting for the new kubelet, to uncordon the Node"
 )
 
 // preparation is how far the host has come towards the newest bundle.
@@ -177,7 +179,7 @@ func (a *agent) uncordon(ctx context.Context, held *desiredState) error {
 		if current && report.GetComponents()[0].GetHealthy() {
 			break
 		}
-		obstacle := "waiting for the new kubelet, to uncordon the Node"
+		obstacle := uncordonStep
 		if current && report.GetFailedHash() != "" {
 			obstacle = ""
 		}

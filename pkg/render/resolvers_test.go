@@ -13,6 +13,9 @@ func TestPreflightIsToldWhetherCoreDNSUsesTheHostsResolvers(t *testing.T) {
 		"nodePools: [{name: edge, kubelet: {config: {resolvConf: /etc/pods}}}]":  true,
 		"kubelet: {config: {resolvConf: /etc/pods}}":                             false,
 		"nodePools: [{name: default, kubelet: {extraArgs: [--resolv-conf=/a]}}]": false,
+		"components: {coredns: {forward: [192.0.2.53]}}":                         false,
+		"components: {coredns: {extraConfig: forward . 192.0.2.53}}":             false,
+		"components: {coredns: {extraConfig: forward . /etc/resolv.conf}}":       true,
 		"components: {coredns: {enable: false}}":                                 false,
 	} {
 		if got := render.Requirements(cluster(t, line).Configs.Kubelet, config.DefaultPool).HostResolvers; got == nil || *got != want {

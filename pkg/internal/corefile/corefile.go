@@ -4,6 +4,7 @@ package corefile
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -26,6 +27,15 @@ func (e Entry) IsServer() bool { return strings.ContainsAny(e.Words[0], ".:(") }
 // ForwardsAll reports whether the entry names the resolvers of the root zone.
 func (e Entry) ForwardsAll() bool {
 	return e.Words[0] == "forward" && len(e.Words) > 1 && e.Words[1] == "."
+}
+
+// ForwardsToHost reports whether CoreDNS, with a user's resolvers and extra text, still forwards to those of its host.
+func ForwardsToHost(forward []string, extra string) bool {
+	// Validation has refused a text that does not split.
+	entries, _ := Split(extra)
+	return len(forward) == 0 && !slices.ContainsFunc(entries, func(e Entry) bool {
+		return e.ForwardsAll() && !slices.Contains(e.Words, "/etc/resolv.conf")
+	})
 }
 
 // Split returns the entries of text. Its errors never quote it.

@@ -232,12 +232,6 @@ func mendResolver(t *testing.T, c *cluster.Cluster) {
 		t.Error(err)
 	}
 
-	w1.WriteFile(t, resolvConf, "nameserver 127.0.0.1\n")
-	cluster.Within(t, *mendPatience, "the status to name the resolver", func() error {
-		status, _ := c.TryCtl(t.Context(), "status")
-		return cluster.Contains(status, "w1", "127.0.0.1", "loop", "components.coredns.forward")
-	})
-
 	// With a second server there is something to give pods.
 	w1.WriteFile(t, resolvConf, "nameserver 127.0.0.1\n"+upstream)
 	mendExpectFile(t, w1, bundle.KubeletConfig, "resolvConf")
@@ -252,6 +246,22 @@ func mendResolver(t *testing.T, c *cluster.Cluster) {
 	if strings.Contains(given, "127.0.0.1") || !strings.Contains(given, upstream) {
 		t.Errorf("a pod with the host's resolvers got:\n%s", given)
 	}
+
+	// With none, the status names the cause and a fix that works.
+	w1.WriteFile(t, resolvConf, "nameserver 127.0.0.1\n")
+	cluster.Within(t, *mendPatience, "the status to name the resolver", func() error {
+		status, _ := c.TryCtl(t.Context(), "status")
+		return cluster.Contains(status, "resolver on w1", "127.0.0.1", "loop", "components.coredns.forward")
+	})
+	mendExpectWorking(t, c, "w1")
+	c.Kubectl(t, "-n", "kube-system", "delete", "pods", "-l", "k8s-app=kube-dns", "--field-selector", "spec.nodeName=w1", "--wait=false")
+	cluster.Within(t, *mendPatience, "CoreDNS to find the loop", func() error {
+		logs, _ := c.TryKubectl(t.Context(), "-n", "kube-system", "logs", "-l", "k8s-app=kube-dns", "--ignore-errors")
+		return cluster.Contains(logs, "plugin/loop")
+	})
+	gateway, _ := c.Lab.Gateway()
+	c.Change(t, "config", "set", fmt.Sprintf("components.coredns.forward=[%s]", gateway))
+	c.Wait(t, 2)
 	if status := c.Ctl(t, "status"); strings.Contains(status, "127.0.0.1") {
 		t.Errorf("the status still blames the resolver:\n%s", status)
 	}
