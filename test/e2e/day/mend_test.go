@@ -62,9 +62,10 @@ func mendByHand(t *testing.T, n *cluster.Node) {
 	n.PowerOn(t)
 }
 
-// mendExpectWorking waits for a heartbeat from after the call, and for a host that Eyewall finds well.
-func mendExpectWorking(t *testing.T, c *cluster.Cluster, name string) {
+// mendExpectWorking waits for a heartbeat of the worker from after the call, and for a cluster that Eyewall finds well.
+func mendExpectWorking(t *testing.T, c *cluster.Cluster) {
 	t.Helper()
+	const name = "w1"
 	since := time.Now()
 	took := cluster.Within(t, *mendPatience, name+" to work again", func() error {
 		lease, err := c.Kube.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(t.Context(), name, metav1.GetOptions{})
@@ -157,7 +158,7 @@ func mendPowerCut(t *testing.T, c *cluster.Cluster) {
 	cluster.Within(t, *mendPatience, "the repairs to be reported", func() error {
 		return cluster.Contains(c.Ctl(t, "node", "describe", "w1"), mendCPUState, mendMemoryState, "/userns", bundle.KubeletClientCertificate)
 	})
-	mendExpectWorking(t, c, "w1")
+	mendExpectWorking(t, c)
 	c.RunPod(t, "after-the-cut", "w1")
 	c.Kubectl(t, "logs", "after-the-cut")
 }
@@ -169,7 +170,7 @@ func mendLostCredentials(t *testing.T, c *cluster.Cluster) {
 	cluster.Check(t, os.RemoveAll(w1.Path(bundle.KubeletDir+"/pki")))
 	mendExpectFile(t, c1, bundle.KubeletKubeconfig, "client-certificate")
 	mendExpectFile(t, w1, bundle.KubeletClientCertificate, "PRIVATE KEY")
-	mendExpectWorking(t, c, "w1")
+	mendExpectWorking(t, c)
 }
 
 func mendDeletedNodes(t *testing.T, c *cluster.Cluster) {
@@ -207,7 +208,7 @@ func mendRefusedNode(t *testing.T, c *cluster.Cluster) {
 	// Without this line, kubectl takes the file for JSON.
 	c.Node(t, "c1").WriteFile(t, path, "---\n"+mendNoNodes)
 	c.Kubectl(t, "apply", "-f", path)
-	defer mendExpectWorking(t, c, "w1")
+	defer mendExpectWorking(t, c)
 	defer c.Kubectl(t, "delete", "-f", path)
 	c.Kubectl(t, "delete", "node", "w1")
 	cluster.Within(t, *mendPatience, "the status to quote the refusal", func() error {
@@ -235,7 +236,7 @@ func mendResolver(t *testing.T, c *cluster.Cluster) {
 	// With a second server there is something to give pods.
 	w1.WriteFile(t, resolvConf, "nameserver 127.0.0.1\n"+upstream)
 	mendExpectFile(t, w1, bundle.KubeletConfig, "resolvConf")
-	mendExpectWorking(t, c, "w1")
+	mendExpectWorking(t, c)
 	pod := cluster.WebPod("like-coredns", "w1")
 	pod.Spec.DNSPolicy = corev1.DNSDefault
 	_, err = c.Kube.CoreV1().Pods(metav1.NamespaceDefault).Create(t.Context(), pod, metav1.CreateOptions{})
@@ -253,7 +254,7 @@ func mendResolver(t *testing.T, c *cluster.Cluster) {
 		status, _ := c.TryCtl(t.Context(), "status")
 		return cluster.Contains(status, "resolver on w1", "127.0.0.1", "loop", "components.coredns.forward")
 	})
-	mendExpectWorking(t, c, "w1")
+	mendExpectWorking(t, c)
 	c.Kubectl(t, "-n", "kube-system", "delete", "pods", "-l", "k8s-app=kube-dns", "--field-selector", "spec.nodeName=w1", "--wait=false")
 	cluster.Within(t, *mendPatience, "CoreDNS to find the loop", func() error {
 		logs, _ := c.TryKubectl(t.Context(), "-n", "kube-system", "logs", "-l", "k8s-app=kube-dns", "--ignore-errors")
