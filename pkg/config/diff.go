@@ -108,10 +108,6 @@ func masked(n *yaml.Node) *yaml.Node {
 	for _, item := range n.Content {
 		shown.Content = append(shown.Content, masked(item))
 	}
-	// This is a variable in a patch.
-	if document.Get(n, "name") != nil && document.Get(n, "value") != nil {
-		document.Put(&shown, "value", document.String("(hidden)"))
-	}
 	return &shown
 }
 

@@ -23,11 +23,6 @@ func (c *Cluster) Redacted() (redacted *Cluster, hidden []string) {
 			hidden, pod.ExtraEnv[name] = append(hidden, value), Hidden
 		}
 	}
-	for _, section := range redacted.tunings() {
-		for i := range section.Patches {
-			hidden = append(hidden, hideVariables(&section.Patches[i])...)
-		}
-	}
 	for i, r := range redacted.Registries {
 		if r.Password != "" {
 			// The second is how it travels in a header.
@@ -95,20 +90,6 @@ func walkStrings(v reflect.Value, replace func(string) string) {
 }
 
 var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
-
-// variable matches a container's variable in a patch, whose keys are sorted.
-var variable = regexp.MustCompile(`("name":` + jsonString.String() + `,"value":)(` + jsonString.String() + `)`)
-
-// hideVariables takes the values of variables out of a patch, and returns them.
-func hideVariables(patch *json.RawMessage) (values []string) {
-	for _, match := range variable.FindAllSubmatch(*patch, -1) {
-		var value string
-		_ = json.Unmarshal(match[2], &value) // The pattern admits only strings.
-		values = append(values, value)
-	}
-	*patch = variable.ReplaceAll(*patch, []byte(`${1}"`+Hidden+`"`))
-	return values
-}
 
 // replaceInJSON works on the text, so all else stays as it was written.
 func replaceInJSON(data []byte, replace func(string) string) []byte {

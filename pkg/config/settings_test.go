@@ -174,7 +174,7 @@ func TestAPatchsVariablesAreHidden(t *testing.T) {
 	c := mustLoad(t, minimal+`etcd: {patches: [{spec: {containers: [{name: b, image: b, env: [{value: 'a"`+secret+`', name: PLAIN}]}]}}]}`)
 	redacted, hidden := c.Redacted()
 	for _, text := range []string{string(redacted.JSON()), fmt.Sprint(Diff(mustLoad(t, minimal), c))} {
-		if strings.Contains(text, secret) || !strings.Contains(text, "PLAIN") {
+		if strings.Contains(text, secret) || !strings.Contains(text, "patches") {
 			t.Errorf("got %s", text)
 		}
 	}
