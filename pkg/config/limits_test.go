@@ -81,8 +81,9 @@ func TestACrowdedManifestIsRefusedCheaply(t *testing.T) {
 		}
 	}
 	for want, text := range map[string]string{
-		"keys and values": "kind: A\nb: [" + fill("{a},", 4<<20) + "]",
-		"levels deep":     "kind: A\nb:\n" + fill(strings.Repeat("- ", 200)+"a\n", 1<<20),
+		"keys and values":                    "kind: A\nb: [" + fill("{a},", 4<<20) + "]",
+		"lacks apiVersion, kind or metadata": "kind: A\nb: [" + fill("a,", 1<<20) + "]",
+		"levels deep":                        "kind: A\nb:\n" + fill(strings.Repeat("- ", 200)+"a\n", 1<<20),
 	} {
 		wantCheapRefusal(t, len(text), 4, want, func() error {
 			_, err := loadWith(minimal+"addons: [{name: a, files: [m]}]", map[string]string{"m": text})
@@ -167,6 +168,20 @@ func TestTextThatOnlyLooksCrowdedLoads(t *testing.T) {
 		"all it may":    "x-a: [" + strings.Repeat("a,", maxValues-7) + "]",
 	} {
 		t.Run(name, func(t *testing.T) { mustLoad(t, minimal+text) })
+	}
+}
+
+func TestALargeObjectLoadsHoweverItsHeaderIsWritten(t *testing.T) {
+	bulk := "[" + strings.Repeat("0,", maxValues) + "0]"
+	object := `{"apiVersion": "v1", "kind": "A", "metadata": {"name": "a"}, "b": ` + bulk + "}"
+	for _, manifest := range []string{
+		object,
+		"kind: List\nitems:\n- " + object,
+		"h: &h {apiVersion: v1, kind: A, metadata: {name: a}}\n<<: *h\nb: " + bulk,
+	} {
+		if _, err := loadWith(minimal+"addons: [{name: a, files: [m]}]", map[string]string{"m": manifest}); err != nil {
+			t.Errorf("%.40s: %v", manifest, err)
+		}
 	}
 }
 

@@ -5,7 +5,7 @@ import (
 )
 
 const (
-	// maxUnknownValues is the most that a document may have without a sign of the key "kind".
+	// maxUnknownValues is the most that a document may have without a sign of the keys of an object.
 	maxUnknownValues = 100_000
 	// maxKeptComments is how many comments the library gets before they are thinned out. It keeps 168 bytes for each.
 	maxKeptComments = 5000
@@ -21,28 +21,49 @@ const (
 type meter struct {
 	opts   Options
 	values int
-	// Of the document in hand: its first line, the values before it, and whether it may have the key "kind".
+	// Of the document in hand: its first line, the values before it, and the keys of an object that it may have.
 	line, before int
-	mayHaveKind  bool
+	header       header
 }
+
+// header is a set of the keys that every object has. A List needs only a kind and items.
+type header uint8
+
+const (
+	hasAPIVersion header = 1 << iota
+	hasKind
+	hasMetadata
+	wholeHeader = hasAPIVersion | hasKind | hasMetadata
+)
 
 func (m *meter) startDocument(line int) *Problem {
 	problem := m.endDocument()
-	m.line, m.before, m.mayHaveKind = line, m.values, false
+	m.line, m.before, m.header = line, m.values, 0
 	m.values++
 	return problem
 }
 
 func (m *meter) endDocument() *Problem {
-	if m.opts.Objects && !m.mayHaveKind && m.values-m.before > maxUnknownValues {
-		return problemf(m.line, "this is not a Kubernetes object, since it has no kind; check that it is the right file")
+	if m.opts.Objects && m.header != wholeHeader && m.values-m.before > maxUnknownValues {
+		return problemf(m.line, "this is not a Kubernetes object, since it lacks apiVersion, kind or metadata; check that it is the right file")
 	}
 	return nil
 }
 
 // noteKey takes a key at the top of a document, as it is written. An escape, an alias or a merge could stand for any.
 func (m *meter) noteKey(key string) {
-	m.mayHaveKind = m.mayHaveKind || strings.Contains(key, "kind") || strings.ContainsAny(key, `\*<!`)
+	switch {
+	case strings.ContainsAny(key, `\*<!&`):
+		m.header = wholeHeader
+	case strings.Contains(key, "apiVersion"):
+		m.header |= hasAPIVersion
+	case strings.Contains(key, "kind"):
+		m.header |= hasKind
+	case strings.Contains(key, "metadata"):
+		m.header |= hasMetadata
+	case strings.Contains(key, "items"):
+		m.header |= hasAPIVersion | hasMetadata
+	}
 }
 
 // check takes the number of collections that are open.
@@ -161,8 +182,9 @@ func (m *meter) count(s *scanner, flows int, kind tokenKind, key string) {
 		m.noteKey(key)
 	} else if top && kind == keyToken {
 		// The key follows, and could be any, unless it begins a collection.
-		rest := strings.TrimLeft(s.text[s.offset:], " ")
-		m.mayHaveKind = m.mayHaveKind || !strings.HasPrefix(rest, "? ") && !strings.HasPrefix(rest, "- ")
+		if rest := strings.TrimLeft(s.text[s.offset:], " "); !strings.HasPrefix(rest, "? ") && !strings.HasPrefix(rest, "- ") {
+			m.header = wholeHeader
+		}
 	}
 	if flows == 0 {
 		switch {
