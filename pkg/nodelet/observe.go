@@ -16,6 +16,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/host/probe"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
+	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/facts"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
@@ -243,6 +244,8 @@ func (a *agent) components(ctx context.Context, o outcome, watchers watchers) []
 			p.Message, p.awaitsRuntime = o.withheld[pod.GetName()], false
 		case err != nil:
 			p.Message, p.awaitsRuntime = err.Error(), true
+		case h.Starting:
+			p.Message = cmp.Or(facts.Shortage(pod.GetManifest()), h.Message)
 		case h.Healthy && pod.GetProbe() != nil:
 			probes.Go(func() {
 				p.Message = message(watcher.Get(ctx, a.Root, pod.GetProbe(), ""))

@@ -1,8 +1,10 @@
 package addons
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -10,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/loop"
 )
 
@@ -37,12 +40,32 @@ func (c *check) explainShortfall(ctx context.Context, now time.Time) cause {
 	if now.After(known.expires) && c.selector != nil {
 		known.text = ""
 		// Without the events there is still the count to report.
-		if event, err := c.latestWarning(ctx, known.available); err == nil && event != nil {
+		if words := c.lastWords(ctx); words != "" {
+			known.text = words
+		} else if event, err := c.latestWarning(ctx, known.available); err == nil && event != nil {
 			known.text = fmt.Sprintf("%s %s has the event %s: %s", event.InvolvedObject.Kind, event.InvolvedObject.Name, event.Reason, event.Message)
 		}
 		known.expires = now.Add(max(causePause, loop.Backoff(now.Sub(known.since), causePauseLimit)))
 	}
 	return known
+}
+
+// lastWords returns the last line of a CoreDNS that keeps exiting, which says what it refuses in its Corefile. Its events do not.
+func (c *check) lastWords(ctx context.Context) string {
+	var pods corev1.PodList
+	if c.item.addon != config.CoreDNSSwitch || c.list(ctx, c.worker.client.Core, "pods", c.selector, &pods) != nil {
+		return ""
+	}
+	for i := range pods.Items {
+		pod := &pods.Items[i]
+		for _, status := range pod.Status.ContainerStatuses {
+			exit := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated, &corev1.ContainerStateTerminated{})
+			if words := strings.TrimSpace(exit.Message); words != "" && !status.Ready && pod.DeletionTimestamp == nil {
+				return fmt.Sprintf("Pod %s exited with %.500q", pod.Name, words[strings.LastIndex(words, "\n")+1:])
+			}
+		}
+	}
+	return ""
 }
 
 // latestWarning returns the newest warning about the workload, its ReplicaSets or its pods that are not ready. It returns
