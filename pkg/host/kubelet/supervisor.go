@@ -38,7 +38,8 @@ type Supervisor struct {
 	// adopted is the kubelet that ran before us, until Run takes it up.
 	adopted     *detached.Kubelet
 	healthLimit patience.Limit
-	beforeStart func(args, lastExit []string)
+	// beforeStart is a pointer, since a released type must stay comparable.
+	beforeStart *func(args, lastExit []string)
 
 	mu   sync.Mutex
 	want *Process
@@ -75,7 +76,7 @@ func NewSupervisor(log *slog.Logger, output io.Writer) *Supervisor {
 
 // BeforeStart has Run call a function before each start, while no kubelet runs. lastExit holds the last errors
 // of the kubelet before, if that was of the same kind and failed. It must be called before Run.
-func (s *Supervisor) BeforeStart(prepare func(args, lastExit []string)) { s.beforeStart = prepare }
+func (s *Supervisor) BeforeStart(prepare func(args, lastExit []string)) { s.beforeStart = &prepare }
 
 // Set says which kubelet should run; nil means none. Only a new Path or Hash restarts it. Other
 // changes wait for its next start.
@@ -237,7 +238,7 @@ func (s *Supervisor) execute(ctx context.Context, a *attempt) error {
 		if s.crashed != nil {
 			lastExit = s.crashed.output.failures()
 		}
-		s.beforeStart(p.Args, lastExit)
+		(*s.beforeStart)(p.Args, lastExit)
 	}
 	k, err := s.start(a)
 	if err != nil {
