@@ -94,6 +94,10 @@ func (c *cluster) settle(t *testing.T, all ...*controller) *pb.Status {
 	t.Helper()
 	if slices.Contains(c.pods, bundle.Etcd) {
 		awaitEtcdVoters(t, all...)
+		// etcd knows of a promotion a moment before the leader has recorded it. Only then does a host get an apiserver.
+		for _, h := range all {
+			loopback.AwaitText(t, h.Path(bundle.ManifestPath(bundle.APIServer)), bundle.APIServer)
+		}
 	}
 	return c.AwaitStatus(t, fmt.Sprint("the voters are ", names(all)), func(s *pb.Status) bool {
 		// Of two controllers, the second may still be waiting for its vote.
