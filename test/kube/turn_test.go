@@ -19,12 +19,14 @@ func TestCoreDNSKeepsItsPodsWhileProxiesRestart(t *testing.T) {
 	}
 	held := func(a *applier) {
 		t.Helper()
-		a.awaitAddon("coredns", pending, "waits for the rollout of kube-proxy")
-		p.stays("CoreDNS as it was", func() bool { return p.field(dns(""), "metadata", "generation") == "1" })
+		a.awaitAddon("coredns", pending, "waits for the rollout of kube-proxy: DaemonSet $NS/app: 1 of 2 updated")
+		p.stays("CoreDNS as it was", func() bool { return p.field(dns(""), "metadata", "generation") == "2" })
 	}
 
-	// A first CoreDNS has no pods to lose.
+	// A first kube-proxy that never runs holds up nothing.
 	a := p.newApplier()
+	set(a, brokenImage, "dns:0")
+	a.awaitAvailable("coredns")
 	set(a, brokenImage, "dns:1")
 	a.awaitAvailable("coredns")
 	set(a, "proxy:1", "dns:1")
@@ -40,6 +42,11 @@ func TestCoreDNSKeepsItsPodsWhileProxiesRestart(t *testing.T) {
 	// Going back changes nothing in CoreDNS, and so need not wait.
 	set(a, brokenImage, "dns:1")
 	a.awaitAvailable("coredns")
+
+	// Nor do more pods of the same kind.
+	a.set(p.addon("kube-proxy", app("DaemonSet", brokenImage, "", "")),
+		p.addon("coredns", strings.Replace(dns("dns:1"), "spec: {", "spec: {replicas: 2,", 1)))
+	p.eventually("a second pod", func() bool { return p.ready("dns:1") == 2 })
 
 	set(a, "proxy:2", "dns:2")
 	a.awaitAvailable("coredns")

@@ -34,6 +34,8 @@ type verdict struct {
 	expires time.Time
 	// nodes are those that it speaks for, if each needs a pod of the workload.
 	nodes map[string]nodes.State
+	// changed says that the workload's spec is not its first, or could not be read.
+	changed bool
 }
 
 func (w *worker) outdated(v verdict) bool {
@@ -84,7 +86,7 @@ func (w *worker) judge(ctx context.Context, it *item) verdict {
 	}
 	var known bool
 	if c.nodes, known = w.manager.config.Nodes(); !known {
-		return verdict{missing: "waiting for the list of Nodes", expires: time.Now().Add(recheckUnknown)}
+		return verdict{missing: "waiting for the list of Nodes", expires: time.Now().Add(recheckUnknown), changed: true}
 	}
 
 	c.rollout = w.revision.rollouts[it.ref].at(w.lastWrite())
@@ -105,7 +107,7 @@ func (w *worker) judge(ctx context.Context, it *item) verdict {
 	} else if it.cause = c.explainShortfall(ctx, time.Now()); it.cause.text != "" {
 		missing += "; " + it.cause.text
 	}
-	found := verdict{missing: missing, expires: time.Now().Add(lifetime)}
+	found := verdict{missing: missing, expires: time.Now().Add(lifetime), changed: c.workload == nil || c.workload.GetGeneration() > 1}
 	if c.everywhere {
 		found.nodes = c.nodes
 	}

@@ -1,10 +1,15 @@
 package addons
 
 import (
+	"cmp"
 	"context"
 
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
@@ -15,46 +20,50 @@ import (
 // Services stand still, and it would send queries to pods of CoreDNS that a rollout has removed. No other addon
 // waits, since it could be what the proxies need.
 func (w *worker) waitsItsTurn(ctx context.Context, it *item) bool {
-	waited := it.waitsFor != ""
 	it.waitsFor = ""
 	if it.addon != config.CoreDNSSwitch || !it.is(kindDeployment) || it.record != (record{}) {
 		return false
 	}
-	if proxy := w.manager.restartingProxy(); proxy != "" && (waited || w.changesSpec(ctx, it)) {
+	if proxy := w.manager.restartingProxy(); proxy != "" && w.removesPods(ctx, it) {
 		it.waitsFor, it.retry = proxy, retry{}
 	}
 	return it.waitsFor != ""
 }
 
-// changesSpec reports whether the item exists, and an apply would change its spec. It leaves errors for that apply to report.
-func (w *worker) changesSpec(ctx context.Context, it *item) bool {
-	live, err := w.endpoint(it).Get(ctx, it.ref.Name, metav1.GetOptions{})
-	if err != nil {
+// removesPods reports whether applying a Deployment would take away pods that serve. It leaves errors for that apply to report.
+func (w *worker) removesPods(ctx context.Context, it *item) bool {
+	var live, next appsv1.Deployment
+	at := func(request *rest.Request) *rest.Request {
+		return request.Namespace(it.live().Namespace).Resource(it.resource.Resource).Name(it.ref.Name)
+	}
+	if at(w.client.Apps.Get()).Do(ctx).Into(&live) != nil || live.Status.AvailableReplicas == 0 {
 		return false
 	}
-	next, err := w.endpoint(it).Patch(ctx, it.ref.Name, types.ApplyPatchType, it.body, metav1.PatchOptions{
-		FieldManager: conn.FieldManager, Force: new(true), DryRun: []string{metav1.DryRunAll},
-	})
-	return err == nil && next.Generation > live.Generation
+	err := at(w.client.Apps.Patch(types.ApplyPatchType)).Param("dryRun", metav1.DryRunAll).Param("fieldManager", conn.FieldManager).
+		Param("force", "true").Body(it.body).Do(ctx).Into(&next)
+	return err == nil &&
+		(!equality.Semantic.DeepEqual(live.Spec.Template, next.Spec.Template) || ptr.Deref(next.Spec.Replicas, 1) < live.Status.Replicas)
 }
 
-// restartingProxy names an addon that may serve Services, and whose rollout is about to begin or under way.
+// restartingProxy names an addon that may serve Services, and whose rollout is about to begin or under way. It adds how that
+// stands, since a gate quotes only the first addon that it waits for.
 func (m *Manager) restartingProxy() string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, name := range []string{config.KubeProxySwitch, config.CNISwitch} {
 		r := m.byName[name]
 		if r != nil && r.spec != nil && (r.status == nil || r.status.GetState() == pb.AddonState_ADDON_STATE_PENDING || r.rolling) {
-			return name
+			return name + ": " + cmp.Or(r.status.GetMessage(), "not yet applied")
 		}
 	}
 	return ""
 }
 
-// rolling reports whether a DaemonSet of the addon has yet to finish a rollout.
+// rolling reports whether a DaemonSet of the addon has yet to finish a rollout that replaces pods, which its first does not.
 func (w *worker) rolling() bool {
 	for _, it := range w.items[stageWorkloads] {
-		if it.is(kindDaemonSet) && it.verdict.missing != "" && w.revision.rollouts[it.ref].stage != rolloutOver {
+		rollout, judged := w.revision.rollouts[it.ref]
+		if it.is(kindDaemonSet) && it.verdict.changed && (!judged || rollout.stage == rolloutUnderWay) {
 			return true
 		}
 	}

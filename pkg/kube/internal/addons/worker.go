@@ -63,7 +63,7 @@ type item struct {
 	drift   string
 	repairs *rate.Limiter
 	retry   retry
-	// waitsFor names the addon whose rollout must end before the object is applied.
+	// waitsFor describes the addon whose rollout must end before the object is applied.
 	waitsFor string
 	verdict  verdict
 	cause    cause
@@ -233,7 +233,7 @@ func (w *worker) status() *pb.AddonStatus {
 	for it := range w.all {
 		note(it.retry)
 		if it.waitsFor != "" {
-			pending = append(pending, it.live().String()+": waits for the rollout of "+it.waitsFor+", so that no query is lost")
+			pending = append(pending, it.live().String()+": waits for the rollout of "+it.waitsFor)
 		}
 		if !it.shadowed && it.verdict.missing != "" {
 			unavailable = append(unavailable, it.live().String()+": "+it.verdict.missing)
