@@ -18,7 +18,7 @@ import (
 func (a Addon) Objects() ([]*unstructured.Unstructured, error) {
 	r := newReport("")
 	objects := []*unstructured.Unstructured{}
-	eachObject(r, a.Manifest, nil, func(n *yaml.Node) {
+	eachObject(r, a.Manifest, intake{}, func(n *yaml.Node) {
 		content, _ := untyped(n).(map[string]any) // eachObject gives only mappings.
 		objects = append(objects, &unstructured.Unstructured{Object: content})
 	})
@@ -29,7 +29,7 @@ func (a Addon) Objects() ([]*unstructured.Unstructured, error) {
 }
 
 // eachObject visits the objects of a manifest that say what they are, and reports the others.
-func eachObject(r *report, manifest string, expanded *int, visit func(object *yaml.Node)) {
+func eachObject(r *report, manifest string, in intake, visit func(object *yaml.Node)) {
 	var flatten func(n *yaml.Node) bool
 	flatten = func(n *yaml.Node) bool {
 		items := document.Get(n, "items")
@@ -47,7 +47,7 @@ func eachObject(r *report, manifest string, expanded *int, visit func(object *ya
 		}
 		return !r.full()
 	}
-	eachDocument(r, manifest, expanded, flatten)
+	eachDocument(r, manifest, in, flatten)
 }
 
 func checkObject(r *report, object *yaml.Node) bool {
@@ -166,7 +166,7 @@ func (l *loader) addonSources(path string, a *Addon) []source {
 // checkAddonSource returns the number of objects in src, and adds them to owners.
 func (l *loader) checkAddonSource(a *Addon, src source, owners map[objectID]string) int {
 	r, objects := newReport(""), 0
-	eachObject(r, src.text, &l.expandedBytes, func(n *yaml.Node) {
+	eachObject(r, src.text, l.intakeOf(a.Name, a.Manifest), func(n *yaml.Node) {
 		if objects++; a.SystemTolerations {
 			r.checkTolerable(n)
 		}

@@ -191,3 +191,35 @@ func TestAHopelessFileHasABoundedListOfMistakes(t *testing.T) {
 		t.Errorf("got %d lines, the last being %q", len(lines), lines[len(lines)-1])
 	}
 }
+
+func TestADenseObjectIsRefusedCheaply(t *testing.T) {
+	const header = "apiVersion: v1\nkind: A\nmetadata: {name: a}\nb:\n"
+	for field, size := range map[string]int{"addons: [{name: a, files: [m]}]": 5 << 20, "staticPods: [{name: a, file: m}]": 1<<20 - 100} {
+		for name, text := range map[string]string{
+			"YAML": header + fill("- - - - - - - - - - a\n", size) + "kind: B\n",
+			"JSON": `{"apiVersion": "v1", "kind": "A", "metadata": {"name": "a"}, "b": [` + fill("0,", size) + `0], "kind": "B"}`,
+		} {
+			t.Run(name+" in "+field[:6], func(t *testing.T) {
+				wantCheapRefusal(t, len(text), 4, "far more than any Kubernetes object", func() error {
+					_, err := loadWith(minimal+field, map[string]string{"m": text})
+					return err
+				})
+			})
+		}
+	}
+}
+
+func TestADenseObjectThatIsStoredStillLoads(t *testing.T) {
+	live := mustLoad(t, minimal)
+	live.Addons = []Addon{{Name: "a", Toggle: Toggle{Enable: true},
+		Manifest: "{apiVersion: v1, kind: A, metadata: {name: a}, b: [" + strings.Repeat("0,", 200_000) + "]}\n"}}
+	if _, err := Load(live.JSON(), Options{}); err == nil {
+		t.Error("it is not dense enough to be refused as new")
+	}
+	if _, err := Load(live.JSON(), Options{Live: live}); err != nil {
+		t.Error(err)
+	}
+	if _, err := live.Addons[0].Objects(); err != nil {
+		t.Error(err)
+	}
+}

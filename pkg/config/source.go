@@ -1,7 +1,9 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 
@@ -107,11 +109,27 @@ func (l *loader) addFrom(src source, errs Errors) {
 	}
 }
 
-// eachDocument visits the documents of a manifest that are not empty. expanded may be nil.
-func eachDocument(r *report, text string, expanded *int, visit func(doc *yaml.Node) bool) {
+// intake says how a manifest that is being loaded is limited. The zero value is for one that was accepted before.
+type intake struct {
+	// expanded gains the size of its aliases.
+	expanded *int
+	// fresh says that the cluster does not hold it already, as it may from a release with other limits.
+	fresh bool
+}
+
+// eachDocument visits the documents of a manifest that are not empty.
+func eachDocument(r *report, text string, in intake, visit func(doc *yaml.Node) bool) {
 	// Real manifests spend 15 bytes or more on each key and value.
-	opts := document.Options{MaxValues: MaxAddonSize / 6, AllowRepeats: true, Objects: true, Expanded: expanded}
+	opts := document.Options{MaxValues: MaxAddonSize / 6, AllowRepeats: true, Objects: true, Sparse: in.fresh, Expanded: in.expanded}
 	r.add(document.Each(document.Normalize(text), opts, visit)...)
+}
+
+// intakeOf returns the limits for the manifest of an addon or a static pod.
+func (l *loader) intakeOf(name, manifest string) intake {
+	live := cmp.Or(l.opts.Live, &Cluster{})
+	held := slices.ContainsFunc(live.Addons, func(a Addon) bool { return a.Name == name && a.Manifest == manifest }) ||
+		slices.ContainsFunc(live.StaticPods, func(s StaticPod) bool { return s.Name == name && s.Manifest == manifest })
+	return intake{expanded: &l.expandedBytes, fresh: !held}
 }
 
 // admitExpansion reports whether the aliases of the manifests so far are within their limit. If not, it blames the last, at path.

@@ -14,7 +14,7 @@ import (
 // Pod returns the pod of the manifest. It fails on an unknown field, and on what a kubelet refuses
 // in a static pod.
 func (s StaticPod) Pod() (*corev1.Pod, error) {
-	pod, _, r := readPod(s.Manifest, nil)
+	pod, _, r := readPod(s.Manifest, intake{})
 	if err := r.err(); err != nil {
 		return nil, fmt.Errorf("read the manifest of static pod %s: %w", s.Name, err)
 	}
@@ -22,10 +22,10 @@ func (s StaticPod) Pod() (*corev1.Pod, error) {
 }
 
 // readPod returns the pod and its nodes, or nil if the manifest is not one Pod. Otherwise the report says whether it is valid.
-func readPod(manifest string, expanded *int) (*corev1.Pod, *yaml.Node, *report) {
+func readPod(manifest string, in intake) (*corev1.Pod, *yaml.Node, *report) {
 	d := newDecoder("")
 	var docs []*yaml.Node
-	eachDocument(d.report, manifest, expanded, func(doc *yaml.Node) bool {
+	eachDocument(d.report, manifest, in, func(doc *yaml.Node) bool {
 		docs = append(docs, doc)
 		return len(docs) < 2
 	})
@@ -106,7 +106,7 @@ func (l *loader) loadStaticPods(c *Cluster) {
 			continue
 		}
 		s.Manifest, s.File = src.text, ""
-		pod, doc, r := readPod(src.text, &l.expandedBytes)
+		pod, doc, r := readPod(src.text, l.intakeOf(s.Name, s.Manifest))
 		// This rule is not readPod's, since a pod that an earlier release stored must still be read.
 		for key, value := range document.Pairs(doc) {
 			if key.Value != "status" {

@@ -81,7 +81,7 @@ func (w *warner) warnOfAddons() {
 	provided, used := map[string]string{}, map[string]string{}
 	made := map[string]bool{}
 	for _, a := range w.Addons {
-		eachObject(newReport(""), a.Manifest, nil, func(n *yaml.Node) {
+		eachObject(newReport(""), a.Manifest, intake{}, func(n *yaml.Node) {
 			id := identify(n)
 			switch thing := makes(id, n); {
 			case thing == "":

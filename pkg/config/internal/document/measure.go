@@ -7,6 +7,10 @@ import (
 const (
 	// maxUnknownValues is the most that a document may have without a sign of the keys of an object.
 	maxUnknownValues = 100_000
+	// A new document may have freeValues, and one more for each bytesPerValue of its text. Reading it then takes
+	// 17 times its size and 25 MiB, at most. The largest CRDs have 50,000 values, at 15 bytes or more each.
+	freeValues    = 150_000
+	bytesPerValue = 10
 	// maxKeptComments is how many comments the library gets before they are thinned out. It keeps 168 bytes for each.
 	maxKeptComments = 5000
 	// The library compares each directive with all before it, and copies a %TAG's prefix into every tag.
@@ -21,9 +25,10 @@ const (
 type meter struct {
 	opts   Options
 	values int
-	// Of the document in hand: its first line, the values before it, and the keys of an object that it may have.
-	line, before int
-	header       header
+	// Of the document in hand: where it starts, the values before it, and the keys of an object that it may have.
+	start  mark
+	before int
+	header header
 }
 
 // header is a set of the keys that every object has. A List needs only a kind and items.
@@ -36,16 +41,21 @@ const (
 	wholeHeader = hasAPIVersion | hasKind | hasMetadata
 )
 
-func (m *meter) startDocument(line int) *Problem {
-	problem := m.endDocument()
-	m.line, m.before, m.header = line, m.values, 0
+func (m *meter) startDocument(at mark) *Problem {
+	problem := m.endDocument(at.offset)
+	m.start, m.before, m.header = at, m.values, 0
 	m.values++
 	return problem
 }
 
-func (m *meter) endDocument() *Problem {
-	if m.opts.Objects && m.header != wholeHeader && m.values-m.before > maxUnknownValues {
-		return problemf(m.line, "this is not a Kubernetes object, since it lacks apiVersion, kind or metadata; check that it is the right file")
+func (m *meter) endDocument(offset int) *Problem {
+	switch values, size := m.values-m.before, offset-m.start.offset; {
+	case m.opts.Objects && m.header != wholeHeader && values > maxUnknownValues:
+		return problemf(m.start.line,
+			"this is not a Kubernetes object, since it lacks apiVersion, kind or metadata; check that it is the right file")
+	case m.opts.Sparse && values > freeValues+size/bytesPerValue:
+		return problemf(m.start.line, "this document packs %d keys and values into %d KiB, far more than any Kubernetes object; "+
+			`if it is a list of objects, put "---" between them, and otherwise put its data in a string`, values, size>>10)
 	}
 	return nil
 }
@@ -91,7 +101,7 @@ func Count(text string, limit int) int {
 // measureJSON takes valid JSON.
 func (m *meter) measureJSON(text string) *Problem {
 	line, depth, last := 1, 0, ""
-	m.line = 1
+	m.start.line = 1
 	for i := 0; i < len(text); i++ {
 		switch start := i; text[i] {
 		case '\n':
@@ -124,7 +134,7 @@ func (m *meter) measureJSON(text string) *Problem {
 			return problem
 		}
 	}
-	return m.endDocument()
+	return m.endDocument(len(text))
 }
 
 // measureYAML returns the text that the library should get, which lacks comments only.
@@ -140,7 +150,7 @@ func (m *meter) measureYAML(text string) (string, *Problem) {
 		var problem *Problem
 		switch kind {
 		case endToken:
-			return comments.result(), m.endDocument()
+			return comments.result(), m.endDocument(len(text))
 		case directiveToken:
 			if size := s.offset - start.offset; size > longDirective {
 				longest = max(longest, size)
@@ -149,10 +159,10 @@ func (m *meter) measureYAML(text string) (string, *Problem) {
 		case documentEndToken:
 			inDocument = false
 		case documentStartToken:
-			problem, inDocument, directives = m.startDocument(start.line), true, 0
+			problem, inDocument, directives = m.startDocument(start), true, 0
 		default:
 			if !inDocument {
-				problem, inDocument = m.startDocument(start.line), true
+				problem, inDocument = m.startDocument(start), true
 			}
 			m.count(s, flows, kind, key)
 		}

@@ -18,6 +18,8 @@ type Options struct {
 	AllowRepeats bool
 	// Objects says that each document must be a Kubernetes object, so that a large one which plainly is not can be refused unread.
 	Objects bool
+	// Sparse refuses a document with so many values for its size that reading it would take far more memory than it has bytes.
+	Sparse bool
 	// Expanded, if it is not nil, gains the least number of bytes that the aliases take when they are written out.
 	Expanded *int
 }
