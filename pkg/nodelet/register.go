@@ -129,8 +129,18 @@ func (r *nodeReader) close() {
 
 // renewal is the last try at setting the pod network up for another Node.
 type renewal struct {
+	uid   string
 	tried time.Time
 	err   error
+}
+
+// ensure calls renew until that succeeds for a Node. It does not rely on nodeUIDPath, which a full disk keeps from being written.
+func (r *renewal) ensure(uid string, renew func() error) error {
+	if r.err == nil && r.uid != uid || r.err != nil && time.Since(r.tried) > renewalRetry {
+		r.err = renew()
+		r.uid, r.tried = uid, time.Now()
+	}
+	return r.err
 }
 
 // followNode has flannel or Cilium start afresh on a host whose Node has been made anew. They keep their addresses on
@@ -143,12 +153,8 @@ func (m *machine) followNode(ctx context.Context, spec *pb.Spec) error {
 	}
 	provider := spec.GetRequirements().GetNetworkProvider()
 	if len(recorded) > 0 && (provider == string(config.Flannel) || provider == string(config.Cilium)) {
-		if m.renewal.err == nil || time.Since(m.renewal.tried) > renewalRetry {
-			m.renewal = renewal{err: m.renewNetwork(ctx, provider)}
-			m.renewal.tried = time.Now()
-		}
-		if m.renewal.err != nil {
-			return fmt.Errorf("restart the pod network for the host's new Node: %w", m.renewal.err)
+		if err := m.renewal.ensure(uid, func() error { return m.renewNetwork(ctx, provider) }); err != nil {
+			return fmt.Errorf("restart the pod network for the host's new Node: %w", err)
 		}
 	}
 	return disk.WritePrivate(m.host.path(nodeUIDPath), []byte(uid))

@@ -40,3 +40,35 @@ func TestAKubeletIsRestartedOnlyForANodeThatStaysMissing(t *testing.T) {
 		}
 	}
 }
+
+// On a full disk the Node's UID is never recorded, so every pass of the reconcile loop asks again.
+func TestThePodNetworkIsRestartedOnceForEachNode(t *testing.T) {
+	var r renewal
+	for i, pass := range []struct {
+		uid       string
+		later     bool
+		result    error
+		restarts  bool
+		wantError bool
+	}{
+		{uid: "a", restarts: true},
+		{uid: "a"},
+		{uid: "a", later: true},
+		{uid: "b", result: errors.New("no runtime"), restarts: true, wantError: true},
+		{uid: "b", wantError: true},
+		{uid: "b", later: true, restarts: true},
+		{uid: "b"},
+	} {
+		if pass.later {
+			r.tried = r.tried.Add(-2 * renewalRetry)
+		}
+		restarted := false
+		err := r.ensure(pass.uid, func() error {
+			restarted = true
+			return pass.result
+		})
+		if restarted != pass.restarts || (err != nil) != pass.wantError {
+			t.Errorf("pass %d: restarted is %t, with the error %v", i, restarted, err)
+		}
+	}
+}
