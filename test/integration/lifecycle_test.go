@@ -126,12 +126,15 @@ func TestNodeletStatusAndResetNeedNoServer(t *testing.T) {
 	w1 := c.Worker(t, "w1")
 	c.Converge(t, 2)
 	w1.RunNodelet("status").OK(t).Prints(t, "loopback", "w1", "connected to the leader")
+	w1.RunNodelet("status", "--check").OK(t)
 
 	c1.ControlPlane.Stop(t)
 	awaitNodelet(t, w1, "misses its server", func(s *pb.LocalStatus) bool { return !s.GetConnected() })
 	w1.RunNodelet("status").OK(t).Prints(t, "not connected")
+	w1.RunNodelet("status", "--check").Fails(t, "w1 has a problem", "not connected")
 	w1.Nodelet.Stop(t)
 	w1.RunNodelet("status").OK(t).Prints(t, "not running", "Kubernetes v1.")
+	w1.RunNodelet("status", "--check", "-o", "json").Fails(t, "w1 has a problem", "not running")
 
 	check(t, os.WriteFile(w1.Path(manifestDir+"theirs.yaml"), []byte("kind: Pod\n"), 0o600))
 	w1.RunNodelet("reset").OK(t)

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,37 +20,80 @@ import (
 )
 
 func nodeletStatus(host *nodelet.Host) *cobra.Command {
-	cmd := &cobra.Command{Use: "status", Short: "Show this host's state; needs no server", Args: cli.Args(0), Example: "  nodelet status"}
+	cmd := &cobra.Command{
+		Use: "status", Short: "Show this host's state; needs no server", Args: cli.Args(0),
+		Example: "  nodelet status\n  nodelet status --check",
+	}
 	var format cli.Format
 	format.AddTo(cmd)
+	check := cmd.Flags().Bool("check", false, "exit with 1 unless nodelet runs, is connected, and finds nothing wrong")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		status, err := nodelet.Status(cmd.Context(), *host)
 		if err != nil {
 			return err
 		}
-		return format.Print(cmd, status, func(w io.Writer) { printLocalStatus(w, status) })
+		if err := format.Print(cmd, status, func(w io.Writer) { printLocalStatus(w, status) }); err != nil || !*check {
+			return err
+		}
+		return checkLocalStatus(status)
 	}
 	return cmd
 }
 
-func printLocalStatus(w io.Writer, s *pb.LocalStatus) {
-	state, held := "running, connected to the leader", "none yet"
+// agentFault says why nodelet is not in touch with the leader, or returns "".
+func agentFault(s *pb.LocalStatus) string {
 	switch {
 	case s.GetRemoved() != "":
-		state = s.GetRemoved()
+		return s.GetRemoved()
 	case !s.GetRunning():
-		state = "not running; start `nodelet run`"
+		return "not running; start `nodelet run`"
 	case !s.GetConnected():
-		state = "running, not connected: " + s.GetConnectionError()
+		return "running, not connected: " + s.GetConnectionError()
 	}
+	return ""
+}
+
+// applyFault says why the host does not match its bundle, or returns "".
+func applyFault(s *pb.LocalStatus) string {
+	if report := s.GetReport(); report.GetApplyError() != "" || report.GetAppliedHash() != "" || !s.GetRunning() {
+		return report.GetApplyError()
+	}
+	return "has yet to apply a bundle"
+}
+
+// checkLocalStatus fails unless all is well, as far as the host can tell.
+func checkLocalStatus(s *pb.LocalStatus) error {
+	var faults []string
+	if fault := cmp.Or(agentFault(s), applyFault(s)); fault != "" {
+		faults = append(faults, "nodelet: "+fault)
+	}
+	for _, component := range s.GetReport().GetComponents() {
+		if !component.GetHealthy() {
+			faults = append(faults, component.GetName()+": "+component.GetMessage())
+		}
+	}
+	if obstacle := s.GetReport().GetJoinObstacle(); obstacle != "" {
+		faults = append(faults, "its Node: "+obstacle)
+	}
+	if len(faults) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s has a problem: %s", s.GetName(), cli.OneLine(faults[0]))
+}
+
+func printLocalStatus(w io.Writer, s *pb.LocalStatus) {
+	state, held := cmp.Or(agentFault(s), "running, connected to the leader"), "none yet"
 	if s.GetBundle() != "" {
 		held = fmt.Sprintf("%s, Kubernetes %s", s.GetBundle(), s.GetKubernetesVersion())
 	}
 	rows := [][]string{{"Cluster:", s.GetCluster()}, {"Node:", s.GetName()}, {"Nodelet:", state}, {"Bundle:", held}}
-	if problem := s.GetReport().GetApplyError(); s.GetReport().GetWorking() {
+	if problem := applyFault(s); s.GetReport().GetWorking() {
 		rows = append(rows, []string{"Doing:", problem})
 	} else if problem != "" {
 		rows = append(rows, []string{"Problem:", problem})
+	}
+	if obstacle := s.GetReport().GetJoinObstacle(); obstacle != "" {
+		rows = append(rows, []string{"Its Node:", obstacle})
 	}
 	cli.Table(w, rows...)
 	cli.PrintComponents(w, s.GetReport().GetComponents())
