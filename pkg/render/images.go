@@ -2,7 +2,11 @@ package render
 
 import (
 	"cmp"
+	"slices"
 	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
@@ -32,26 +36,51 @@ func pauseTag(c *config.Cluster) string {
 	}
 }
 
-// Images lists the images of Eyewall's own components that c runs, the sandbox image included.
+// Images lists the images of Eyewall's own components that c runs, the sandbox image included, and then those that patches add to them.
 func Images(c *config.Cluster) []string {
 	names := []string{bundle.Etcd, bundle.APIServer, bundle.ControllerManager, bundle.Scheduler, pauseImage}
+	tunings := []config.Tuning{c.Etcd.Tuning, c.APIServer.Tuning, c.ControllerManager.Tuning, c.Scheduler.Tuning}
 	if c.Components.KubeProxy.Enable {
-		names = append(names, kubeProxyImage)
+		names, tunings = append(names, kubeProxyImage), append(tunings, c.Components.KubeProxy.Tuning)
 	}
 	if c.Components.CoreDNS.Enable {
-		names = append(names, coreDNSImage)
+		names, tunings = append(names, coreDNSImage), append(tunings, c.Components.CoreDNSSettings.Tuning)
 	}
 	if c.Components.CNI.Enable && c.Network.Provider == config.Flannel {
-		names = append(names, flannelImage, flannelCNIImage)
+		names, tunings = append(names, flannelImage, flannelCNIImage), append(tunings, c.Components.CNITuning)
 	}
 	if c.Components.CNI.Enable && c.Network.Provider == config.Cilium {
-		names = append(names, ciliumAgentImage, ciliumOperatorImage)
+		names, tunings = append(names, ciliumAgentImage, ciliumOperatorImage), append(tunings, c.Components.CNITuning)
 	}
 	references := make([]string, len(names))
 	for i, name := range names {
 		references[i] = image(c, name)
 	}
+	for _, user := range tunings {
+		for _, added := range addedImages(user) {
+			if !slices.Contains(references, added) {
+				references = append(references, added)
+			}
+		}
+	}
 	return references
+}
+
+// addedImages patches empty workloads, in which only the user's containers come to have an image.
+func addedImages(user config.Tuning) (images []string) {
+	pod := &corev1.Pod{TypeMeta: typeMeta(corev1.SchemeGroupVersion, "Pod")}
+	pods := &appsv1.Deployment{TypeMeta: typeMeta(appsv1.SchemeGroupVersion, "Deployment")}
+	daemon := &appsv1.DaemonSet{TypeMeta: typeMeta(appsv1.SchemeGroupVersion, "DaemonSet")}
+	// A config with a patch that cannot be merged does not load.
+	_, _, _ = patch(user, pod), patch(user, pods), patch(user, daemon)
+	for _, spec := range []*corev1.PodSpec{podSpecOf(pod), podSpecOf(pods), podSpecOf(daemon)} {
+		for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+			if container.Image != "" {
+				images = append(images, container.Image)
+			}
+		}
+	}
+	return images
 }
 
 // image returns the reference that c gives the named image.

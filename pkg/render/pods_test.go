@@ -71,6 +71,26 @@ func TestImagesListsWhatRunsAndTheSandbox(t *testing.T) {
 	}
 }
 
+func TestImagesListsWhatPatchesAdd(t *testing.T) {
+	const first = "{spec: {containers: [{name: a, image: 'a.example/a:1'}], initContainers: [{name: b, image: 'a.example/b:1'}]}}"
+	targets := []*render.Target{
+		cluster(t, "etcd: {patches: ["+first+", {spec: {containers: [{name: a, image: 'a.example/a:2'}]}}, "+
+			"{spec: {initContainers: [{name: b, tty: true}]}}]}", "scheduler: {patches: ["+first+"]}"),
+		cluster(t, "etcd: {patches: ["+first+", {spec: {containers: [{name: a, image: 'a.example/a:2'}]}}]}"),
+		cluster(t, "etcd: {patches: ["+first+", {spec: {initContainers: null}}]}"),
+		cluster(t, "components: {coredns: {enable: false, patches: [{spec: {template: "+first+"}}]}}"),
+		cluster(t, "components: {coredns: {patches: [{kind: Service, spec: {type: NodePort}}]}}"),
+	}
+	for _, u := range tunables() {
+		targets = append(targets, cluster(t, u.patched("containers: [{name: added, image: 'a.example/added:1'}]")))
+	}
+	for _, target := range targets {
+		want := append(imagesOf(allPods(t, target)), "registry.k8s.io/pause:3.10.1")
+		slices.Sort(want)
+		wantEqual(t, "images", slices.Sorted(slices.Values(render.Images(target.Configs.Addons))), want)
+	}
+}
+
 func TestTheSandboxImageFollowsTheMinor(t *testing.T) {
 	for version, tag := range map[string]string{"v1.33.4": "3.10", "v1.35.0": "3.10.1", "v1.37.2": "3.10.2", "v1.39.0": "3.10.2"} {
 		if images := render.Images(clusterAt(t, version).Configs.Addons); !slices.Contains(images, "registry.k8s.io/pause:"+tag) {
