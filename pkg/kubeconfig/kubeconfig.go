@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 	"sigs.k8s.io/yaml"
@@ -16,6 +17,7 @@ type Config struct {
 	// Cluster and User name the entries. The context is "User@Cluster".
 	Cluster, User string
 	// Mergeable names the user's entry as the context is named, so that the file can be merged with another cluster's.
+	// A copy under the plain name, which no context uses, serves kubectl --user.
 	Mergeable bool
 	// Server is the apiserver's URL.
 	Server string
@@ -35,9 +37,17 @@ func (c Config) YAML() ([]byte, error) {
 	if err := c.check(); err != nil {
 		return nil, fmt.Errorf("write a kubeconfig for %s: %w", cmp.Or(c.User, "an unnamed user"), err)
 	}
-	user, context := c.User, c.User+"@"+c.Cluster
+	context := c.User + "@" + c.Cluster
+	credential := clientcmdv1.AuthInfo{
+		ClientCertificate:     c.CertificateFile,
+		ClientKey:             c.CertificateFile,
+		ClientCertificateData: c.Certificate,
+		ClientKeyData:         c.Key,
+		Token:                 c.Token,
+	}
+	users := []clientcmdv1.NamedAuthInfo{{Name: c.User, AuthInfo: credential}}
 	if c.Mergeable {
-		user = context
+		users = slices.Insert(users, 0, clientcmdv1.NamedAuthInfo{Name: context, AuthInfo: credential})
 	}
 	data, err := yaml.Marshal(clientcmdv1.Config{
 		APIVersion: "v1",
@@ -47,14 +57,8 @@ func (c Config) YAML() ([]byte, error) {
 			CertificateAuthority:     c.CAFile,
 			CertificateAuthorityData: c.CA,
 		}}},
-		AuthInfos: []clientcmdv1.NamedAuthInfo{{Name: user, AuthInfo: clientcmdv1.AuthInfo{
-			ClientCertificate:     c.CertificateFile,
-			ClientKey:             c.CertificateFile,
-			ClientCertificateData: c.Certificate,
-			ClientKeyData:         c.Key,
-			Token:                 c.Token,
-		}}},
-		Contexts:       []clientcmdv1.NamedContext{{Name: context, Context: clientcmdv1.Context{Cluster: c.Cluster, AuthInfo: user}}},
+		AuthInfos:      users,
+		Contexts:       []clientcmdv1.NamedContext{{Name: context, Context: clientcmdv1.Context{Cluster: c.Cluster, AuthInfo: users[0].Name}}},
 		CurrentContext: context,
 	})
 	if err != nil {

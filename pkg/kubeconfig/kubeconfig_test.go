@@ -1,8 +1,14 @@
 package kubeconfig_test
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/eyewall-k8s/eyewall/pkg/kubeconfig"
 )
@@ -53,6 +59,29 @@ users:
 			}
 		})
 	}
+}
+
+func TestMergeableFilesMergeAndStillHaveThePlainUser(t *testing.T) {
+	rules := &clientcmd.ClientConfigLoadingRules{}
+	for _, name := range []string{"a", "b"} {
+		data, err := kubeconfig.Config{Cluster: name, User: "admin", Server: "https://" + name, Token: name, Mergeable: true}.YAML()
+		path := filepath.Join(t.TempDir(), name)
+		if err := errors.Join(err, os.WriteFile(path, data, 0o600)); err != nil {
+			t.Fatal(err)
+		}
+		rules.Precedence = append(rules.Precedence, path)
+	}
+	wantToken := func(rules *clientcmd.ClientConfigLoadingRules, flags clientcmd.ConfigOverrides, want string) {
+		t.Helper()
+		got, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &flags).ClientConfig()
+		if err != nil || got.BearerToken != want {
+			t.Errorf("the context %q and the user %q do not give the token of %s: %v", flags.CurrentContext, flags.Context.AuthInfo, want, err)
+		}
+	}
+	wantToken(rules, clientcmd.ConfigOverrides{CurrentContext: "admin@a"}, "a")
+	wantToken(rules, clientcmd.ConfigOverrides{CurrentContext: "admin@b"}, "b")
+	alone := &clientcmd.ClientConfigLoadingRules{ExplicitPath: rules.Precedence[1]}
+	wantToken(alone, clientcmd.ConfigOverrides{Context: clientcmdapi.Context{AuthInfo: "admin"}}, "b")
 }
 
 func TestYAMLRefusesWhatAClientWould(t *testing.T) {

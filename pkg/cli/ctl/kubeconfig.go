@@ -72,7 +72,8 @@ func (a *app) kubeconfig(cmd *cobra.Command, request func(args []string) *pb.Iss
 	return cmd
 }
 
-// renameCluster takes what Client.Kubeconfig returns: one cluster, and one user and one context called USER@CLUSTER.
+// renameCluster takes what Client.Kubeconfig returns: one cluster, and a first user and one context called USER@CLUSTER.
+// It drops the plain USER, which could hide a user of that name in another file.
 func renameCluster(file []byte, name string) ([]byte, error) {
 	var config clientcmdv1.Config
 	if err := yaml.Unmarshal(file, &config); err != nil {
@@ -81,5 +82,6 @@ func renameCluster(file []byte, name string) ([]byte, error) {
 	user := strings.TrimSuffix(config.CurrentContext, config.Clusters[0].Name) + name
 	config.Clusters[0].Name, config.AuthInfos[0].Name, config.CurrentContext = name, user, user
 	config.Contexts[0] = clientcmdv1.NamedContext{Name: user, Context: clientcmdv1.Context{Cluster: name, AuthInfo: user}}
+	config.AuthInfos = config.AuthInfos[:1]
 	return yaml.Marshal(config)
 }
