@@ -1,8 +1,12 @@
 package delta_test
 
 import (
+	"crypto/ed25519"
+	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
+	"math/big"
 	"strings"
 	"testing"
 	"unicode"
@@ -134,6 +138,21 @@ func TestACertificateIsDescribedUnlessItsKeyIsBesideIt(t *testing.T) {
 		if got := files("", pair); got != "" {
 			t.Errorf("got %q", got)
 		}
+	}
+}
+
+func TestACertificateThatDiffersOnlyInItsKeyIsAChange(t *testing.T) {
+	selfSigned := func() string {
+		public, private, err := ed25519.GenerateKey(nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		template := &x509.Certificate{SerialNumber: big.NewInt(1)}
+		der := testca.Must(x509.CreateCertificate(nil, template, template, public, private))
+		return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+	}
+	if got := files(selfSigned(), selfSigned()); !strings.HasPrefix(got, "- certificate ") || !strings.Contains(got, "\n+ certificate ") {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -1,6 +1,7 @@
 package delta
 
 import (
+	"crypto/sha256"
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
@@ -97,7 +98,10 @@ func readCertificates(text string) (described []any) {
 			return nil
 		}
 		until := c.NotAfter.Format(time.DateOnly)
-		described = append(described, fmt.Sprintf("certificate %s, serial %x, until %s", c.Subject, c.SerialNumber, until))
+		// Two that were signed with the same settings differ only in their fingerprints.
+		sum := sha256.Sum256(c.Raw)
+		described = append(described, fmt.Sprintf("certificate %s, serial %x, until %s, SHA-256 %x...",
+			c.Subject, c.SerialNumber, until, sum[:8]))
 		rest = strings.TrimSpace(string(after))
 	}
 	return described
