@@ -168,6 +168,9 @@ func (w *warner) warnOfControllers() {
 
 func (w *warner) warnOfEtcd() {
 	const path = "etcd.extraArgs"
+	w.warn(strings.HasSuffix(w.Etcd.MetricsAddress, ":7443"),
+		"etcd.metricsAddress: 7443 is controlplane-d's port, unless every controller was given another, so etcd would not start; use %d",
+		bundle.EtcdMetricsPort)
 	// etcd reads each of its flags from a variable too.
 	args, given := commandLine(slices.Clone(w.Etcd.ExtraArgs)), map[string]bool{"watch-progress-notify-interval": true}
 	for name := range args.all() {

@@ -111,6 +111,7 @@ func TestWarningsOfTheControlPlane(t *testing.T) {
 		{manager("--controllers=*,-replicaset-controller"), "controllerManager.extraArgs: --controllers leaves out replicaset, which"},
 		{manager("--controllers=*,-ttl"), ""},
 		{manager("--node-monitor-grace-period=10s"), "kubelet.config.nodeLeaseDurationSeconds: …--node-monitor-grace-period"},
+		{"etcd: {metricsAddress: 'node:7443'}", "etcd.metricsAddress: 7443 is controlplane-d's port"},
 		{withArgs("etcd", "--unsafe-no-fsync"), "etcd.extraArgs: with --unsafe-no-fsync"},
 		{"etcd: {extraEnv: {ETCD_UNSAFE_NO_FSYNC: 'true'}}", "etcd.extraArgs: with --unsafe-no-fsync"},
 		{withArgs("etcd", "--strict-reconfig-check=false"), "etcd.extraArgs: without --strict"},
