@@ -198,11 +198,7 @@ func (l *loader) tryPatch(target *patchTarget, patch []byte, at string) {
 	}
 	r := newReport("")
 	for _, pod := range []corev1.PodSpec{patched.Spec.PodSpec, patched.Spec.Template.Spec} {
-		for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
-			if c.Image == "" {
-				r.errorf("", "there is no container %s, and a new one needs an image; %s", shown(c.Name), suggest(c.Name, target.containers))
-			}
-		}
+		r.checkPatchedContainers(slices.Concat(pod.InitContainers, pod.Containers), target.containers)
 	}
 	if pod, static := object.(*corev1.Pod); static && len(r.errs) == 0 {
 		pod.Name = "patched"
@@ -215,4 +211,29 @@ func (l *loader) tryPatch(target *patchTarget, patch []byte, at string) {
 		l.errorf(at, "%s", mistake.Message)
 	}
 	target.outline = merged
+}
+
+// checkPatchedContainers holds the rules for the pods of every patch, of which ours names Eyewall's own containers.
+func (r *report) checkPatchedContainers(containers []corev1.Container, ours []string) {
+	seen := map[string]bool{}
+	for _, c := range containers {
+		switch {
+		case c.Image == "":
+			r.errorf("", "there is no container %s, and a new one needs an image; %s", shown(c.Name), suggest(c.Name, ours))
+		case seen[c.Name]:
+			r.errorf("", "%s would be both a container and an init container; choose another name", shown(c.Name))
+		default:
+			r.checkImage("the image of the container "+shown(c.Name), c.Image)
+		}
+		seen[c.Name] = true
+		for i, p := range []*corev1.Probe{c.StartupProbe, c.LivenessProbe, c.ReadinessProbe} {
+			switch name := []string{"startupProbe", "livenessProbe", "readinessProbe"}[i]; {
+			case p == nil:
+			case min(p.InitialDelaySeconds, p.TimeoutSeconds, p.PeriodSeconds, p.SuccessThreshold, p.FailureThreshold) < 0:
+				r.errorf("", "the %s of the container %s has a negative time or threshold; use 1 or more", name, shown(c.Name))
+			case p.SuccessThreshold > 1 && p != c.ReadinessProbe:
+				r.errorf("", "the %s of the container %s has a successThreshold above 1, which Kubernetes refuses; remove it", name, shown(c.Name))
+			}
+		}
+	}
 }

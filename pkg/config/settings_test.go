@@ -86,6 +86,19 @@ scheduler: {resources: {limits: {memory: 1Gi}}}
 etcd: {patches: [{metadata: {labels: {a: b}}}]}`))
 }
 
+func TestTheAliasesOfAllAssignmentsCountTogether(t *testing.T) {
+	live := mustLoad(t, minimal)
+	for name, value := range map[string]string{
+		"many values": "[&a [" + strings.Repeat("a,", 250) + "]," + strings.Repeat("*a,", 250) + "]",
+		"long values": "[&a " + strings.Repeat("a", 32<<10) + "," + strings.Repeat("*a,", 450) + "]",
+	} {
+		_, err := Set(live, slices.Repeat([]string{"daemonSetTolerations=" + value}, 6))
+		if err == nil || !strings.Contains(err.Error(), "the aliases of the assignments expand") {
+			t.Errorf("%s: got %.200v", name, err)
+		}
+	}
+}
+
 func TestMistakesInSettings(t *testing.T) {
 	dns := func(fields string) string { return "components: {coredns: {" + fields + "}}" }
 	pod := func(spec string) string { return "etcd: {patches: [{spec: {" + spec + "}}]}" }
@@ -161,6 +174,10 @@ func TestMistakesInSettings(t *testing.T) {
 		main(`volumeMounts: [{name: data, mountPath: /etc//kubernetes/pki/}]`):         "belongs to Eyewall",
 		template("kubeProxy", `tolerations: [{operator: Exists}]`):                     "daemonSetTolerations",
 		template("kubeProxy", `containers: [{name: kube-proxy, args: [--config=/a]}]`): "components.kubeProxy.config",
+		main(`livenessProbe: {periodSeconds: -3}`):                                     "livenessProbe of the container \"etcd\" has a negative",
+		main(`startupProbe: {successThreshold: 2}`):                                    "successThreshold above 1",
+		template("cni", `containers: [{name: a, image: "a\nb"}]`):                      "is not an image reference",
+		template("cni", `initContainers: [{name: flannel, image: a}]`):                 "both a container and an init container",
 		template("cni", `containers: [{name: flanel, args: [-v=2]}]`):                  `did you mean "flannel"?`,
 	} {
 		t.Run(text, func(t *testing.T) {
