@@ -34,7 +34,7 @@ const (
 	maxDelay = 20 * time.Second
 	// renewalCheck is a small part of the shortest lifetime that a cluster file allows.
 	renewalCheck = 5 * time.Second
-	// logTimeout bounds how long a log can hold up the next bundle.
+	// logTimeout bounds how long the sending of a log can hold up the next bundle. The host bounds its reading.
 	logTimeout = 5 * time.Second
 )
 
@@ -172,9 +172,9 @@ func (l *Link) converse(
 }
 
 func (l *Link) sendLog(ctx context.Context, request *pb.LogRequest) {
+	lines, err := l.host.ReadLog(request)
 	ctx, cancel := context.WithTimeout(ctx, logTimeout)
 	defer cancel()
-	lines, err := l.host.ReadLog(request)
 	answer := &pb.SendLogsRequest{Id: request.GetId(), Lines: lines}
 	if err != nil {
 		answer.Error = strings.ToValidUTF8(err.Error(), "?")

@@ -170,3 +170,17 @@ func TestLookingAtAClusterGivesAwayNoSecret(t *testing.T) {
 		c.Ctl("access", "list", "--config", c.File(t, "new.yaml", c1.RunControlPlane("admin-config").OK(t).Stdout)).OK(t).Prints(t, "admin")
 	})
 }
+
+func TestASlowJournalIsStillDelivered(t *testing.T) {
+	t.Parallel()
+	c, bin := loopback.New(t), t.TempDir()
+	c1 := c.Found(t, "c1", loopback.ClusterFile(""))
+	// That is longer than nodelet takes to give up sending, and shorter than the leader waits.
+	check(t, os.WriteFile(filepath.Join(bin, "journalctl"), []byte("#!/bin/sh\n/bin/sleep 5.2\necho at last\n"), 0o700))
+	c1.Nodelet.Stop(t)
+	run := c1.NodeletCommand("run")
+	run.Env = append(run.Env, "PATH="+bin)
+	c1.Nodelet = c.Start(t, "c1-slow-journal", run)
+	c.Converge(t, 1)
+	c.Ctl("logs", "c1", "runtime").OK(t).Prints(t, "at last")
+}
