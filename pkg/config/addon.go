@@ -123,8 +123,9 @@ func (l *loader) loadAddons(c *Cluster) {
 		if !a.Enable {
 			owners = map[objectID]string{}
 		}
-		sources := l.addonSources(path, a)
-		a.Manifest, a.Files = joinManifests(sources), nil
+		l.checkIgnore(path, a)
+		sources := l.addonSources(path, c, a)
+		a.Manifest, a.Files, a.Chart, a.Kustomize = joinManifests(sources), nil, nil, ""
 		if l.addonBytes += len(a.Manifest); l.addonBytes > MaxAddonSize {
 			l.errorf(path, "takes the addons past %d MiB in all; install the largest by other means", MaxAddonSize>>20)
 			continue
@@ -142,7 +143,10 @@ func (l *loader) loadAddons(c *Cluster) {
 	}
 }
 
-func (l *loader) addonSources(path string, a *Addon) []source {
+func (l *loader) addonSources(path string, c *Cluster, a *Addon) []source {
+	if a.Chart != nil {
+		return l.chartSource(path, c, a)
+	}
 	if !l.checkOneSource(path, "manifest", "files", a.Manifest != "", len(a.Files) > 0) {
 		return nil
 	}

@@ -299,10 +299,20 @@ type Addon struct {
 	Name string `json:"name"`
 	Toggle
 	// SystemTolerations gives the addon's DaemonSets the tolerations of kube-proxy.
-	SystemTolerations bool   `json:"systemTolerations,omitempty"`
-	Manifest          string `json:"manifest"`
-	// Files name files to read Manifest from. The loader reads them and clears this field.
-	Files []string `json:"files,omitempty"`
+	SystemTolerations bool `json:"systemTolerations,omitempty"`
+	// Namespace is for the objects that name none. It is created if need be.
+	Namespace string `json:"namespace,omitempty"`
+	// DependsOn names the addons and components that must be ready before this one is applied.
+	DependsOn []string `json:"dependsOn,omitempty"`
+	// Ignore names fields that others may change.
+	Ignore []IgnoreRule `json:"ignore,omitempty"`
+	// Rendered says which chart Manifest came from.
+	Rendered *RenderedChart `json:"rendered,omitempty"`
+	Manifest string         `json:"manifest"`
+	// Files, Chart and Kustomize are the other sources of Manifest. The loader makes it from them, and clears them.
+	Files     []string `json:"files,omitempty"`
+	Chart     *Chart   `json:"chart,omitempty"`
+	Kustomize string   `json:"kustomize,omitempty"`
 }
 
 // Duration is a time.Duration that is written as text and may be given in days.

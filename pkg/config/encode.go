@@ -102,7 +102,14 @@ func (c *Cluster) Clone() *Cluster {
 	}
 	detach(&d.Addons)
 	for i := range d.Addons {
-		detach(&d.Addons[i].Files)
+		a := &d.Addons[i]
+		detach(&a.Files)
+		detach(&a.DependsOn)
+		detach(&a.Ignore)
+		for j := range a.Ignore {
+			detach(&a.Ignore[j].Fields)
+		}
+		a.detachChart()
 	}
 	return &d
 }

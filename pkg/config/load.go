@@ -36,6 +36,8 @@ type Options struct {
 	Filename string
 	// ReadFile reads what file and files name. If it is nil, those fields are refused.
 	ReadFile func(name string) ([]byte, error)
+	// Generators make the manifests of charts and kustomizations. Without one, its field is refused.
+	Generators Generators
 	// Live is the config of the running cluster, or nil for a new one.
 	Live *Cluster
 }
@@ -53,6 +55,11 @@ func Load(data []byte, opts Options) (*Cluster, error) {
 // LoadFile loads the cluster file at path, or stdin if path is "-". The files that it refers to
 // are relative to its folder, or for stdin to the working directory. live is nil for a new cluster.
 func LoadFile(path string, stdin io.Reader, live *Cluster) (*Cluster, error) {
+	return Generators{}.LoadFile(path, stdin, live)
+}
+
+// LoadFile is the package's LoadFile, for a file that may have charts and kustomizations.
+func (g Generators) LoadFile(path string, stdin io.Reader, live *Cluster) (*Cluster, error) {
 	var data []byte
 	var err error
 	name := path
@@ -68,7 +75,7 @@ func LoadFile(path string, stdin io.Reader, live *Cluster) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the cluster file %s: %w", name, withoutPath(err))
 	}
-	return Load(data, Options{Filename: name, Live: live, ReadFile: func(ref string) ([]byte, error) {
+	return Load(data, Options{Filename: name, Live: live, Generators: g, ReadFile: func(ref string) ([]byte, error) {
 		return readBounded(beside(name, ref))
 	}})
 }
@@ -175,6 +182,7 @@ func (l *loader) load(root *yaml.Node) (*Cluster, error) {
 	l.checkNodes(c)
 	l.loadRegistries(c)
 	l.loadStaticPods(c)
+	l.checkDependencies(c)
 	l.loadAddons(c)
 	l.checkLive(c)
 	if err := l.err(); err != nil {

@@ -17,15 +17,16 @@ func Addons(t *Target) (*pb.Spec, error) {
 	type source struct {
 		name string
 		config.Toggle
-		objects func() ([][]byte, error)
+		render func() (*pb.Addon, error)
 	}
-	builtIn := func(build func(*Target) ([]runtime.Object, error)) func() ([][]byte, error) {
-		return func() ([][]byte, error) {
+	builtIn := func(build func(*Target) ([]runtime.Object, error)) func() (*pb.Addon, error) {
+		return func() (*pb.Addon, error) {
 			objects, err := build(t)
 			if err != nil {
 				return nil, err
 			}
-			return objectsJSON(objects)
+			encoded, err := objectsJSON(objects)
+			return &pb.Addon{Objects: encoded}, err
 		}
 	}
 	sources := []source{
@@ -35,19 +36,19 @@ func Addons(t *Target) (*pb.Spec, error) {
 		{"coredns", c.Components.CoreDNS, builtIn(coreDNS)},
 	}
 	for _, addon := range c.Addons {
-		sources = append(sources, source{addon.Name, addon.Toggle, func() ([][]byte, error) { return userAddon(c, addon) }})
+		sources = append(sources, source{addon.Name, addon.Toggle, func() (*pb.Addon, error) { return userAddon(c, addon) }})
 	}
 
 	applier := &pb.Applier{}
 	for _, s := range sources {
 		switch {
 		case s.Enable:
-			objects, err := s.objects()
+			addon, err := s.render()
 			if err != nil {
 				return nil, fmt.Errorf("render addon %s: %w", s.name, err)
 			}
-			if len(objects) > 0 {
-				applier.Addons = append(applier.Addons, &pb.Addon{Name: s.name, Objects: objects})
+			if addon.Name = s.name; len(addon.GetObjects()) > 0 {
+				applier.Addons = append(applier.Addons, addon)
 			}
 		case s.Keep:
 			applier.Addons = append(applier.Addons, &pb.Addon{Name: s.name, Keep: true})

@@ -11,10 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
 // userAddon encodes a user's objects. They stay unstructured, so that fields newer than this program survive.
-func userAddon(c *config.Cluster, addon config.Addon) ([][]byte, error) {
+func userAddon(c *config.Cluster, addon config.Addon) (*pb.Addon, error) {
 	objects, err := addon.Objects()
 	if err != nil {
 		return nil, err
@@ -32,7 +33,14 @@ func userAddon(c *config.Cluster, addon config.Addon) ([][]byte, error) {
 			return nil, fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)
 		}
 	}
-	return encoded, nil
+	rendered := &pb.Addon{Objects: encoded, DependsOn: addon.DependsOn, JudgeEveryKind: !lacks(c, everyKindJudged)}
+	for _, rule := range addon.Ignore {
+		rendered.Ignore = append(rendered.Ignore, &pb.IgnoreRule{Kind: rule.Kind, Namespace: rule.Namespace, Name: rule.Name, Fields: rule.Fields})
+	}
+	if addon.Rendered != nil {
+		rendered.ChartRevision = addon.Rendered.Revision
+	}
+	return rendered, nil
 }
 
 // dropServerFields removes what generators and `kubectl get` leave in a manifest. An apply that

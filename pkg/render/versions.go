@@ -21,6 +21,8 @@ const (
 	primaryFamilyFirst difference = 3
 	// privilegedSystem lets the pods in kube-system run whatever the default of PodSecurity is.
 	privilegedSystem difference = 4
+	// everyKindJudged makes a user's addon ready only once all of its objects are, and not just its workloads.
+	everyKindJudged difference = 5
 )
 
 // lacks reports whether a config is rendered by a version from before a difference.

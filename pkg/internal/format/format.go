@@ -11,10 +11,10 @@ import (
 
 // Newest is the newest format of the state that this release reads. A new cluster gets it. An older
 // one goes on writing its own until `ctl upgrade`, so that controllers can be upgraded, and downgraded, one at a time.
-const Newest = 4
+const Newest = 5
 
 // NewestBundle is the newest format of bundles that this release's nodelet obeys.
-const NewestBundle = 4
+const NewestBundle = 5
 
 // since holds the fields that are newer than format 1: those of commands and of the state by the
 // format of the state, and those of bundles by the format of bundles.
@@ -39,6 +39,11 @@ var since = map[protoreflect.FullName]uint32{
 	"eyewall.v1.Requirements.host_resolvers": 4,
 
 	"eyewall.v1.RoutedNetwork.mtu": 4,
+
+	"eyewall.v1.Addon.depends_on":       5,
+	"eyewall.v1.Addon.ignore":           5,
+	"eyewall.v1.Addon.chart_revision":   5,
+	"eyewall.v1.Addon.judge_every_kind": 5,
 }
 
 // Of returns the oldest format that has every field which is set in a command, a state or a Spec.

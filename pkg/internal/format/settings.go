@@ -40,7 +40,21 @@ var settings = slices.Concat([]setting{
 	tuning("components.coredns", func(c *config.Cluster) config.Tuning { return c.Components.CoreDNSSettings.Tuning }),
 	tuning("components.kubeProxy", func(c *config.Cluster) config.Tuning { return c.Components.KubeProxy.Tuning }),
 	tuning("components.cni", func(c *config.Cluster) config.Tuning { return c.Components.CNITuning }),
+	ofAddons(5, func(a config.Addon) bool { return a.Namespace != "" }, "namespace"),
+	ofAddons(5, func(a config.Addon) bool { return len(a.DependsOn) > 0 }, "dependsOn"),
+	ofAddons(5, func(a config.Addon) bool { return len(a.Ignore) > 0 }, "ignore.fields", "ignore.kind", "ignore.namespace", "ignore.name"),
+	ofAddons(5, func(a config.Addon) bool { return a.Rendered != nil }, "rendered.revision"),
+	// The loader clears these.
+	ofAddons(5, func(a config.Addon) bool { return a.Chart != nil || a.Kustomize != "" },
+		"kustomize", "chart.repository", "chart.name", "chart.version", "chart.path", "chart.values", "chart.valuesFiles"),
 )
+
+func ofAddons(since uint32, set func(config.Addon) bool, fields ...string) (list []setting) {
+	for _, field := range fields {
+		list = append(list, setting{"addons." + field, since, func(c *config.Cluster) bool { return slices.ContainsFunc(c.Addons, set) }})
+	}
+	return list
+}
 
 func extras(section string, of func(*config.Cluster) config.Extras) []setting {
 	return append(tuning(section, func(c *config.Cluster) config.Tuning { return of(c).Tuning }),

@@ -1484,9 +1484,17 @@ type Addon struct {
 	// Each is one object in JSON.
 	Objects [][]byte `protobuf:"bytes,2,rep,name=objects,proto3" json:"objects,omitempty"`
 	// The addon was handed over: it has no objects here, and those in the cluster are forgotten, not deleted.
-	Keep          bool `protobuf:"varint,3,opt,name=keep,proto3" json:"keep,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Keep bool `protobuf:"varint,3,opt,name=keep,proto3" json:"keep,omitempty"`
+	// The addons that must be ready before a new or changed object of this one is applied.
+	DependsOn []string      `protobuf:"bytes,4,rep,name=depends_on,json=dependsOn,proto3" json:"depends_on,omitempty"`
+	Ignore    []*IgnoreRule `protobuf:"bytes,5,rep,name=ignore,proto3" json:"ignore,omitempty"`
+	// Present if the objects came from a Helm chart, whose hooks then run as hooks. It is 1 at the
+	// install, rises with each upgrade and falls with a rollback.
+	ChartRevision uint32 `protobuf:"varint,6,opt,name=chart_revision,json=chartRevision,proto3" json:"chart_revision,omitempty"`
+	// Objects of every kind count towards its readiness, and not only Deployments, DaemonSets and StatefulSets.
+	JudgeEveryKind bool `protobuf:"varint,7,opt,name=judge_every_kind,json=judgeEveryKind,proto3" json:"judge_every_kind,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Addon) Reset() {
@@ -1540,6 +1548,104 @@ func (x *Addon) GetKeep() bool {
 	return false
 }
 
+func (x *Addon) GetDependsOn() []string {
+	if x != nil {
+		return x.DependsOn
+	}
+	return nil
+}
+
+func (x *Addon) GetIgnore() []*IgnoreRule {
+	if x != nil {
+		return x.Ignore
+	}
+	return nil
+}
+
+func (x *Addon) GetChartRevision() uint32 {
+	if x != nil {
+		return x.ChartRevision
+	}
+	return 0
+}
+
+func (x *Addon) GetJudgeEveryKind() bool {
+	if x != nil {
+		return x.JudgeEveryKind
+	}
+	return false
+}
+
+// IgnoreRule names fields that the applier sets when it creates an object, and then leaves to others.
+type IgnoreRule struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The kind, the namespace and the name select objects. One that is absent matches all.
+	Kind          string   `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Namespace     string   `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Name          string   `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	Fields        []string `protobuf:"bytes,4,rep,name=fields,proto3" json:"fields,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IgnoreRule) Reset() {
+	*x = IgnoreRule{}
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IgnoreRule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IgnoreRule) ProtoMessage() {}
+
+func (x *IgnoreRule) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IgnoreRule.ProtoReflect.Descriptor instead.
+func (*IgnoreRule) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *IgnoreRule) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *IgnoreRule) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *IgnoreRule) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *IgnoreRule) GetFields() []string {
+	if x != nil {
+		return x.Fields
+	}
+	return nil
+}
+
 // NodeObject is Eyewall's share of a Kubernetes Node.
 type NodeObject struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1556,7 +1662,7 @@ type NodeObject struct {
 
 func (x *NodeObject) Reset() {
 	*x = NodeObject{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[18]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1568,7 +1674,7 @@ func (x *NodeObject) String() string {
 func (*NodeObject) ProtoMessage() {}
 
 func (x *NodeObject) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[18]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1581,7 +1687,7 @@ func (x *NodeObject) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeObject.ProtoReflect.Descriptor instead.
 func (*NodeObject) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{18}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *NodeObject) GetName() string {
@@ -1631,7 +1737,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[19]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1643,7 +1749,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_bundle_proto_msgTypes[19]
+	mi := &file_eyewall_v1_bundle_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1656,7 +1762,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{19}
+	return file_eyewall_v1_bundle_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Taint) GetKey() string {
@@ -1817,11 +1923,22 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\tapiserver\x18\x01 \x01(\v2\x14.eyewall.v1.EndpointR\tapiserver\x12)\n" +
 	"\x06addons\x18\x02 \x03(\v2\x11.eyewall.v1.AddonR\x06addons\x12,\n" +
 	"\x05nodes\x18\x03 \x03(\v2\x16.eyewall.v1.NodeObjectR\x05nodes\x12(\n" +
-	"\x10removed_node_ids\x18\x04 \x03(\tR\x0eremovedNodeIds\"N\n" +
+	"\x10removed_node_ids\x18\x04 \x03(\tR\x0eremovedNodeIds\"\xee\x01\n" +
 	"\x05Addon\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\aobjects\x18\x02 \x03(\fB\x03\x80\x01\x01R\aobjects\x12\x12\n" +
-	"\x04keep\x18\x03 \x01(\bR\x04keep\"\xfd\x01\n" +
+	"\x04keep\x18\x03 \x01(\bR\x04keep\x12\x1d\n" +
+	"\n" +
+	"depends_on\x18\x04 \x03(\tR\tdependsOn\x12.\n" +
+	"\x06ignore\x18\x05 \x03(\v2\x16.eyewall.v1.IgnoreRuleR\x06ignore\x12%\n" +
+	"\x0echart_revision\x18\x06 \x01(\rR\rchartRevision\x12(\n" +
+	"\x10judge_every_kind\x18\a \x01(\bR\x0ejudgeEveryKind\"j\n" +
+	"\n" +
+	"IgnoreRule\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1c\n" +
+	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x16\n" +
+	"\x06fields\x18\x04 \x03(\tR\x06fields\"\xfd\x01\n" +
 	"\n" +
 	"NodeObject\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12:\n" +
@@ -1849,7 +1966,7 @@ func file_eyewall_v1_bundle_proto_rawDescGZIP() []byte {
 	return file_eyewall_v1_bundle_proto_rawDescData
 }
 
-var file_eyewall_v1_bundle_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_eyewall_v1_bundle_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_eyewall_v1_bundle_proto_goTypes = []any{
 	(*Bundle)(nil),              // 0: eyewall.v1.Bundle
 	(*Part)(nil),                // 1: eyewall.v1.Part
@@ -1869,10 +1986,11 @@ var file_eyewall_v1_bundle_proto_goTypes = []any{
 	(*Route)(nil),               // 15: eyewall.v1.Route
 	(*Applier)(nil),             // 16: eyewall.v1.Applier
 	(*Addon)(nil),               // 17: eyewall.v1.Addon
-	(*NodeObject)(nil),          // 18: eyewall.v1.NodeObject
-	(*Taint)(nil),               // 19: eyewall.v1.Taint
-	nil,                         // 20: eyewall.v1.NodeObject.LabelsEntry
-	(*durationpb.Duration)(nil), // 21: google.protobuf.Duration
+	(*IgnoreRule)(nil),          // 18: eyewall.v1.IgnoreRule
+	(*NodeObject)(nil),          // 19: eyewall.v1.NodeObject
+	(*Taint)(nil),               // 20: eyewall.v1.Taint
+	nil,                         // 21: eyewall.v1.NodeObject.LabelsEntry
+	(*durationpb.Duration)(nil), // 22: google.protobuf.Duration
 }
 var file_eyewall_v1_bundle_proto_depIdxs = []int32{
 	1,  // 0: eyewall.v1.Bundle.parts:type_name -> eyewall.v1.Part
@@ -1887,24 +2005,25 @@ var file_eyewall_v1_bundle_proto_depIdxs = []int32{
 	6,  // 9: eyewall.v1.Spec.requirements:type_name -> eyewall.v1.Requirements
 	5,  // 10: eyewall.v1.Spec.trial:type_name -> eyewall.v1.Trial
 	4,  // 11: eyewall.v1.Spec.trust:type_name -> eyewall.v1.EyewallTrust
-	21, // 12: eyewall.v1.Spec.soak:type_name -> google.protobuf.Duration
+	22, // 12: eyewall.v1.Spec.soak:type_name -> google.protobuf.Duration
 	3,  // 13: eyewall.v1.Spec.registries:type_name -> eyewall.v1.Registry
-	21, // 14: eyewall.v1.Trial.revert_after:type_name -> google.protobuf.Duration
+	22, // 14: eyewall.v1.Trial.revert_after:type_name -> google.protobuf.Duration
 	11, // 15: eyewall.v1.Trial.lead_through:type_name -> eyewall.v1.Endpoint
-	21, // 16: eyewall.v1.Certificate.lifetime:type_name -> google.protobuf.Duration
+	22, // 16: eyewall.v1.Certificate.lifetime:type_name -> google.protobuf.Duration
 	11, // 17: eyewall.v1.StaticPod.probe:type_name -> eyewall.v1.Endpoint
 	11, // 18: eyewall.v1.Proxy.apiservers:type_name -> eyewall.v1.Endpoint
 	15, // 19: eyewall.v1.RoutedNetwork.routes:type_name -> eyewall.v1.Route
 	11, // 20: eyewall.v1.Applier.apiserver:type_name -> eyewall.v1.Endpoint
 	17, // 21: eyewall.v1.Applier.addons:type_name -> eyewall.v1.Addon
-	18, // 22: eyewall.v1.Applier.nodes:type_name -> eyewall.v1.NodeObject
-	20, // 23: eyewall.v1.NodeObject.labels:type_name -> eyewall.v1.NodeObject.LabelsEntry
-	19, // 24: eyewall.v1.NodeObject.taints:type_name -> eyewall.v1.Taint
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	19, // 22: eyewall.v1.Applier.nodes:type_name -> eyewall.v1.NodeObject
+	18, // 23: eyewall.v1.Addon.ignore:type_name -> eyewall.v1.IgnoreRule
+	21, // 24: eyewall.v1.NodeObject.labels:type_name -> eyewall.v1.NodeObject.LabelsEntry
+	20, // 25: eyewall.v1.NodeObject.taints:type_name -> eyewall.v1.Taint
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_bundle_proto_init() }
@@ -1919,7 +2038,7 @@ func file_eyewall_v1_bundle_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_bundle_proto_rawDesc), len(file_eyewall_v1_bundle_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

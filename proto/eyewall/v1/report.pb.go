@@ -938,7 +938,9 @@ type AddonStatus struct {
 	// Its Deployments, DaemonSets and StatefulSets are rolled out and available.
 	Available bool `protobuf:"varint,3,opt,name=available,proto3" json:"available,omitempty"`
 	// What it waits for, or why it failed. Absent when it is applied and available.
-	Message       string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
+	Message string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
+	// Each names a field that another writer keeps changing back, and that writer.
+	Fights        []string `protobuf:"bytes,5,rep,name=fights,proto3" json:"fights,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -999,6 +1001,13 @@ func (x *AddonStatus) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *AddonStatus) GetFights() []string {
+	if x != nil {
+		return x.Fights
+	}
+	return nil
 }
 
 // Repair records drift that was undone.
@@ -1284,12 +1293,13 @@ const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\x06status\x18\x02 \x01(\tR\x06status\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x12C\n" +
-	"\x0ftransition_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0etransitionTime\"\x87\x01\n" +
+	"\x0ftransition_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0etransitionTime\"\x9f\x01\n" +
 	"\vAddonStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x16.eyewall.v1.AddonStateR\x05state\x12\x1c\n" +
 	"\tavailable\x18\x03 \x01(\bR\tavailable\x12\x18\n" +
-	"\amessage\x18\x04 \x01(\tR\amessage\"|\n" +
+	"\amessage\x18\x04 \x01(\tR\amessage\x12\x16\n" +
+	"\x06fights\x18\x05 \x03(\tR\x06fights\"|\n" +
 	"\x06Repair\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
 	"\x06object\x18\x02 \x01(\tR\x06object\x12\x16\n" +

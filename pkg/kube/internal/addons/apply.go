@@ -2,7 +2,6 @@ package addons
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,14 +14,6 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
-	"github.com/eyewall-k8s/eyewall/pkg/watch"
-)
-
-const (
-	// establishTimeout covers the five seconds for which each of several apiservers holds back a new CRD.
-	establishTimeout = 7 * time.Second
-	// establishPoll is short because a single apiserver needs only milliseconds.
-	establishPoll = 50 * time.Millisecond
 )
 
 // converge applies those of items that are new, changed or have drifted.
@@ -65,24 +56,6 @@ func (w *worker) converge(ctx context.Context, items []*item) {
 			w.establish(ctx, it)
 		}
 	})
-}
-
-// locate finds the item's resource. After a failure it asks again, since the kind may have been redefined.
-func (w *worker) locate(ctx context.Context, it *item) bool {
-	resource, known := w.resources[it.kind]
-	if !known || it.retry.err != nil {
-		var err error
-		if resource, err = w.discovery.Resource(ctx, it.kind); err != nil {
-			if errors.Is(err, conn.ErrUnknownKind) {
-				err = fmt.Errorf("%w in %s; correct the apiVersion or install its CustomResourceDefinition", err, it.kind.GroupVersion())
-			}
-			it.fail(err, retryWindow)
-			return false
-		}
-		w.resources[it.kind] = resource
-	}
-	it.resource = resource
-	return true
 }
 
 // owns settles which definition of an object is applied when there are several, so that they never
@@ -157,49 +130,6 @@ func (w *worker) immutable(ctx context.Context, it *item, refusal error) bool {
 		SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", runtime.ContentTypeJSON).
 		Body(it.body).Do(ctx).Error()
 	return apierrors.IsAlreadyExists(err) || err != nil && saysImmutable(refusal)
-}
-
-// establish waits until the apiserver serves the kind that a CRD defines.
-func (w *worker) establish(ctx context.Context, it *item) {
-	deadline := time.Now().Add(establishTimeout)
-	for {
-		wait, err := w.established(ctx, it)
-		if err == nil {
-			it.retry = retry{}
-			return
-		}
-		if !wait || time.Now().After(deadline) || !watch.Sleep(ctx, establishPoll) || w.stopped(ctx) {
-			it.record = record{}
-			it.fail(err, retryWindow)
-			return
-		}
-	}
-}
-
-// established returns why the CRD is not, and whether waiting will help.
-func (w *worker) established(ctx context.Context, it *item) (wait bool, err error) {
-	body, err := it.resource.At(w.client.Core.Get(), "").Name(it.ref.Name).SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
-	if err != nil {
-		return false, err
-	}
-	var crd struct {
-		Status struct {
-			Conditions []metav1.Condition `json:"conditions"`
-		} `json:"status"`
-	}
-	if err := json.Unmarshal(body, &crd); err != nil {
-		return false, err
-	}
-	err = errors.New("is not established yet")
-	for _, condition := range crd.Status.Conditions {
-		if condition.Type == "NamesAccepted" && condition.Status == metav1.ConditionFalse {
-			return false, fmt.Errorf("its names are not accepted: %s", condition.Message)
-		}
-		if condition.Type == "Established" && condition.Status == metav1.ConditionTrue {
-			err = nil
-		}
-	}
-	return true, err
 }
 
 func (w *worker) endpoint(it *item) metadata.ResourceInterface {

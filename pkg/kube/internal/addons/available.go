@@ -38,6 +38,15 @@ type verdict struct {
 	changed bool
 }
 
+// judgeAll renews the verdicts that are out of date.
+func (w *worker) judgeAll(ctx context.Context) {
+	for _, it := range w.items[stageWorkloads] {
+		if !it.shadowed && it.retry.err == nil && it.waitsFor == "" && !w.stopped(ctx) && w.outdated(it.verdict) {
+			it.verdict = w.judge(ctx, it)
+		}
+	}
+}
+
 func (w *worker) outdated(v verdict) bool {
 	if v.nodes == nil || time.Now().After(v.expires) {
 		return time.Now().After(v.expires)

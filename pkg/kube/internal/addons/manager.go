@@ -5,7 +5,6 @@
 package addons
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -103,7 +102,7 @@ func (m *Manager) Set(version bundle.Version, specs []*pb.Addon) {
 		}
 		listed[name] = true
 		r := m.byName[name]
-		if r == nil || r.spec == nil || !sameContent(r.spec, spec) {
+		if r == nil || r.spec == nil || !proto.Equal(r.spec, spec) {
 			r = m.revise(name, spec)
 		}
 		if name == bundle.CoreAddon {
@@ -118,10 +117,6 @@ func (m *Manager) Set(version bundle.Version, specs []*pb.Addon) {
 		}
 	}
 	m.wake.Raise()
-}
-
-func sameContent(a, b *pb.Addon) bool {
-	return a.GetKeep() == b.GetKeep() && slices.EqualFunc(a.GetObjects(), b.GetObjects(), bytes.Equal)
 }
 
 func (m *Manager) revise(name string, spec *pb.Addon) *revision {

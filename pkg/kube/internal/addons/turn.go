@@ -25,7 +25,7 @@ func (w *worker) waitsItsTurn(ctx context.Context, it *item) bool {
 		return false
 	}
 	if proxy := w.manager.restartingProxy(); proxy != "" && w.removesPods(ctx, it) {
-		it.waitsFor, it.retry = proxy, retry{}
+		it.waitsFor, it.retry = "the rollout of "+proxy, retry{}
 	}
 	return it.waitsFor != ""
 }

@@ -61,9 +61,10 @@ type item struct {
 	due bool
 	// drift describes a difference that was confirmed and is not yet repaired.
 	drift   string
+	fields  fieldState
 	repairs *rate.Limiter
 	retry   retry
-	// waitsFor describes the addon whose rollout must end before the object is applied.
+	// waitsFor says what must happen before the object is applied.
 	waitsFor string
 	verdict  verdict
 	cause    cause
@@ -187,11 +188,7 @@ func (w *worker) pass(ctx context.Context) {
 	if w.complete() {
 		w.prune(ctx)
 	}
-	for _, it := range w.items[stageWorkloads] {
-		if !it.shadowed && it.retry.err == nil && it.waitsFor == "" && !w.stopped(ctx) && w.outdated(it.verdict) {
-			it.verdict = w.judge(ctx, it)
-		}
-	}
+	w.judgeAll(ctx)
 }
 
 // complete reports whether every object of the addon is applied.
@@ -233,7 +230,7 @@ func (w *worker) status() *pb.AddonStatus {
 	for it := range w.all {
 		note(it.retry)
 		if it.waitsFor != "" {
-			pending = append(pending, it.live().String()+": waits for the rollout of "+it.waitsFor)
+			pending = append(pending, it.live().String()+": waits for "+it.waitsFor)
 		}
 		if !it.shadowed && it.verdict.missing != "" {
 			unavailable = append(unavailable, it.live().String()+": "+it.verdict.missing)
@@ -241,7 +238,7 @@ func (w *worker) status() *pb.AddonStatus {
 	}
 	note(w.pruning)
 
-	status := &pb.AddonStatus{Name: w.revision.name, State: pb.AddonState_ADDON_STATE_APPLIED}
+	status := &pb.AddonStatus{Name: w.revision.name, State: pb.AddonState_ADDON_STATE_APPLIED, Fights: w.fights()}
 	switch {
 	case len(failed) > 0:
 		status.State, status.Message = pb.AddonState_ADDON_STATE_FAILED, summary(append(failed, pending...))

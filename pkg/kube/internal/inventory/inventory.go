@@ -46,6 +46,7 @@ type Inventory struct {
 	newest bundle.Version
 	// known is what the ConfigMap last held, and what a deleted or damaged one is rebuilt from.
 	known objects
+	notes notes
 	// resourceVersion is that of the ConfigMap as last read or written.
 	resourceVersion string
 	// recorded says that at resourceVersion the ConfigMap covered claim.
@@ -75,14 +76,14 @@ func (inv *Inventory) Sync(ctx context.Context, client *conn.Client) error {
 			return nil
 		}
 	}
-	return inv.update(ctx, client, "", nil)
+	return inv.update(ctx, client, edit{})
 }
 
 // Forget drops objects from an addon's list, except those that the claim has.
 func (inv *Inventory) Forget(ctx context.Context, client *conn.Client, addon string, refs map[Ref]bool) error {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
-	return inv.update(ctx, client, addon, refs)
+	return inv.update(ctx, client, edit{addon: addon, drop: refs})
 }
 
 // Addons names the addons that had objects at the last Sync.
@@ -100,7 +101,15 @@ func (inv *Inventory) Objects(addon string) (refs []Ref, known bool) {
 	return inv.known[addon], inv.known != nil
 }
 
-func (inv *Inventory) update(ctx context.Context, client *conn.Client, addon string, drop map[Ref]bool) error {
+// edit is a change to what is recorded of one addon.
+type edit struct {
+	addon string
+	drop  map[Ref]bool
+	// note replaces the addon's, unless it is nil.
+	note *Note
+}
+
+func (inv *Inventory) update(ctx context.Context, client *conn.Client, e edit) error {
 	inv.recorded = false
 	var err error
 	// A lost race is usually with a newer applier, which the second read reveals.
@@ -108,7 +117,7 @@ func (inv *Inventory) update(ctx context.Context, client *conn.Client, addon str
 		if inv.claim.Version.Before(inv.newest) {
 			break
 		}
-		err = inv.readAndWrite(ctx, client, addon, drop)
+		err = inv.readAndWrite(ctx, client, e)
 		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
 			break
 		}
@@ -125,22 +134,27 @@ func (inv *Inventory) update(ctx context.Context, client *conn.Client, addon str
 	return nil
 }
 
-func (inv *Inventory) readAndWrite(ctx context.Context, client *conn.Client, addon string, drop map[Ref]bool) error {
+func (inv *Inventory) readAndWrite(ctx context.Context, client *conn.Client, e edit) error {
 	live, damage, err := inv.read(ctx, client)
 	if err != nil || inv.claim.Version.Before(inv.newest) {
 		return err
 	}
 	next := maps.Clone(inv.known)
-	if refs := next[addon]; len(refs) > 0 {
-		next[addon] = slices.DeleteFunc(slices.Clone(refs), func(ref Ref) bool { return drop[ref] })
+	if refs := next[e.addon]; len(refs) > 0 {
+		next[e.addon] = slices.DeleteFunc(slices.Clone(refs), func(ref Ref) bool { return e.drop[ref] })
 	}
 	next = next.with(inv.claim)
-	if live != nil && damage == "" && versionOf(live) == inv.claim.Version && maps.EqualFunc(next, inv.known, slices.Equal) {
+	nextNotes := inv.notes.after(e, next, inv.claim)
+	if live != nil && damage == "" && versionOf(live) == inv.claim.Version && maps.EqualFunc(next, inv.known, slices.Equal) &&
+		maps.EqualFunc(nextNotes, inv.notes, Note.equal) {
 		inv.known, inv.resourceVersion = next, live.ResourceVersion
 		return nil
 	}
 
 	stored, err := encode(inv.claim.Version, next)
+	if err == nil {
+		err = nextNotes.addTo(stored)
+	}
 	if err != nil {
 		return err
 	}
@@ -153,7 +167,7 @@ func (inv *Inventory) readAndWrite(ctx context.Context, client *conn.Client, add
 	if err != nil {
 		return err
 	}
-	inv.known, inv.resourceVersion = next, written.ResourceVersion
+	inv.known, inv.notes, inv.resourceVersion = next, nextNotes, written.ResourceVersion
 	if damage != "" {
 		inv.repaired(Self().String(), damage+"; written again")
 	}
@@ -178,6 +192,11 @@ func (inv *Inventory) read(ctx context.Context, client *conn.Client) (live *core
 	}
 	if listed, err := objectsOf(live); err == nil {
 		inv.known = listed
+	} else {
+		damage = "was unreadable"
+	}
+	if noted, err := notesOf(live); err == nil {
+		inv.notes = noted
 	} else {
 		damage = "was unreadable"
 	}
