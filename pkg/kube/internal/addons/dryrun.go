@@ -33,6 +33,8 @@ type dryRun struct {
 	// plan is of the addons after the change.
 	plan    *plan
 	changed []*object
+	// hooks are those of the changed objects that a chart runs as hooks.
+	hooks map[*object]bool
 	// services counts those that change or go, each of which may free an address or a port.
 	services int
 }
@@ -48,7 +50,7 @@ type outcome struct {
 // and stores nothing. An object that stays as it is is not tried, so one that is broken already holds up no change.
 func DryRun(ctx context.Context, client *conn.Client, before, after []*pb.Addon) *pb.DryRun {
 	result := &pb.DryRun{}
-	d := &dryRun{client: client}
+	d := &dryRun{client: client, hooks: map[*object]bool{}}
 	for _, m := range d.compare(before, after) {
 		result.Refused = append(result.Refused, &pb.Finding{Addon: m.name, Object: "an object", Reason: m.err.Error()})
 	}
@@ -104,7 +106,7 @@ func (d *dryRun) compare(before, after []*pb.Addon) (unreadable []*manifest) {
 			if _, existed := old[version{o.ref, o.digest}]; existed {
 				old[version{o.ref, o.digest}] = false
 			} else {
-				d.changed = append(d.changed, o)
+				d.changed, d.hooks[o] = append(d.changed, o), hookOf(addon, o) != nil
 			}
 		}
 	}
@@ -153,7 +155,7 @@ func (d *dryRun) unlocated(ctx context.Context, discovery *conn.Discovery, o *ob
 }
 
 func (d *dryRun) try(ctx context.Context, o *object, resource conn.Resource) outcome {
-	if owner := d.plan.owner(o.ref, resource); owner.digest != o.digest {
+	if owner := d.plan.owner(o.ref, resource); !d.hooks[o] && !d.hooks[owner] && owner.digest != o.digest {
 		return outcome{fmt.Sprintf("addon %s already defines it differently; keep one definition", owner.addon), true}
 	}
 	if d.redefines(o) {
@@ -172,7 +174,13 @@ func (d *dryRun) try(ctx context.Context, o *object, resource conn.Resource) out
 		return outcome{reason: "refused now, though the same change may free what it needs: " + describe(o, err)}
 	case apierrors.IsInvalid(err):
 		// The way to change such a field is to apply the change and then delete the object, so this must not be refused.
-		if fresh := d.create(ctx, o, resource, namespace); apierrors.IsAlreadyExists(fresh) || fresh != nil && saysImmutable(err) {
+		fresh := d.create(ctx, o, resource, namespace)
+		switch replaced := o.is(kindJob) || d.hooks[o]; {
+		case replaced && apierrors.IsAlreadyExists(fresh):
+			return outcome{}
+		case replaced && fresh != nil && malformed(fresh):
+			return outcome{describe(o, fresh), true}
+		case apierrors.IsAlreadyExists(fresh) || fresh != nil && saysImmutable(err):
 			return outcome{reason: conn.Bounded(fmt.Sprintf("an immutable field changes%s, so its addon will fail until you delete the object",
 				fields(err)))}
 		}

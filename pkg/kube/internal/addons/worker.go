@@ -2,7 +2,8 @@ package addons
 
 import (
 	"context"
-	"fmt"
+	"crypto/sha256"
+	"encoding/hex"
 	"maps"
 	"sync"
 	"time"
@@ -42,6 +43,15 @@ type worker struct {
 	resources map[schema.GroupVersionKind]conn.Resource
 	watcher   *watcher
 	pruning   retry
+	// jobs and the hooks of passage are not among items. passage is nil unless the addon is a chart.
+	jobs    []*job
+	passage *passage
+	// note is what the inventory records of them, and noting is how the writing of that fares.
+	note   inventory.Note
+	noting retry
+	// content is a digest of the objects, and cleared says that they wait for no dependency.
+	content string
+	cleared bool
 	// plan and discovery are those of the current pass.
 	plan      *plan
 	discovery *conn.Discovery
@@ -128,13 +138,48 @@ func (w *worker) run(ctx context.Context) {
 // recall takes over what earlier workers applied, so that unchanged objects are checked and not written.
 func (w *worker) recall() {
 	w.manifest = w.revision.manifest()
+	var hooks []*hook
 	for _, o := range w.manifest.objects {
-		it := &item{object: o, suspect: true, repairs: loop.NewRepairLimiter()}
+		it := newItem(o)
+		if h := hookOf(w.revision.spec, o); h != nil {
+			hooks = append(hooks, h)
+			continue
+		}
+		if o.is(kindJob) {
+			w.jobs = append(w.jobs, newJob(it))
+			continue
+		}
 		if known := w.revision.applied[o.ref]; known.digest == o.digest {
 			it.record = known
 		}
 		s := stageOf(o.kind.GroupKind())
 		w.items[s] = append(w.items[s], it)
+	}
+	content := sha256.New()
+	for _, data := range w.revision.spec.GetObjects() {
+		content.Write(data)
+	}
+	w.content = hex.EncodeToString(content.Sum(nil)[:16])
+	w.note = w.manager.config.Inventory.Note(w.revision.name)
+	w.recallJobs(w.note)
+	if w.revision.spec.GetChartRevision() > 0 {
+		w.passage = w.newPassage(hooks)
+	}
+}
+
+func newItem(o *object) *item {
+	return &item{object: o, suspect: true, repairs: loop.NewRepairLimiter()}
+}
+
+// runs yields the Jobs, and the hook whose turn it is.
+func (w *worker) runs(yield func(*run) bool) {
+	for _, j := range w.jobs {
+		if !yield(&j.run) {
+			return
+		}
+	}
+	if step, ok := w.passage.current(); ok {
+		yield(step.run)
 	}
 }
 
@@ -178,17 +223,52 @@ func (w *worker) pass(ctx context.Context) {
 			it.retry.retryAt = time.Time{}
 		}
 	}
+	for r := range w.runs {
+		if _, ok := events.about(r.kind, r.live()); ok {
+			r.lookAt = time.Time{}
+		}
+		if plan != w.plan {
+			r.retry.retryAt = time.Time{}
+		}
+	}
 	w.plan, w.discovery = plan, w.client.Discover()
 
 	// A failure does not stop the later stages: they may hold what the failed object waits for.
-	for _, items := range w.items {
-		w.converge(ctx, items)
+	for s, items := range w.items {
+		w.converge(ctx, w.admitted(items, stage(s)))
+		switch {
+		case stage(s) == stageFoundations:
+			w.runHooks(ctx, false)
+		case stage(s) == stageWorkloads && !w.holdsObjects():
+			w.runJobs(ctx)
+		}
 	}
-	w.watcher.follow(ctx, w.resources)
 	if w.complete() {
 		w.prune(ctx)
+		w.runHooks(ctx, true)
 	}
+	w.watcher.follow(ctx, w.resources)
 	w.judgeAll(ctx)
+}
+
+// heldByHooks is what an item waits for until the chart's first hooks have run.
+const heldByHooks = "the chart's hooks"
+
+// admitted leaves out the new and changed items for as long as a hook holds them. The others are still kept true.
+func (w *worker) admitted(items []*item, s stage) []*item {
+	held := s != stageFoundations && w.holdsObjects()
+	var admitted []*item
+	for _, it := range items {
+		if held && it.record == (record{}) {
+			it.waitsFor = heldByHooks
+			continue
+		}
+		if it.waitsFor == heldByHooks {
+			it.waitsFor = ""
+		}
+		admitted = append(admitted, it)
+	}
+	return admitted
 }
 
 // complete reports whether every object of the addon is applied.
@@ -198,7 +278,12 @@ func (w *worker) complete() bool {
 			return false
 		}
 	}
-	return w.manifest.err == nil
+	for _, j := range w.jobs {
+		if !j.shadowed && j.phase == runAbsent {
+			return false
+		}
+	}
+	return w.manifest.err == nil && !w.holdsObjects()
 }
 
 // pause returns the time until the next retry or check. Its limit covers the slower timers.
@@ -215,49 +300,6 @@ func (w *worker) pause() time.Duration {
 		}
 	}
 	return pause
-}
-
-func (w *worker) status() *pb.AddonStatus {
-	var failed, pending, unavailable []string
-	note := func(r retry) {
-		if r.failed {
-			failed = append(failed, r.err.Error())
-		} else if r.err != nil {
-			pending = append(pending, r.err.Error())
-		}
-	}
-	note(retry{err: w.manifest.err, failed: w.manifest.err != nil})
-	for it := range w.all {
-		note(it.retry)
-		if it.waitsFor != "" {
-			pending = append(pending, it.live().String()+": waits for "+it.waitsFor)
-		}
-		if !it.shadowed && it.verdict.missing != "" {
-			unavailable = append(unavailable, it.live().String()+": "+it.verdict.missing)
-		}
-	}
-	note(w.pruning)
-
-	status := &pb.AddonStatus{Name: w.revision.name, State: pb.AddonState_ADDON_STATE_APPLIED, Fights: w.fights()}
-	switch {
-	case len(failed) > 0:
-		status.State, status.Message = pb.AddonState_ADDON_STATE_FAILED, summary(append(failed, pending...))
-	case len(pending) > 0:
-		status.State, status.Message = pb.AddonState_ADDON_STATE_PENDING, summary(pending)
-	case len(unavailable) > 0:
-		status.Message = summary(unavailable)
-	default:
-		status.Available = true
-	}
-	return status
-}
-
-// summary gives the first problem, which by the order of stages is the likeliest cause of the rest.
-func summary(problems []string) string {
-	if len(problems) == 1 {
-		return conn.Bounded(problems[0])
-	}
-	return conn.Bounded(fmt.Sprintf("%s (and %d more)", problems[0], len(problems)-1))
 }
 
 // inParallel calls do for each element, a few at a time, until the worker is stopped.

@@ -19,6 +19,8 @@ type Note struct {
 	Jobs map[string]string `json:"jobs,omitempty"`
 	// Hooks is about the latest content of a chart.
 	Hooks HookProgress `json:"hooks,omitzero"`
+	// Cleared is a digest of the latest content whose dependencies were ready.
+	Cleared string `json:"cleared,omitempty"`
 }
 
 // HookProgress is how far the hooks of one content of a chart have come.
@@ -36,7 +38,9 @@ type HookProgress struct {
 	Installed bool `json:"installed,omitempty"`
 }
 
-func (n Note) equal(other Note) bool { return n.Hooks == other.Hooks && maps.Equal(n.Jobs, other.Jobs) }
+func (n Note) equal(other Note) bool {
+	return n.Hooks == other.Hooks && n.Cleared == other.Cleared && maps.Equal(n.Jobs, other.Jobs)
+}
 
 // notes are by addon.
 type notes map[string]Note
