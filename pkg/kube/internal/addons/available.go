@@ -27,7 +27,7 @@ const (
 
 const unobserved = "waiting for the controller manager to act on it"
 
-// verdict says whether a workload is rolled out and available.
+// verdict says whether an object is ready: for a workload, rolled out and available.
 type verdict struct {
 	// missing is empty if it is.
 	missing string
@@ -36,15 +36,27 @@ type verdict struct {
 	nodes map[string]nodes.State
 	// changed says that the workload's spec is not its first, or could not be read.
 	changed bool
+	// status is kept for an object that is judged by kstatus.
+	status statusKind
 }
 
-// judgeAll renews the verdicts that are out of date.
+// judgeAll renews the verdicts that are out of date, and ends a pass.
 func (w *worker) judgeAll(ctx context.Context) {
-	for _, it := range w.items[stageWorkloads] {
-		if !it.shadowed && it.retry.err == nil && it.waitsFor == "" && !w.stopped(ctx) && w.outdated(it.verdict) {
+	var others []*item
+	for it := range w.all {
+		switch {
+		case it.shadowed:
+			it.waitsFor = ""
+		case it.retry.err != nil || it.waitsFor != "" || w.stopped(ctx) || !w.outdated(it.verdict):
+		case it.is(kindDeployment) || it.is(kindStatefulSet) || it.is(kindDaemonSet):
 			it.verdict = w.judge(ctx, it)
+		case w.revision.spec.GetJudgeEveryKind() && it.record != (record{}) && !it.is(kindCRD):
+			// A CRD, which can be large, counts as applied only once it is established.
+			others = append(others, it)
 		}
 	}
+	w.judgeByStatus(ctx, others)
+	w.recordClearance(ctx)
 }
 
 func (w *worker) outdated(v verdict) bool {

@@ -23,20 +23,37 @@ const (
 
 // locate finds the item's resource. After a failure it asks again, since the kind may have been redefined.
 func (w *worker) locate(ctx context.Context, it *item) bool {
+	if it.resource.Empty() {
+		it.waitsFor = ""
+	}
 	resource, known := w.resources[it.kind]
 	if !known || it.retry.err != nil {
 		var err error
 		if resource, err = w.discovery.Resource(ctx, it.kind); err != nil {
-			if errors.Is(err, conn.ErrUnknownKind) {
-				err = fmt.Errorf("%w in %s; correct the apiVersion or install its CustomResourceDefinition", err, it.kind.GroupVersion())
-			}
-			it.fail(err, retryWindow)
+			w.unlocated(ctx, it, err)
 			return false
 		}
 		w.resources[it.kind] = resource
 	}
 	it.resource = resource
 	return true
+}
+
+// unlocated records that the item's resource was not found. That is to be expected until its dependencies are ready.
+func (w *worker) unlocated(ctx context.Context, it *item, err error) {
+	if it.resource.Empty() && w.waitsForDependency(it) {
+		return
+	}
+	window := w.plan.retryWindowFor(it.object, err)
+	if errors.Is(err, conn.ErrUnknownKind) {
+		err = fmt.Errorf("%w in %s; correct the apiVersion or install its CustomResourceDefinition", err, it.kind.GroupVersion())
+		// A kind that is served in another version was written for another Kubernetes, or another release of its operator.
+		_, nowhere := w.discovery.AnyVersion(ctx, it.kind.GroupKind())
+		if w.plan.bringsGroup(it.object) || nowhere != nil && w.plan.mayDefine(it.object) {
+			window = retryPatiently
+		}
+	}
+	it.fail(err, window)
 }
 
 // establish waits until the apiserver serves the kind that a CRD defines.
@@ -49,8 +66,12 @@ func (w *worker) establish(ctx context.Context, it *item) {
 			return
 		}
 		if !wait || time.Now().After(deadline) || !watch.Sleep(ctx, establishPoll) || w.stopped(ctx) {
+			window := retryPatiently
+			if !wait {
+				window = w.plan.retryWindowFor(it.object, err)
+			}
 			it.record = record{}
-			it.fail(err, retryWindow)
+			it.fail(err, window)
 			return
 		}
 	}

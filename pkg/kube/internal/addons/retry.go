@@ -19,12 +19,14 @@ import (
 
 // How long a refusal may last before its addon counts as failed.
 const (
-	// retryWindow is ample for another addon to bring a namespace or a CRD.
+	// retryWindow lets a denial pass that rests on objects which are being applied.
 	retryWindow = 10 * time.Second
 	// briefRetryWindow is for an invalid object that a write already under way can make valid.
 	briefRetryWindow = 3 * time.Second
 	// retryForever is for obstacles that are no fault of the addon.
 	retryForever = time.Duration(math.MaxInt64)
+	// retryPatiently is for what has yet to start or to be made. The limit is the rollout's timeout, which the leader keeps.
+	retryPatiently = retryForever - 1
 )
 
 // retryLimit bounds the wait after someone has removed an obstacle that no watch of ours shows.
@@ -35,6 +37,9 @@ type retry struct {
 	err     error
 	since   time.Time
 	retryAt time.Time
+	// excused is how much of the run went by in patient waiting, which counts against no window.
+	excused time.Duration
+	patient bool
 	// failed stays set until a success, so that the state does not flap between kinds of error.
 	failed bool
 }
@@ -44,13 +49,22 @@ func (r *retry) note(now time.Time, err error, window time.Duration) {
 		r.since = now
 	}
 	lasted := now.Sub(r.since)
-	r.err, r.failed = err, r.failed || lasted >= window
+	if r.patient {
+		r.excused = lasted
+	}
+	if r.patient = window == retryPatiently; r.patient {
+		// By the words "waits for", the leader tells this from an addon that is about to be applied.
+		err = fmt.Errorf("%w; Eyewall waits for that to change", err)
+	}
+	r.err, r.failed = err, r.failed || lasted-r.excused >= window
 	r.retryAt = now.Add(loop.Backoff(lasted, retryLimit))
 }
 
 // retryWindowFor returns how long the apiserver may refuse o in this way.
 func (p *plan) retryWindowFor(o *object, refusal error) time.Duration {
 	switch {
+	case p.mayPass(o, refusal) && !bookkeeping(o.addon):
+		return retryPatiently
 	case !invalid(refusal):
 		return retryWindow
 	case p.customGroups[o.kind.Group], o.is(kindService):
@@ -88,11 +102,14 @@ func explain(ref inventory.Ref, err error) error {
 		return err
 	}
 	status := refusal.Status()
-	if apierrors.IsNotFound(err) && status.Details != nil && status.Details.Kind == "namespaces" {
-		return fmt.Errorf("namespace %s does not exist; add it to an addon", status.Details.Name)
+	if namespace := missingNamespace(err); namespace != "" {
+		return fmt.Errorf("namespace %s does not exist; add it to an addon", namespace)
 	}
 	if ref.GroupKind().String() != kindSecret {
 		return err
+	}
+	if silent := silentWebhook.FindString(status.Message); silent != "" {
+		return errors.New(silent)
 	}
 	reason := cmp.Or(string(status.Reason), http.StatusText(int(status.Code)))
 	if invalid(err) {

@@ -25,3 +25,18 @@ func TestARefusalBecomesAFailureAndIsRetriedEverMoreSlowly(t *testing.T) {
 		}
 	}
 }
+
+func TestPatientWaitingCountsAgainstNoWindow(t *testing.T) {
+	var run retry
+	for _, step := range []struct {
+		at, window time.Duration
+		failed     bool
+	}{
+		{0, retryPatiently, false}, {time.Hour, retryPatiently, false}, {time.Hour + retryLimit, retryWindow, false},
+		{time.Hour + retryLimit + retryWindow, retryWindow, true},
+	} {
+		if run.note(time.Unix(0, 0).Add(step.at), errors.New("refused"), step.window); run.failed != step.failed {
+			t.Errorf("at %s: failed is %t", step.at, run.failed)
+		}
+	}
+}

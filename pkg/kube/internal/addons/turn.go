@@ -16,11 +16,13 @@ import (
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-// waitsItsTurn reports whether an item that is due must not be applied yet. While a node's proxy restarts, its rules for
-// Services stand still, and it would send queries to pods of CoreDNS that a rollout has removed. No other addon
-// waits, since it could be what the proxies need.
+// waitsItsTurn reports whether an item that is due must not be applied yet, because of a dependency or a proxy.
+// While a node's proxy restarts, its rules for Services stand still, and it would send queries to pods of CoreDNS that a
+// rollout has removed. No other addon waits for that unasked, since it could be what the proxies need.
 func (w *worker) waitsItsTurn(ctx context.Context, it *item) bool {
-	it.waitsFor = ""
+	if it.waitsFor = ""; w.waitsForDependency(it) {
+		return true
+	}
 	if it.addon != config.CoreDNSSwitch || !it.is(kindDeployment) || it.record != (record{}) {
 		return false
 	}

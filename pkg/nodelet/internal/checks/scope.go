@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -71,10 +69,13 @@ func mayEvict(before, next *pb.Kubelet) bool {
 	return before != nil && thresholds(before) != thresholds(next)
 }
 
-// ChangedAddons returns the addons that an applier's next bundle adds or changes, apart from Eyewall's own bookkeeping.
+// ChangedAddons returns the addons whose objects an applier's next bundle adds or changes, apart from Eyewall's own bookkeeping.
 func ChangedAddons(before, next *pb.Spec) (names []string) {
 	for _, addon := range next.GetApplier().GetAddons() {
-		same := slices.ContainsFunc(before.GetApplier().GetAddons(), func(old *pb.Addon) bool { return proto.Equal(old, addon) })
+		same := slices.ContainsFunc(before.GetApplier().GetAddons(), func(old *pb.Addon) bool {
+			return old.GetName() == addon.GetName() && old.GetKeep() == addon.GetKeep() &&
+				slices.EqualFunc(old.GetObjects(), addon.GetObjects(), bytes.Equal)
+		})
 		owner, _, _ := strings.Cut(addon.GetName(), ".")
 		if before.GetApplier() != nil && !same && owner != bundle.CoreAddon {
 			names = append(names, addon.GetName())
