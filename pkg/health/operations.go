@@ -19,7 +19,7 @@ import (
 func (s *Survey) Decide(op *storage.Operation) operation.Decision {
 	view := operation.View{Now: s.Now, Since: s.Since, Task: s.task(op)}
 	if operation.NeedsNodes(op) {
-		view.Addons, view.Nodes = s.addons(state.CurrentPhase(op).GetAddons()), s.nodesFor(op)
+		view.Addons, view.Nodes = s.addons(op), s.nodesFor(op)
 	}
 	return operation.Next(s.State, op, view)
 }
@@ -131,41 +131,6 @@ func (s *Survey) task(op *storage.Operation) string {
 		return err.Error()
 	}
 	return ""
-}
-
-// addons counts a refusal only among the addons that changed, so an old one fails no later operation.
-func (s *Survey) addons(changed []string) (addons operation.Addons) {
-	if s.WithoutKubernetes() {
-		return addons
-	}
-	seen, problem := s.kubernetes()
-	if applier := s.applier(); problem == nil && !applier.Applied {
-		problem = applier.Problem
-	}
-	if problem != nil {
-		return operation.Addons{Waiting: Describe(problem)}
-	}
-	for _, addon := range seen.GetAddons() {
-		if unwritten(addon) {
-			return operation.Addons{Waiting: addon.GetName() + ": " + addon.GetMessage()}
-		}
-	}
-	var refused []string
-	c, err := s.Resolver.Newest(s.State)
-	podsRun := err == nil && s.podsRun(c)
-	for _, addon := range seen.GetAddons() {
-		switch {
-		case !slices.Contains(changed, addon.GetName()):
-		case podsRun && addon.GetState() == pb.AddonState_ADDON_STATE_APPLIED && !addon.GetAvailable():
-			return operation.Addons{Waiting: addon.GetName() + ": " + addon.GetMessage()}
-		case addon.GetState() == pb.AddonState_ADDON_STATE_FAILED:
-			refused = append(refused, "addon "+addon.GetName()+": "+addon.GetMessage())
-		}
-	}
-	if refused != nil {
-		addons.Refused = &pb.Failure{Message: strings.Join(refused, "; ")}
-	}
-	return addons
 }
 
 // Still reports whether an operation is changing nothing, and will not until something else happens.

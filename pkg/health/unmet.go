@@ -28,15 +28,14 @@ func failed(op *storage.Operation) bool {
 	return op.GetState() == pb.OperationState_OPERATION_STATE_FAILED
 }
 
-// lastChangeFailed reports whether the latest change to an addon that the config still holds ended as failed.
-func (s *Survey) lastChangeFailed(addon string) bool {
+// lastChange returns the latest change to an addon that the config still holds, or nil.
+func (s *Survey) lastChange(addon string) *storage.Operation {
 	for number := s.State.GetRevision(); number != 0; number = s.State.GetRevisions()[number].GetBase() {
-		op := s.rolloutOf(number)
-		if slices.ContainsFunc(op.GetPhases(), func(phase *storage.Phase) bool { return slices.Contains(phase.GetAddons(), addon) }) {
-			return failed(op)
+		if op := s.rolloutOf(number); changes(op, addon) {
+			return op
 		}
 	}
-	return false
+	return nil
 }
 
 // podsRun is false with no kubelets, or no pod network of ours. Workloads then wait for someone else.
@@ -44,10 +43,13 @@ func (s *Survey) podsRun(c *config.Cluster) bool {
 	return ownsNetwork(c) && !s.applier().Report.GetFilesOnly()
 }
 
-// addonUnmet reports whether Kubernetes refuses an addon, or it still lacks what a failed change waited for.
+// addonUnmet reports whether Kubernetes refuses an addon, it still lacks what a failed change waited for, or it waits
+// with no operation to answer for it.
 func (s *Survey) addonUnmet(c *config.Cluster, addon *pb.AddonStatus) bool {
 	works := addon.GetState() == pb.AddonState_ADDON_STATE_APPLIED && (addon.GetAvailable() || !s.podsRun(c))
-	return addon.GetState() == pb.AddonState_ADDON_STATE_FAILED || !works && s.lastChangeFailed(addon.GetName())
+	answers := func(op *storage.Operation) bool { return changes(op, addon.GetName()) || kind.Of(op) == kind.BringUp }
+	return addon.GetState() == pb.AddonState_ADDON_STATE_FAILED || !works && failed(s.lastChange(addon.GetName())) ||
+		waits(addon) && !slices.ContainsFunc(s.State.Unfinished(), answers)
 }
 
 // strandedRevision says why the newest revision failed, unless the applier can tell how it stands now. That is
@@ -58,16 +60,33 @@ func (s *Survey) strandedRevision() []*pb.Problem {
 	everywhere := &storage.Revisions{Etcd: number, Apiserver: number, Managers: number, Kubelet: number, Addons: number}
 	problem := &pb.Problem{Blocks: pb.Condition_CONDITION_CONVERGED, Component: fmt.Sprint("revision ", number)}
 	switch seen, _ := s.kubernetes(); {
+	case !failed(op) && seen == nil:
+		return s.unconfirmedAddons()
 	case !failed(op):
 		return nil
 	case !proto.Equal(s.State.GetTarget().GetRevisions(), everywhere):
 		problem.Message = "reached only a part of the cluster, and the next change takes it further: " + op.GetFailure().GetMessage()
 	case seen == nil:
-		problem.Message = "failed, and Kubernetes cannot be asked whether that is mended: " + op.GetFailure().GetMessage()
+		problem.Message = unconfirmed + op.GetFailure().GetMessage()
 	default:
 		return nil
 	}
 	return []*pb.Problem{problem}
+}
+
+const unconfirmed = "failed, and Kubernetes cannot be asked whether that is mended: "
+
+// unconfirmedAddons names the earlier revisions that failed, and are still the last to have changed some addon.
+func (s *Survey) unconfirmedAddons() (problems []*pb.Problem) {
+	for _, op := range s.State.GetOperations() {
+		if failed(op) && slices.ContainsFunc(state.CurrentPhase(op).GetAddons(), func(addon string) bool { return s.lastChange(addon) == op }) {
+			problems = append(problems, &pb.Problem{
+				Blocks: pb.Condition_CONDITION_CONVERGED, Component: fmt.Sprint("revision ", op.GetRevision()),
+				Message: unconfirmed + op.GetFailure().GetMessage(),
+			})
+		}
+	}
+	return problems
 }
 
 // unmet lists the parts of the config that failed and were not undone.

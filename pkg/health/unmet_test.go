@@ -53,6 +53,7 @@ func TestAFailedChangeCountsUntilTheClusterMatchesIt(t *testing.T) {
 		"failed, and Kubernetes is down":    {failed, func(h heard) { h.applier().ApiError = "refused" }, "revision 2: failed", 0},
 		"failed before another change":      {overtaken, unavailable, "addon coredns: waits", 0},
 		"failed before another, and mended": {overtaken, func(heard) {}, "", 0},
+		"failed before another, and down":   {overtaken, func(h heard) { h.applier().ApiError = "refused" }, "revision 2: failed", 0},
 		"left halfway":                      {stepped(begun, 2, pause, giveWay), func(heard) {}, "revision 2: reached only a part", 0},
 		"succeeded, and unavailable by now": {stepped(begun, 2, end, end), unavailable, "", 0},
 		"succeeded, and refused by now":     {first, refused, "addon coredns: waits", 0},

@@ -68,6 +68,9 @@ func (e engine) decide() Decision {
 		return e.advance()
 	case e.paused():
 		return Decision{Waiting: verdict.problem.GetMessage(), stuck: true}
+	case e.phase.GetGate() == storage.Gate_GATE_ADDONS && e.view.Addons.Overtaken && !e.reverting():
+		// Once paused, it gives way with the cause on record.
+		return pause(&pb.Failure{Message: "a newer change takes over, while it waited for " + verdict.problem.GetMessage()})
 	case !verdict.final && !e.stalled(verdict.progressed):
 		return Decision{Waiting: verdict.problem.GetMessage()}
 	case e.reverting():
@@ -109,7 +112,7 @@ func (e engine) fail(v verdict) Decision {
 	if undo.Possible(e.op) {
 		return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Revert{Revert: failure}}}
 	}
-	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Pause{Pause: failure}}}
+	return pause(failure)
 }
 
 func (e engine) paused() bool { return e.op.GetState() == pb.OperationState_OPERATION_STATE_PAUSED }
@@ -135,6 +138,10 @@ func move(m *storage.StepOperation_Move) Decision {
 func endPhase(refused *pb.Failure) Decision {
 	end := &storage.StepOperation_EndPhase{Refused: refused}
 	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_EndPhase_{EndPhase: end}}}
+}
+
+func pause(cause *pb.Failure) Decision {
+	return Decision{Step: &storage.StepOperation{Step: &storage.StepOperation_Pause{Pause: cause}}}
 }
 
 func giveWay() Decision {

@@ -83,6 +83,8 @@ type Addons struct {
 	Waiting string
 	// Refused names those that Kubernetes refuses. It is nil when there are none.
 	Refused *pb.Failure
+	// Overtaken is true if the wait may be long, and newer changes that are queued replace all that it is for.
+	Overtaken bool
 }
 
 // IsChore reports whether a gate is format 1's name of a task.
