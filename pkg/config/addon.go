@@ -1,189 +1,189 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config/internal/document"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/scope"
 )
-
-// Objects returns the addon's objects in the order of its manifest. It flattens Lists and skips
-// empty documents.
-func (a Addon) Objects() ([]*unstructured.Unstructured, error) {
-	r := newReport("")
-	objects := []*unstructured.Unstructured{}
-	eachObject(r, a.Manifest, intake{}, func(n *yaml.Node) {
-		content, _ := untyped(n).(map[string]any) // eachObject gives only mappings.
-		objects = append(objects, &unstructured.Unstructured{Object: content})
-	})
-	if err := r.err(); err != nil {
-		return nil, fmt.Errorf("read the manifest of addon %s: %w", a.Name, err)
-	}
-	return objects, nil
-}
-
-// eachObject visits the objects of a manifest that say what they are, and reports the others.
-func eachObject(r *report, manifest string, in intake, visit func(object *yaml.Node)) {
-	var flatten func(n *yaml.Node) bool
-	flatten = func(n *yaml.Node) bool {
-		items := document.Get(n, "items")
-		// A custom kind may end in "List" too, but then its objects have names.
-		isList := strings.HasSuffix(document.Scalar(n, "kind"), "List") && document.Scalar(n, "metadata", "name") == ""
-		switch {
-		case isList && items != nil && (items.Kind == yaml.SequenceNode || document.IsNull(items)):
-			for _, item := range items.Content {
-				if !flatten(item) {
-					break
-				}
-			}
-		case checkObject(r, n):
-			visit(n)
-		}
-		return !r.full()
-	}
-	eachDocument(r, manifest, in, flatten)
-}
-
-func checkObject(r *report, object *yaml.Node) bool {
-	before := len(r.errs)
-	fail := func(n *yaml.Node, path, message string) {
-		r.add(document.Problem{Line: n.Line, Column: n.Column, Path: path, Message: message})
-	}
-	if object.Kind != yaml.MappingNode {
-		fail(object, "", `this is not a Kubernetes object; give objects with apiVersion, kind and metadata.name, with "---" between them`)
-		return false
-	}
-	if strings.HasPrefix(document.Scalar(object, "apiVersion"), "kustomize.config.k8s.io/") {
-		fail(object, "", "this is a kustomization; give the output of `kubectl kustomize` instead")
-		return false
-	}
-	const quote = "is not text to YAML; quote it"
-	for _, path := range []string{"apiVersion", "kind", "metadata.name", "metadata.namespace"} {
-		n := document.Get(object, strings.Split(path, ".")...)
-		switch {
-		case !document.IsNull(n) && !isText(n):
-			fail(n, path, quote)
-		case document.Scalar(n) == "":
-			if path != "metadata.namespace" {
-				fail(object, path, "is required; every object needs apiVersion, kind and metadata.name")
-			}
-		case path == "apiVersion":
-			if gv, err := schema.ParseGroupVersion(n.Value); err != nil || gv.Version == "" {
-				fail(n, path, "is not an API version; write one such as v1 or apps/v1")
-			}
-		case strings.ContainsAny(n.Value, "/%\n") || n.Value == "." || n.Value == "..":
-			fail(n, path, `cannot be part of an API path; leave out "/", "%" and line breaks`)
-		}
-	}
-	// One value of another type would make the accessors of unstructured objects drop the whole map.
-	for _, section := range []string{"labels", "annotations"} {
-		for key, value := range document.Pairs(document.Get(object, "metadata", section)) {
-			if !document.IsNull(value) && !isText(value) {
-				fail(value, document.Child("metadata."+section, key.Value), quote)
-			}
-		}
-	}
-	return len(r.errs) == before
-}
-
-func isText(n *yaml.Node) bool {
-	if n.Kind != yaml.ScalarNode {
-		return false
-	}
-	_, ok := untyped(n).(string)
-	return ok
-}
-
-// objectID tells objects apart as the apiserver does, which ignores the version.
-type objectID struct{ group, kind, namespace, name string }
-
-func identify(object *yaml.Node) objectID {
-	gvk := schema.FromAPIVersionAndKind(document.Scalar(object, "apiVersion"), document.Scalar(object, "kind"))
-	namespace := cmp.Or(document.Scalar(object, "metadata", "namespace"), "default")
-	return objectID{gvk.Group, gvk.Kind, namespace, document.Scalar(object, "metadata", "name")}
-}
 
 func (l *loader) loadAddons(c *Cluster) {
 	reserved := []string{"eyewall", "coredns", "kube-proxy", "kubeProxy", "cni", "aggregation", "flannel", "cilium"}
-	names, enabledOwners := map[string]string{}, map[objectID]string{}
+	names, parts := map[string]string{}, make([][]addonPart, len(c.Addons))
 	for i := range c.Addons {
 		a, path := &c.Addons[i], document.Item("addons", i)
 		if slices.Contains(reserved, a.Name) {
 			l.rejectf(path+".name", "%s is the name of a built-in component; choose another, such as my-%s", shown(a.Name), strings.ToLower(a.Name))
 		}
 		l.checkName(path+".name", a.Name, names)
-		// A disabled addon may repeat the objects of the one that stands in for it.
-		owners := enabledOwners
-		if !a.Enable {
-			owners = map[objectID]string{}
+		if a.Namespace != "" && len(validation.IsDNS1123Label(a.Namespace)) > 0 {
+			l.errorf(path+".namespace",
+				`%s is not a valid namespace; use up to 63 lower-case letters, digits and "-", with a letter or digit at each end`, shown(a.Namespace))
 		}
 		l.checkIgnore(path, a)
-		sources := l.addonSources(path, c, a)
-		a.Manifest, a.Files, a.Chart, a.Kustomize = joinManifests(sources), nil, nil, ""
-		if l.addonBytes += len(a.Manifest); l.addonBytes > MaxAddonSize {
-			l.errorf(path, "takes the addons past %d MiB in all; install the largest by other means", MaxAddonSize>>20)
-			continue
-		}
-		before, objects := len(l.errs), 0
-		for _, src := range sources {
-			if objects += l.checkAddonSource(a, src, owners); l.full() || !l.admitExpansion(path) {
-				return
-			}
-		}
-		// A generator that failed leaves an empty file, and applying that would prune the whole addon.
-		if objects == 0 && len(sources) > 0 && len(l.errs) == before {
-			l.errorf(sources[0].path, "holds no objects; add some, or remove the addon")
+		if parts[i] = l.surveyAddon(path, c, a); l.full() || !l.admitExpansion(path) {
+			return
 		}
 	}
+	// kubectl's library writes every alias out, so it starts only once all manifests are known to be within the limits.
+	for i := range c.Addons {
+		l.settleAddon(document.Item("addons", i), &c.Addons[i], parts[i])
+	}
+	l.checkDuplicates(c, parts)
+}
+
+// addonPart is what one source of an addon holds.
+type addonPart struct {
+	src source
+	reading
+}
+
+// surveyAddon joins the addon's sources into its Manifest, clears them, and holds each to the limits.
+func (l *loader) surveyAddon(path string, c *Cluster, a *Addon) (parts []addonPart) {
+	before := len(l.errs)
+	sources := l.addonSources(path, c, a)
+	a.Manifest, a.Files, a.Chart, a.Kustomize = joinManifests(sources), nil, nil, ""
+	if !l.admitAddonBytes(path, len(a.Manifest)) {
+		return nil
+	}
+	reader, found := l.readerOf(a), 0
+	for _, src := range sources {
+		part := addonPart{src, reader.survey(src.text)}
+		// What an object lacks may be no mistake to kubectl, so that is reported later, unless there is no end to it.
+		if l.deferredErrors += len(part.errs); !part.parsed || l.deferredErrors >= maxErrors {
+			l.addFrom(src, part.errs)
+			part.errs, part.parsed = nil, false
+		}
+		if parts, found = append(parts, part), found+len(part.objects)+len(part.errs); l.full() || l.expandedBytes > maxExpandedSize {
+			return nil
+		}
+	}
+	// A generator that failed leaves an empty file, and applying that would prune the whole addon.
+	if found == 0 && len(sources) > 0 && len(l.errs) == before {
+		l.errorf(sources[0].path, noObjects)
+	}
+	return parts
+}
+
+const noObjects = "holds no objects; add some, or remove the addon"
+
+// settleAddon reports what is wrong with the objects of an addon, and gives its Manifest the text that is stored.
+func (l *loader) settleAddon(path string, a *Addon, parts []addonPart) {
+	reader, sources := l.readerOf(a), make([]source, len(parts))
+	before, objects, rewritten := len(l.errs), 0, false
+	for i := range parts {
+		part := &parts[i]
+		if l.addonBytes > MaxAddonSize || l.full() {
+			return
+		}
+		part.reading = reader.settle(part.reading)
+		l.addFrom(part.src, part.errs)
+		l.admitAddonBytes(path, len(part.text)-len(part.src.text))
+		sources[i].text, objects, rewritten = part.text, objects+len(part.objects), rewritten || part.text != part.src.text
+	}
+	if rewritten {
+		a.Manifest = joinManifests(sources)
+		if objects == 0 && len(l.errs) == before {
+			l.errorf(parts[0].src.path, noObjects)
+		}
+	}
+}
+
+func (l *loader) readerOf(a *Addon) *manifestReader {
+	return &manifestReader{
+		in: l.intakeOf(a.Name, a.Manifest), tolerable: a.SystemTolerations,
+		keepValues: l.past || l.release.Renderer() < kubectlValues, met: map[digest]bool{},
+	}
+}
+
+func (l *loader) admitAddonBytes(path string, size int) bool {
+	if l.addonBytes += size; l.addonBytes > MaxAddonSize {
+		l.errorf(path, "takes the addons past %d MiB in all; install the largest by other means", MaxAddonSize>>20)
+	}
+	return l.addonBytes <= MaxAddonSize
 }
 
 func (l *loader) addonSources(path string, c *Cluster, a *Addon) []source {
 	if a.Chart != nil {
 		return l.chartSource(path, c, a)
 	}
-	if !l.checkOneSource(path, "manifest", "files", a.Manifest != "", len(a.Files) > 0) {
-		return nil
+	has := map[string]bool{"manifest": a.Manifest != "", "files": len(a.Files) > 0, "chart": false, "kustomize": a.Kustomize != ""}
+	var given []string
+	for _, key := range []string{"manifest", "files", "chart", "kustomize"} {
+		if !l.readable(path + "." + key) {
+			return nil
+		}
+		if has[key] {
+			given = append(given, key)
+		}
 	}
-	if a.Manifest != "" {
+	switch {
+	case len(given) == 0:
+		l.errorf(path, "has no manifest; give manifest, files, chart or kustomize")
+	case len(given) > 1:
+		l.errorf(path+"."+given[1], "cannot be combined with %s; keep one", given[0])
+	case has["manifest"]:
 		return []source{{text: document.Normalize(a.Manifest), path: path + ".manifest"}}
+	case a.Rendered != nil:
+		l.errorf(path+".rendered", "says that the objects came from a chart, and cannot be combined with %s; remove it", given[0])
+	case has["files"]:
+		return l.fileSources(path+".files", a.Files)
+	default:
+		return l.kustomizeSource(path+".kustomize", a.Kustomize)
 	}
-	var sources []source
-	size := l.addonBytes
-	for i, name := range a.Files {
-		if size > MaxAddonSize {
-			break
-		}
-		if src, ok := l.readSource(document.Item(path+".files", i), name); ok {
-			sources = append(sources, src)
-			size += len(src.text)
-		}
-	}
-	return sources
+	return nil
 }
 
-// checkAddonSource returns the number of objects in src, and adds them to owners.
-func (l *loader) checkAddonSource(a *Addon, src source, owners map[objectID]string) int {
-	r, objects := newReport(""), 0
-	eachObject(r, src.text, l.intakeOf(a.Name, a.Manifest), func(n *yaml.Node) {
-		if objects++; a.SystemTolerations {
-			r.checkTolerable(n)
+func (l *loader) kustomizeSource(path, dir string) []source {
+	if l.opts.Generators.Kustomize == nil {
+		l.errorf(path, "only ctl builds kustomizations; put it in a file for `ctl apply -f`, "+
+			"or give the output of `ctl config validate -f FILE -o yaml`, which has its objects inline")
+		return nil
+	}
+	manifest, err := l.opts.Generators.Kustomize(beside(l.file, dir))
+	if err != nil {
+		l.errorf(path, "cannot build %s: %v; name a folder that `kubectl kustomize` builds, relative to the cluster file", shown(dir), err)
+		return nil
+	}
+	return []source{{text: document.Normalize(manifest), path: path}}
+}
+
+// checkDuplicates comes once all addons are read, since any of them may define a kind that another uses.
+func (l *loader) checkDuplicates(c *Cluster, parts [][]addonPart) {
+	kinds := scope.Kinds{}
+	for _, part := range slices.Concat(parts...) {
+		maps.Copy(kinds, part.kinds)
+	}
+	type owner struct {
+		addon *Addon
+		// plain is false while the addon has the name only for hooks.
+		plain bool
+	}
+	enabledOwners := map[objectID]owner{}
+	for i := range c.Addons {
+		// A disabled addon may repeat the objects of the one that stands in for it.
+		a, owners := &c.Addons[i], enabledOwners
+		if !a.Enable {
+			owners = map[objectID]owner{}
 		}
-		id := identify(n)
-		if owner, taken := owners[id]; taken {
-			r.add(document.Problem{Line: n.Line, Column: n.Column,
-				Message: fmt.Sprintf("%.100s %s is already in addon %.100s; keep one", id.kind, shown(id.name), owner)})
-			return
+		for _, part := range parts[i] {
+			for _, object := range part.objects {
+				// A chart's hooks run at their own times, so they can share a name with each other and with one object.
+				id, plain := object.id.in(a, kinds), !object.hook || a.Rendered == nil
+				if first, taken := owners[id]; !taken || first.addon == a && (!first.plain || !plain) {
+					owners[id] = owner{a, plain || first.plain}
+				} else {
+					l.addFrom(part.src, Errors{{Line: object.at.line, Column: object.at.column,
+						Message: fmt.Sprintf("%.100s %s is already in addon %.100s; keep one", id.kind, shown(id.name), first.addon.Name)}})
+				}
+			}
 		}
-		owners[id] = a.Name
-	})
-	l.addFrom(src, r.errs)
-	return objects
+	}
 }
 
 // joinManifests makes one YAML stream of several files.

@@ -34,12 +34,14 @@ const (
 type Options struct {
 	// Filename appears in errors.
 	Filename string
-	// ReadFile reads what file and files name. If it is nil, those fields are refused.
+	// ReadFile reads what file and files name. If it is nil, those fields are refused. Only LoadFile takes folders and patterns.
 	ReadFile func(name string) ([]byte, error)
 	// Generators make the manifests of charts and kustomizations. Without one, its field is refused.
 	Generators Generators
 	// Live is the config of the running cluster, or nil for a new one.
 	Live *Cluster
+	// onDisk says that ReadFile reads this machine's files, so that folders can be listed too.
+	onDisk bool
 }
 
 // Load reads a cluster file in YAML or JSON. The error, if any, is an Errors with every mistake.
@@ -75,7 +77,7 @@ func (g Generators) LoadFile(path string, stdin io.Reader, live *Cluster) (*Clus
 	if err != nil {
 		return nil, fmt.Errorf("read the cluster file %s: %w", name, withoutPath(err))
 	}
-	return Load(data, Options{Filename: name, Live: live, Generators: g, ReadFile: func(ref string) ([]byte, error) {
+	return Load(data, Options{Filename: name, Live: live, Generators: g, onDisk: true, ReadFile: func(ref string) ([]byte, error) {
 		return readBounded(beside(name, ref))
 	}})
 }
@@ -115,7 +117,9 @@ type loader struct {
 	// blocks holds, for each inline manifest that is a literal block, the line above its text.
 	blocks map[string]int
 	// These count the texts seen so far against their limits.
-	hostFileBytes, addonBytes, expandedBytes int
+	hostFileBytes, addonBytes, expandedBytes, deferredErrors int
+	// past says that the config was stored before, so that its manifests keep their meaning.
+	past bool
 }
 
 func newLoader(opts Options) *loader {

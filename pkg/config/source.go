@@ -115,12 +115,15 @@ type intake struct {
 	expanded *int
 	// fresh says that the cluster does not hold it already, as it may from a release with other limits.
 	fresh bool
+	// loose is document.Options' Loose.
+	loose *bool
 }
 
 // eachDocument visits the documents of a manifest that are not empty.
 func eachDocument(r *report, text string, in intake, visit func(doc *yaml.Node) bool) {
 	// Real manifests spend 15 bytes or more on each key and value.
-	opts := document.Options{MaxValues: MaxAddonSize / 6, AllowRepeats: true, Objects: true, Sparse: in.fresh, Expanded: in.expanded}
+	opts := document.Options{MaxValues: MaxAddonSize / 6, AllowRepeats: true, Objects: true, Sparse: in.fresh}
+	opts.Expanded, opts.Loose = in.expanded, in.loose
 	r.add(document.Each(document.Normalize(text), opts, visit)...)
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config/internal/document"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/scope"
 )
 
 // hostPort is a TCP port that something of Eyewall's listens on.
@@ -80,17 +81,23 @@ func (w *warner) warnOfAddons() {
 	// provided maps a namespace, or the group of a custom resource, to the disabled addon that would make it.
 	provided, used := map[string]string{}, map[string]string{}
 	made := map[string]bool{}
-	for _, a := range w.Addons {
+	offer := func(a Addon, thing string) {
+		switch {
+		case thing == "":
+		case a.Enable || a.Keep:
+			made[thing] = true
+		default:
+			provided[thing] = a.Name
+		}
+	}
+	kinds, written := scope.Kinds{}, make([][]objectID, len(w.Addons))
+	for i, a := range w.Addons {
+		offer(a, makes(objectID{kind: "Namespace", name: cmp.Or(a.Namespace, "default")}, nil))
 		eachObject(newReport(""), a.Manifest, intake{}, func(n *yaml.Node) {
 			id := identify(n)
-			switch thing := makes(id, n); {
-			case thing == "":
-			case a.Enable || a.Keep:
-				made[thing] = true
-			default:
-				provided[thing] = a.Name
-			}
-			if a.Enable {
+			noteKind(kinds, id, n)
+			if offer(a, makes(id, n)); a.Enable {
+				written[i], id = append(written[i], id), id.in(&a, kinds)
 				used["the namespace "+shown(id.namespace)], used["the kind "+shown(id.kind+"."+id.group)] = a.Name, a.Name
 				w.warnOfObject("addons."+a.Name, id, n)
 			}
@@ -100,6 +107,7 @@ func (w *warner) warnOfAddons() {
 		w.warn(used[thing] != "" && !made[thing],
 			"addons.%s: needs %s, which comes from the disabled addon %s; enable that, or disable this too", used[thing], thing, provided[thing])
 	}
+	w.warnOfNamespaces(written, kinds)
 }
 
 // makes names what other objects can need of this one.

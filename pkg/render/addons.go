@@ -35,8 +35,12 @@ func Addons(t *Target) (*pb.Spec, error) {
 		{"kube-proxy", c.Components.KubeProxy.Toggle, builtIn(kubeProxy)},
 		{"coredns", c.Components.CoreDNS, builtIn(coreDNS)},
 	}
-	for _, addon := range c.Addons {
-		sources = append(sources, source{addon.Name, addon.Toggle, func() (*pb.Addon, error) { return userAddon(c, addon) }})
+	objects, err := userObjects(c.Addons)
+	if err != nil {
+		return nil, err
+	}
+	for i, addon := range c.Addons {
+		sources = append(sources, source{addon.Name, addon.Toggle, func() (*pb.Addon, error) { return userAddon(c, addon, objects[i]) }})
 	}
 
 	applier := &pb.Applier{}

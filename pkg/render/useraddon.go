@@ -14,12 +14,28 @@ import (
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-// userAddon encodes a user's objects. They stay unstructured, so that fields newer than this program survive.
-func userAddon(c *config.Cluster, addon config.Addon) (*pb.Addon, error) {
-	objects, err := addon.Objects()
-	if err != nil {
-		return nil, err
+// userObjects returns the objects of each addon, in their namespaces. A disabled addon is read only for what it says of those.
+func userObjects(addons []config.Addon) ([][]*unstructured.Unstructured, error) {
+	objects := make([][]*unstructured.Unstructured, len(addons))
+	anyNamespace := slices.ContainsFunc(addons, func(a config.Addon) bool { return a.Enable && a.Namespace != "" })
+	for i, addon := range addons {
+		if addon.Enable || anyNamespace {
+			var err error
+			if objects[i], err = addon.Objects(); err != nil {
+				return nil, fmt.Errorf("render addon %s: %w", addon.Name, err)
+			}
+		}
 	}
+	if anyNamespace {
+		assignNamespaces(addons, objects)
+		addNamespaces(addons, objects)
+	}
+	return objects, nil
+}
+
+// userAddon encodes a user's objects. They stay unstructured, so that fields newer than this program survive.
+func userAddon(c *config.Cluster, addon config.Addon, objects []*unstructured.Unstructured) (*pb.Addon, error) {
+	var err error
 	encoded := make([][]byte, len(objects))
 	for i, object := range objects {
 		dropServerFields(object)
@@ -35,7 +51,8 @@ func userAddon(c *config.Cluster, addon config.Addon) (*pb.Addon, error) {
 	}
 	rendered := &pb.Addon{Objects: encoded, DependsOn: addon.DependsOn, JudgeEveryKind: !lacks(c, everyKindJudged)}
 	for _, rule := range addon.Ignore {
-		rendered.Ignore = append(rendered.Ignore, &pb.IgnoreRule{Kind: rule.Kind, Namespace: rule.Namespace, Name: rule.Name, Fields: rule.Fields})
+		rendered.Ignore = append(rendered.Ignore,
+			&pb.IgnoreRule{Kind: rule.Kind, Namespace: rule.Namespace, Name: rule.Name, Fields: rule.Fields})
 	}
 	if addon.Rendered != nil {
 		rendered.ChartRevision = addon.Rendered.Revision

@@ -22,6 +22,8 @@ type Options struct {
 	Sparse bool
 	// Expanded, if it is not nil, gains the least number of bytes that the aliases take when they are written out.
 	Expanded *int
+	// Loose, if it is not nil, admits what kubectl takes although YAML does not, and is set if the text may have any of that.
+	Loose *bool
 }
 
 var (
@@ -60,6 +62,8 @@ func (r *resolver) each(text string, visit func(doc *yaml.Node) bool) []Problem 
 	parse := parseYAML
 	if IsJSON(text) {
 		parse = parseJSON
+	} else if r.opts.Loose != nil {
+		parse = parseLoosely
 	}
 	if fatal := parse(text, r.opts, func(doc *yaml.Node) bool {
 		doc = r.resolve(doc, 0)

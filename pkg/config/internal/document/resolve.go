@@ -79,7 +79,7 @@ func (r *resolver) resolve(n *yaml.Node, depth int) *yaml.Node {
 	if !r.admit(n, depth) {
 		return n
 	}
-	if n.Style&yaml.TaggedStyle != 0 && !standardTag(n.Tag) {
+	if n.Style&yaml.TaggedStyle != 0 && !standardTag(n.Tag) && !r.opts.loosen() {
 		r.report(n, "a value that starts with ! is a YAML tag, and this one is unknown; quote the value")
 	}
 	switch n.Kind {
@@ -124,6 +124,7 @@ func (r *resolver) mapping(n *yaml.Node, depth int) {
 	content := make([]*yaml.Node, 0, len(n.Content))
 	seen := make(map[string]int, len(n.Content)/2)
 	var merged []*yaml.Node
+	runTogether := depth == 0 && holdsTwoObjects(n)
 	for key, value := range Pairs(n) {
 		key = r.resolve(key, depth+1)
 		if r.fatal == nil && key.Kind != yaml.ScalarNode {
@@ -138,7 +139,12 @@ func (r *resolver) mapping(n *yaml.Node, depth int) {
 		case !repeated:
 			seen[key.Value] = len(content)
 			content = append(content, key, value)
-		case !r.opts.AllowRepeats || !sameScalar(content[first+1], value):
+		case r.opts.AllowRepeats && sameScalar(content[first+1], value):
+		case runTogether && r.opts.Objects:
+			r.report(key, `is given twice, first on line %d; keep one, or put "---" between two objects`, content[first].Line)
+		case r.opts.loosen():
+			content[first+1] = value
+		default:
 			r.report(key, "is given twice, first on line %d; keep one", content[first].Line)
 		}
 		r.trail = r.trail[:len(r.trail)-1]
