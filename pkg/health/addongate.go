@@ -1,6 +1,7 @@
 package health
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +23,9 @@ const (
 	// overtakeAfter lets a change whose addon needs only a moment succeed, although the next change to that addon is queued.
 	overtakeAfter = 5 * time.Second
 )
+
+// obstacle matches the applier's words for the waits during which nothing of the addon runs: for Kubernetes, or for a dependency.
+var obstacle = regexp.MustCompile(`Eyewall waits for |: waits for addon `)
 
 // waits reports whether the applier has tried an addon, and waits for something that may take long or never come.
 func waits(addon *pb.AddonStatus) bool {
@@ -65,7 +69,7 @@ func (s *Survey) addons(op *storage.Operation) (addons operation.Addons) {
 		}
 	}
 	if awaited := slices.Concat(unapplied, unavailable); len(awaited) > 0 {
-		return operation.Addons{Waiting: awaited[0].GetName() + ": " + awaited[0].GetMessage(), Overtaken: s.overtaken(op, awaited)}
+		return operation.Addons{Waiting: awaited[0].GetName() + ": " + awaited[0].GetMessage(), Overtaken: s.overtaken(op, c, awaited)}
 	}
 	if refused != nil {
 		addons.Refused = &pb.Failure{Message: strings.Join(refused, "; ")}
@@ -110,14 +114,18 @@ func behindFailure(c *config.Cluster, seen *pb.ApplierStatus, addon *pb.AddonSta
 	return false
 }
 
-// overtaken reports whether queued changes mend or remove every addon that a change waits for. Pods that do not come up are
-// left to the timeout where that undoes the change, since the next would have nothing sound to go back to.
-func (s *Survey) overtaken(op *storage.Operation, awaited []*pb.AddonStatus) bool {
-	if !kind.ChangesConfig(op) || s.waited(op) < overtakeAfter {
+// overtaken reports whether queued changes mend or remove every addon that a change waits for. A hook that runs is not cut
+// short. Nor are pods that the timeout would bring back, since the next change would have nothing sound to go back to.
+func (s *Survey) overtaken(op *storage.Operation, c *config.Cluster, awaited []*pb.AddonStatus) bool {
+	if kind.Of(op) != kind.Change || s.waited(op) < overtakeAfter {
 		return false
 	}
 	for _, addon := range awaited {
-		stuck := waits(addon) || !undo.Possible(op) && s.waited(op) >= settling
+		stuck := waits(addon) && obstacle.MatchString(addon.GetMessage())
+		if addon.GetState() == pb.AddonState_ADDON_STATE_APPLIED {
+			stuck = !undo.Possible(op) && s.waited(op) >= settling &&
+				slices.ContainsFunc(c.Addons, func(a config.Addon) bool { return a.Name == addon.GetName() })
+		}
 		if !stuck || !slices.ContainsFunc(s.State.Unfinished(), func(later *storage.Operation) bool {
 			return later.GetRevision() > op.GetRevision() && changes(later, addon.GetName())
 		}) {

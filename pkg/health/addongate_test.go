@@ -32,7 +32,8 @@ func TestAnOperationAnswersOnlyForTheAddonsThatItChanges(t *testing.T) {
 		return &pb.AddonStatus{Name: name, State: pb.AddonState_ADDON_STATE_PENDING, Message: message}
 	}
 	var (
-		waiting     = []*pb.AddonStatus{pending("web", "it waits for a webhook")}
+		waiting     = []*pb.AddonStatus{pending("web", "Eyewall waits for a webhook")}
+		hook        = []*pb.AddonStatus{pending("web", "waits for a hook to end")}
 		untried     = []*pb.AddonStatus{pending("web", "not yet applied")}
 		unavailable = []*pb.AddonStatus{{Name: "web", State: pb.AddonState_ADDON_STATE_APPLIED, Message: "0 of 1"}}
 		behind      = []*pb.AddonStatus{
@@ -48,8 +49,8 @@ func TestAnOperationAnswersOnlyForTheAddonsThatItChanges(t *testing.T) {
 		after  time.Duration
 		want   string
 	}{
-		"its own waits":                     {installs, waiting, tc.Timeout, "waits web: it waits"},
-		"a new one waits too long":          {installs, waiting, late, "pauses timed out"},
+		"its own waits":                     {installs, waiting, tc.Timeout, "waits web: Eyewall waits"},
+		"a new one waits too long":          {installs, waiting, late, "pauses timed out after 1m0s, web: Eyewall waits"},
 		"an updated one waits too long":     {updates, waiting, late, "reverts timed out"},
 		"its own is behind a failure":       {installs, behind, 0, "ends addon web: waits for addon db"},
 		"another waits":                     {other, waiting, 0, "ends ."},
@@ -58,6 +59,7 @@ func TestAnOperationAnswersOnlyForTheAddonsThatItChanges(t *testing.T) {
 		"Eyewall's own is pending":          {other, []*pb.AddonStatus{pending("eyewall", "it waits for etcd")}, late, "reverts"},
 		"its mending has just come":         {change(updates, "web", true), waiting, time.Second, "waits"},
 		"its mending is queued":             {change(updates, "web", true), waiting, 5 * time.Second, "pauses a newer change takes over"},
+		"its hook runs":                     {change(installs, "web", true), hook, tc.Timeout, "waits"},
 		"something else is queued":          {change(updates, "db", true), waiting, tc.Timeout, "waits"},
 		"new pods' mending is queued":       {change(installs, "web", true), unavailable, 30 * time.Second, "pauses a newer change"},
 		"the timeout would bring back pods": {change(updates, "web", true), unavailable, tc.Timeout, "waits"},
