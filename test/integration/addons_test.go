@@ -129,6 +129,8 @@ spec:
 		k.Ctl("wait", "--for", "converged").OK(t)
 	})
 
+	t.Run("an addon waits for its webhook", func(t *testing.T) { anAddonWaitsForItsWebhook(t, k, base) })
+
 	t.Run("addons may fill 16 MiB and no more", func(t *testing.T) {
 		// Random, so that compression does not shrink what raft and the stream must carry.
 		noise, random := make([]byte, 783_000), rand.NewChaCha8([32]byte{})
