@@ -14,7 +14,8 @@ import (
 
 func TestAnOperationAnswersOnlyForTheAddonsThatItChanges(t *testing.T) {
 	addon := func(name, needs string) string {
-		return "\n- {name: " + name + ", dependsOn: [" + needs + "], manifest: '{apiVersion: v1, kind: Namespace, metadata: {name: " + name + "}}'}"
+		manifest := "{apiVersion: v1, kind: Namespace, metadata: {name: " + name + "}}"
+		return "\n- {name: " + name + ", dependsOn: [" + needs + "], manifest: '" + manifest + "'}"
 	}
 	r, first := broughtUp(t, "addons:"+addon("web", "db")+addon("db", "disks")+addon("disks", ""))
 	change := func(s state.State, name string, revertible bool) state.State {

@@ -67,8 +67,8 @@ func (p *plan) retryWindowFor(o *object, refusal error) time.Duration {
 		return retryPatiently
 	case !invalid(refusal):
 		return retryWindow
-	case p.customGroups[o.kind.Group], o.is(kindService):
-		// A new schema takes a moment to come into force, and a removed Service to free its address.
+	case p.customGroups[o.kind.Group], o.is(kindService), !malformed(refusal):
+		// A new schema or admission policy takes a moment to come into force, and a removed Service to free its address.
 		return briefRetryWindow
 	}
 	return 0
