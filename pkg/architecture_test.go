@@ -33,7 +33,8 @@ func layers() map[string]int {
 	byName := map[string]int{}
 	for layer, names := range map[int]string{
 		vocabulary: "bundle config identity kubeconfig layout pki refusal seal version watch " +
-			"internal/corefile internal/grace internal/keys internal/nodename internal/pinning internal/release internal/space internal/yamltext",
+			"internal/corefile internal/grace internal/keys internal/nodename internal/pinning internal/release " +
+			"internal/fieldpath internal/scope internal/space internal/yamltext",
 		pureCore: "desired health operation plan render state " +
 			"internal/delta internal/format internal/kind internal/quorum internal/registry internal/task internal/undo leader/internal/decide",
 		edges:       "assets backup client disk enroll etcd host kube metrics rpc secrets store internal/patience internal/runtimeconf",
@@ -114,8 +115,9 @@ func TestImportsPointDown(t *testing.T) {
 func TestRaftAndKubernetesClientsHaveOneImporterEach(t *testing.T) {
 	for _, p := range list(t, "linux", "./...") {
 		for _, imported := range p.Imports {
-			// The types of a kubeconfig file are no client.
-			client := strings.HasPrefix(imported, "k8s.io/client-go/") && !strings.HasPrefix(imported, "k8s.io/client-go/tools/clientcmd/api")
+			// The types of a kubeconfig file and the list of Kubernetes' kinds are no clients.
+			client := strings.HasPrefix(imported, "k8s.io/client-go/") && !strings.HasPrefix(imported, "k8s.io/client-go/tools/clientcmd/api") &&
+				imported != "k8s.io/client-go/kubernetes/scheme"
 			raft := strings.HasPrefix(imported, "github.com/hashicorp/raft")
 			if client && family(p.ImportPath) != "kube" || raft && family(p.ImportPath) != "store" {
 				t.Errorf("%s imports %s", p.ImportPath, imported)
@@ -165,5 +167,28 @@ func TestCtlAndTheSDKNeedNothingOfLinux(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestOnlyCtlCarriesHelmAndKustomize(t *testing.T) {
+	linked := func(packages ...string) string {
+		command := exec.CommandContext(t.Context(), "go", append([]string{"list", "-deps"}, packages...)...)
+		command.Env, command.Stderr = append(os.Environ(), "GOOS=linux", "CGO_ENABLED=0"), t.Output()
+		out, err := command.Output()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(out)
+	}
+	list(t, "linux", "./...") // It makes the result's cache follow our sources.
+	ctl, others := linked("../cmd/ctl"), linked("../cmd/controlplane-d", "../cmd/nodelet", "./client", "./config", "./render")
+	for _, library := range []string{"helm.sh/", "oras.land/", "github.com/Masterminds/sprig", "sigs.k8s.io/kustomize/"} {
+		if !strings.Contains(ctl, library) || strings.Contains(others, library) {
+			t.Errorf("%s must be in ctl, and in neither a daemon nor the SDK", library)
+		}
+	}
+	// It brings kubectl and a WebAssembly runtime, among some hundreds of packages.
+	if heavy := "helm.sh/helm/v4/pkg/getter"; strings.Contains(ctl, heavy) {
+		t.Errorf("ctl links %s", heavy)
 	}
 }

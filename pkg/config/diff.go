@@ -127,7 +127,7 @@ func (d *differ) comparePrivate(path []string, a, b *yaml.Node) {
 		switch {
 		case n == nil:
 			return ""
-		case path[1] == "extraEnv" || path[len(path)-1] == "password":
+		case path[1] == "extraEnv" || path[len(path)-1] == "password" || path[len(path)-1] == "generated":
 			return "(hidden" + suffix + ")"
 		}
 		return fmt.Sprintf("(%d bytes%s)", len(n.Value), suffix)
@@ -147,6 +147,7 @@ func isNamedList(path []string) bool {
 func isPrivate(path []string) bool {
 	return len(path) == 3 && (path[1] == "extraEnv" || path[2] == "manifest" && (path[0] == "staticPods" || path[0] == "addons")) ||
 		len(path) == 3 && path[0] == "registries" && (path[2] == "password" || path[2] == "ca") ||
+		len(path) == 4 && path[0] == "addons" && path[2] == "rendered" && path[3] == "generated" ||
 		len(path) == 4 && path[1] == "extraFiles" && path[3] == "content" ||
 		strings.Join(path, ".") == coreDNSPath+".extraConfig"
 }

@@ -44,7 +44,7 @@ func (a *app) plan() *cobra.Command {
 	addDryRunFlag(cmd)
 	cli.Require(cmd, "file")
 	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
-		change, err := fileChange(ctx, cmd, c, *file)
+		change, _, err := fileChange(ctx, cmd, c, *file)
 		if err != nil {
 			return err
 		}
@@ -90,41 +90,52 @@ func (a *app) apply() *cobra.Command {
 	addDryRunFlag(cmd)
 	cli.Require(cmd, "file")
 	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
-		change, err := fileChange(ctx, cmd, c, *file)
+		change, renderedAt, err := fileChange(ctx, cmd, c, *file)
 		if err != nil {
 			return err
 		}
-		return a.change(ctx, cmd, c, flags, &pb.ApplyChangeRequest{Change: change, IfRevision: *base, ForceConflicts: *force})
+		request := &pb.ApplyChangeRequest{Change: change, IfRevision: cmp.Or(*base, renderedAt), ForceConflicts: *force}
+		return a.change(ctx, cmd, c, flags, request)
 	})
 	return cmd
 }
 
-// fileChange checks the file here, where its lines and the files that it names are.
-func fileChange(ctx context.Context, cmd *cobra.Command, c *client.Client, path string) (*pb.Change, error) {
-	live, _, err := liveConfig(ctx, c)
+// fileChange checks the file here, where its lines and the files that it names are. If it has charts, renderedAt is the
+// revision whose generated values they keep: on any other, the change could replace a password.
+func fileChange(ctx context.Context, cmd *cobra.Command, c *client.Client, path string) (change *pb.Change, renderedAt uint32, err error) {
+	live, response, err := getConfig(ctx, c)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	cluster, err := config.LoadFile(path, cmd.InOrStdin(), live)
+	cluster, err := generators(ctx, cmd).LoadFile(path, cmd.InOrStdin(), live)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	return &pb.Change{Kind: &pb.Change_File{File: string(cluster.JSON())}}, nil
+	if len(chartAddons(cluster)) > 0 {
+		renderedAt = response.GetRevision()
+	}
+	return &pb.Change{Kind: &pb.Change_File{File: string(cluster.JSON())}}, renderedAt, nil
 }
 
 // liveConfig also says whether its secrets are left out, as they are for a viewer.
 func liveConfig(ctx context.Context, c *client.Client) (live *config.Cluster, redacted bool, err error) {
+	live, response, err := getConfig(ctx, c)
+	return live, response.GetRedacted(), err
+}
+
+func getConfig(ctx context.Context, c *client.Client) (*config.Cluster, *pb.GetConfigResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	response, err := c.GetConfig(ctx, &pb.GetConfigRequest{})
 	if err != nil {
-		return nil, false, err
+		return nil, nil, err
 	}
-	if live, err = config.FromJSON([]byte(response.GetFile())); err != nil {
-		return nil, false, err
+	live, err := config.FromJSON([]byte(response.GetFile()))
+	if err != nil {
+		return nil, nil, err
 	}
 	live.Release = release.FromProto(response.GetRelease())
-	return live, response.GetRedacted(), nil
+	return live, response, nil
 }
 
 func planChange(ctx context.Context, cmd *cobra.Command, c *client.Client, change *pb.Change) (*pb.Plan, error) {

@@ -139,7 +139,7 @@ func withCluster(cmd *cobra.Command, run func(*config.Cluster) error) *cobra.Com
 	file := cli.FileFlag(cmd)
 	cli.Require(cmd, "file")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cluster, err := cli.LoadCluster(cmd, *file)
+		cluster, err := loadCluster(cmd, *file)
 		if err != nil {
 			return err
 		}

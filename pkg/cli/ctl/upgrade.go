@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,6 +28,9 @@ Once the format is raised, the controllers' packages can no longer be downgraded
 	cmd.Flags().StringVar(&upgrade.KubernetesVersion, "kubernetes-version", "", "also move Kubernetes to this version, in the same rollout")
 	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
 		if err := checkLeaderUpgrades(ctx, c); err != nil {
+			return err
+		}
+		if err := warnOfCharts(ctx, cmd, c, upgrade.GetKubernetesVersion()); err != nil {
 			return err
 		}
 		change := &pb.Change{Kind: &pb.Change_Upgrade{Upgrade: upgrade}}
@@ -52,4 +56,20 @@ func checkLeaderUpgrades(ctx context.Context, c *client.Client) error {
 			"nothing was changed. Upgrade controlplane-d on each")
 	}
 	return err
+}
+
+// warnOfCharts says that only a file renders them for another version of Kubernetes.
+func warnOfCharts(ctx context.Context, cmd *cobra.Command, c *client.Client, version string) error {
+	if version == "" {
+		return nil
+	}
+	live, _, err := liveConfig(ctx, c)
+	if err != nil {
+		return err
+	}
+	if names := chartAddons(live); len(names) > 0 && version != live.KubernetesVersion {
+		cli.Warn(cmd, []string{"the charts of these addons stay as they were rendered, for an earlier Kubernetes: " + strings.Join(names, ", ") +
+			"; afterwards, set kubernetesVersion in the cluster file and apply it"})
+	}
+	return nil
 }

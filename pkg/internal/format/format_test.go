@@ -88,9 +88,14 @@ func TestEverySettingThatFormat1LacksHasAFormat(t *testing.T) {
 			t.Errorf("%s must be both a field of the cluster file, and of format 1 or in the table of settings", path)
 		}
 	}
+	plain := tc.Config("addons: [{name: a, manifest: '{apiVersion: v1, kind: Namespace, metadata: {name: a}}'}]\n").JSON()
 	for _, path := range format.SettingPaths() {
-		value := json.RawMessage(tc.Config("").JSON())
+		value := json.RawMessage(plain)
 		for name := range strings.SplitSeq(path, ".") {
+			var items []json.RawMessage
+			if json.Unmarshal(value, &items) == nil && len(items) > 0 {
+				value = items[0]
+			}
 			var fields map[string]json.RawMessage
 			if json.Unmarshal(value, &fields) == nil {
 				value = fields[name]

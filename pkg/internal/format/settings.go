@@ -2,6 +2,7 @@ package format
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 )
@@ -43,10 +44,13 @@ var settings = slices.Concat([]setting{
 	ofAddons(5, func(a config.Addon) bool { return a.Namespace != "" }, "namespace"),
 	ofAddons(5, func(a config.Addon) bool { return len(a.DependsOn) > 0 }, "dependsOn"),
 	ofAddons(5, func(a config.Addon) bool { return len(a.Ignore) > 0 }, "ignore.fields", "ignore.kind", "ignore.namespace", "ignore.name"),
-	ofAddons(5, func(a config.Addon) bool { return a.Rendered != nil }, "rendered.revision"),
+	ofAddons(5, func(a config.Addon) bool { return a.Rendered != nil },
+		"rendered.chart", "rendered.version", "rendered.revision", "rendered.generated"),
 	// The loader clears these.
 	ofAddons(5, func(a config.Addon) bool { return a.Chart != nil || a.Kustomize != "" },
-		"kustomize", "chart.repository", "chart.name", "chart.version", "chart.path", "chart.values", "chart.valuesFiles"),
+		"kustomize", "chart.repository", "chart.name", "chart.version", "chart.path", "chart.values", "chart.valuesFiles",
+		"chart.apiVersions", "chart.skipCRDs", "chart.username", "chart.password", "chart.passwordFile", "chart.passCredentials",
+		"chart.caFile", "chart.certFile", "chart.keyFile", "chart.plainHTTP"),
 )
 
 func ofAddons(since uint32, set func(config.Addon) bool, fields ...string) (list []setting) {
@@ -77,7 +81,8 @@ func hasRegistries(c *config.Cluster) bool { return len(c.Registries) > 0 }
 func CheckConfig(c *config.Cluster, has uint32) error {
 	for _, setting := range settings {
 		if setting.since > has && setting.set(c) {
-			return Refuse(setting.path, setting.since, has)
+			// The operator wrote chart, and the loader made rendered of it.
+			return Refuse(strings.Replace(setting.path, "rendered.chart", "chart", 1), setting.since, has)
 		}
 	}
 	return nil
