@@ -63,6 +63,17 @@ func (s *Survey) addonProblems(c *config.Cluster) []*pb.Problem {
 	return problems
 }
 
+// fights warns of the fields that others keep changing. They block no condition, so that nothing waits for a fight to end.
+func (s *Survey) fights() (problems []*pb.Problem) {
+	seen, _ := s.kubernetes()
+	for _, addon := range seen.GetAddons() {
+		for _, fight := range addon.GetFights() {
+			problems = append(problems, &pb.Problem{Component: addon.GetName(), Message: fight})
+		}
+	}
+	return problems
+}
+
 // ready reports whether a node's Node is Ready.
 func (s *Survey) ready(name string) bool {
 	seen, _ := s.kubernetes()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -40,7 +41,7 @@ func (s *Survey) Status(leader string, controllers []*pb.Controller, warnings ..
 		problems = append(problems, unanswered)
 	}
 	problems = slices.Concat(problems, raftProblems(controllers), s.nodeProblems(c, status.Nodes), s.joinProblems(), s.strandedRevision(),
-		s.resolverProblems(c), s.addonProblems(c), warnings, s.credentialWarnings(), endOfLife(c, s.Now))
+		s.resolverProblems(c), s.addonProblems(c), s.fights(), warnings, s.credentialWarnings(), endOfLife(c, s.Now))
 	for _, op := range s.State.Unfinished() {
 		shown := s.Operation(op)
 		status.Operations = append(status.Operations, shown)
@@ -137,7 +138,9 @@ func (s *Survey) Components(c *config.Cluster) []*pb.Component {
 		case component.GetKept():
 			component.State = "kept"
 		case i >= 0:
-			component.State, component.Message = addonState(seen.GetAddons()[i]), seen.GetAddons()[i].GetMessage()
+			addon := seen.GetAddons()[i]
+			component.State = addonState(addon)
+			component.Message = strings.TrimPrefix(strings.Join(append([]string{addon.GetMessage()}, addon.GetFights()...), "; "), "; ")
 		case toggle.Enable:
 			component.State = "enabled"
 		}

@@ -28,10 +28,12 @@ type mark struct {
 	// written is when an apply last changed the object, in Unix seconds. It gives away somebody else
 	// who applies under Eyewall's name.
 	written int64
+	// autoscaled says that an autoscaler set the replica count last. Eyewall then has no share in that field that an edit could take.
+	autoscaled bool
 }
 
 func markOf(live *metav1.PartialObjectMetadata) mark {
-	m := mark{uid: live.UID, deleting: live.DeletionTimestamp != nil}
+	m := mark{uid: live.UID, deleting: live.DeletionTimestamp != nil, autoscaled: autoscaled(live.ManagedFields)}
 	if entry := ourEntry(live); entry != nil {
 		if entry.Time != nil {
 			m.written = entry.Time.Unix()
@@ -59,11 +61,15 @@ func canonical(fields *metav1.FieldsV1) []byte {
 
 func ourEntry(live *metav1.PartialObjectMetadata) *metav1.ManagedFieldsEntry {
 	for i, entry := range live.ManagedFields {
-		if entry.Manager == conn.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == "" {
+		if isOurs(entry) {
 			return &live.ManagedFields[i]
 		}
 	}
 	return nil
+}
+
+func isOurs(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Manager == conn.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
 }
 
 func describeDrift(applied mark, live *metav1.PartialObjectMetadata) string {
@@ -71,14 +77,18 @@ func describeDrift(applied mark, live *metav1.PartialObjectMetadata) string {
 		return "was deleted and made anew"
 	}
 	// Kubernetes does not record who removed a field, so the culprit can only be hinted at.
-	var others []string
-	for _, entry := range live.ManagedFields {
-		if entry.Manager != conn.FieldManager && entry.Subresource != "status" && !slices.Contains(others, entry.Manager) {
-			others = append(others, entry.Manager)
-		}
-	}
+	others := otherWriters(live.ManagedFields)
 	if len(others) == 0 {
 		return "was edited"
 	}
 	return "was edited (other writers: " + strings.Join(others, ", ") + ")"
+}
+
+func otherWriters(entries []metav1.ManagedFieldsEntry) (others []string) {
+	for _, entry := range entries {
+		if entry.Manager != conn.FieldManager && entry.Subresource != "status" && !slices.Contains(others, entry.Manager) {
+			others = append(others, entry.Manager)
+		}
+	}
+	return others
 }
