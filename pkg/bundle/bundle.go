@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -115,4 +116,19 @@ func digest(data []byte) string {
 // it. An addon's objects of such a kind are applied first, and never deleted, since that would cascade.
 func HoldsOthers(kind string) bool {
 	return kind == "Namespace" || kind == "CustomResourceDefinition.apiextensions.k8s.io"
+}
+
+// ResourcePolicy is the annotation by which Helm's charts ask that an object outlive them.
+const ResourcePolicy = "helm.sh/resource-policy"
+
+// HoldsData reports whether an object stays when its addon drops it, since applying it again would not bring back what it held.
+// kind is as schema.GroupKind prints it, and policy is the object's ResourcePolicy.
+func HoldsData(kind, policy string) bool {
+	switch kind {
+	case "PersistentVolumeClaim", "PersistentVolume",
+		"VolumeSnapshot.snapshot.storage.k8s.io", "VolumeSnapshotContent.snapshot.storage.k8s.io",
+		"VolumeGroupSnapshot.groupsnapshot.storage.k8s.io", "VolumeGroupSnapshotContent.groupsnapshot.storage.k8s.io":
+		return true
+	}
+	return strings.EqualFold(strings.TrimSpace(policy), "keep")
 }

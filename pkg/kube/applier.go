@@ -2,7 +2,7 @@
 // controller at a time, a node's own drain, and the leader's part in a rotation.
 //
 // The Applier deletes only what the inventory in the cluster lists and what still bears Eyewall's
-// label and field manager. It stops writing when that inventory shows a newer bundle than its own.
+// label and field manager, and never data. It stops writing when that inventory shows a newer bundle than its own.
 package kube
 
 import (

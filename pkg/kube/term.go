@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/addons"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
@@ -56,6 +57,7 @@ func (t *term) run(ctx context.Context) {
 			return endpointCredentials(t.applier.root, t.endpoint)
 		})
 		if err == nil {
+			client.SetDetour(t.addons.Detour(client))
 			// The client is kept, since it has learned how slow the apiserver is.
 			for ctx.Err() == nil {
 				t.serve(ctx, client)
@@ -108,7 +110,7 @@ func (t *term) serve(ctx context.Context, client *conn.Client) {
 func (t *term) write(ctx context.Context, client *conn.Client) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
-	running.Go(func() { t.nodes.Run(ctx, client) })
+	running.Go(func() { t.nodes.Run(conn.WithAuthor(ctx, bundle.CoreAddon), client) })
 	t.addons.Run(ctx, client)
 	cancel()
 	running.Wait()

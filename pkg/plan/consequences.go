@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
@@ -71,6 +72,30 @@ func describeConsequences(p *pb.Plan, s state.State, live, next *config.Cluster)
 	}
 	if causesOutage(s, restarts) {
 		say(outage)
+	}
+}
+
+const (
+	// shownData cuts a list of kept objects. The plan's objects have all of them.
+	shownData = 10
+	// dataFormat is the first format whose releases all keep data.
+	dataFormat = 5
+)
+
+// describeKeptData names the objects that leave their addons and are not deleted.
+func describeKeptData(p *pb.Plan, objects []string, format uint32) {
+	if len(objects) == 0 {
+		return
+	}
+	names := strings.Join(objects[:min(len(objects), shownData)], ", ")
+	if more := len(objects) - shownData; more > 0 {
+		names += fmt.Sprintf(" and %d more", more)
+	}
+	p.Consequences = append(p.Consequences, "data is kept until you delete it with kubectl, or an addon takes it back: "+names)
+	if format < dataFormat {
+		p.Disruptive = true
+		p.Consequences = append(p.Consequences,
+			"a nodelet of an earlier release would delete that data; first install this release on every controller")
 	}
 }
 

@@ -92,10 +92,12 @@ func TestWhatMayYetComeIsWaitedForAndWhatCannotWorkFails(t *testing.T) {
 		return strings.Replace(manifest, "name: w}", "name: "+name+", labels: {hook: "+hook+"}}", 1)
 	}
 	issuer, unwanted := hooked("late", "w", widget), hooked("live", "unwanted", widget)
-	secret := hooked("late", "w", `{apiVersion: v1, kind: Secret, metadata: {namespace: $NS, name: w}, stringData: {a: hunter2}}`)
+	secret := hooked("admins", "w", `{apiVersion: v1, kind: Secret, metadata: {namespace: $NS, name: w}, stringData: {a: hunter2}}`)
 	operator := []string{widgetCRD, deployment("operator"), c.lateWebhook("late", &up), c.lateWebhook("live", &always)}
 	a.apply(c.addon("operator", operator...))
-	c.eventually("the webhooks in force", func() bool { return c.refuses(issuer) && c.refuses(unwanted) })
+	// A Secret would pass a webhook of an addon.
+	c.create(c.lateWebhook("admins", &up))
+	c.eventually("the webhooks in force", func() bool { return c.refuses(issuer) && c.refuses(unwanted) && c.refuses(secret) })
 
 	a.set(
 		c.addon("operator", append(operator, issuer)...),
@@ -107,7 +109,7 @@ func TestWhatMayYetComeIsWaitedForAndWhatCannotWorkFails(t *testing.T) {
 		c.addon("misspelt", `{apiVersion: apps/v1, kind: Deploymint, metadata: {namespace: $NS, name: a}}`),
 		c.addon("outdated", `{apiVersion: networking.k8s.io/v1beta1, kind: Ingress, metadata: {namespace: $NS, name: a}}`))
 	waiting := map[string]string{
-		"operator": `failed calling webhook "late.example.com"`, "secret": `failed calling webhook "late.example.com"`,
+		"operator": `failed calling webhook "late.example.com"`, "secret": `failed calling webhook "admins.example.com"`,
 		"kind": "does not serve this kind", "namespace": "-made does not exist", "slow": "is not established yet",
 	}
 	a.awaitAddon("denied", failed, "not that one")

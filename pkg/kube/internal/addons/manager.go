@@ -48,6 +48,7 @@ type Manager struct {
 	plan   atomic.Pointer[plan]
 	// claimed is the version in the inventory's claim. Only Claim and Run use it.
 	claimed bundle.Version
+	bypass  bypass
 
 	mu      sync.Mutex
 	version bundle.Version
@@ -70,6 +71,10 @@ type revision struct {
 	// applied and rollouts pass from each revision to the next, and are used by one worker at a time.
 	applied  map[inventory.Ref]record
 	rollouts map[inventory.Ref]rollout
+	// heldSince is when pruning began to wait for custom resources. Only the worker uses it.
+	heldSince time.Time
+	// finalized says that a removed addon's custom resources need no controller any more.
+	finalized atomic.Bool
 	// Manager.mu guards the judgement.
 	judgement
 }
@@ -229,6 +234,9 @@ func (m *Manager) record(ctx context.Context, client *conn.Client) ([]*revision,
 		m.claimed = version
 	}
 	err := m.config.Inventory.Sync(ctx, client)
+	if err != nil {
+		err = errors.Join(err, m.mendPolicy(ctx, client, err))
+	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}

@@ -1,6 +1,7 @@
 package addons
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
@@ -29,6 +30,7 @@ const (
 	kindDeployment  = "Deployment.apps"
 	kindDaemonSet   = "DaemonSet.apps"
 	kindStatefulSet = "StatefulSet.apps"
+	kindAPIService  = "APIService.apiregistration.k8s.io"
 )
 
 // stage orders the objects of an addon. Those of one stage are applied in parallel.
@@ -53,10 +55,21 @@ func stageOf(kind schema.GroupKind) stage {
 	case kindDeployment, kindDaemonSet, kindStatefulSet, "ReplicaSet.apps", "Job.batch", "CronJob.batch", "Pod":
 		return stageWorkloads
 	case "MutatingWebhookConfiguration.admissionregistration.k8s.io",
-		"ValidatingWebhookConfiguration.admissionregistration.k8s.io", "APIService.apiregistration.k8s.io":
+		"ValidatingWebhookConfiguration.admissionregistration.k8s.io", kindAPIService:
 		return stageHooks
 	}
 	return stageSettings
+}
+
+// builtIn reports whether the apiserver itself serves an API group. A name that ends in k8s.io proves nothing: the Gateway API has one.
+func builtIn(group string) bool {
+	switch strings.TrimSuffix(group, ".k8s.io") {
+	case "", "apps", "autoscaling", "batch", "policy", "admissionregistration", "apiextensions", "apiregistration", "certificates",
+		"coordination", "discovery", "events", "flowcontrol.apiserver", "internal.apiserver", "networking", "node", "rbac.authorization",
+		"resource", "scheduling", "storage", "storagemigration":
+		return true
+	}
+	return false
 }
 
 // object is one object of an addon, ready to send. It never changes.
@@ -87,15 +100,21 @@ func parseAddon(spec *pb.Addon) *manifest {
 	if m.keep {
 		return m
 	}
+	var hooks []*object
 	for i, data := range spec.GetObjects() {
 		o, err := parseObject(m.name, data)
-		if err == nil {
+		if err != nil {
+			m.err = cmp.Or(m.err, fmt.Errorf("object %d %w; correct the addon's manifest", i+1, err))
+			continue
+		}
+		if m.refs[o.ref] = true; hookOf(spec, o) != nil {
+			hooks = append(hooks, o)
+		} else {
 			m.objects = append(m.objects, o)
-			m.refs[o.ref] = true
-		} else if m.err == nil {
-			m.err = fmt.Errorf("object %d %w; correct the addon's manifest", i+1, err)
 		}
 	}
+	// Of a hook and a plain object of one name, the plan must find the plain one first.
+	m.objects = append(m.objects, hooks...)
 	return m
 }
 

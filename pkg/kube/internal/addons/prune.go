@@ -10,7 +10,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/admission"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/inventory"
 )
@@ -21,8 +24,22 @@ type leftover struct {
 	resource conn.Resource
 	// settled says that the object is deleted, or is not Eyewall's to delete.
 	settled bool
-	err     error
+	// lingering is the object, if its finalizers keep it after the delete.
+	lingering *metav1.PartialObjectMetadata
+	err       error
 }
+
+// The steps of pruning, in their order.
+const (
+	// removeAdmission is first, since nothing can refuse it, and it could refuse all the rest.
+	removeAdmission = iota
+	// removeCustom comes while the controllers, conversion webhooks and extension servers of such objects still run.
+	removeCustom
+	removeAPIServices
+	removeWorkloads
+	removeSettings
+	removalSteps
+)
 
 // prune deletes the addon's leftovers and then drops them from the inventory.
 func (w *worker) prune(ctx context.Context) {
@@ -43,6 +60,7 @@ func (w *worker) prune(ctx context.Context) {
 	}
 	if len(leftovers) == 0 {
 		w.pruning = retry{}
+		w.revision.finalized.Store(true)
 		return
 	}
 	if err := inv.Sync(ctx, w.client); err != nil {
@@ -51,23 +69,19 @@ func (w *worker) prune(ctx context.Context) {
 		return
 	}
 
-	// Stages run backwards, so that a webhook is gone before the pods that answer for it.
-	var doomed [stages][]*leftover
-	for _, l := range leftovers {
-		s := stageOf(l.ref.GroupKind())
-		if s == stageFoundations {
-			l.settled = true
-		} else if l.resource, l.err = w.discovery.AnyVersion(ctx, l.ref.GroupKind()); l.err == nil {
-			doomed[s] = append(doomed[s], l)
-		} else if errors.Is(l.err, conn.ErrUnknownKind) {
-			l.settled, l.err = true, nil
-		}
-	}
-	for _, batch := range slices.Backward(doomed[:]) {
+	doomed := w.sortLeftovers(ctx, leftovers)
+	for step, batch := range doomed {
 		inParallel(ctx, w, batch, func(l *leftover) {
-			l.err = w.deleteIfOurs(ctx, l)
+			l.err = w.manager.deleteIfOurs(ctx, w.client, w.revision.name, l)
 			l.settled = l.err == nil
 		})
+		if step != removeCustom {
+			continue
+		}
+		w.deleteUnconverted(ctx, batch)
+		if w.stopped(ctx) || w.holdForCustom(leftovers, len(doomed[removeWorkloads]) > 0) {
+			return
+		}
 	}
 
 	var failure error
@@ -92,9 +106,40 @@ func (w *worker) prune(ctx context.Context) {
 	}
 }
 
-func (w *worker) deleteIfOurs(ctx context.Context, l *leftover) error {
+// sortLeftovers returns what there is to delete in each step, and settles the rest.
+func (w *worker) sortLeftovers(ctx context.Context, leftovers []*leftover) (doomed [removalSteps][]*leftover) {
+	for _, l := range leftovers {
+		kind := l.ref.GroupKind()
+		if l.settled = bundle.HoldsOthers(kind.String()) || bundle.HoldsData(kind.String(), ""); l.settled {
+			continue
+		}
+		if l.resource, l.err = w.discovery.AnyVersion(ctx, kind); errors.Is(l.err, conn.ErrUnknownKind) {
+			l.settled, l.err = true, nil
+		} else if l.err == nil {
+			step := removalStep(kind)
+			doomed[step] = append(doomed[step], l)
+		}
+	}
+	return doomed
+}
+
+func removalStep(kind schema.GroupKind) int {
+	switch {
+	case kind.Group == admission.Group:
+		return removeAdmission
+	case !builtIn(kind.Group):
+		return removeCustom
+	case kind.String() == kindAPIService:
+		return removeAPIServices
+	case stageOf(kind) == stageWorkloads:
+		return removeWorkloads
+	}
+	return removeSettings
+}
+
+func (m *Manager) deleteIfOurs(ctx context.Context, client *conn.Client, addon string, l *leftover) error {
 	namespace := l.resource.Namespace(l.ref.Namespace)
-	endpoint := w.client.Metadata.Resource(l.resource.GroupVersionResource).Namespace(namespace)
+	endpoint := client.Metadata.Resource(l.resource.GroupVersionResource).Namespace(namespace)
 	live, err := endpoint.Get(ctx, l.ref.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil
@@ -104,7 +149,13 @@ func (w *worker) deleteIfOurs(ctx context.Context, l *leftover) error {
 	}
 	// The plan is read after the object and the delete is tied to what was read, so an addon that
 	// takes the object over meanwhile either shows in the plan or makes the delete fail.
-	if !w.manager.plan.Load().mayDelete(l.ref, l.resource, live) {
+	if !m.plan.Load().mayDelete(l.ref, l.resource, live) {
+		return nil
+	}
+	if len(live.Finalizers) > 0 {
+		l.lingering = live
+	}
+	if live.DeletionTimestamp != nil {
 		return nil
 	}
 	err = endpoint.Delete(ctx, l.ref.Name, metav1.DeleteOptions{
@@ -114,13 +165,14 @@ func (w *worker) deleteIfOurs(ctx context.Context, l *leftover) error {
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
-	w.manager.config.Log.Info("deleted an object that its addon no longer has", "addon", w.revision.name, "object", l.ref.String())
+	m.config.Log.Info("deleted an object that its addon no longer has", "addon", addon, "object", l.ref.String())
 	return nil
 }
 
-// mayDelete reports whether a leftover is still Eyewall's and wanted by no addon. Its label may name
-// another addon: the one that it moved from, if it was never applied since.
+// mayDelete reports whether a leftover is still Eyewall's, wanted by no addon and not marked to stay.
+// Its label may name another addon: the one that it moved from, if it was never applied since.
 func (p *plan) mayDelete(ref inventory.Ref, resource conn.Resource, live *metav1.PartialObjectMetadata) bool {
 	addon := live.Labels[Label]
-	return addon != "" && ourEntry(live) != nil && !slices.Contains(p.kept, addon) && p.owner(ref, resource) == nil
+	return addon != "" && ourEntry(live) != nil && !slices.Contains(p.kept, addon) && p.owner(ref, resource) == nil &&
+		!bundle.HoldsData(ref.GroupKind().String(), live.Annotations[bundle.ResourcePolicy])
 }

@@ -63,7 +63,7 @@ func (s *supervisor) start(ctx context.Context, r *revision, core *workerRun) {
 		previous.worker.wake.Raise()
 		return
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(conn.WithAuthor(ctx, r.name))
 	run := &workerRun{worker: newWorker(s.manager, s.client, r), cancel: cancel, done: make(chan struct{})}
 	s.runs[r.name] = run
 	s.running.Go(func() {

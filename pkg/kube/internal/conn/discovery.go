@@ -66,6 +66,16 @@ func (d *Discovery) Resource(ctx context.Context, kind schema.GroupVersionKind) 
 	return Resource{}, cmp.Or(version.err, ErrUnknownKind)
 }
 
+// Versions finds a kind in every version that is known to serve it.
+func (d *Discovery) Versions(ctx context.Context, kind schema.GroupKind) (resources []Resource) {
+	for _, version := range d.ask(ctx, "/apis/"+kind.Group).Versions {
+		if resource, err := d.Resource(ctx, kind.WithVersion(version.Version)); err == nil {
+			resources = append(resources, resource)
+		}
+	}
+	return resources
+}
+
 // AnyVersion finds a kind in whichever version serves it.
 func (d *Discovery) AnyVersion(ctx context.Context, kind schema.GroupKind) (Resource, error) {
 	if kind.Group == "" {

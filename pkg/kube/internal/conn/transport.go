@@ -30,6 +30,7 @@ func (c Credentials) equal(other Credentials) bool {
 type transport struct {
 	load   func() (Credentials, error)
 	dialer *connrotation.Dialer
+	detour Detour
 
 	mu      sync.Mutex
 	loaded  Credentials
@@ -79,8 +80,8 @@ func (t *transport) refresh() error {
 	return nil
 }
 
-// RoundTrip sends the request, and gives it a deadline unless it is a watch.
-func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+// send makes the request, and gives it a deadline unless it is a watch.
+func (t *transport) send(request *http.Request) (*http.Response, error) {
 	t.mu.Lock()
 	current := t.current
 	t.mu.Unlock()

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,6 +24,9 @@ const (
 	Namespace = metav1.NamespaceSystem
 	Name      = "eyewall-inventory"
 )
+
+// Author is that of the inventory's own writes, for conn.WithAuthor. No addon can have this name.
+const Author = "the inventory"
 
 // Self refers to the inventory's own ConfigMap.
 func Self() Ref { return Ref{Kind: "ConfigMap", Namespace: Namespace, Name: Name} }
@@ -51,6 +55,13 @@ type Inventory struct {
 	resourceVersion string
 	// recorded says that at resourceVersion the ConfigMap covered claim.
 	recorded bool
+	// confirmed is the number of the latest look at the ConfigMap that succeeded, and looks counts those that have begun.
+	confirmed uint64
+	looks     atomic.Uint64
+
+	// listed is known, for readers who must not wait for a request.
+	listed atomic.Pointer[objects]
+	drops  dropQueue
 }
 
 // New returns an Inventory that has read nothing. It calls repaired when it has had to rebuild the ConfigMap.
@@ -67,57 +78,64 @@ func (inv *Inventory) Claim(claim Claim) {
 // *SupersededError if it is newer. Call it after seeing a need to write to the cluster and before
 // writing: appliers record before they act, so Sync then finds whichever applier caused that need.
 func (inv *Inventory) Sync(ctx context.Context, client *conn.Client) error {
+	before := inv.looks.Load()
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
+	if inv.recorded && inv.confirmed > before {
+		// A look that began after this call serves all who waited for it.
+		return nil
+	}
 	if inv.recorded {
+		look := inv.looks.Add(1)
 		configMaps := client.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("configmaps"))
 		live, err := configMaps.Namespace(Namespace).Get(ctx, Name, metav1.GetOptions{})
 		if err == nil && live.ResourceVersion == inv.resourceVersion {
+			inv.confirmed = look
 			return nil
 		}
 	}
 	return inv.update(ctx, client, edit{})
 }
 
-// Forget drops objects from an addon's list, except those that the claim has.
-func (inv *Inventory) Forget(ctx context.Context, client *conn.Client, addon string, refs map[Ref]bool) error {
-	inv.mu.Lock()
-	defer inv.mu.Unlock()
-	return inv.update(ctx, client, edit{addon: addon, drop: refs})
-}
-
 // Addons names the addons that had objects at the last Sync.
 func (inv *Inventory) Addons() []string {
-	inv.mu.Lock()
-	defer inv.mu.Unlock()
-	return slices.Collect(maps.Keys(inv.known))
+	return slices.Collect(maps.Keys(inv.view()))
 }
 
 // Objects returns an addon's objects as of the last Sync. The caller must not change them.
 // They are not known before the first, nor since one that found a newer applier.
 func (inv *Inventory) Objects(addon string) (refs []Ref, known bool) {
-	inv.mu.Lock()
-	defer inv.mu.Unlock()
-	return inv.known[addon], inv.known != nil
+	listed := inv.view()
+	return listed[addon], listed != nil
 }
+
+func (inv *Inventory) view() objects {
+	if listed := inv.listed.Load(); listed != nil {
+		return *listed
+	}
+	return nil
+}
+
+func (inv *Inventory) publish() { inv.listed.Store(new(inv.known)) }
 
 // edit is a change to what is recorded of one addon.
 type edit struct {
 	addon string
-	drop  map[Ref]bool
 	// note replaces the addon's, unless it is nil.
 	note *Note
 }
 
 func (inv *Inventory) update(ctx context.Context, client *conn.Client, e edit) error {
+	defer inv.publish()
 	inv.recorded = false
+	ctx, look, drops := conn.WithAuthor(ctx, Author), inv.looks.Add(1), inv.drops.waiting()
 	var err error
 	// A lost race is usually with a newer applier, which the second read reveals.
 	for range 3 {
 		if inv.claim.Version.Before(inv.newest) {
 			break
 		}
-		err = inv.readAndWrite(ctx, client, e)
+		err = inv.readAndWrite(ctx, client, e, drops)
 		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
 			break
 		}
@@ -130,18 +148,23 @@ func (inv *Inventory) update(ctx context.Context, client *conn.Client, e edit) e
 	if err != nil {
 		return fmt.Errorf("update %s: %w", Self(), err)
 	}
-	inv.recorded = true
+	inv.recorded, inv.confirmed = true, look
+	inv.publish()
+	inv.drops.finish(drops, inv.known.beyond(inv.claim))
 	return nil
 }
 
-func (inv *Inventory) readAndWrite(ctx context.Context, client *conn.Client, e edit) error {
+func (inv *Inventory) readAndWrite(ctx context.Context, client *conn.Client, e edit, drops []*drop) error {
 	live, damage, err := inv.read(ctx, client)
 	if err != nil || inv.claim.Version.Before(inv.newest) {
 		return err
 	}
+	inv.publish()
 	next := maps.Clone(inv.known)
-	if refs := next[e.addon]; len(refs) > 0 {
-		next[e.addon] = slices.DeleteFunc(slices.Clone(refs), func(ref Ref) bool { return e.drop[ref] })
+	for _, d := range drops {
+		if refs := next[d.addon]; len(refs) > 0 {
+			next[d.addon] = slices.DeleteFunc(slices.Clone(refs), func(ref Ref) bool { return d.refs[ref] })
+		}
 	}
 	next = next.with(inv.claim)
 	nextNotes := inv.notes.after(e, next, inv.claim)

@@ -79,6 +79,14 @@ func (o objects) with(claim Claim) objects {
 	return merged
 }
 
+// beyond counts the objects that o has besides those of the claim, which it must cover.
+func (o objects) beyond(claim Claim) (count int) {
+	for addon, refs := range o {
+		count += len(refs) - len(claim.Objects[addon])
+	}
+	return count
+}
+
 func encode(version bundle.Version, o objects) (*corev1.ConfigMap, error) {
 	var packed bytes.Buffer
 	zip := gzip.NewWriter(&packed)
