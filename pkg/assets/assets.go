@@ -48,9 +48,11 @@ func Write(dir string, cluster *config.Cluster, controllers []string, now time.T
 	if target.Keys, err = desired.RenderKeys(keys.load); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(addManifests(out, target), keys.addKubeconfigs(target)); err != nil {
+	ofAddons, err := addManifests(out, target)
+	if err := errors.Join(err, keys.addKubeconfigs(target)); err != nil {
 		return nil, err
 	}
+	notes = append(notes, ofAddons...)
 	for _, node := range target.Controllers {
 		if err := addNode(out, keys, target, node); err != nil {
 			return nil, err
