@@ -89,6 +89,7 @@ func (a *app) render() *cobra.Command {
 		Long: `Write a cluster's assets offline. A second run into the same folder keeps the keys.
 
   manifests/   what nodelet would apply, a folder per component
+  hooks/       the hooks of each chart, which nothing runs for you
   auth/        kubeconfig-admin and kubeconfig-kubelet
   tls/         the authorities and the other keys
   nodes/NAME/  the files that nodelet would put under that controller's /
@@ -126,10 +127,16 @@ func (a *app) printCluster(cmd *cobra.Command, cluster *config.Cluster) error {
 func (a *app) images() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "images -f FILE", Short: "List the images that a cluster file runs", Args: cli.Args(0),
-		Example: "  ctl images -f cluster.yaml | xargs -n1 crictl pull",
+		Example: "  ctl images -f cluster.yaml | xargs -n1 crictl pull\n  ctl images -f cluster.yaml --all",
 	}
-	return withCluster(cmd, func(cluster *config.Cluster) error {
+	all := cmd.Flags().Bool("all", false, "also list those of static pods and enabled addons")
+	return withCluster(cmd, func(cluster *config.Cluster) (err error) {
 		images := render.Images(cluster)
+		if *all {
+			if images, err = appendUserImages(images, cluster); err != nil {
+				return err
+			}
+		}
 		return a.format.Print(cmd, images, func(w io.Writer) { cli.Printf(w, "%s\n", strings.Join(images, "\n")) })
 	})
 }
