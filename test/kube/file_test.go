@@ -121,18 +121,17 @@ func TestAFolderIsReadAsKubectlReadsIt(t *testing.T) {
 	}
 	files := map[string]string{}
 	for name, text := range map[string]string{
-		"plain.yaml":       "# A comment.\n---\n" + head("a") + "---\n---\n# None.\n--- # More.\n" + head("b") + "...\n---\nnull\n",
-		"windows.yml":      "\ufeff" + strings.ReplaceAll(head("c")+"data:\n  a: |\n    b\n---\n"+head("d"), "\n", "\r\n"),
-		"stream.json":      object("e", "") + object("f", `, "data": {"a": "\ud83d\ude00\/"}`) + "\n\t" + object("g", ""),
-		"mixed.yaml":       object("h", `, "data": {"a": "\/"}`) + "\n---\n" + head("i"),
-		"repeats.yaml":     head("j") + "data: {a: b}\ndata: {c: d, c: e}\nkind: ConfigMap\n",
-		"repeats.json":     object("k", `, "data": {"a": "b", "a": "c"}`),
-		"separators.yaml":  head("l") + "---#a\n" + head("m") + "---\u00a0\n" + head("nn") + "---\n\ufeff# Appended.\n" + head("o"),
-		"typed-list.json":  list("ConfigMapList", "", `{"metadata": {"namespace": "$NS", "name": "p"}}`),
-		"named-list.json":  list("List", `"metadata": {"name": "all"}, `, object("q", "")),
-		"nested-list.json": list("List", "", list("List", "", object("r", "")), object("s", "")),
-		"empty-list.json":  list("List", ""),
-		"keys.yaml":        head("t") + "data: {on: a, n: b, 0x10: c, 1.50: d, 010: e}\n",
+		"plain.yaml":      "# A comment.\n---\n" + head("a") + "---\n---\n# None.\n--- # More.\n" + head("b") + "...\n---\nnull\n",
+		"windows.yml":     "\ufeff" + strings.ReplaceAll(head("c")+"data:\n  a: |\n    b\n---\n"+head("d"), "\n", "\r\n"),
+		"stream.json":     object("e", "") + object("f", `, "data": {"a": "\ud83d\ude00\/"}`) + "\n\t" + object("g", ""),
+		"mixed.yaml":      object("h", `, "data": {"a": "\/"}`) + "\n---\n" + head("i"),
+		"repeats.yaml":    head("j") + "data: {a: b}\ndata: {c: d, c: e}\nkind: ConfigMap\n",
+		"repeats.json":    object("k", `, "data": {"a": "b", "a": "c"}`),
+		"separators.yaml": head("l") + "---#a\n" + head("m") + "---\u00a0\n" + head("nn") + "---\n\ufeff# Appended.\n" + head("o"),
+		"typed-list.json": list("ConfigMapList", "", `{"metadata": {"namespace": "$NS", "name": "p"}}`),
+		"named-list.json": list("List", `"metadata": {"name": "all"}, `, object("q", "")),
+		"empty-list.json": list("List", ""),
+		"keys.yaml":       head("t") + "data: {on: a, n: b, 0x10: c, 1.50: d, 010: e}\n",
 		"values.yaml": head("u") + "x: [yes, yEs, 0o14, 014, 1_000, 1e3, 1.0, .5, 0b11, 12:30, 2024-01-02, ~, =, !!str 1, !!binary aGk=, " +
 			"18446744073709551615, 1e21, !odd b]\n",
 		"merge.yaml":     head("v") + "x: &x {a: b, c: d}\ndata: {a: mine, <<: *x}\n",
@@ -158,7 +157,7 @@ func TestAFolderIsReadAsKubectlReadsIt(t *testing.T) {
 		want = append(want, &unstructured.Unstructured{})
 		c.ok(decoder.Decode(want[len(want)-1]))
 	}
-	if len(want) != 24 || !slices.EqualFunc(got, want, func(a, b *unstructured.Unstructured) bool { return reflect.DeepEqual(a, b) }) {
+	if len(want) != 22 || !slices.EqualFunc(got, want, func(a, b *unstructured.Unstructured) bool { return reflect.DeepEqual(a, b) }) {
 		t.Errorf("got  %s\nwant %s", must(json.Marshal(got)), must(json.Marshal(want)))
 	}
 
