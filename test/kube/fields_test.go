@@ -230,8 +230,19 @@ func TestAFightIsReportedUntilItEnds(t *testing.T) {
 	const image = "/spec/template/spec/containers/0/image"
 	web := deployment("web")
 	secret := `{apiVersion: v1, kind: Secret, metadata: {namespace: $NS, name: s}, stringData: {tls.key: our-value, other: x}}`
-	app, keys := c.addon("app", web), c.addon("keys", secret)
-	a.apply(app, keys)
+	deleted, stripped := configMap("deleted", "1"), configMap("stripped", "1")
+	app, keys, unnamed := c.addon("app", web), c.addon("keys", secret), c.addon("unnamed", deleted, stripped)
+	a.apply(app, keys, unnamed)
+	for range 5 {
+		c.delete(deleted)
+		c.patch(stripped, `{data: {key: null}}`)
+		c.eventually("a repair", func() bool { return c.get(deleted) != nil && c.field(stripped, "data", "key") == "1" })
+	}
+	a.await("the fights with no known writer", func(s *pb.ApplierStatus) bool {
+		got := addonIn(s, "unnamed").GetFights()
+		return len(got) == 2 && strings.Contains(got[0], "/deleted: another writer keeps deleting it") &&
+			strings.Contains(got[1], "/stripped: another writer keeps changing data.key,")
+	})
 	const theirs = "dGhlaXItdmFsdWU="
 	round := func() {
 		c.eventually("a repair", func() bool { return c.holds(web, "app:1") && !c.holds(secret, theirs) })
@@ -273,7 +284,7 @@ func TestAFightIsReportedUntilItEnds(t *testing.T) {
 	if got := app.GetIgnore()[0].GetFields(); !slices.Equal(got, []string{"spec.template.spec.containers[main].image"}) {
 		t.Errorf("the report names the fields %v", got)
 	}
-	a.apply(app, keys)
+	a.apply(app, keys, unnamed)
 	c.write("updater", web, image, `"app:10"`)
 	a.await("peace", func(s *pb.ApplierStatus) bool { return len(addonIn(s, "keys").GetFights()) == 0 })
 	if !c.holds(web, "app:10") || len(a.addon("app").GetFights()) > 0 {

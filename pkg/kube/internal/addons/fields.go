@@ -190,8 +190,10 @@ func (f *fitting) fit(ctx context.Context, pinned bool) ([]byte, error) {
 		}
 	}
 	fieldpath.Path{{Name: "metadata"}, {Name: "labels"}, {Name: Label}}.Set(f.want.Object, f.object.addon)
-	if len(given) > 0 {
-		fieldpath.Path{{Name: "metadata"}, {Name: "annotations"}, {Name: givenAnnotation}}.Set(f.want.Object, strings.Join(given, " "))
+	// An earlier one comes along with ignored annotations, or in a manifest saved from `kubectl get`.
+	annotation := fieldpath.Path{{Name: "metadata"}, {Name: "annotations"}, {Name: givenAnnotation}}
+	if annotation.Remove(f.want.Object); len(given) > 0 {
+		annotation.Set(f.want.Object, strings.Join(given, " "))
 	}
 	return json.Marshal(f.want.Object)
 }
