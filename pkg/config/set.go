@@ -77,7 +77,7 @@ const maxPathLength = 2000
 func Replace(live, next *Cluster) (*Cluster, error) {
 	root := withoutPositions(next.tree())
 	l := newLoader(Options{Live: live})
-	l.release = next.Release
+	l.release, l.past = next.Release, true
 	return l.load(root)
 }
 

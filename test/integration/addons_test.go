@@ -86,6 +86,10 @@ func TestUsersAddons(t *testing.T) {
 		}
 	})
 
+	t.Run("a chart from a repository", func(t *testing.T) { chartLivesItsLife(t, k, base, "https") })
+
+	t.Run("a chart from a registry", func(t *testing.T) { chartLivesItsLife(t, k, base, "oci") })
+
 	t.Run("a DaemonSet gets the system's tolerations", func(t *testing.T) {
 		applyAddons(t, map[string]string{"calico": `apiVersion: apps/v1
 kind: DaemonSet

@@ -260,6 +260,9 @@ func TestTheRevisionRisesOnlyWithTheObjects(t *testing.T) {
 	if b.expectRevision(1); b.live.Addons[0].Manifest != first.Addons[0].Manifest {
 		t.Error("after a rollback, the old file is a change")
 	}
+	key := b.data("main")["key"]
+	b.applyValues("size: large")
+	b.expectData("main", files{"revision": "2", "size": "large", "key": key})
 }
 
 func TestMistakesInAChartNameTheirFix(t *testing.T) {
