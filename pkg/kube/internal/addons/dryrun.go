@@ -35,6 +35,8 @@ type dryRun struct {
 	changed []*object
 	// hooks are those of the changed objects that a chart runs as hooks.
 	hooks map[*object]bool
+	// ignore has the rules of each addon after the change.
+	ignore map[string][]*pb.IgnoreRule
 	// services counts those that change or go, each of which may free an address or a port.
 	services int
 }
@@ -97,8 +99,10 @@ func (d *dryRun) compare(before, after []*pb.Addon) (unreadable []*manifest) {
 		}
 	}
 	var manifests []*manifest
+	d.ignore = map[string][]*pb.IgnoreRule{}
 	for _, addon := range after {
 		m := parseAddon(addon)
+		d.ignore[m.name] = addon.GetIgnore()
 		if manifests = append(manifests, m); m.err != nil && !broken[m.name] {
 			unreadable = append(unreadable, m)
 		}
@@ -162,7 +166,11 @@ func (d *dryRun) try(ctx context.Context, o *object, resource conn.Resource) out
 		return outcome{reason: redefined}
 	}
 	namespace := resource.Namespace(o.ref.Namespace)
-	err := send(ctx, resource.At(d.client.Core.Patch(types.ApplyPatchType), namespace).Name(o.ref.Name).Param("force", "true"), o)
+	sent, err := fitted(ctx, d.client, d.plan, o, resource, d.ignore[o.addon])
+	if err != nil {
+		return unanswered(ctx, o, err)
+	}
+	err = send(ctx, resource.At(d.client.Core.Patch(types.ApplyPatchType), namespace).Name(o.ref.Name).Param("force", "true"), sent)
 	switch status, _ := errors.AsType[*apierrors.StatusError](err); {
 	case err == nil:
 		return outcome{}
