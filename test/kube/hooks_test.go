@@ -105,9 +105,9 @@ func TestAHookNeverDeletesDataOrAnObjectOfTheChart(t *testing.T) {
 	claim := `{apiVersion: v1, kind: PersistentVolumeClaim, ` + metadata +
 		`, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`
 	early, plain := `{apiVersion: v1, kind: ConfigMap, `+metadata+`}`, configMap("a", "1")
-	a.apply(c.chartAddon(1, claim, plain, early))
+	a.apply(c.chartAddon(1, claim, early, plain))
 	uid := c.field(plain, "metadata", "uid")
-	a.apply(c.chartAddon(2, claim, plain, early, configMap("b", "1")))
+	a.apply(c.chartAddon(2, claim, early, plain, configMap("b", "1")))
 	a.awaitAvailable("chart")
 	c.wantExists(true, claim)
 	c.wantField("", claim, "metadata", "deletionTimestamp")

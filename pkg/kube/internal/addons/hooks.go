@@ -24,6 +24,8 @@ type hook struct {
 	weight  int
 	// transient says that it is deleted once all the hooks of its moment have succeeded.
 	transient bool
+	// lasting says that deleting it would lose data, or other objects.
+	lasting bool
 }
 
 // hookOf returns nil for a plain object. Outside a chart every object is one, as it is to kubectl.
@@ -40,7 +42,12 @@ func hookOf(spec *pb.Addon, o *object) *hook {
 	}
 	// To Helm, too, a weight that is no number is 0.
 	weight, _ := strconv.Atoi(parsed.Annotations[hookAnnotation+"-weight"])
-	return &hook{o, words(hookAnnotation), weight, slices.Contains(words(hookAnnotation+"-delete-policy"), "hook-succeeded")}
+	kind := o.kind.GroupKind().String()
+	return &hook{
+		object: o, moments: words(hookAnnotation), weight: weight,
+		transient: slices.Contains(words(hookAnnotation+"-delete-policy"), "hook-succeeded"),
+		lasting:   bundle.HoldsOthers(kind) || bundle.HoldsData(kind, ""),
+	}
 }
 
 // passage is the way of one content of a chart through its hooks.
@@ -85,7 +92,7 @@ func (w *worker) newPassage(hooks []*hook) *passage {
 		var tidying []hookStep
 		for _, h := range hooks {
 			if slices.Contains(h.moments, moment) {
-				r := &run{item: newItem(h.object), id: moment + "-" + p.progress.Run, isHook: true, lasting: plain[h.ref] || bundle.HoldsOthers(h.kind.GroupKind().String()) || h.is("PersistentVolumeClaim")}
+				r := &run{item: newItem(h.object), id: moment + "-" + p.progress.Run, isHook: true, lasting: plain[h.ref] || h.lasting}
 				p.steps = append(p.steps, hookStep{run: r, moment: moment})
 				tidying = append(tidying, hookStep{run: r, moment: moment, tidies: true, removes: h.transient})
 			}
