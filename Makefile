@@ -115,7 +115,7 @@ e2e-changes: build ## Run the long lab scenarios: bad changes, rollouts under lo
 	@for version in 1.33 1.34; do KUBE_VERSION=$$version $(TOOLS) kubernetes >/dev/null; done
 	$(LAB_TEST) ./test/e2e/changes ./test/e2e/gates
 
-e2e-day: build ## Run the long lab scenarios: broken hosts, what the status says of them, and settings; uses sudo
+e2e-day: build ## Run the long lab scenarios: broken hosts, what the status says of them, settings and a chart; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
 	$(LAB_TEST) ./test/e2e/day
 
