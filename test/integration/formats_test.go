@@ -49,6 +49,8 @@ func writeFixture(t *testing.T, path string) {
 	w1.StartNodelet(t)
 	c.Converge(t, 2)
 	c.Ctl("config", "set", "kubelet.config.maxPods=42", "--yes").OK(t)
+	c.Ctl("config", "set", "addons.app.namespace=apps", "addons.app.dependsOn=[coredns]", "addons.app.ignore=[{fields: [data.b]}]",
+		"addons.app.rendered={chart: app, version: 1.0.0, revision: 7}", "--yes").OK(t)
 	c.File(t, "viewer.yaml", c.Ctl("access", "create", "kept", "--role", "viewer", "--ttl", "3650d").OK(t).Stdout)
 	loopback.Eventually(t, "a backup has etcd's snapshot", func() error {
 		_ = os.Remove(filepath.Join(c.Dir, "backup.age"))
@@ -101,6 +103,9 @@ func TestWhatEachFormatStoredOpensWhole(t *testing.T) {
 				t.Helper()
 				loopback.Eventually(t, "the controller answers", func() error { return c.Ctl("history", "--server", server).Err() })
 				c.Ctl("config", "get", "--server", server).OK(t).Prints(t, "maxPods: 42", "hush-in-a-file", "hush-in-an-addon")
+				if fixture >= "testdata/format-5" {
+					c.Ctl("config", "get", "--server", server).OK(t).Prints(t, "namespace: apps", "- coredns", "- data.b", "revision: 7")
+				}
 				c.Ctl("node", "list", "--config", "viewer.yaml", "--server", server).OK(t).Prints(t, "w1", fixtureWorker)
 				c.Ctl("audit", "--server", server).OK(t).Prints(t, "viewer/kept")
 			}
