@@ -42,8 +42,10 @@ const (
 	stageSettings
 	// stageWorkloads follows the settings, so that new pods do not start with old ones.
 	stageWorkloads
-	// stageHooks is last, because a webhook with no pods yet could refuse its own Deployment.
-	stageHooks
+	// stageWebhooks follows the workloads, because a webhook with no pods yet could refuse its own Deployment.
+	stageWebhooks
+	// stageGuarded has the custom resources that follow a webhook in their manifest, and so count on meeting it.
+	stageGuarded
 	stages
 )
 
@@ -56,7 +58,7 @@ func stageOf(kind schema.GroupKind) stage {
 		return stageWorkloads
 	case "MutatingWebhookConfiguration.admissionregistration.k8s.io",
 		"ValidatingWebhookConfiguration.admissionregistration.k8s.io", kindAPIService:
-		return stageHooks
+		return stageWebhooks
 	}
 	return stageSettings
 }

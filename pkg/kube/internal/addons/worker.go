@@ -153,6 +153,9 @@ func (w *worker) recall() {
 			it.record = known
 		}
 		s := stageOf(o.kind.GroupKind())
+		if !builtIn(o.kind.Group) && len(w.items[stageWebhooks]) > 0 {
+			s = stageGuarded
+		}
 		w.items[s] = append(w.items[s], it)
 	}
 	content := sha256.New()
