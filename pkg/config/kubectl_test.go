@@ -45,6 +45,9 @@ func TestAStoredManifestKeepsItsMeaning(t *testing.T) {
 			t.Errorf("got %v, or a manifest without %q", err, want)
 		}
 	}
+	if c, err := Replace(mustLoad(t, minimal), holding); err != nil || c.Addons[0].Manifest != text {
+		t.Errorf("a rollback gave %v, or another text", err)
+	}
 }
 
 func TestAnExactCopyOfAnObjectIsDropped(t *testing.T) {

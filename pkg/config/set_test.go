@@ -45,7 +45,7 @@ func TestSetAndDiff(t *testing.T) {
 		{"etcd.extraEnv.A=hunter2", "etcd.extraEnv.A:  > (hidden)"},
 		{"apiServer.extraFiles.audit.yaml.content=hunter2", "apiServer.extraFiles.audit.yaml.content: (68 bytes) > (7 bytes, changed)"},
 		{"addons=null", "addons.settings.name: settings >  | addons.settings.enable: true >  | " +
-			"addons.settings.systemTolerations: true >  | addons.settings.manifest: (87 bytes) > "},
+			"addons.settings.systemTolerations: true >  | addons.settings.namespace: settings >  | addons.settings.manifest: (87 bytes) > "},
 	} {
 		t.Run(tc.assignments, func(t *testing.T) {
 			got, err := Set(live, strings.Split(tc.assignments, " | "))

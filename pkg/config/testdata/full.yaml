@@ -87,6 +87,7 @@ staticPods:
           - {name: state, emptyDir: {}}
 addons:
   - name: settings
+    namespace: settings
     systemTolerations: true
     manifest: |
       apiVersion: v1
