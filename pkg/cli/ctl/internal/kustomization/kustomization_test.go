@@ -28,7 +28,8 @@ func TestAnOverlayIsBuiltAndSorted(t *testing.T) {
 	got, err := build(t, map[string]string{
 		top:                       "resources: [../base]\nnamespace: prod\n",
 		"base/kustomization.yaml": "resources: [all.yaml]\n",
-		"base/all.yaml":           "{apiVersion: v1, kind: Secret, metadata: {name: s}}\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: a}}",
+		"base/all.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: s}}\n---\n" +
+			"{apiVersion: v1, kind: Namespace, metadata: {name: a}}",
 	})
 	const want = "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: prod\n---\n" +
 		"apiVersion: v1\nkind: Secret\nmetadata:\n  name: s\n  namespace: prod\n"
