@@ -13,6 +13,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
 	"github.com/eyewall-k8s/eyewall/test/lab"
@@ -42,7 +44,8 @@ func shopChart() map[string]string {
   spec: {storageClassName: "", volumeName: shop, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}`,
 		"templates/volume.yaml": `{apiVersion: v1, kind: PersistentVolume, metadata: {name: shop},
   spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Mi}, hostPath: {path: /tmp/shop}}}`,
-		"templates/web.yaml": fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {selector: {matchLabels: {app: web}},
+		"templates/web.yaml": fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web},
+  spec: {selector: {matchLabels: {app: web}},
   template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: %q, args: [serve, ":80", "{{ .Values.motto }}"]}]}}}}`,
 			lab.ProbeImage),
 	}
@@ -50,7 +53,12 @@ func shopChart() map[string]string {
 
 // watchRuns returns a function that checks which Jobs have been created since it was last called, in order.
 func watchRuns(t *testing.T, c *cluster.Cluster) func(*testing.T, ...string) {
-	watcher, err := c.Kube.BatchV1().Jobs(shopNamespace).Watch(t.Context(), metav1.ListOptions{})
+	jobs := c.Kube.BatchV1().Jobs(shopNamespace)
+	start, err := jobs.List(t.Context(), metav1.ListOptions{})
+	cluster.Check(t, err)
+	// The client ends each request after some seconds.
+	watcher, err := watchtools.NewRetryWatcherWithContext(t.Context(), start.ResourceVersion,
+		&cache.ListWatch{WatchFuncWithContext: jobs.Watch})
 	cluster.Check(t, err)
 	t.Cleanup(watcher.Stop)
 	var mu sync.Mutex
@@ -67,9 +75,9 @@ func watchRuns(t *testing.T, c *cluster.Cluster) func(*testing.T, ...string) {
 	return func(t *testing.T, want ...string) {
 		t.Helper()
 		cluster.Eventually(t, "every Job has deleted itself", func() error {
-			jobs, err := c.Kube.BatchV1().Jobs(shopNamespace).List(t.Context(), metav1.ListOptions{})
-			if err == nil && len(jobs.Items) > 0 {
-				err = fmt.Errorf("%s is there", jobs.Items[0].Name)
+			left, err := jobs.List(t.Context(), metav1.ListOptions{})
+			if err == nil && len(left.Items) > 0 {
+				err = fmt.Errorf("%s is there", left.Items[0].Name)
 			}
 			return err
 		})
@@ -148,4 +156,5 @@ func TestAChartWithRealJobs(t *testing.T) {
 			t.Errorf("%q is left, want %q", left, want)
 		}
 	})
+	c.Step(t, "a dead webhook is removed, also after an abort has brought it back", removeADeadWebhook)
 }
