@@ -115,7 +115,7 @@ func (m *manifestReader) scan(text string, in intake) reading {
 		result.documents++
 		return flatten(doc)
 	})
-	result.errs, result.parsed = append(rules.errs, syntax.errs...), len(syntax.errs) == 0 && !rules.full()
+	result.errs, result.parsed = slices.Concat(rules.errs, syntax.errs), len(syntax.errs) == 0 && !rules.full()
 	return result
 }
 

@@ -36,7 +36,8 @@ func TestAViewerCannotSwellTheLeaderWithAPlan(t *testing.T) {
 		{"far more than any Kubernetes object", "addons:\n- name: a\n  manifest: |\n   apiVersion: v1\n   kind: A\n   metadata: {}\n   b:\n" +
 			strings.Repeat("        "+item, size/(8+len(item))*3/4)},
 	} {
-		_, err = viewer.PlanChange(t.Context(), &pb.PlanChangeRequest{Change: &pb.Change{Kind: &pb.Change_File{File: loopback.ClusterFile(tc.more)}}})
+		change := &pb.Change{Kind: &pb.Change_File{File: loopback.ClusterFile(tc.more)}}
+		_, err = viewer.PlanChange(t.Context(), &pb.PlanChangeRequest{Change: change})
 		if err == nil || !strings.Contains(err.Error(), tc.says) {
 			t.Errorf("got %.200v, want %q", err, tc.says)
 		}

@@ -67,7 +67,8 @@ func (a *applier) successor() *applier {
 func TestAJobRunsOnceForEachVersion(t *testing.T) {
 	c := newCluster(t)
 	a := c.newApplier()
-	first, second := batchJob("setup", "app:1", "", "ttlSecondsAfterFinished: 0,"), batchJob("setup", "app:2", "", "ttlSecondsAfterFinished: 0,")
+	const fleeting = "ttlSecondsAfterFinished: 0,"
+	first, second := batchJob("setup", "app:1", "", fleeting), batchJob("setup", "app:2", "", fleeting)
 	gone := func() bool { return c.get(first) == nil }
 
 	a.apply(c.addon("a", first, configMap("a", "1")))

@@ -101,7 +101,8 @@ func (c *cluster) backdateDeletion(key string) {
 	var found struct{ Kvs []pair }
 	call := func(method string, p pair) {
 		body := bytes.NewReader(must(json.Marshal(p)))
-		response := must(http.DefaultClient.Do(must(http.NewRequestWithContext(c.Context(), http.MethodPost, c.server.etcdURL+method, body))))
+		response, err := http.DefaultClient.Do(must(http.NewRequestWithContext(c.Context(), http.MethodPost, c.server.etcdURL+method, body)))
+		c.ok(err)
 		defer response.Body.Close()
 		c.ok(json.NewDecoder(response.Body).Decode(&found))
 	}

@@ -41,21 +41,21 @@ var settings = slices.Concat([]setting{
 	tuning("components.coredns", func(c *config.Cluster) config.Tuning { return c.Components.CoreDNSSettings.Tuning }),
 	tuning("components.kubeProxy", func(c *config.Cluster) config.Tuning { return c.Components.KubeProxy.Tuning }),
 	tuning("components.cni", func(c *config.Cluster) config.Tuning { return c.Components.CNITuning }),
-	ofAddons(5, func(a config.Addon) bool { return a.Namespace != "" }, "namespace"),
-	ofAddons(5, func(a config.Addon) bool { return len(a.DependsOn) > 0 }, "dependsOn"),
-	ofAddons(5, func(a config.Addon) bool { return len(a.Ignore) > 0 }, "ignore.fields", "ignore.kind", "ignore.namespace", "ignore.name"),
-	ofAddons(5, func(a config.Addon) bool { return a.Rendered != nil },
+	ofAddons(func(a config.Addon) bool { return a.Namespace != "" }, "namespace"),
+	ofAddons(func(a config.Addon) bool { return len(a.DependsOn) > 0 }, "dependsOn"),
+	ofAddons(func(a config.Addon) bool { return len(a.Ignore) > 0 }, "ignore.fields", "ignore.kind", "ignore.namespace", "ignore.name"),
+	ofAddons(func(a config.Addon) bool { return a.Rendered != nil },
 		"rendered.chart", "rendered.version", "rendered.revision", "rendered.generated"),
 	// The loader clears these.
-	ofAddons(5, func(a config.Addon) bool { return a.Chart != nil || a.Kustomize != "" },
+	ofAddons(func(a config.Addon) bool { return a.Chart != nil || a.Kustomize != "" },
 		"kustomize", "chart.repository", "chart.name", "chart.version", "chart.path", "chart.values", "chart.valuesFiles",
 		"chart.apiVersions", "chart.skipCRDs", "chart.username", "chart.password", "chart.passwordFile", "chart.passCredentials",
 		"chart.caFile", "chart.certFile", "chart.keyFile", "chart.plainHTTP"),
 )
 
-func ofAddons(since uint32, set func(config.Addon) bool, fields ...string) (list []setting) {
+func ofAddons(set func(config.Addon) bool, fields ...string) (list []setting) {
 	for _, field := range fields {
-		list = append(list, setting{"addons." + field, since, func(c *config.Cluster) bool { return slices.ContainsFunc(c.Addons, set) }})
+		list = append(list, setting{"addons." + field, 5, func(c *config.Cluster) bool { return slices.ContainsFunc(c.Addons, set) }})
 	}
 	return list
 }

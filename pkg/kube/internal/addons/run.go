@@ -266,5 +266,6 @@ func (w *worker) tidy(ctx context.Context, r *run, remove bool) (done bool) {
 // failed describes a run that has, and what to do about it.
 func (r *run) failed() string {
 	logs := strings.ToLower(r.ref.Kind) + "/" + r.ref.Name
-	return fmt.Sprintf("%s: failed (%s); see `kubectl -n %s logs %s`, and delete it to run it again", r.live(), r.failure, r.live().Namespace, logs)
+	return fmt.Sprintf("%s: failed (%s); see `kubectl -n %s logs %s`, and delete it to run it again",
+		r.live(), r.failure, r.live().Namespace, logs)
 }
