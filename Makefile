@@ -37,8 +37,9 @@ TOOLS := go run ./test/cmd/tools
 LAB_TOOLS := kubernetes etcd containerd coredns probe
 RELEASE_TOOLS := released released-sdk-user
 GO_TEST := $(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test)
-# These start no goroutine, and the race detector would make their large inputs take minutes.
-SEQUENTIAL := ./pkg/config/... ./pkg/operation ./pkg/plan ./pkg/render
+# These do one thing at a time. The race detector would take minutes over their large inputs, or to compile Helm again.
+SEQUENTIAL := ./pkg/config/... ./pkg/operation ./pkg/plan ./pkg/render ./pkg/cli ./pkg/cli/ctl/... ./cmd/ctl ./test/cmd/reference
+RACED = $$(go list $(1) | grep -vxF "$$(go list $(SEQUENTIAL))")
 RUN_FLAG := $(if $(value RUN),-run '$(value RUN)')
 # The scenarios mostly wait, so more of them run at once than a small machine has cores.
 LAB_TEST = go test $(if $(SUDO),-exec '$(AS_ROOT)') -tags lab -count=1 -p 1 -parallel 4 -timeout 60m -v $(RUN_FLAG)
@@ -99,9 +100,9 @@ lint: apidiff ## Run linters and check that generated code and go.mod files are 
 test: ## Run the tests that need no root, with real etcd and kube-apiserver
 	@$(TOOLS) etcd kubernetes grpcurl >/dev/null
 	go test $(RUN_FLAG) $(SEQUENTIAL)
-	$(GO_TEST) $(RUN_FLAG) $$(go list ./... | grep -vxF "$$(go list $(SEQUENTIAL))")
+	$(GO_TEST) $(RUN_FLAG) $(call RACED,./...)
 	@# Each of these packages runs clusters of its own, which is enough for a small machine.
-	$(GO_TEST) $(RUN_FLAG) -p 1 -timeout 30m ./test/...
+	$(GO_TEST) $(RUN_FLAG) -p 1 -timeout 30m $(if $(filter 1,$(RACE)),-count=1) $(call RACED,./test/...)
 
 e2e: build lab-command ## Run the lab scenarios; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) $(RELEASE_TOOLS) >/dev/null

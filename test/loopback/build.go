@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/eyewall-k8s/eyewall/pkg/cli/ctl"
 	"github.com/eyewall-k8s/eyewall/pkg/cli/daemon"
 	"github.com/eyewall-k8s/eyewall/test/tools"
 )
@@ -23,7 +22,7 @@ var binDir string
 func Main(m *testing.M) {
 	// go test knows nothing of what a child process compiles. With the programs' code linked in, a
 	// change to it also ends a cached pass.
-	runtime.KeepAlive([]any{ctl.Command(), daemon.ControlPlane(), daemon.Nodelet()})
+	runtime.KeepAlive([]any{linkCtl(), daemon.ControlPlane(), daemon.Nodelet()})
 
 	dir, err := os.MkdirTemp("", "eyewall-programs-")
 	if err == nil {
