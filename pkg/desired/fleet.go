@@ -164,6 +164,7 @@ func (f *fleet) keyOf(target *storage.Target) string {
 func (r *Resolver) open(f *fleet, target *storage.Target) (t *render.Target, err error) {
 	t = &render.Target{Controllers: f.controllers, Servers: f.servers, Renewal: target.GetRenewals()[state.Leaves]}
 	t.Issuers = keptIssuers(target)
+	t.AdoptedFrom, t.Stage = f.state.GetAdoption().GetTool(), target.GetStage()
 	revisions := target.GetRevisions()
 	for c, number := range map[**config.Cluster]uint32{
 		&t.Configs.Etcd: revisions.GetEtcd(), &t.Configs.APIServer: revisions.GetApiserver(), &t.Configs.Managers: revisions.GetManagers(),

@@ -17,6 +17,13 @@ import (
 // Found returns the first state of a cluster: new keys, the config as revision 1, one controller,
 // one admin, and the operation that brings it up. It completes the founder's record.
 func (r *Resolver) Found(c *config.Cluster, founder *storage.Node, admin identity.Identity, now time.Time) (state.State, error) {
+	return r.found(c, founder, admin, nil, now)
+}
+
+// found takes an inheritance if the cluster runs already.
+func (r *Resolver) found(
+	c *config.Cluster, founder *storage.Node, admin identity.Identity, from *Inheritance, now time.Time,
+) (state.State, error) {
 	addresses := Addresses(founder)
 	if err := CheckHost(c, founder, len(addresses) > 0 && addresses[0].IsLoopback()); err != nil {
 		return state.State{}, err
@@ -41,6 +48,7 @@ func (r *Resolver) Found(c *config.Cluster, founder *storage.Node, admin identit
 		if err != nil {
 			return state.State{}, err
 		}
+		key = from.keyOr(name, key)
 		sealed, err := r.sealKey(s, name, key, now)
 		if err != nil {
 			return state.State{}, err
@@ -55,8 +63,15 @@ func (r *Resolver) Found(c *config.Cluster, founder *storage.Node, admin identit
 		return state.State{}, err
 	}
 	revision.Source = "init"
+	first := operation.BringUp(founder.GetName())
+	if from != nil {
+		if err := from.enter(s, c, founder); err != nil {
+			return state.State{}, err
+		}
+		revision.Source, first = "adopt", operation.Record("read the cluster that "+from.Record.GetTool()+" made", 0)
+	}
 	commands = append(commands, &storage.Command{Action: &storage.Command_AddRevision{AddRevision: &storage.AddRevision{
-		Revision: revision, Operation: operation.BringUp(founder.GetName()), Pools: PoolNames(c),
+		Revision: revision, Operation: first, Pools: PoolNames(c),
 	}}})
 	for _, command := range commands {
 		command.Time, command.Actor = timestamppb.New(now), identity.Identity{Role: identity.Controller, Name: founder.GetName()}.String()

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
 // Target is what a node should run: a config, the generations of each key, and the membership.
@@ -22,6 +23,10 @@ type Target struct {
 	Issuers Issuers
 	// SingleNode says that CoreDNS has at most one node to run on. Only Addons reads it.
 	SingleNode bool
+	// AdoptedFrom names the tool that made the cluster. It is empty if Eyewall did.
+	AdoptedFrom string
+	// Stage says how much of such a cluster is Eyewall's.
+	Stage pb.AdoptionStage
 }
 
 // Configs holds the config revision of each part of the cluster. They differ while a change or an

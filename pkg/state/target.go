@@ -71,7 +71,7 @@ func Overlay(base, top *storage.Target) *storage.Target {
 	maps.DeleteFunc(issuers, func(_ uint32, kept *storage.Issuers) bool { return len(kept.GetNames()) == 0 })
 	return &storage.Target{
 		Revisions: revisions(under), Keys: merged(base.GetKeys(), top.GetKeys()), Renewals: merged(base.GetRenewals(), top.GetRenewals()),
-		Issuers: issuers,
+		Issuers: issuers, Stage: cmp.Or(top.GetStage(), base.GetStage()),
 	}
 }
 
@@ -91,7 +91,11 @@ func replacedBy(base, top *storage.Target) *storage.Target {
 		}
 	}
 	trust := without(base.GetKeys(), func(name string, _ *storage.Trust) bool { return top.GetKeys()[name] == nil })
-	return &storage.Target{Revisions: revisions(under), Keys: trust}
+	replaced := &storage.Target{Revisions: revisions(under), Keys: trust}
+	if top.GetStage() != 0 {
+		replaced.Stage = base.GetStage()
+	}
+	return replaced
 }
 
 // covers reports whether a sets every axis that b sets.
@@ -107,7 +111,7 @@ func covers(a, b *storage.Target) bool {
 			return false
 		}
 	}
-	return true
+	return b.GetStage() == 0 || a.GetStage() != 0
 }
 
 func numbers(r *storage.Revisions) []uint32 {

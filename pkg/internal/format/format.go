@@ -11,10 +11,10 @@ import (
 
 // Newest is the newest format of the state that this release reads. A new cluster gets it. An older
 // one goes on writing its own until `ctl upgrade`, so that controllers can be upgraded, and downgraded, one at a time.
-const Newest = 7
+const Newest = 8
 
 // NewestBundle is the newest format of bundles that this release's nodelet obeys.
-const NewestBundle = 7
+const NewestBundle = 8
 
 // since holds the fields that are newer than format 1: those of commands and of the state by the
 // format of the state, and those of bundles by the format of bundles.
@@ -64,6 +64,10 @@ var since = map[protoreflect.FullName]uint32{
 	"eyewall.storage.v1.Operation.rotate_all":    7,
 	"eyewall.storage.v1.State.leaked_by":         7,
 	"eyewall.storage.v1.State.distrust":          7,
+
+	"eyewall.storage.v1.State.adoption": 8,
+	"eyewall.storage.v1.Target.stage":   8,
+	"eyewall.v1.Spec.adoption":          8,
 
 	"eyewall.v1.Spec.soak": 2,
 

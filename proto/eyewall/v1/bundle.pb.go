@@ -175,8 +175,10 @@ type Spec struct {
 	EtcdData *EtcdDataOrder `protobuf:"bytes,17,opt,name=etcd_data,json=etcdData,proto3" json:"etcd_data,omitempty"`
 	// The host's apiserver is about to stand still, so another controller should have the virtual IP. It needs bundle format 6.
 	YieldVirtualIp bool `protobuf:"varint,18,opt,name=yield_virtual_ip,json=yieldVirtualIp,proto3" json:"yield_virtual_ip,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Absent unless the host is being taken over from another tool. It needs bundle format 8.
+	Adoption      *AdoptionOrder `protobuf:"bytes,19,opt,name=adoption,proto3" json:"adoption,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Spec) Reset() {
@@ -333,6 +335,13 @@ func (x *Spec) GetYieldVirtualIp() bool {
 		return x.YieldVirtualIp
 	}
 	return false
+}
+
+func (x *Spec) GetAdoption() *AdoptionOrder {
+	if x != nil {
+		return x.Adoption
+	}
+	return nil
 }
 
 // Registry says how a host pulls from one registry.
@@ -1864,14 +1873,14 @@ var File_eyewall_v1_bundle_proto protoreflect.FileDescriptor
 const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\n" +
 	"\x17eyewall/v1/bundle.proto\x12\n" +
-	"eyewall.v1\x1a\x15eyewall/v1/boot.proto\x1a\x18eyewall/v1/rebuild.proto\x1a\x1aeyewall/v1/virtualip.proto\x1a\x1egoogle/protobuf/duration.proto\"^\n" +
+	"eyewall.v1\x1a\x19eyewall/v1/adoption.proto\x1a\x15eyewall/v1/boot.proto\x1a\x18eyewall/v1/rebuild.proto\x1a\x1aeyewall/v1/virtualip.proto\x1a\x1egoogle/protobuf/duration.proto\"^\n" +
 	"\x06Bundle\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x16\n" +
 	"\x06serial\x18\x02 \x01(\x04R\x06serial\x12&\n" +
 	"\x05parts\x18\x03 \x03(\v2\x10.eyewall.v1.PartR\x05parts\".\n" +
 	"\x04Part\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\tR\x04hash\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\xf7\x06\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xae\a\n" +
 	"\x04Spec\x127\n" +
 	"\vdirectories\x18\x01 \x03(\v2\x15.eyewall.v1.DirectoryR\vdirectories\x12&\n" +
 	"\x05files\x18\x02 \x03(\v2\x10.eyewall.v1.FileR\x05files\x12;\n" +
@@ -1895,7 +1904,8 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\n" +
 	"virtual_ip\x18\x10 \x01(\v2\x15.eyewall.v1.VirtualIPR\tvirtualIp\x126\n" +
 	"\tetcd_data\x18\x11 \x01(\v2\x19.eyewall.v1.EtcdDataOrderR\betcdData\x12(\n" +
-	"\x10yield_virtual_ip\x18\x12 \x01(\bR\x0eyieldVirtualIp\"\xa4\x01\n" +
+	"\x10yield_virtual_ip\x18\x12 \x01(\bR\x0eyieldVirtualIp\x125\n" +
+	"\badoption\x18\x13 \x01(\v2\x19.eyewall.v1.AdoptionOrderR\badoption\"\xa4\x01\n" +
 	"\bRegistry\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\amirrors\x18\x02 \x03(\tR\amirrors\x12\x0e\n" +
@@ -2077,6 +2087,7 @@ var file_eyewall_v1_bundle_proto_goTypes = []any{
 	(*RebootOrder)(nil),         // 23: eyewall.v1.RebootOrder
 	(*VirtualIP)(nil),           // 24: eyewall.v1.VirtualIP
 	(*EtcdDataOrder)(nil),       // 25: eyewall.v1.EtcdDataOrder
+	(*AdoptionOrder)(nil),       // 26: eyewall.v1.AdoptionOrder
 }
 var file_eyewall_v1_bundle_proto_depIdxs = []int32{
 	1,  // 0: eyewall.v1.Bundle.parts:type_name -> eyewall.v1.Part
@@ -2096,23 +2107,24 @@ var file_eyewall_v1_bundle_proto_depIdxs = []int32{
 	23, // 14: eyewall.v1.Spec.reboot:type_name -> eyewall.v1.RebootOrder
 	24, // 15: eyewall.v1.Spec.virtual_ip:type_name -> eyewall.v1.VirtualIP
 	25, // 16: eyewall.v1.Spec.etcd_data:type_name -> eyewall.v1.EtcdDataOrder
-	22, // 17: eyewall.v1.Trial.revert_after:type_name -> google.protobuf.Duration
-	11, // 18: eyewall.v1.Trial.lead_through:type_name -> eyewall.v1.Endpoint
-	22, // 19: eyewall.v1.Certificate.lifetime:type_name -> google.protobuf.Duration
-	11, // 20: eyewall.v1.StaticPod.probe:type_name -> eyewall.v1.Endpoint
-	11, // 21: eyewall.v1.Proxy.apiservers:type_name -> eyewall.v1.Endpoint
-	15, // 22: eyewall.v1.RoutedNetwork.routes:type_name -> eyewall.v1.Route
-	11, // 23: eyewall.v1.Applier.apiserver:type_name -> eyewall.v1.Endpoint
-	17, // 24: eyewall.v1.Applier.addons:type_name -> eyewall.v1.Addon
-	19, // 25: eyewall.v1.Applier.nodes:type_name -> eyewall.v1.NodeObject
-	18, // 26: eyewall.v1.Addon.ignore:type_name -> eyewall.v1.IgnoreRule
-	21, // 27: eyewall.v1.NodeObject.labels:type_name -> eyewall.v1.NodeObject.LabelsEntry
-	20, // 28: eyewall.v1.NodeObject.taints:type_name -> eyewall.v1.Taint
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	26, // 17: eyewall.v1.Spec.adoption:type_name -> eyewall.v1.AdoptionOrder
+	22, // 18: eyewall.v1.Trial.revert_after:type_name -> google.protobuf.Duration
+	11, // 19: eyewall.v1.Trial.lead_through:type_name -> eyewall.v1.Endpoint
+	22, // 20: eyewall.v1.Certificate.lifetime:type_name -> google.protobuf.Duration
+	11, // 21: eyewall.v1.StaticPod.probe:type_name -> eyewall.v1.Endpoint
+	11, // 22: eyewall.v1.Proxy.apiservers:type_name -> eyewall.v1.Endpoint
+	15, // 23: eyewall.v1.RoutedNetwork.routes:type_name -> eyewall.v1.Route
+	11, // 24: eyewall.v1.Applier.apiserver:type_name -> eyewall.v1.Endpoint
+	17, // 25: eyewall.v1.Applier.addons:type_name -> eyewall.v1.Addon
+	19, // 26: eyewall.v1.Applier.nodes:type_name -> eyewall.v1.NodeObject
+	18, // 27: eyewall.v1.Addon.ignore:type_name -> eyewall.v1.IgnoreRule
+	21, // 28: eyewall.v1.NodeObject.labels:type_name -> eyewall.v1.NodeObject.LabelsEntry
+	20, // 29: eyewall.v1.NodeObject.taints:type_name -> eyewall.v1.Taint
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_bundle_proto_init() }
@@ -2120,6 +2132,7 @@ func file_eyewall_v1_bundle_proto_init() {
 	if File_eyewall_v1_bundle_proto != nil {
 		return
 	}
+	file_eyewall_v1_adoption_proto_init()
 	file_eyewall_v1_boot_proto_init()
 	file_eyewall_v1_rebuild_proto_init()
 	file_eyewall_v1_virtualip_proto_init()

@@ -121,7 +121,9 @@ type Candidate struct {
 	// Controllers only: the newest format of the state that the release reads. Absent means 1.
 	Format uint32 `protobuf:"varint,8,opt,name=format,proto3" json:"format,omitempty"`
 	// Controllers only: the newest version of the renderer that the release has. Absent means 1.
-	Renderer      uint32 `protobuf:"varint,9,opt,name=renderer,proto3" json:"renderer,omitempty"`
+	Renderer uint32 `protobuf:"varint,9,opt,name=renderer,proto3" json:"renderer,omitempty"`
+	// The host is a Node of the cluster already, and another tool runs it.
+	Adopt         bool `protobuf:"varint,10,opt,name=adopt,proto3" json:"adopt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -217,6 +219,13 @@ func (x *Candidate) GetRenderer() uint32 {
 		return x.Renderer
 	}
 	return 0
+}
+
+func (x *Candidate) GetAdopt() bool {
+	if x != nil {
+		return x.Adopt
+	}
+	return false
 }
 
 type InspectRequest struct {
@@ -1091,7 +1100,7 @@ const file_eyewall_v1_node_proto_rawDesc = "" +
 	"eyewall.v1\x1a\x17eyewall/v1/bundle.proto\x1a\x17eyewall/v1/report.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x15\n" +
 	"\x13CheckKubeletRequest\",\n" +
 	"\x14CheckKubeletResponse\x12\x14\n" +
-	"\x05error\x18\x01 \x01(\tR\x05error\"\x83\x02\n" +
+	"\x05error\x18\x01 \x01(\tR\x05error\"\x99\x02\n" +
 	"\tCandidate\x12\x19\n" +
 	"\x05token\x18\x01 \x01(\tB\x03\x80\x01\x01R\x05token\x12(\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x14.eyewall.v1.NodeRoleR\x04role\x12\x12\n" +
@@ -1101,7 +1110,9 @@ const file_eyewall_v1_node_proto_rawDesc = "" +
 	"\x0econtroller_csr\x18\x06 \x01(\fR\rcontrollerCsr\x12\x12\n" +
 	"\x04port\x18\a \x01(\rR\x04port\x12\x16\n" +
 	"\x06format\x18\b \x01(\rR\x06format\x12\x1a\n" +
-	"\brenderer\x18\t \x01(\rR\brenderer\"E\n" +
+	"\brenderer\x18\t \x01(\rR\brenderer\x12\x14\n" +
+	"\x05adopt\x18\n" +
+	" \x01(\bR\x05adopt\"E\n" +
 	"\x0eInspectRequest\x123\n" +
 	"\tcandidate\x18\x01 \x01(\v2\x15.eyewall.v1.CandidateR\tcandidate\"\x9b\x01\n" +
 	"\x0fInspectResponse\x12<\n" +

@@ -191,7 +191,9 @@ type Report struct {
 	// Absent unless the host may hold the cluster's virtual IP.
 	VirtualIp *VirtualIPStatus `protobuf:"bytes,23,opt,name=virtual_ip,json=virtualIp,proto3" json:"virtual_ip,omitempty"`
 	// Absent unless the host runs etcd with no apiserver, as for a learner. Absent from an older nodelet.
-	EtcdData      *EtcdDataStatus `protobuf:"bytes,24,opt,name=etcd_data,json=etcdData,proto3" json:"etcd_data,omitempty"`
+	EtcdData *EtcdDataStatus `protobuf:"bytes,24,opt,name=etcd_data,json=etcdData,proto3" json:"etcd_data,omitempty"`
+	// Absent unless nodelet only watches a host that another tool runs.
+	Adoption      *AdoptionStatus `protobuf:"bytes,25,opt,name=adoption,proto3" json:"adoption,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -383,6 +385,13 @@ func (x *Report) GetVirtualIp() *VirtualIPStatus {
 func (x *Report) GetEtcdData() *EtcdDataStatus {
 	if x != nil {
 		return x.EtcdData
+	}
+	return nil
+}
+
+func (x *Report) GetAdoption() *AdoptionStatus {
+	if x != nil {
+		return x.Adoption
 	}
 	return nil
 }
@@ -1245,7 +1254,7 @@ var File_eyewall_v1_report_proto protoreflect.FileDescriptor
 const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\n" +
 	"\x17eyewall/v1/report.proto\x12\n" +
-	"eyewall.v1\x1a\x15eyewall/v1/boot.proto\x1a\x18eyewall/v1/rebuild.proto\x1a\x1deyewall/v1/upgradecheck.proto\x1a\x1aeyewall/v1/virtualip.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\a\n" +
+	"eyewall.v1\x1a\x19eyewall/v1/adoption.proto\x1a\x15eyewall/v1/boot.proto\x1a\x18eyewall/v1/rebuild.proto\x1a\x1deyewall/v1/upgradecheck.proto\x1a\x1aeyewall/v1/virtualip.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf9\a\n" +
 	"\x06Report\x12!\n" +
 	"\fapplied_hash\x18\x01 \x01(\tR\vappliedHash\x12\x1f\n" +
 	"\vapply_error\x18\x02 \x01(\tR\n" +
@@ -1278,7 +1287,8 @@ const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\x04boot\x18\x16 \x01(\v2\x16.eyewall.v1.BootStatusR\x04boot\x12:\n" +
 	"\n" +
 	"virtual_ip\x18\x17 \x01(\v2\x1b.eyewall.v1.VirtualIPStatusR\tvirtualIp\x127\n" +
-	"\tetcd_data\x18\x18 \x01(\v2\x1a.eyewall.v1.EtcdDataStatusR\betcdData\"\x93\x02\n" +
+	"\tetcd_data\x18\x18 \x01(\v2\x1a.eyewall.v1.EtcdDataStatusR\betcdData\x126\n" +
+	"\badoption\x18\x19 \x01(\v2\x1a.eyewall.v1.AdoptionStatusR\badoption\"\x93\x02\n" +
 	"\tHostFacts\x12\x0e\n" +
 	"\x02os\x18\x01 \x01(\tR\x02os\x12\"\n" +
 	"\farchitecture\x18\x02 \x01(\tR\farchitecture\x12\x16\n" +
@@ -1406,8 +1416,9 @@ var file_eyewall_v1_report_proto_goTypes = []any{
 	(*BootStatus)(nil),            // 16: eyewall.v1.BootStatus
 	(*VirtualIPStatus)(nil),       // 17: eyewall.v1.VirtualIPStatus
 	(*EtcdDataStatus)(nil),        // 18: eyewall.v1.EtcdDataStatus
-	(*UpgradeFacts)(nil),          // 19: eyewall.v1.UpgradeFacts
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*AdoptionStatus)(nil),        // 19: eyewall.v1.AdoptionStatus
+	(*UpgradeFacts)(nil),          // 20: eyewall.v1.UpgradeFacts
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
 }
 var file_eyewall_v1_report_proto_depIdxs = []int32{
 	6,  // 0: eyewall.v1.Report.components:type_name -> eyewall.v1.ComponentStatus
@@ -1419,27 +1430,28 @@ var file_eyewall_v1_report_proto_depIdxs = []int32{
 	16, // 6: eyewall.v1.Report.boot:type_name -> eyewall.v1.BootStatus
 	17, // 7: eyewall.v1.Report.virtual_ip:type_name -> eyewall.v1.VirtualIPStatus
 	18, // 8: eyewall.v1.Report.etcd_data:type_name -> eyewall.v1.EtcdDataStatus
-	4,  // 9: eyewall.v1.HostFacts.memory:type_name -> eyewall.v1.Space
-	4,  // 10: eyewall.v1.HostFacts.disks:type_name -> eyewall.v1.Space
-	19, // 11: eyewall.v1.HostFacts.upgrade:type_name -> eyewall.v1.UpgradeFacts
-	0,  // 12: eyewall.v1.CertificateStatus.state:type_name -> eyewall.v1.CertificateState
-	20, // 13: eyewall.v1.CertificateStatus.expire_time:type_name -> google.protobuf.Timestamp
-	10, // 14: eyewall.v1.ApplierStatus.addons:type_name -> eyewall.v1.AddonStatus
-	13, // 15: eyewall.v1.ApplierStatus.silent_leases:type_name -> eyewall.v1.ApplierStatus.SilentLeasesEntry
-	14, // 16: eyewall.v1.ApplierStatus.troubled_nodes:type_name -> eyewall.v1.ApplierStatus.TroubledNodesEntry
-	9,  // 17: eyewall.v1.NodeTrouble.conditions:type_name -> eyewall.v1.NodeCondition
-	20, // 18: eyewall.v1.NodeCondition.transition_time:type_name -> google.protobuf.Timestamp
-	1,  // 19: eyewall.v1.AddonStatus.state:type_name -> eyewall.v1.AddonState
-	20, // 20: eyewall.v1.Repair.time:type_name -> google.protobuf.Timestamp
-	2,  // 21: eyewall.v1.LocalStatus.report:type_name -> eyewall.v1.Report
-	15, // 22: eyewall.v1.LocalStatus.clock_skew:type_name -> google.protobuf.Duration
-	20, // 23: eyewall.v1.ApplierStatus.SilentLeasesEntry.value:type_name -> google.protobuf.Timestamp
-	8,  // 24: eyewall.v1.ApplierStatus.TroubledNodesEntry.value:type_name -> eyewall.v1.NodeTrouble
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	19, // 9: eyewall.v1.Report.adoption:type_name -> eyewall.v1.AdoptionStatus
+	4,  // 10: eyewall.v1.HostFacts.memory:type_name -> eyewall.v1.Space
+	4,  // 11: eyewall.v1.HostFacts.disks:type_name -> eyewall.v1.Space
+	20, // 12: eyewall.v1.HostFacts.upgrade:type_name -> eyewall.v1.UpgradeFacts
+	0,  // 13: eyewall.v1.CertificateStatus.state:type_name -> eyewall.v1.CertificateState
+	21, // 14: eyewall.v1.CertificateStatus.expire_time:type_name -> google.protobuf.Timestamp
+	10, // 15: eyewall.v1.ApplierStatus.addons:type_name -> eyewall.v1.AddonStatus
+	13, // 16: eyewall.v1.ApplierStatus.silent_leases:type_name -> eyewall.v1.ApplierStatus.SilentLeasesEntry
+	14, // 17: eyewall.v1.ApplierStatus.troubled_nodes:type_name -> eyewall.v1.ApplierStatus.TroubledNodesEntry
+	9,  // 18: eyewall.v1.NodeTrouble.conditions:type_name -> eyewall.v1.NodeCondition
+	21, // 19: eyewall.v1.NodeCondition.transition_time:type_name -> google.protobuf.Timestamp
+	1,  // 20: eyewall.v1.AddonStatus.state:type_name -> eyewall.v1.AddonState
+	21, // 21: eyewall.v1.Repair.time:type_name -> google.protobuf.Timestamp
+	2,  // 22: eyewall.v1.LocalStatus.report:type_name -> eyewall.v1.Report
+	15, // 23: eyewall.v1.LocalStatus.clock_skew:type_name -> google.protobuf.Duration
+	21, // 24: eyewall.v1.ApplierStatus.SilentLeasesEntry.value:type_name -> google.protobuf.Timestamp
+	8,  // 25: eyewall.v1.ApplierStatus.TroubledNodesEntry.value:type_name -> eyewall.v1.NodeTrouble
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_report_proto_init() }
@@ -1447,6 +1459,7 @@ func file_eyewall_v1_report_proto_init() {
 	if File_eyewall_v1_report_proto != nil {
 		return
 	}
+	file_eyewall_v1_adoption_proto_init()
 	file_eyewall_v1_boot_proto_init()
 	file_eyewall_v1_rebuild_proto_init()
 	file_eyewall_v1_upgradecheck_proto_init()

@@ -246,7 +246,9 @@ type State struct {
 	// The controllers that were removed as compromised since Eyewall's CA was last distrusted, sorted.
 	LeakedBy []string `protobuf:"bytes,50,rep,name=leaked_by,json=leakedBy,proto3" json:"leaked_by,omitempty"`
 	// Absent if Eyewall's CA has never leaked.
-	Distrust      *Distrust `protobuf:"bytes,51,opt,name=distrust,proto3" json:"distrust,omitempty"`
+	Distrust *Distrust `protobuf:"bytes,51,opt,name=distrust,proto3" json:"distrust,omitempty"`
+	// Absent if Eyewall made the cluster.
+	Adoption      *Adoption `protobuf:"bytes,60,opt,name=adoption,proto3" json:"adoption,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -487,6 +489,13 @@ func (x *State) GetLeakedBy() []string {
 func (x *State) GetDistrust() *Distrust {
 	if x != nil {
 		return x.Distrust
+	}
+	return nil
+}
+
+func (x *State) GetAdoption() *Adoption {
+	if x != nil {
+		return x.Adoption
 	}
 	return nil
 }
@@ -858,7 +867,9 @@ type Target struct {
 	Renewals map[string]uint32 `protobuf:"bytes,3,rep,name=renewals,proto3" json:"renewals,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// What apiservers accept besides what their config names, by the revision that changed the issuer of
 	// service-account tokens. In a phase, an empty value takes that revision's away.
-	Issuers       map[uint32]*Issuers `protobuf:"bytes,4,rep,name=issuers,proto3" json:"issuers,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Issuers map[uint32]*Issuers `protobuf:"bytes,4,rep,name=issuers,proto3" json:"issuers,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Absent if Eyewall made the cluster.
+	Stage         v1.AdoptionStage `protobuf:"varint,5,opt,name=stage,proto3,enum=eyewall.v1.AdoptionStage" json:"stage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -919,6 +930,13 @@ func (x *Target) GetIssuers() map[uint32]*Issuers {
 		return x.Issuers
 	}
 	return nil
+}
+
+func (x *Target) GetStage() v1.AdoptionStage {
+	if x != nil {
+		return x.Stage
+	}
+	return v1.AdoptionStage(0)
 }
 
 // Issuers holds the claims of the service-account tokens from both sides of a change.
@@ -2390,7 +2408,7 @@ var File_eyewall_storage_v1_state_proto protoreflect.FileDescriptor
 
 const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1eeyewall/storage/v1/state.proto\x12\x12eyewall.storage.v1\x1a\x1feyewall/storage/v1/access.proto\x1a$eyewall/storage/v1/maintenance.proto\x1a eyewall/storage/v1/rebuild.proto\x1a\"eyewall/storage/v1/rotateall.proto\x1a\x1feyewall/storage/v1/upkeep.proto\x1a\x17eyewall/v1/change.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe0\x10\n" +
+	"\x1eeyewall/storage/v1/state.proto\x12\x12eyewall.storage.v1\x1a\x1feyewall/storage/v1/access.proto\x1a!eyewall/storage/v1/adoption.proto\x1a$eyewall/storage/v1/maintenance.proto\x1a eyewall/storage/v1/rebuild.proto\x1a\"eyewall/storage/v1/rotateall.proto\x1a\x1feyewall/storage/v1/upkeep.proto\x1a\x19eyewall/v1/adoption.proto\x1a\x17eyewall/v1/change.proto\x1a\x1aeyewall/v1/operation.proto\x1a\x16eyewall/v1/roles.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9a\x11\n" +
 	"\x05State\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12!\n" +
 	"\fcluster_name\x18\x02 \x01(\tR\vclusterName\x12;\n" +
@@ -2428,7 +2446,8 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\ftoken_leaked\x18\x1b \x01(\bR\vtokenLeaked\x12@\n" +
 	"\vkubeconfigs\x18( \x03(\v2\x1e.eyewall.storage.v1.KubeconfigR\vkubeconfigs\x12\x1b\n" +
 	"\tleaked_by\x182 \x03(\tR\bleakedBy\x128\n" +
-	"\bdistrust\x183 \x01(\v2\x1c.eyewall.storage.v1.DistrustR\bdistrust\x1aZ\n" +
+	"\bdistrust\x183 \x01(\v2\x1c.eyewall.storage.v1.DistrustR\bdistrust\x128\n" +
+	"\badoption\x18< \x01(\v2\x1c.eyewall.storage.v1.AdoptionR\badoption\x1aZ\n" +
 	"\x0eRevisionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x122\n" +
 	"\x05value\x18\x02 \x01(\v2\x1c.eyewall.storage.v1.RevisionR\x05value:\x028\x01\x1aR\n" +
@@ -2488,12 +2507,13 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\x12cross_certificates\x18\x04 \x01(\fR\x11crossCertificates\x12;\n" +
 	"\vretire_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"retireTime\x12\x1a\n" +
-	"\bunshared\x18\x06 \x01(\bR\bunshared\"\xf2\x03\n" +
+	"\bunshared\x18\x06 \x01(\bR\bunshared\"\xa3\x04\n" +
 	"\x06Target\x12;\n" +
 	"\trevisions\x18\x01 \x01(\v2\x1d.eyewall.storage.v1.RevisionsR\trevisions\x128\n" +
 	"\x04keys\x18\x02 \x03(\v2$.eyewall.storage.v1.Target.KeysEntryR\x04keys\x12D\n" +
 	"\brenewals\x18\x03 \x03(\v2(.eyewall.storage.v1.Target.RenewalsEntryR\brenewals\x12A\n" +
-	"\aissuers\x18\x04 \x03(\v2'.eyewall.storage.v1.Target.IssuersEntryR\aissuers\x1aR\n" +
+	"\aissuers\x18\x04 \x03(\v2'.eyewall.storage.v1.Target.IssuersEntryR\aissuers\x12/\n" +
+	"\x05stage\x18\x05 \x01(\x0e2\x19.eyewall.v1.AdoptionStageR\x05stage\x1aR\n" +
 	"\tKeysEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12/\n" +
 	"\x05value\x18\x02 \x01(\v2\x19.eyewall.storage.v1.TrustR\x05value:\x028\x01\x1a;\n" +
@@ -2725,16 +2745,18 @@ var file_eyewall_storage_v1_state_proto_goTypes = []any{
 	(*v1.AuditEntry)(nil),         // 35: eyewall.v1.AuditEntry
 	(*Kubeconfig)(nil),            // 36: eyewall.storage.v1.Kubeconfig
 	(*Distrust)(nil),              // 37: eyewall.storage.v1.Distrust
-	(*v1.Release)(nil),            // 38: eyewall.v1.Release
-	(v1.OperationState)(0),        // 39: eyewall.v1.OperationState
-	(*v1.Failure)(nil),            // 40: eyewall.v1.Failure
-	(*Maintenance)(nil),           // 41: eyewall.storage.v1.Maintenance
-	(*Defragmentation)(nil),       // 42: eyewall.storage.v1.Defragmentation
-	(*Rebuild)(nil),               // 43: eyewall.storage.v1.Rebuild
-	(*RotateAll)(nil),             // 44: eyewall.storage.v1.RotateAll
-	(*durationpb.Duration)(nil),   // 45: google.protobuf.Duration
-	(v1.NodeRole)(0),              // 46: eyewall.v1.NodeRole
-	(*Rebuilding)(nil),            // 47: eyewall.storage.v1.Rebuilding
+	(*Adoption)(nil),              // 38: eyewall.storage.v1.Adoption
+	(*v1.Release)(nil),            // 39: eyewall.v1.Release
+	(v1.AdoptionStage)(0),         // 40: eyewall.v1.AdoptionStage
+	(v1.OperationState)(0),        // 41: eyewall.v1.OperationState
+	(*v1.Failure)(nil),            // 42: eyewall.v1.Failure
+	(*Maintenance)(nil),           // 43: eyewall.storage.v1.Maintenance
+	(*Defragmentation)(nil),       // 44: eyewall.storage.v1.Defragmentation
+	(*Rebuild)(nil),               // 45: eyewall.storage.v1.Rebuild
+	(*RotateAll)(nil),             // 46: eyewall.storage.v1.RotateAll
+	(*durationpb.Duration)(nil),   // 47: google.protobuf.Duration
+	(v1.NodeRole)(0),              // 48: eyewall.v1.NodeRole
+	(*Rebuilding)(nil),            // 49: eyewall.storage.v1.Rebuilding
 }
 var file_eyewall_storage_v1_state_proto_depIdxs = []int32{
 	34, // 0: eyewall.storage.v1.State.create_time:type_name -> google.protobuf.Timestamp
@@ -2753,67 +2775,69 @@ var file_eyewall_storage_v1_state_proto_depIdxs = []int32{
 	34, // 13: eyewall.storage.v1.State.scheduled_backup_time:type_name -> google.protobuf.Timestamp
 	36, // 14: eyewall.storage.v1.State.kubeconfigs:type_name -> eyewall.storage.v1.Kubeconfig
 	37, // 15: eyewall.storage.v1.State.distrust:type_name -> eyewall.storage.v1.Distrust
-	34, // 16: eyewall.storage.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
-	38, // 17: eyewall.storage.v1.Revision.release:type_name -> eyewall.v1.Release
-	3,  // 18: eyewall.storage.v1.Blob.chunks:type_name -> eyewall.storage.v1.Sealed
-	30, // 19: eyewall.storage.v1.Keyring.generations:type_name -> eyewall.storage.v1.Keyring.GenerationsEntry
-	34, // 20: eyewall.storage.v1.Key.create_time:type_name -> google.protobuf.Timestamp
-	3,  // 21: eyewall.storage.v1.Key.secret:type_name -> eyewall.storage.v1.Sealed
-	34, // 22: eyewall.storage.v1.Key.retire_time:type_name -> google.protobuf.Timestamp
-	10, // 23: eyewall.storage.v1.Target.revisions:type_name -> eyewall.storage.v1.Revisions
-	31, // 24: eyewall.storage.v1.Target.keys:type_name -> eyewall.storage.v1.Target.KeysEntry
-	32, // 25: eyewall.storage.v1.Target.renewals:type_name -> eyewall.storage.v1.Target.RenewalsEntry
-	33, // 26: eyewall.storage.v1.Target.issuers:type_name -> eyewall.storage.v1.Target.IssuersEntry
-	34, // 27: eyewall.storage.v1.Operation.create_time:type_name -> google.protobuf.Timestamp
-	34, // 28: eyewall.storage.v1.Operation.end_time:type_name -> google.protobuf.Timestamp
-	14, // 29: eyewall.storage.v1.Operation.phases:type_name -> eyewall.storage.v1.Phase
-	39, // 30: eyewall.storage.v1.Operation.state:type_name -> eyewall.v1.OperationState
-	34, // 31: eyewall.storage.v1.Operation.wave_time:type_name -> google.protobuf.Timestamp
-	40, // 32: eyewall.storage.v1.Operation.failure:type_name -> eyewall.v1.Failure
-	13, // 33: eyewall.storage.v1.Operation.rotation:type_name -> eyewall.storage.v1.Rotation
-	41, // 34: eyewall.storage.v1.Operation.maintenance:type_name -> eyewall.storage.v1.Maintenance
-	42, // 35: eyewall.storage.v1.Operation.defragmentation:type_name -> eyewall.storage.v1.Defragmentation
-	43, // 36: eyewall.storage.v1.Operation.rebuild:type_name -> eyewall.storage.v1.Rebuild
-	44, // 37: eyewall.storage.v1.Operation.rotate_all:type_name -> eyewall.storage.v1.RotateAll
-	45, // 38: eyewall.storage.v1.Rotation.overlap:type_name -> google.protobuf.Duration
-	8,  // 39: eyewall.storage.v1.Phase.target:type_name -> eyewall.storage.v1.Target
-	0,  // 40: eyewall.storage.v1.Phase.order:type_name -> eyewall.storage.v1.Order
-	1,  // 41: eyewall.storage.v1.Phase.gate:type_name -> eyewall.storage.v1.Gate
-	45, // 42: eyewall.storage.v1.Phase.timeout:type_name -> google.protobuf.Duration
-	8,  // 43: eyewall.storage.v1.Phase.replaced:type_name -> eyewall.storage.v1.Target
-	45, // 44: eyewall.storage.v1.Phase.wait:type_name -> google.protobuf.Duration
-	46, // 45: eyewall.storage.v1.Node.role:type_name -> eyewall.v1.NodeRole
-	34, // 46: eyewall.storage.v1.Node.join_time:type_name -> google.protobuf.Timestamp
-	16, // 47: eyewall.storage.v1.Node.controller:type_name -> eyewall.storage.v1.Controller
-	18, // 48: eyewall.storage.v1.Controller.etcd:type_name -> eyewall.storage.v1.EtcdMember
-	34, // 49: eyewall.storage.v1.Controller.leave_time:type_name -> google.protobuf.Timestamp
-	17, // 50: eyewall.storage.v1.Controller.setback:type_name -> eyewall.storage.v1.EtcdSetback
-	47, // 51: eyewall.storage.v1.Controller.rebuilding:type_name -> eyewall.storage.v1.Rebuilding
-	34, // 52: eyewall.storage.v1.EtcdSetback.time:type_name -> google.protobuf.Timestamp
-	34, // 53: eyewall.storage.v1.EtcdMember.add_time:type_name -> google.protobuf.Timestamp
-	34, // 54: eyewall.storage.v1.RemovedNode.remove_time:type_name -> google.protobuf.Timestamp
-	34, // 55: eyewall.storage.v1.RemovedNode.bar_end_time:type_name -> google.protobuf.Timestamp
-	46, // 56: eyewall.storage.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
-	34, // 57: eyewall.storage.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
-	34, // 58: eyewall.storage.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
-	34, // 59: eyewall.storage.v1.JoinToken.revoke_time:type_name -> google.protobuf.Timestamp
-	34, // 60: eyewall.storage.v1.Access.create_time:type_name -> google.protobuf.Timestamp
-	34, // 61: eyewall.storage.v1.Access.expire_time:type_name -> google.protobuf.Timestamp
-	4,  // 62: eyewall.storage.v1.State.RevisionsEntry.value:type_name -> eyewall.storage.v1.Revision
-	5,  // 63: eyewall.storage.v1.State.BlobsEntry.value:type_name -> eyewall.storage.v1.Blob
-	6,  // 64: eyewall.storage.v1.State.KeyringsEntry.value:type_name -> eyewall.storage.v1.Keyring
-	15, // 65: eyewall.storage.v1.State.NodesEntry.value:type_name -> eyewall.storage.v1.Node
-	19, // 66: eyewall.storage.v1.State.RemovedNodesEntry.value:type_name -> eyewall.storage.v1.RemovedNode
-	20, // 67: eyewall.storage.v1.State.JoinTokensEntry.value:type_name -> eyewall.storage.v1.JoinToken
-	21, // 68: eyewall.storage.v1.State.AccessEntry.value:type_name -> eyewall.storage.v1.Access
-	7,  // 69: eyewall.storage.v1.Keyring.GenerationsEntry.value:type_name -> eyewall.storage.v1.Key
-	11, // 70: eyewall.storage.v1.Target.KeysEntry.value:type_name -> eyewall.storage.v1.Trust
-	9,  // 71: eyewall.storage.v1.Target.IssuersEntry.value:type_name -> eyewall.storage.v1.Issuers
-	72, // [72:72] is the sub-list for method output_type
-	72, // [72:72] is the sub-list for method input_type
-	72, // [72:72] is the sub-list for extension type_name
-	72, // [72:72] is the sub-list for extension extendee
-	0,  // [0:72] is the sub-list for field type_name
+	38, // 16: eyewall.storage.v1.State.adoption:type_name -> eyewall.storage.v1.Adoption
+	34, // 17: eyewall.storage.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
+	39, // 18: eyewall.storage.v1.Revision.release:type_name -> eyewall.v1.Release
+	3,  // 19: eyewall.storage.v1.Blob.chunks:type_name -> eyewall.storage.v1.Sealed
+	30, // 20: eyewall.storage.v1.Keyring.generations:type_name -> eyewall.storage.v1.Keyring.GenerationsEntry
+	34, // 21: eyewall.storage.v1.Key.create_time:type_name -> google.protobuf.Timestamp
+	3,  // 22: eyewall.storage.v1.Key.secret:type_name -> eyewall.storage.v1.Sealed
+	34, // 23: eyewall.storage.v1.Key.retire_time:type_name -> google.protobuf.Timestamp
+	10, // 24: eyewall.storage.v1.Target.revisions:type_name -> eyewall.storage.v1.Revisions
+	31, // 25: eyewall.storage.v1.Target.keys:type_name -> eyewall.storage.v1.Target.KeysEntry
+	32, // 26: eyewall.storage.v1.Target.renewals:type_name -> eyewall.storage.v1.Target.RenewalsEntry
+	33, // 27: eyewall.storage.v1.Target.issuers:type_name -> eyewall.storage.v1.Target.IssuersEntry
+	40, // 28: eyewall.storage.v1.Target.stage:type_name -> eyewall.v1.AdoptionStage
+	34, // 29: eyewall.storage.v1.Operation.create_time:type_name -> google.protobuf.Timestamp
+	34, // 30: eyewall.storage.v1.Operation.end_time:type_name -> google.protobuf.Timestamp
+	14, // 31: eyewall.storage.v1.Operation.phases:type_name -> eyewall.storage.v1.Phase
+	41, // 32: eyewall.storage.v1.Operation.state:type_name -> eyewall.v1.OperationState
+	34, // 33: eyewall.storage.v1.Operation.wave_time:type_name -> google.protobuf.Timestamp
+	42, // 34: eyewall.storage.v1.Operation.failure:type_name -> eyewall.v1.Failure
+	13, // 35: eyewall.storage.v1.Operation.rotation:type_name -> eyewall.storage.v1.Rotation
+	43, // 36: eyewall.storage.v1.Operation.maintenance:type_name -> eyewall.storage.v1.Maintenance
+	44, // 37: eyewall.storage.v1.Operation.defragmentation:type_name -> eyewall.storage.v1.Defragmentation
+	45, // 38: eyewall.storage.v1.Operation.rebuild:type_name -> eyewall.storage.v1.Rebuild
+	46, // 39: eyewall.storage.v1.Operation.rotate_all:type_name -> eyewall.storage.v1.RotateAll
+	47, // 40: eyewall.storage.v1.Rotation.overlap:type_name -> google.protobuf.Duration
+	8,  // 41: eyewall.storage.v1.Phase.target:type_name -> eyewall.storage.v1.Target
+	0,  // 42: eyewall.storage.v1.Phase.order:type_name -> eyewall.storage.v1.Order
+	1,  // 43: eyewall.storage.v1.Phase.gate:type_name -> eyewall.storage.v1.Gate
+	47, // 44: eyewall.storage.v1.Phase.timeout:type_name -> google.protobuf.Duration
+	8,  // 45: eyewall.storage.v1.Phase.replaced:type_name -> eyewall.storage.v1.Target
+	47, // 46: eyewall.storage.v1.Phase.wait:type_name -> google.protobuf.Duration
+	48, // 47: eyewall.storage.v1.Node.role:type_name -> eyewall.v1.NodeRole
+	34, // 48: eyewall.storage.v1.Node.join_time:type_name -> google.protobuf.Timestamp
+	16, // 49: eyewall.storage.v1.Node.controller:type_name -> eyewall.storage.v1.Controller
+	18, // 50: eyewall.storage.v1.Controller.etcd:type_name -> eyewall.storage.v1.EtcdMember
+	34, // 51: eyewall.storage.v1.Controller.leave_time:type_name -> google.protobuf.Timestamp
+	17, // 52: eyewall.storage.v1.Controller.setback:type_name -> eyewall.storage.v1.EtcdSetback
+	49, // 53: eyewall.storage.v1.Controller.rebuilding:type_name -> eyewall.storage.v1.Rebuilding
+	34, // 54: eyewall.storage.v1.EtcdSetback.time:type_name -> google.protobuf.Timestamp
+	34, // 55: eyewall.storage.v1.EtcdMember.add_time:type_name -> google.protobuf.Timestamp
+	34, // 56: eyewall.storage.v1.RemovedNode.remove_time:type_name -> google.protobuf.Timestamp
+	34, // 57: eyewall.storage.v1.RemovedNode.bar_end_time:type_name -> google.protobuf.Timestamp
+	48, // 58: eyewall.storage.v1.JoinToken.role:type_name -> eyewall.v1.NodeRole
+	34, // 59: eyewall.storage.v1.JoinToken.create_time:type_name -> google.protobuf.Timestamp
+	34, // 60: eyewall.storage.v1.JoinToken.expire_time:type_name -> google.protobuf.Timestamp
+	34, // 61: eyewall.storage.v1.JoinToken.revoke_time:type_name -> google.protobuf.Timestamp
+	34, // 62: eyewall.storage.v1.Access.create_time:type_name -> google.protobuf.Timestamp
+	34, // 63: eyewall.storage.v1.Access.expire_time:type_name -> google.protobuf.Timestamp
+	4,  // 64: eyewall.storage.v1.State.RevisionsEntry.value:type_name -> eyewall.storage.v1.Revision
+	5,  // 65: eyewall.storage.v1.State.BlobsEntry.value:type_name -> eyewall.storage.v1.Blob
+	6,  // 66: eyewall.storage.v1.State.KeyringsEntry.value:type_name -> eyewall.storage.v1.Keyring
+	15, // 67: eyewall.storage.v1.State.NodesEntry.value:type_name -> eyewall.storage.v1.Node
+	19, // 68: eyewall.storage.v1.State.RemovedNodesEntry.value:type_name -> eyewall.storage.v1.RemovedNode
+	20, // 69: eyewall.storage.v1.State.JoinTokensEntry.value:type_name -> eyewall.storage.v1.JoinToken
+	21, // 70: eyewall.storage.v1.State.AccessEntry.value:type_name -> eyewall.storage.v1.Access
+	7,  // 71: eyewall.storage.v1.Keyring.GenerationsEntry.value:type_name -> eyewall.storage.v1.Key
+	11, // 72: eyewall.storage.v1.Target.KeysEntry.value:type_name -> eyewall.storage.v1.Trust
+	9,  // 73: eyewall.storage.v1.Target.IssuersEntry.value:type_name -> eyewall.storage.v1.Issuers
+	74, // [74:74] is the sub-list for method output_type
+	74, // [74:74] is the sub-list for method input_type
+	74, // [74:74] is the sub-list for extension type_name
+	74, // [74:74] is the sub-list for extension extendee
+	0,  // [0:74] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_storage_v1_state_proto_init() }
@@ -2822,6 +2846,7 @@ func file_eyewall_storage_v1_state_proto_init() {
 		return
 	}
 	file_eyewall_storage_v1_access_proto_init()
+	file_eyewall_storage_v1_adoption_proto_init()
 	file_eyewall_storage_v1_maintenance_proto_init()
 	file_eyewall_storage_v1_rebuild_proto_init()
 	file_eyewall_storage_v1_rotateall_proto_init()

@@ -1,0 +1,4 @@
+package kind
+
+// Adoption takes over a cluster that another tool made.
+const Adoption = "adoption"

@@ -1,0 +1,48 @@
+package operation
+
+import (
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/adoption"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/task"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/undo"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// TaskAddressPeers has etcd's members call each other at the addresses that Eyewall knows them by.
+const TaskAddressPeers = "address-peers"
+
+// Adoption plans the takeover of a cluster that another tool runs. Kubelets go first: every host has then been tried
+// while the way back is still open, and the first new apiserver can verify them all.
+func Adoption(s state.State, rollout config.Rollout) *storage.Operation {
+	p := paceOf(s, rollout)
+	hosts := func(name string, stage pb.AdoptionStage) *storage.Phase {
+		return p.rolling(name, storage.Gate_GATE_HEALTHY, &storage.Target{Stage: stage})
+	}
+	snapshot, peers := task.Phase("etcd snapshot", task.SnapshotEtcd), task.Phase("etcd's peer URLs", TaskAddressPeers)
+	snapshot.Timeout, peers.Timeout = p.timeout(), p.timeout()
+	addons := p.addons(0)
+	addons.Phase.Target = &storage.Target{Stage: adoption.Addons}
+	return &storage.Operation{
+		Kind: kind.Adoption, Summary: "adopt the cluster from " + s.GetAdoption().GetTool(), Exclusive: true,
+		Phases: undo.Mark(
+			undo.Step{Phase: snapshot},
+			undo.Step{Phase: hosts("kubelets", adoption.Kubelets)},
+			undo.Step{Phase: hosts("control planes", adoption.ControlPlane)},
+			undo.Step{Phase: peers, Cost: undo.Something},
+			addons,
+			undo.Step{Phase: hosts("settle", adoption.Done)},
+		),
+	}
+}
+
+// Record plans the storing of a revision in a cluster that Eyewall only watches. No host has any of it, so there is nothing to wait for.
+func Record(summary string, revision uint32) *storage.Operation {
+	all := &storage.Revisions{Etcd: revision, Apiserver: revision, Managers: revision, Kubelet: revision, Addons: revision}
+	return &storage.Operation{
+		Kind: kind.Change, Summary: summary, Exclusive: true, Revision: revision,
+		Phases: undo.Mark(undo.Step{Phase: atOnce("store", storage.Gate_GATE_DELIVERED, &storage.Target{Revisions: all})}),
+	}
+}
