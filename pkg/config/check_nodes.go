@@ -69,6 +69,9 @@ func (l *loader) checkPool(path string, pool NodePool) {
 		l.checkChoice(at+".effect", taint.Effect, "NoSchedule", "PreferNoSchedule", "NoExecute")
 		l.checkUnique(at+".key", taint.Key+":"+taint.Effect, taken)
 	}
+	if pool.DefaultTaint != nil && pool.Name != ControllerPool {
+		l.errorf(path+".defaultTaint", "applies only to the pool %s, since Eyewall taints no other; remove it", ControllerPool)
+	}
 	switch {
 	case pool.Ephemeral && pool.Name == ControllerPool:
 		l.errorf(path+".ephemeral", "controllers hold the cluster's state and cannot be ephemeral; remove it")

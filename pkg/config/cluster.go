@@ -155,6 +155,8 @@ type NodePool struct {
 	// Ephemeral hosts may vanish for good. One is forgotten after being silent for ForgetAfter.
 	Ephemeral   bool     `json:"ephemeral"`
 	ForgetAfter Duration `json:"forgetAfter,omitzero"`
+	// DefaultTaint, if false, leaves ControllerTaint off the controllers. Nil means true.
+	DefaultTaint *bool `json:"defaultTaint,omitempty"`
 }
 
 // Taint is a Kubernetes taint. A file may also spell it "key=value:Effect".

@@ -182,6 +182,11 @@ func (c *Cluster) dropEmptySettings() {
 			t.Resources.Limits = nil
 		}
 	}
+	for i, pool := range c.NodePools {
+		if pool.HasDefaultTaint() {
+			c.NodePools[i].DefaultTaint = nil
+		}
+	}
 	if c.Network.NodeMaskSize == defaultNodeBits(c.Network.maskedRange()) {
 		c.Network.NodeMaskSize = 0
 	}

@@ -85,6 +85,9 @@ func (c *Cluster) Clone() *Cluster {
 	for i := range d.NodePools {
 		d.NodePools[i].Labels = maps.Clone(d.NodePools[i].Labels)
 		detach(&d.NodePools[i].Taints)
+		if stated := d.NodePools[i].DefaultTaint; stated != nil {
+			d.NodePools[i].DefaultTaint = new(*stated)
+		}
 	}
 	for _, layer := range d.kubeletLayers() {
 		detach(&layer.Config)

@@ -2,6 +2,7 @@ package config
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -110,9 +111,30 @@ func (c *Cluster) kubeletLayers() []kubeletLayer {
 // ControllerTaint keeps workloads off controllers.
 const ControllerTaint = "node-role.kubernetes.io/controller"
 
+// HasDefaultTaint reports whether Eyewall adds ControllerTaint to the pool's own taints.
+func (p NodePool) HasDefaultTaint() bool {
+	return p.Name == ControllerPool && (p.DefaultTaint == nil || *p.DefaultTaint)
+}
+
+// ControllerTaints returns the keys of the taints that mark a controller, which CoreDNS and Eyewall's DaemonSets tolerate.
+// Without the default taint, kubeadm's and the pool's own for a role stand in for it.
+func (c *Cluster) ControllerTaints() []string {
+	const roles = "node-role.kubernetes.io/"
+	keys := []string{ControllerTaint}
+	if pool, ok := c.Pool(ControllerPool); ok && !pool.HasDefaultTaint() {
+		keys = append(keys, roles+"control-plane")
+		for _, taint := range pool.Taints {
+			if strings.HasPrefix(taint.Key, roles) && !slices.Contains(keys, taint.Key) {
+				keys = append(keys, taint.Key)
+			}
+		}
+	}
+	return keys
+}
+
 // SystemTaints returns the keys of the taints that a node can have before Eyewall's DaemonSets run on it.
 func (c *Cluster) SystemTaints() []string {
-	keys := []string{ControllerTaint, "node.kubernetes.io/not-ready"}
+	keys := append(c.ControllerTaints(), "node.kubernetes.io/not-ready")
 	if c.CloudProvider != "" {
 		// It stays until the cloud provider has seen the node.
 		keys = append(keys, "node.cloudprovider.kubernetes.io/uninitialized")

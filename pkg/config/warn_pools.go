@@ -15,7 +15,7 @@ func (w *warner) warnOfPools() {
 		for _, taint := range pool.Taints {
 			w.warn(daemons != "" && !w.daemonSetsTolerate(taint),
 				"nodePools.%s.taints: %s keeps %s off this pool's nodes; add %[2]s to daemonSetTolerations", pool.Name, taint.Key, daemons)
-			fits = fits && (taint.Effect == "PreferNoSchedule" || taint.Key == ControllerTaint)
+			fits = fits && (taint.Effect == "PreferNoSchedule" || slices.Contains(w.ControllerTaints(), taint.Key))
 		}
 		dnsFits = dnsFits || fits
 		for _, key := range []string{corev1.LabelHostname, corev1.LabelOSStable, corev1.LabelArchStable} {

@@ -55,7 +55,7 @@ func coreDNS(t *Target) ([]runtime.Object, error) {
 		PriorityClassName:  clusterCritical,
 		SecurityContext:    security,
 		Affinity:           preferControllers(coreDNSApp),
-		Tolerations:        tolerate(config.ControllerTaint),
+		Tolerations:        tolerate(c.ControllerTaints()...),
 		// CoreDNS forwards to the host's resolvers, not to itself.
 		DNSPolicy: corev1.DNSDefault,
 		Volumes:   volumes(settings),

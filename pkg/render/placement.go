@@ -50,7 +50,7 @@ func poolTaints(pool config.NodePool) []corev1.Taint {
 		taints = append(taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
 	}
 	ours := corev1.Taint{Key: config.ControllerTaint, Effect: corev1.TaintEffectNoSchedule}
-	if pool.Name == config.ControllerPool && !slices.ContainsFunc(taints, func(t corev1.Taint) bool { return t.MatchTaint(&ours) }) {
+	if pool.HasDefaultTaint() && !slices.ContainsFunc(taints, func(t corev1.Taint) bool { return t.MatchTaint(&ours) }) {
 		taints = append(taints, ours)
 	}
 	return taints
@@ -106,10 +106,10 @@ func onSeveralNodes(app string, few int) []corev1.TopologySpreadConstraint {
 
 // SingleNode returns Target.SingleNode for a cluster whose nodes are in these pools.
 func SingleNode(c *config.Cluster, pools iter.Seq[string]) bool {
-	open := 0
+	open, tolerated := 0, c.ControllerTaints()
 	for name := range pools {
 		reserved := slices.ContainsFunc(poolOf(c, name).Taints, func(taint config.Taint) bool {
-			return taint.Key != config.ControllerTaint && taint.Effect != string(corev1.TaintEffectPreferNoSchedule)
+			return !slices.Contains(tolerated, taint.Key) && taint.Effect != string(corev1.TaintEffectPreferNoSchedule)
 		})
 		if !reserved {
 			open++

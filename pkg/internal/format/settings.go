@@ -41,6 +41,7 @@ var settings = slices.Concat([]setting{
 	{"maintenance.windows.length", 6, hasWindows},
 	{"maintenance.windows.timeZone", 6, hasWindows},
 	{"kubelet.identity", 7, func(c *config.Cluster) bool { return c.Kubelet.Identity != "" }},
+	{"nodePools.defaultTaint", 8, lacksDefaultTaint},
 },
 	ofBackups(),
 	ofHardening(),
@@ -81,6 +82,11 @@ func tuning(section string, of func(*config.Cluster) config.Tuning) []setting {
 		{section + ".resources.limits", 4, func(c *config.Cluster) bool { return len(of(c).Resources.Limits) > 0 }},
 		{section + ".patches", 4, func(c *config.Cluster) bool { return len(of(c).Patches) > 0 }},
 	}
+}
+
+func lacksDefaultTaint(c *config.Cluster) bool {
+	pool, ok := c.Pool(config.ControllerPool)
+	return ok && !pool.HasDefaultTaint()
 }
 
 func hasZones(c *config.Cluster) bool { return len(c.Components.CoreDNSSettings.Zones) > 0 }
