@@ -34,13 +34,13 @@ func layers() map[string]int {
 	for layer, names := range map[int]string{
 		vocabulary: "bundle config identity kubeconfig layout pki refusal seal version watch " +
 			"internal/corefile internal/grace internal/keys internal/nodename internal/pinning internal/release " +
-			"internal/backupspec internal/fieldpath internal/scope internal/space internal/yamltext",
+			"internal/atrest internal/backupspec internal/fieldpath internal/scope internal/space internal/yamltext",
 		pureCore: "desired health operation plan render state " +
 			"internal/quota " +
 			"internal/upgradecheck " +
 			"internal/delta internal/format internal/kind internal/quorum internal/registry internal/task internal/undo leader/internal/decide",
 		edges: "assets backup client disk enroll etcd host kube metrics rpc secrets store " +
-			"internal/backupstore internal/etcdfile internal/patience internal/runtimeconf",
+			"internal/backupstore internal/etcdfile internal/inherit internal/patience internal/runtimeconf",
 		loops:       "api leader peers uplink",
 		wiring:      "cli controlplane nodelet",
 		testSupport: "internal/testca internal/testcluster",

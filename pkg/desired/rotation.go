@@ -3,6 +3,7 @@ package desired
 import (
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/atrest"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/keys"
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
@@ -30,6 +31,11 @@ func (r *Resolver) NextKey(s state.State, name string, now time.Time) (*storage.
 		return nil, err
 	}
 	generated.Generation = s.NextGeneration(name)
+	if keys.Named(name).EncryptsSecrets {
+		if generated.Public, err = atrest.Successor(s.Key(name, Signer(s, name)).GetPublic()); err != nil {
+			return nil, err
+		}
+	}
 	key, err := r.sealKey(s, name, generated, now)
 	key.Unshared = name == state.BootstrapToken && r.TokenUnshared(s)
 	if err != nil || keys.Named(name).Material != keys.Authority {

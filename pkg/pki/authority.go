@@ -37,6 +37,8 @@ type Authority struct {
 	// which trusts only an earlier generation accepts it.
 	Cross []byte
 	key   crypto.Signer
+	// intermediates lead from an authority that is no root towards its root, and begin with its own certificate.
+	intermediates []*x509.Certificate
 }
 
 // NewAuthority returns the certificate and key of a new CA, in PEM.
@@ -63,7 +65,7 @@ func NewAuthority(name string, now time.Time) (certPEM, keyPEM []byte, err error
 	return certPEM, keyPEM, err
 }
 
-// LoadAuthority parses what NewAuthority returned.
+// LoadAuthority parses an authority. Its certificate comes first, and those of its issuers may follow.
 func LoadAuthority(certPEM, keyPEM []byte) (*Authority, error) {
 	certs, err := ParseCertificates(certPEM)
 	if err != nil {
@@ -73,7 +75,19 @@ func LoadAuthority(certPEM, keyPEM []byte) (*Authority, error) {
 	if err != nil {
 		return nil, fmt.Errorf("load the authority %s: %w", certs[0].Subject.CommonName, err)
 	}
-	return &Authority{Certificate: certs[0], key: key}, nil
+	return &Authority{Certificate: certs[0], key: key, intermediates: intermediates(certs)}, nil
+}
+
+func intermediates(certs []*x509.Certificate) (chain []*x509.Certificate) {
+	for cert := certs[0]; !bytes.Equal(cert.RawIssuer, cert.RawSubject) && !slices.Contains(chain, cert); {
+		chain = append(chain, cert)
+		issuer := slices.IndexFunc(certs, func(ca *x509.Certificate) bool { return signed(ca, cert) })
+		if issuer < 0 {
+			break
+		}
+		cert = certs[issuer]
+	}
+	return chain
 }
 
 // Leaf describes a certificate to sign.
@@ -138,6 +152,7 @@ func (a *Authority) CrossSign(successorPEM []byte, now time.Time) ([]byte, error
 
 func (a *Authority) chain(now time.Time, most int) (chain []byte) {
 	certs, _ := ParseCertificates(a.Cross) // A first generation has none.
+	certs = append(certs, a.intermediates...)
 	for _, cert := range certs[:min(len(certs), most)] {
 		if now.Before(cert.NotAfter) {
 			chain = append(chain, EncodeCertificate(cert)...)
@@ -149,9 +164,11 @@ func (a *Authority) chain(now time.Time, most int) (chain []byte) {
 // IssuedBy reports whether one of the authorities, in PEM, signed a certificate itself.
 func IssuedBy(cert *x509.Certificate, authorities []byte) bool {
 	certs, _ := ParseCertificates(authorities) // None that can be read means none that signed.
-	return slices.ContainsFunc(certs, func(ca *x509.Certificate) bool {
-		return bytes.Equal(cert.RawIssuer, ca.RawSubject) && cert.CheckSignatureFrom(ca) == nil
-	})
+	return slices.ContainsFunc(certs, func(ca *x509.Certificate) bool { return signed(ca, cert) })
+}
+
+func signed(ca, cert *x509.Certificate) bool {
+	return bytes.Equal(cert.RawIssuer, ca.RawSubject) && cert.CheckSignatureFrom(ca) == nil
 }
 
 func sign(template, parent *x509.Certificate, public crypto.PublicKey, key crypto.Signer) ([]byte, error) {

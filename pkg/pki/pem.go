@@ -57,13 +57,23 @@ func encodeKey(key crypto.Signer) ([]byte, error) {
 	return pem.EncodeToMemory(&pem.Block{Type: privateKeyBlock, Bytes: der}), nil
 }
 
-// ParseKey returns the first private key in data.
+// ParseKey returns the first private key in data, which may be in PKCS#8, PKCS#1 or SEC 1.
 func ParseKey(data []byte) (crypto.Signer, error) {
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type != privateKeyBlock {
+		var key any
+		var err error
+		switch {
+		case block.Type == "ENCRYPTED "+privateKeyBlock || block.Headers["DEK-Info"] != "":
+			return nil, errors.New("the private key has a passphrase")
+		case block.Type == privateKeyBlock:
+			key, err = x509.ParsePKCS8PrivateKey(block.Bytes)
+		case block.Type == "RSA "+privateKeyBlock:
+			key, err = x509.ParsePKCS1PrivateKey(block.Bytes)
+		case block.Type == "EC "+privateKeyBlock:
+			key, err = x509.ParseECPrivateKey(block.Bytes)
+		default:
 			continue
 		}
-		key, err := x509.ParsePKCS8PrivateKey(block.Bytes)
 		if signer, ok := key.(crypto.Signer); err == nil && ok {
 			return signer, nil
 		}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"encoding/pem"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,7 +20,7 @@ func controllerManager(t *Target, n Node) (*pb.Spec, error) {
 		return nil, err
 	}
 	// The signer must be exactly one certificate, while the trusted set may be several.
-	signer := p.reloadedFile("signer.pem", joinPEM(ca.Signer.Public, ca.Signer.Secret))
+	signer := p.reloadedFile("signer.pem", joinPEM(firstPEM(ca.Signer.Public), ca.Signer.Secret))
 	args = append(args,
 		"--cluster-name="+c.Name,
 		"--controllers=*,tokencleaner",
@@ -54,4 +55,12 @@ func controllerManager(t *Target, n Node) (*pb.Spec, error) {
 		alive:     httpGet(corev1.URISchemeHTTPS, local.host, bundle.ControllerManagerPort, "/healthz"),
 		healthy:   &pb.Endpoint{Url: local.https() + "/healthz", CaFile: CAFile},
 	})
+}
+
+// firstPEM drops the other certificates that came with an inherited CA.
+func firstPEM(data []byte) []byte {
+	if block, rest := pem.Decode(data); block != nil {
+		return data[:len(data)-len(rest)]
+	}
+	return data
 }
