@@ -126,6 +126,9 @@ func (n *nodeService) admit(term *leader.Term, candidate *pb.Candidate) (*admiss
 	if err := desired.CheckHost(a.cluster, node, desired.OnLoopback(s)); err != nil {
 		return nil, err
 	}
+	if err := checkAdopted(s, a.cluster, candidate, node); err != nil {
+		return nil, err
+	}
 	a.enroll.Revision, a.enroll.MaxNodes = s.GetRevision(), uint32(a.cluster.MaxNodes())
 	if rivals := s.Rivals(node); pool.Ephemeral && len(rivals) > 0 {
 		if a.enroll.Replaces, err = replaceable(term, a.cluster, rivals); err != nil {

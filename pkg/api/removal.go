@@ -74,6 +74,9 @@ func (c *clusterService) beginRemoval(ctx context.Context, request *pb.RemoveNod
 		}
 		notes = append(notes, controllerNotes(s, node)...)
 	}
+	if s.Adopting() {
+		notes[0] = "its identity stops working; its Node, and any etcd member, stay with " + s.GetAdoption().GetTool()
+	}
 	if request.GetCompromised() {
 		notes = append(notes, compromiseNotes(s, node, c.Resolver.TokenUnshared(s))...)
 	}

@@ -96,6 +96,8 @@ func rules() map[string]rule {
 
 		pb.RotationService_RotateAll_FullMethodName: {roles: admins, audited: true},
 
+		pb.AdoptionService_Adopt_FullMethodName: {roles: admins, audited: true},
+
 		pb.KubernetesService_GetKubernetesAccess_FullMethodName:       {roles: viewers},
 		pb.KubernetesService_SignKubernetesCertificate_FullMethodName: {roles: viewers},
 		pb.KubernetesService_ListKubeconfigs_FullMethodName:           {roles: viewers},

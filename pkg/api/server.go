@@ -73,6 +73,7 @@ func Serve(ctx context.Context, port *rpc.Port, options Options) error {
 		pb.RegisterClusterServiceServer(server, cluster)
 		pb.RegisterWatchServiceServer(server, &watchService{cluster: cluster})
 		pb.RegisterRotationServiceServer(server, &rotationService{cluster: cluster})
+		pb.RegisterAdoptionServiceServer(server, &adoptionService{Options: options})
 		pb.RegisterEtcdServiceServer(server, &etcdService{Options: options})
 		pb.RegisterMaintenanceServiceServer(server, &maintenanceService{Options: options})
 		pb.RegisterBackupServiceServer(server, &backupService{Options: options})

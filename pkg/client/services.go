@@ -21,3 +21,8 @@ func (c *Client) Backups() pb.BackupServiceClient {
 func (c *Client) Kubernetes() pb.KubernetesServiceClient {
 	return pb.NewKubernetesServiceClient(caller{c.conn, c})
 }
+
+// Adoption returns the call that takes over a cluster which another tool made.
+func (c *Client) Adoption() pb.AdoptionServiceClient {
+	return pb.NewAdoptionServiceClient(caller{c.conn, c})
+}

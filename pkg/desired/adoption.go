@@ -1,10 +1,15 @@
 package desired
 
 import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/adoption"
@@ -12,6 +17,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
 // Inheritance is what was read from a cluster that another tool runs.
@@ -40,7 +46,7 @@ func (from *Inheritance) keyOr(name string, made render.Key) render.Key {
 // enter completes a state that is being founded.
 func (from *Inheritance) enter(s state.State, c *config.Cluster, founder *storage.Node) error {
 	s.Adoption, s.Target.Stage = from.Record, adoption.Watching
-	return AdoptHost(s, c, founder)
+	return cmp.Or(CheckAdoptable(c), AdoptHost(s, c, founder))
 }
 
 // AdoptHost gives the record of a host that another tool runs its pool and its place in etcd, or says why it is not such a host.
@@ -63,6 +69,10 @@ func AdoptHost(s state.State, c *config.Cluster, node *storage.Node) error {
 			name, strings.Join(known.GetAddresses(), ","))
 	}
 	if node.GetController() != nil {
+		if ours := render.EtcdPeerURL(Addresses(node)[0]); known.GetEtcdPeerUrl() != ours && OldEtcdName(s, name) == "" {
+			return refusal.Precondition.Errorf("the etcd member of %s is at %s, and Eyewall's would listen at %s, its Node's address; "+
+				"give the kubelet etcd's address with --node-ip, and begin again", name, known.GetEtcdPeerUrl(), ours)
+		}
 		node.Controller.Serving, node.Controller.Etcd = true, &storage.EtcdMember{Started: true}
 		return nil
 	}
@@ -76,4 +86,55 @@ func AdoptHost(s state.State, c *config.Cluster, node *storage.Node) error {
 	}
 	node.Pool = known.GetPool()
 	return nil
+}
+
+// CheckAdoptable refuses the settings that would replace a part of the running cluster outside the adoption's gates.
+func CheckAdoptable(c *config.Cluster) error {
+	for _, setting := range []struct {
+		path string
+		set  bool
+	}{
+		{"components.coredns.enable", c.Components.CoreDNS.Enable},
+		{"components.kubeProxy.enable", c.Components.KubeProxy.Enable},
+		{"apiServer.virtualIP", c.APIServer.VirtualIP != ""},
+	} {
+		if setting.set {
+			return refusal.Precondition.Errorf("%s: the cluster keeps its own while it is adopted; "+
+				"leave this off, and turn it on after `ctl adopt`", setting.path)
+		}
+	}
+	return nil
+}
+
+// OnceAdopted returns what a node will have when the newest config is in force and the adoption is done.
+func (r *Resolver) OnceAdopted(s state.State, node *storage.Node) (*pb.Spec, error) {
+	n := s.GetRevision()
+	all := &storage.Revisions{Etcd: n, Apiserver: n, Managers: n, Kubelet: n, Addons: n}
+	parts, err := r.PartsFor(s, state.Overlay(s.GetTarget(), &storage.Target{Revisions: all, Stage: adoption.Done}), node)
+	if err != nil {
+		return nil, err
+	}
+	return bundle.Open(parts)
+}
+
+// OldEtcdName returns the DNS name by which the old tool knows a controller's etcd member, or "".
+func OldEtcdName(s state.State, controller string) string {
+	peer, err := url.Parse(s.GetAdoption().GetHosts()[controller].GetEtcdPeerUrl())
+	if err != nil {
+		return ""
+	}
+	if _, err := netip.ParseAddr(peer.Hostname()); err == nil {
+		return ""
+	}
+	return peer.Hostname()
+}
+
+func oldHosts(s state.State) (old render.OldHosts) {
+	old.Files, old.EtcdNames = slices.Sorted(maps.Keys(s.GetAdoption().GetFileDigests())), map[string]string{}
+	for name, host := range s.GetAdoption().GetHosts() {
+		if host.GetEtcdPeerUrl() != "" {
+			old.EtcdNames[name] = OldEtcdName(s, name)
+		}
+	}
+	return old
 }

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/adoption"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/format"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/release"
@@ -122,8 +123,9 @@ func trialOf(ops []*storage.Operation, node *storage.Node) *pb.Trial {
 		if undo.Possible(op) {
 			trial.RevertAfter = durationpb.New(min(phase.GetTimeout().AsDuration(), maxRevertAfter))
 		}
-		// All controllers get the same flags, so the first speaks for the rest. Only a change of config has new ones.
-		if kind.ChangesConfig(op) && node.GetController().GetServing() && len(op.GetMoved()) == 1 {
+		// All controllers get the same flags, so the first speaks for the rest. Only a change of config has new ones, and an adoption.
+		newFlags := kind.ChangesConfig(op) || phase.GetTarget().GetStage() == adoption.ControlPlane
+		if newFlags && node.GetController().GetServing() && len(op.GetMoved()) == 1 {
 			trial.LeadThrough = render.AdminEndpoint(RenderNode(node))
 		}
 		return trial

@@ -10,6 +10,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/adoption"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
@@ -164,7 +165,7 @@ func (f *fleet) keyOf(target *storage.Target) string {
 func (r *Resolver) open(f *fleet, target *storage.Target) (t *render.Target, err error) {
 	t = &render.Target{Controllers: f.controllers, Servers: f.servers, Renewal: target.GetRenewals()[state.Leaves]}
 	t.Issuers = keptIssuers(target)
-	t.AdoptedFrom, t.Stage = f.state.GetAdoption().GetTool(), target.GetStage()
+	t.AdoptedFrom, t.Stage, t.Old = f.state.GetAdoption().GetTool(), target.GetStage(), oldHosts(f.state)
 	revisions := target.GetRevisions()
 	for c, number := range map[**config.Cluster]uint32{
 		&t.Configs.Etcd: revisions.GetEtcd(), &t.Configs.APIServer: revisions.GetApiserver(), &t.Configs.Managers: revisions.GetManagers(),
@@ -183,7 +184,8 @@ func (r *Resolver) open(f *fleet, target *storage.Target) (t *render.Target, err
 }
 
 func (f *fleet) bundle(r *rendering, node *storage.Node) (*Bundle, error) {
-	t, applies := r.target, node.GetName() == f.state.GetApplier()
+	t := r.target
+	applies := node.GetName() == f.state.GetApplier() && !adoption.Before(t.Stage, adoption.Addons)
 	routed := t.Configs.Kubelet.Network.Provider == config.Routed
 	if cached := r.bundles[node.GetName()]; cached.record == node && !applies {
 		return cached.bundle, nil

@@ -68,7 +68,7 @@ func (r *Resolver) found(
 		if err := from.enter(s, c, founder); err != nil {
 			return state.State{}, err
 		}
-		revision.Source, first = "adopt", operation.Record("read the cluster that "+from.Record.GetTool()+" made", 0)
+		revision.Source, first = "adopt", operation.Inherit(from.Record.GetTool())
 	}
 	commands = append(commands, &storage.Command{Action: &storage.Command_AddRevision{AddRevision: &storage.AddRevision{
 		Revision: revision, Operation: first, Pools: PoolNames(c),
@@ -80,7 +80,9 @@ func (r *Resolver) found(
 		}
 	}
 	// A config that cannot be rendered must not be stored.
-	_, err = r.Bundle(s, founder)
+	if _, err = r.Bundle(s, founder); err == nil && from != nil {
+		_, err = r.OnceAdopted(s, founder)
+	}
 	return s, err
 }
 

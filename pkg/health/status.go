@@ -35,14 +35,14 @@ func (s *Survey) Status(leader string, controllers []*pb.Controller, warnings ..
 		BackupTime: s.State.GetBackupTime(), Format: s.State.GetFormat(), Renderer: c.Release.Renderer(), Unmet: s.unmet(c),
 	}
 
-	_, unanswered := s.kubernetes()
+	unanswered := s.unanswered()
 	problems := s.etcdProblems()
 	if unanswered != nil {
 		problems = append(problems, unanswered)
 	}
 	problems = slices.Concat(problems, raftProblems(controllers), s.nodeProblems(c, status.Nodes), s.joinProblems(), s.strandedRevision(),
 		s.resolverProblems(c), s.addonProblems(c), s.fights(), warnings, s.credentialWarnings(), endOfLife(c, s.Now))
-	problems = slices.Concat(problems, s.virtualIPProblems(), sharedIdentity(c))
+	problems = slices.Concat(problems, s.virtualIPProblems(), s.watched(), sharedIdentity(c))
 	for _, op := range s.State.Unfinished() {
 		shown := s.Operation(op)
 		status.Operations = append(status.Operations, shown)
@@ -184,6 +184,8 @@ func (s *Survey) Show(node *Node) *pb.Node {
 	}
 	if problem := node.Problem; problem != nil {
 		shown.Message = problem.GetComponent() + ": " + problem.GetMessage()
+	} else if s.State.Adopting() {
+		shown.Message = "Eyewall looks at its Node once the cluster is adopted"
 	} else if seen, _ := s.kubernetes(); seen == nil {
 		shown.Message = "Kubernetes does not answer, so nothing is known of its Node"
 	}

@@ -18,6 +18,10 @@ import (
 
 // WriteBackup writes the archive of a backup, and says what it lacks, if anything.
 func (t *Term) WriteBackup(ctx context.Context, w io.Writer) (warning string, err error) {
+	// No host that is restored could be given back to the old tool.
+	if err := t.Store.State().CheckAdopted("a backup"); err != nil {
+		return "", err
+	}
 	snapshot, err := os.CreateTemp(t.TempDir, ".snapshot-")
 	if err != nil {
 		return "", err

@@ -40,6 +40,9 @@ func (t *Term) scheduleBackups(ctx context.Context) {
 		run := backupRun{Term: t, place: place, series: place.series(t.Store.State())}
 		loops.Go(func() {
 			for watch.Sleep(ctx, t.untilTick()) {
+				if t.Store.State().Adopting() {
+					continue
+				}
 				run.step(ctx)
 				mu.Lock()
 				failures[place] = run.failure

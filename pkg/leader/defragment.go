@@ -38,7 +38,7 @@ func (t *Term) surveyWith(seen *pb.EtcdStatus) *health.Survey {
 func (t *Term) startDueDefragmentation(ctx context.Context, before state.State, seen *pb.EtcdStatus) {
 	// A look that began during a cure may show the alarm that the cure then cleared.
 	stale := decide.Defragmenting(before, true) != nil
-	if stale || !decide.NeedsCure(seen) && !slices.ContainsFunc(seen.GetMembers(), quota.WorthDefragmenting) {
+	if stale || before.Adopting() || !decide.NeedsCure(seen) && !slices.ContainsFunc(seen.GetMembers(), quota.WorthDefragmenting) {
 		return
 	}
 	t.upkeep.starting.Lock()

@@ -60,7 +60,7 @@ func (t *Term) moveEtcdLeader(ctx context.Context, survey *health.Survey, from *
 		}
 	}
 	for _, other := range append(staying, going...) {
-		to, ok := etcd.Find(members, peerURL(other))
+		to, ok := memberOf(survey.State, members, other)
 		if ok && other != from && survey.Node(other.GetName()).Runs(bundle.Etcd) && client.StepDown(ctx, to) == nil {
 			return
 		}

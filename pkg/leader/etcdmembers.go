@@ -31,7 +31,7 @@ func (t *Term) dialEtcd(s state.State, nodes ...*storage.Node) (*etcd.Client, er
 	}
 	var endpoints []string
 	for _, node := range nodes {
-		endpoints = append(endpoints, render.EtcdClientURL(desired.Addresses(node)[0]))
+		endpoints = append(endpoints, etcdEndpoint(s, node))
 	}
 	return etcd.Dial(endpoints, trusted, pair)
 }
@@ -44,6 +44,9 @@ func etcdVoters(s state.State) []*storage.Node {
 // tendEtcd takes the next step towards etcd having exactly the controllers as its members. Each step
 // starts from what etcd itself says, so one whose record was lost with a leader is found again.
 func (t *Term) tendEtcd(ctx context.Context, survey *health.Survey) error {
+	if survey.State.Adopting() {
+		return t.releaseController(ctx, survey.State)
+	}
 	action, node := decide.Etcd(survey, t.peers(survey.State, t.Monitor.Health))
 	step := map[decide.EtcdAction]func(context.Context, etcdStep) (*storage.Command, error){
 		decide.RemoveMember: t.removeMember, decide.ConfirmSurvivor: t.confirmSurvivor,
@@ -185,7 +188,11 @@ func (t *Term) removeMember(ctx context.Context, step etcdStep) (*storage.Comman
 			return nil, err
 		}
 	}
+	return finishRemoval(node), nil
+}
+
+func finishRemoval(node *storage.Node) *storage.Command {
 	return &storage.Command{Action: &storage.Command_RemoveNode{RemoveNode: &storage.RemoveNode{
 		Name: node.GetName(), Id: node.GetId(), Reason: RemovedByOperator, Permanent: true, Finish: true,
-	}}}, nil
+	}}}
 }

@@ -39,7 +39,7 @@ func (t *Term) maintainNodes(ctx context.Context) {
 
 func (t *Term) startAutoReboot(ctx context.Context, s state.State) error {
 	cluster, err := t.Resolver.Newest(s)
-	if err != nil || !cluster.Maintenance.AutoReboot {
+	if err != nil || !cluster.Maintenance.AutoReboot || s.Adopting() {
 		return err
 	}
 	op := decide.AutoReboot(t.Survey(), cluster, t.consensusTrouble())

@@ -14,7 +14,7 @@ func (t *Term) checkPeerURL(ctx context.Context) {
 	for warned := false; watch.Sleep(ctx, t.untilTick()); {
 		s := t.Store.State()
 		voters := etcdVoters(s)
-		if len(voters) != 1 {
+		if len(voters) != 1 || s.Adopting() {
 			return
 		}
 		if !s.EtcdHasRun() {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/disk"
 	"github.com/eyewall-k8s/eyewall/pkg/etcd"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/quota"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
@@ -31,7 +32,7 @@ const (
 	snapshotReserve = 128 << 20
 )
 
-// saveSnapshot takes the etcd snapshot that an upgrade begins with.
+// saveSnapshot takes the etcd snapshot that an upgrade or an adoption begins with.
 func (t *Term) saveSnapshot(ctx context.Context, s state.State, op *storage.Operation) error {
 	// If etcd has never run, there is nothing to lose.
 	if err := t.writeSnapshot(ctx, op); err != nil && s.EtcdHasRun() {
@@ -60,12 +61,17 @@ func (t *Term) writeSnapshot(ctx context.Context, op *storage.Operation) error {
 	} else if err != nil {
 		return err
 	}
-	path := filepath.Join(dir, fmt.Sprintf("%s-before-revision-%d.db", time.Now().UTC().Format("20060102T150405Z"), op.GetRevision()))
+	// Upgrades do not push out the snapshots of an adoption.
+	occasion, series := fmt.Sprint("revision-", op.GetRevision()), "revision-*"
+	if op.GetKind() == kind.Adoption {
+		occasion, series = kind.Adoption, kind.Adoption
+	}
+	path := filepath.Join(dir, time.Now().UTC().Format("20060102T150405Z")+"-before-"+occasion+".db")
 	if err := errors.Join(os.Rename(draft.Name(), path), disk.SyncDir(dir)); err != nil {
 		return err
 	}
 	t.Log.Info("saved an etcd snapshot", "path", path)
-	all, _ := filepath.Glob(filepath.Join(dir, "*-before-revision-*.db"))
+	all, _ := filepath.Glob(filepath.Join(dir, "*-before-"+series+".db"))
 	for _, old := range all[:max(0, len(all)-keptSnapshots)] {
 		_ = os.Remove(old) // One that stays only takes room.
 	}

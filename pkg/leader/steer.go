@@ -37,6 +37,10 @@ func (t *Term) nextCommand(ctx context.Context) *storage.Command {
 		return command
 	}
 	survey := t.Survey()
+	if survey.State.Adopting() {
+		// No host is looked after until it is Eyewall's.
+		return cmp.Or(t.nameApplier(survey), stepOperations(survey))
+	}
 	for _, next := range []func(*health.Survey) *storage.Command{
 		t.nameApplier, t.noteProgress, t.retireTokens, t.startDueRotation, t.overtakeForRebuild,
 		stepOperations, t.forgetSilentNode, t.restartStale, t.stepBars, t.retireIssuers, t.beginNextKey,

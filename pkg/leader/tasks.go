@@ -40,6 +40,7 @@ var taskFuncs = map[string]taskFunc{
 
 	operation.TaskDefragmentMember: (*Term).defragmentMember,
 	operation.TaskClearEtcdAlarms:  (*Term).clearEtcdAlarms,
+	operation.TaskAddressPeers:     (*Term).addressPeers,
 	operation.TaskAwaitToken:       (*Term).awaitToken,
 }
 

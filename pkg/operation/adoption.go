@@ -38,11 +38,24 @@ func Adoption(s state.State, rollout config.Rollout) *storage.Operation {
 	}
 }
 
-// Record plans the storing of a revision in a cluster that Eyewall only watches. No host has any of it, so there is nothing to wait for.
+// Inherit plans the first operation of a cluster that another tool runs. No host changes.
+func Inherit(tool string) *storage.Operation {
+	return &storage.Operation{
+		Kind: kind.BringUp, Summary: "watch the cluster that " + tool + " runs",
+		Phases: []*storage.Phase{atOnce("watch", storage.Gate_GATE_DELIVERED, nil)},
+	}
+}
+
+// Record plans the storing of a revision while Eyewall only watches. No host has any of it, so there is nothing to try or to undo.
 func Record(summary string, revision uint32) *storage.Operation {
 	all := &storage.Revisions{Etcd: revision, Apiserver: revision, Managers: revision, Kubelet: revision, Addons: revision}
 	return &storage.Operation{
-		Kind: kind.Change, Summary: summary, Exclusive: true, Revision: revision,
-		Phases: undo.Mark(undo.Step{Phase: atOnce("store", storage.Gate_GATE_DELIVERED, &storage.Target{Revisions: all})}),
+		Kind: kind.Change, Summary: summary, Revision: revision,
+		Phases: []*storage.Phase{atOnce("store", storage.Gate_GATE_DELIVERED, &storage.Target{Revisions: all})},
 	}
+}
+
+// needsEveryHost reports whether the phase may leave no host behind: the next would count on what this one does to it.
+func (e engine) needsEveryHost() bool {
+	return e.op.GetKind() == kind.Adoption && e.phase.GetRevertible() && !e.reverting()
 }

@@ -20,7 +20,7 @@ func (e engine) nextWave() (decision Decision, more bool) {
 	for _, node := range e.view.Nodes {
 		switch {
 		case e.arrived(node), !node.Affected && !e.inherited(node):
-		case node.Presence == Unknown:
+		case node.Presence == Unknown, node.Presence == Absent && e.needsEveryHost():
 			return Decision{Waiting: node.Problem.GetMessage()}, true
 		case node.Presence == Absent && node.Controller:
 			absentControllers = append(absentControllers, node)

@@ -74,7 +74,7 @@ func Make(s state.State, resolver *desired.Resolver, next *config.Cluster, sourc
 	for _, change := range changes {
 		paths = append(paths, change.GetPath())
 	}
-	if err := cmp.Or(checkFit(s, next), checkVirtualIP(live, next)); err != nil {
+	if err := cmp.Or(checkWatched(s, live, next), checkFit(s, next), checkVirtualIP(live, next)); err != nil {
 		return nil, err
 	}
 	if source == File {
@@ -97,6 +97,9 @@ func Make(s state.State, resolver *desired.Resolver, next *config.Cluster, sourc
 		}},
 	}
 	p.sides = sides{live: live, next: next, updates: map[*pb.ObjectChange][2][]byte{}}
+	if s.Watching() {
+		return p, p.record(s, resolver)
+	}
 	if err := p.rehearse(s, resolver); err != nil {
 		return nil, err
 	}

@@ -17,6 +17,9 @@ import (
 func rollout(
 	s state.State, resolver *desired.Resolver, live, next *config.Cluster, revision uint32, summary string,
 ) (*storage.Operation, error) {
+	if s.Watching() {
+		return operation.Record(summary, revision), nil
+	}
 	op, err := changeOrUpgrade(s, resolver, live, next, revision, summary)
 	if both := issuerChange(live, next); err == nil && both != nil && operation.KeepsIssuers(s) {
 		operation.AcceptBothIssuers(s, op, both, next.Rollout)

@@ -35,7 +35,8 @@ func apiServer(t *Target, n Node) (*pb.Spec, error) {
 	// before 1.36, and from then on only minutes later, with no sign that a rotation could wait for.
 	trusted := p.file("ca.crt", ca.trusted())
 	serving := p.certificate("server.pem", ca, apiServerCertificate(c, n))
-	kubeletClient := p.certificate("kubelet-client.pem", ca, &pb.Certificate{CommonName: kubeletClientUser, Client: true})
+	kubeletClient := p.certificate("kubelet-client.pem", ca,
+		&pb.Certificate{CommonName: kubeletClientUser, Organizations: t.kubeletClientGroups(), Client: true})
 	etcdClient := p.certificate("etcd-client.pem", t.Keys.etcdCA(), &pb.Certificate{CommonName: "kube-apiserver-etcd-client", Client: true})
 
 	args := slices.Concat(

@@ -50,7 +50,7 @@ func externalServer(c *config.Cluster, firstController Node) hostPort {
 // nodeServer is where the kubelet and pods on the host's network reach Kubernetes. They cannot use
 // the Service address, because they are what makes it work.
 func nodeServer(t *Target, c *config.Cluster) hostPort {
-	if c.APIServer.UsesLocalProxy() {
+	if t.usesLocalProxy(c) {
 		return hostPort{loopback, bundle.ProxyPort}
 	}
 	return externalServer(c, t.Controllers[0])

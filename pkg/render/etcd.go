@@ -31,11 +31,12 @@ func etcd(t *Target, n Node) (*pb.Spec, error) {
 	serving := p.certificate("server.pem", ca,
 		&pb.Certificate{
 			CommonName: "etcd:server:" + n.Name, IpAddresses: texts(n.Addresses), Server: true, Client: true,
-			Socket: n.socket(bundle.EtcdClientPort),
+			Socket: n.socket(bundle.EtcdClientPort), DnsNames: t.oldEtcdNames(n),
 		})
 	peer := p.certificate("peer.pem", ca,
 		&pb.Certificate{
 			CommonName: "etcd:peer:" + n.Name, IpAddresses: peerAddresses, Server: true, Client: true, Socket: n.socket(bundle.EtcdPeerPort),
+			DnsNames: t.oldEtcdNames(n),
 		})
 
 	state := "existing"

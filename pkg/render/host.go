@@ -7,6 +7,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/adoption"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -15,6 +16,9 @@ import (
 func Host(t *Target, n Node) (*pb.Spec, error) {
 	if len(n.Addresses) == 0 {
 		return nil, fmt.Errorf("render node %s: it has no address", n.Name)
+	}
+	if t.Stage == adoption.Watching {
+		return &pb.Spec{}, nil
 	}
 	spec := &pb.Spec{
 		Kubelet:      nodeKubelet(t.Configs.Kubelet, n),
@@ -28,7 +32,7 @@ func Host(t *Target, n Node) (*pb.Spec, error) {
 		}
 		spec.Kubelet.RestartHash = fingerprint(shared.GetRestartHash(), fmt.Sprint(count))
 	}
-	if n.Pool == config.ControllerPool && n.Etcd != nil {
+	if n.Pool == config.ControllerPool && n.Etcd != nil && t.Stage != adoption.Kubelets {
 		if err := addControlPlane(spec, t, n); err != nil {
 			return nil, err
 		}

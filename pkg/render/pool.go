@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/adoption"
 	"github.com/eyewall-k8s/eyewall/pkg/kubeconfig"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -16,6 +17,9 @@ import (
 func Pool(t *Target, pool string) (*pb.Spec, error) {
 	c := t.Configs.Kubelet
 	settings := poolOf(c, pool)
+	if t.Stage == adoption.Watching {
+		return watchOnly(t, settings.Name), nil
+	}
 	kubelet, err := poolKubelet(t, settings)
 	if err != nil {
 		return nil, fmt.Errorf("render the kubelet of pool %s: %w", settings.Name, err)
@@ -60,14 +64,20 @@ func Pool(t *Target, pool string) (*pb.Spec, error) {
 	if c.Rollout.Soak != 0 {
 		spec.Soak = durationpb.New(c.Rollout.Soak.Std())
 	}
-	if own := t.Keys.Eyewall; len(own.Accepted) > 0 {
-		spec.Trust = &pb.EyewallTrust{Accepted: own.trusted(), Signer: own.Signer.Public}
-	}
-	if c.APIServer.UsesLocalProxy() {
+	spec.Trust, spec.Adoption = eyewallTrust(t), adoptionOrder(t, settings.Name)
+	if t.usesLocalProxy(c) {
 		spec.Proxy = &pb.Proxy{}
 		for _, controller := range t.Controllers {
 			spec.Proxy.Apiservers = append(spec.Proxy.Apiservers, apiServerEndpoint(controller, "", HealthClientFile))
 		}
 	}
 	return spec, nil
+}
+
+// eyewallTrust returns nil offline.
+func eyewallTrust(t *Target) *pb.EyewallTrust {
+	if own := t.Keys.Eyewall; len(own.Accepted) > 0 {
+		return &pb.EyewallTrust{Accepted: own.trusted(), Signer: own.Signer.Public}
+	}
+	return nil
 }

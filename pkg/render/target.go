@@ -27,6 +27,7 @@ type Target struct {
 	AdoptedFrom string
 	// Stage says how much of such a cluster is Eyewall's.
 	Stage pb.AdoptionStage
+	Old   OldHosts
 }
 
 // Configs holds the config revision of each part of the cluster. They differ while a change or an

@@ -43,6 +43,8 @@ func (s State) removeNode(c *storage.Command, remove *storage.RemoveNode) error 
 	switch {
 	case err != nil:
 		return err
+	case node.GetController() != nil && !Leaving(node) && s.Adopting() && !s.Watching():
+		return s.CheckAdopted("the removal of a controller")
 	case node.GetController() == nil || remove.GetFinish() && Leaving(node):
 		s.bury(node, c.GetTime(), remove.GetReason(), remove.GetPermanent())
 		// Not before, since a controller that is leaving still gets bundles.
@@ -157,6 +159,10 @@ func (s State) setApplier(name string) error {
 // or a new host. The epoch follows the clock, so that it also passes that of an earlier restore of
 // the same backup.
 func Refound(s State, founder *storage.Node, maxNodes int, lineage, reason string, now time.Time) (State, error) {
+	if s.Adopting() {
+		return State{}, refusal.Precondition.Errorf("etcd's members are still %s's, since the adoption has not ended; start the other "+
+			"controllers again, or run `nodelet reset` on every host, which returns it to %[1]s, and begin anew", s.GetAdoption().GetTool())
+	}
 	s = s.successor()
 	for _, old := range s.Controllers() {
 		if old.GetId() != founder.GetId() {

@@ -89,7 +89,7 @@ func (s State) addOperation(c *storage.Command, planned *storage.Operation) (uin
 	if planned.GetRotateAll() != nil && s.RotatingAll() != nil {
 		return 0, refusal.Conflict.Errorf("another rotation of every key has begun meanwhile; try again")
 	}
-	if err := s.checkMaintenance(planned); err != nil {
+	if err := cmp.Or(s.checkBesideAdoption(planned), s.checkMaintenance(planned)); err != nil {
 		return 0, err
 	}
 	op := shallow(planned)
@@ -194,6 +194,7 @@ func (s State) fold(op *storage.Operation) {
 	op.Phases = slices.Clone(op.GetPhases())
 	op.Phases[op.GetPhase()] = phase
 	s.Target = Overlay(s.GetTarget(), phase.GetTarget())
+	s.endAdoption()
 	for _, old := range s.GetOperations() {
 		if old.GetEndTime() != nil && len(old.GetMoved()) > 0 && covers(phase.GetTarget(), CurrentPhase(old).GetTarget()) {
 			s.edit(old).Moved = nil

@@ -213,6 +213,9 @@ func follow(ctx context.Context, cmd *cobra.Command, c *client.Client, id uint32
 	if op.GetKind() == kind.RotateAll {
 		return nil, unfinishedRotations(op)
 	}
+	if op.GetKind() == kind.Adoption && op.GetState() == pb.OperationState_OPERATION_STATE_REVERTED {
+		outcome = "the adoption was undone, and the old tool runs the cluster again"
+	}
 	if takesTurns(op) {
 		outcome = fmt.Sprintf("operation %d is paused", id)
 		if op.GetEndTime() != nil {

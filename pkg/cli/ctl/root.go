@@ -52,7 +52,7 @@ func Command() *cobra.Command {
 			a.configSet()),
 		cli.Group("component", "Switch components and addons on and off", a.componentList(), a.componentEnable(), a.componentDisable()),
 		cli.Group("join-token", "Manage the tokens that enrol hosts", a.tokenCreate(), a.tokenList(), a.tokenRevoke()),
-		a.bootstrapToken(), a.rotate(), cli.Group("cert", "Look at the certificates in use", a.certList()),
+		a.adopt(), a.bootstrapToken(), a.rotate(), cli.Group("cert", "Look at the certificates in use", a.certList()),
 		cli.Group("node", "Look at, drain, reboot and remove workers and controllers",
 			a.nodeList(), a.nodeDescribe(), a.nodeDrain(), a.nodeUncordon(), a.nodeReboot(), a.nodeRemove(), a.nodeOKToStop()),
 		cli.Group("secrets", "Prepare an unattended boot", a.secretsGenerate()),

@@ -142,7 +142,9 @@ type AdoptionPlan struct {
 	// The adoption is refused while there are any. Each has its way out.
 	Obstacles []string `protobuf:"bytes,7,rep,name=obstacles,proto3" json:"obstacles,omitempty"`
 	// Every host is Eyewall's already.
-	Done          bool `protobuf:"varint,8,opt,name=done,proto3" json:"done,omitempty"`
+	Done bool `protobuf:"varint,8,opt,name=done,proto3" json:"done,omitempty"`
+	// Obstacles that may pass by themselves, such as a nodelet that has yet to connect.
+	Awaited       []string `protobuf:"bytes,9,rep,name=awaited,proto3" json:"awaited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -233,6 +235,13 @@ func (x *AdoptionPlan) GetDone() bool {
 	return false
 }
 
+func (x *AdoptionPlan) GetAwaited() []string {
+	if x != nil {
+		return x.Awaited
+	}
+	return nil
+}
+
 var File_eyewall_v1_adopt_proto protoreflect.FileDescriptor
 
 const file_eyewall_v1_adopt_proto_rawDesc = "" +
@@ -245,7 +254,7 @@ const file_eyewall_v1_adopt_proto_rawDesc = "" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"r\n" +
 	"\rAdoptResponse\x12,\n" +
 	"\x04plan\x18\x01 \x01(\v2\x18.eyewall.v1.AdoptionPlanR\x04plan\x123\n" +
-	"\toperation\x18\x02 \x01(\v2\x15.eyewall.v1.OperationR\toperation\"\xe4\x01\n" +
+	"\toperation\x18\x02 \x01(\v2\x15.eyewall.v1.OperationR\toperation\"\xfe\x01\n" +
 	"\fAdoptionPlan\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12 \n" +
@@ -254,7 +263,8 @@ const file_eyewall_v1_adopt_proto_rawDesc = "" +
 	"\x06phases\x18\x05 \x03(\tR\x06phases\x12 \n" +
 	"\vdifferences\x18\x06 \x03(\tR\vdifferences\x12\x1c\n" +
 	"\tobstacles\x18\a \x03(\tR\tobstacles\x12\x12\n" +
-	"\x04done\x18\b \x01(\bR\x04done2O\n" +
+	"\x04done\x18\b \x01(\bR\x04done\x12\x18\n" +
+	"\aawaited\x18\t \x03(\tR\aawaited2O\n" +
 	"\x0fAdoptionService\x12<\n" +
 	"\x05Adopt\x12\x18.eyewall.v1.AdoptRequest\x1a\x19.eyewall.v1.AdoptResponseB;Z9github.com/eyewall-k8s/eyewall/proto/eyewall/v1;eyewallv1b\x06proto3"
 

@@ -1,0 +1,43 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
+)
+
+// checkWatched refuses the changes that a cluster cannot take until it is adopted.
+func checkWatched(s state.State, live, next *config.Cluster) error {
+	switch crossing := crossingOf(live, next); {
+	case !s.Adopting():
+		return nil
+	case !s.Watching():
+		return s.CheckAdopted("a change")
+	case crossing.Etcd || live.KubernetesVersion != next.KubernetesVersion:
+		return refusal.Precondition.Errorf("an adoption keeps the running versions of Kubernetes and etcd, so that it can be undone; " +
+			"upgrade after `ctl adopt`")
+	}
+	return desired.CheckAdoptable(next)
+}
+
+// record completes the proposal for a cluster that Eyewall only watches: the revision is stored, and no host changes.
+func (p *Proposal) record(s state.State, resolver *desired.Resolver) (err error) {
+	for _, command := range append(slices.Clip(p.Uploads), p.Accept) {
+		if s, _, err = state.Apply(s, command); err != nil {
+			return err
+		}
+	}
+	// A config that cannot be rendered must not be stored.
+	own := desired.NewResolver(resolver.SealingKeys())
+	for _, node := range s.SortedNodes() {
+		if _, err := own.OnceAdopted(s, node); err != nil {
+			return err
+		}
+	}
+	p.Plan.Phases = []string{p.Accept.GetAddRevision().GetOperation().GetPhases()[0].GetName()}
+	p.Plan.Consequences = append(p.Plan.Consequences, "no host changes until `ctl adopt`")
+	return nil
+}
