@@ -70,7 +70,11 @@ func recipe(ctx context.Context, reference, kubernetes string, system system) (i
 		i.files["/pause"], err = tools.Probe(ctx)
 		i.entrypoint, i.user = []string{"/pause", "sleep"}, "65535:65535"
 	case "etcd":
-		i.files["/usr/local/bin/etcd"], err = tools.Etcd(ctx)
+		etcd := tools.Etcd
+		if strings.Contains(reference, ":3.5.") {
+			etcd = tools.Etcd35
+		}
+		i.files["/usr/local/bin/etcd"], err = etcd(ctx)
 	case "coredns":
 		i.files["/coredns"], err = tools.CoreDNS(ctx)
 		i.entrypoint, i.user, i.lowPorts = []string{"/coredns"}, "65532:65532", true

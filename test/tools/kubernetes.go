@@ -60,7 +60,7 @@ func kubernetes(ctx context.Context, version, site string) (string, error) {
 	})
 }
 
-// Kubeadm returns the path of kubeadm, which the benchmarks compare with.
+// Kubeadm returns the path of kubeadm, which makes clusters to adopt and to compare with.
 func Kubeadm(ctx context.Context, version string) (string, error) {
 	dir, err := cached(ctx, "kubeadm-"+version, func(dir string) error {
 		if path, err := exec.LookPath("kubeadm"); err == nil {

@@ -29,6 +29,16 @@ func Etcd(ctx context.Context) (string, error) {
 	}.program(ctx)
 }
 
+// Etcd35 returns the path of the etcd 3.5 that kubeadm 1.33 pins. Only long runs use it.
+func Etcd35(ctx context.Context) (string, error) {
+	dir, err := module{
+		name:     "etcd35",
+		upstream: "go.etcd.io/etcd/server/v3",
+		programs: map[string]string{"etcd": "go.etcd.io/etcd/server/v3"},
+	}.dir(ctx)
+	return filepath.Join(dir, "etcd"), err
+}
+
 // CoreDNS returns the path of a CoreDNS that has only the plugins Eyewall uses.
 func CoreDNS(ctx context.Context) (string, error) {
 	return module{

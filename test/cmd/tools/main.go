@@ -37,6 +37,7 @@ func run(ctx context.Context, names []string, asPath bool) error {
 		"containerd":         tools.Containerd,
 		"coredns":            tools.CoreDNS,
 		"etcd":               tools.Etcd,
+		"etcd35":             tools.Etcd35,
 		"golangci-lint":      tools.GolangciLint,
 		"kubeadm":            func(ctx context.Context) (string, error) { return tools.Kubeadm(ctx, tools.KubernetesVersion()) },
 		"kubernetes":         func(ctx context.Context) (string, error) { return tools.Kubernetes(ctx, tools.KubernetesVersion()) },
