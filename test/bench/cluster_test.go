@@ -20,6 +20,8 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
+	"github.com/eyewall-k8s/eyewall/test/e2e/kubeadm"
+	"github.com/eyewall-k8s/eyewall/test/tools"
 )
 
 const changedFlag = "--request-timeout=61s"
@@ -41,7 +43,7 @@ func BenchmarkCluster(b *testing.B) {
 
 // bootHosts gives both sides the same hosts, with the images of both.
 func bootHosts(tb testing.TB, controllers, workers int) *cluster.Cluster {
-	c := cluster.New(tb, cluster.Options{Name: "bench", Images: kubeadmImages(tb)})
+	c := cluster.New(tb, cluster.Options{Name: "bench", Images: kubeadm.Images(tb, tools.KubernetesVersion())})
 	for i := range controllers {
 		c.AddHost(tb, fmt.Sprint("c", i+1), 11+i)
 	}
