@@ -17,10 +17,10 @@ func (w *warner) warnOfComponents() {
 	ownDNS := slices.ContainsFunc(w.kubeletLayers(), func(layer kubeletLayer) bool {
 		return strings.Contains(string(layer.Config), `"clusterDNS"`) || commandLine(layer.ExtraArgs).has("cluster-dns")
 	})
-	w.warn(!dns.Enable && !dns.Keep && !ownDNS && !w.installsMore(),
+	w.warn(!w.adopted && !dns.Enable && !dns.Keep && !ownDNS && !w.installsMore(),
 		"components.coredns.enable: pods will ask %v for every name, and the file installs nothing there; "+
 			"install a replacement, set kubelet.config.clusterDNS, or enable it", w.Network.DNSIPs())
-	w.warn(!dns.Enable && (settings.Replicas != 0 || len(settings.Forward)+len(settings.Zones) > 0 || settings.ExtraConfig != ""),
+	w.warn(!w.adopted && !dns.Enable && (settings.Replicas != 0 || len(settings.Forward)+len(settings.Zones) > 0 || settings.ExtraConfig != ""),
 		"components.coredns: its settings have no effect while it is disabled; enable it, or remove them")
 	w.warn(dns.Enable && settings.Replicas == 1,
 		"components.coredns.replicas: with one pod, the loss of its host stops all DNS; use 2 or more, or leave it out")
@@ -30,6 +30,9 @@ func (w *warner) warnOfComponents() {
 
 func (w *warner) warnOfKubeProxy() {
 	proxy := w.Components.KubeProxy
+	if w.adopted && !proxy.Enable {
+		return
+	}
 	w.warn(proxy.Enable && proxy.Mode == modeIPVS && w.Minor() >= ipvsDeprecatedMinor,
 		"components.kubeProxy.mode: Kubernetes deprecates ipvs from 1.%d; move to nftables", ipvsDeprecatedMinor)
 	w.warn(!proxy.Enable && !proxy.Keep && !w.runs(Cilium),
@@ -74,7 +77,7 @@ func (w *warner) warnOfTunings() {
 	for _, section := range w.tunings() {
 		limits, requests := section.Resources.Limits, section.Resources.Requests
 		if disabled[section.path] {
-			w.warn(len(limits)+len(requests)+len(section.Patches) > 0,
+			w.warn(len(limits)+len(requests)+len(section.Patches) > 0 && (!w.adopted || section.path == cniPath),
 				"%s: its resources and patches have no effect while it is disabled; enable it, or remove them", section.path)
 			continue
 		}

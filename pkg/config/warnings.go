@@ -8,8 +8,13 @@ import (
 
 // Warnings returns what is valid but probably not meant, each as "field: problem; fix". None quotes a
 // file's content, a variable's value or a flag's value, but for a name that Kubernetes or the cluster file defines.
-func (c *Cluster) Warnings() []string {
-	w := &warner{Cluster: c}
+func (c *Cluster) Warnings() []string { return (&warner{Cluster: c}).all() }
+
+// WarningsOfAdopted is Warnings for a cluster that another tool made. That has a CoreDNS and a kube-proxy of its own while
+// Eyewall's are disabled, and their settings are ready for when Eyewall takes them over.
+func (c *Cluster) WarningsOfAdopted() []string { return (&warner{Cluster: c, adopted: true}).all() }
+
+func (w *warner) all() []string {
 	w.warnOfVersions()
 	w.warnOfSchedules()
 	w.warnOfMaintenance()
@@ -29,6 +34,7 @@ func (c *Cluster) Warnings() []string {
 // warner collects the warnings of one cluster.
 type warner struct {
 	*Cluster
+	adopted  bool
 	warnings []string
 }
 
