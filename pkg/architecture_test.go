@@ -37,7 +37,7 @@ func layers() map[string]int {
 			"internal/atrest internal/backupspec internal/fieldpath internal/scope internal/space internal/yamltext",
 		pureCore: "desired health operation plan render state " +
 			"internal/quota " +
-			"internal/upgradecheck " +
+			"internal/predecessor internal/upgradecheck " +
 			"internal/delta internal/format internal/kind internal/quorum internal/registry internal/task internal/undo leader/internal/decide",
 		edges: "assets backup client disk enroll etcd host kube metrics rpc secrets store " +
 			"internal/backupstore internal/etcdfile internal/inherit internal/patience internal/runtimeconf",

@@ -69,6 +69,8 @@ var since = map[protoreflect.FullName]uint32{
 	"eyewall.storage.v1.Target.stage":   8,
 	"eyewall.v1.Spec.adoption":          8,
 
+	"eyewall.v1.Addon.takes_over": 8,
+
 	"eyewall.v1.Spec.soak": 2,
 
 	"eyewall.v1.Spec.registries":            3,

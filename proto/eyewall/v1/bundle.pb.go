@@ -1575,8 +1575,10 @@ type Addon struct {
 	ChartRevision uint32 `protobuf:"varint,6,opt,name=chart_revision,json=chartRevision,proto3" json:"chart_revision,omitempty"`
 	// Objects of every kind count towards its readiness, and not only Deployments, DaemonSets and StatefulSets.
 	JudgeEveryKind bool `protobuf:"varint,7,opt,name=judge_every_kind,json=judgeEveryKind,proto3" json:"judge_every_kind,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Its objects take the place of another tool's of the same names, which come back if the addon is removed.
+	TakesOver     bool `protobuf:"varint,8,opt,name=takes_over,json=takesOver,proto3" json:"takes_over,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Addon) Reset() {
@@ -1654,6 +1656,13 @@ func (x *Addon) GetChartRevision() uint32 {
 func (x *Addon) GetJudgeEveryKind() bool {
 	if x != nil {
 		return x.JudgeEveryKind
+	}
+	return false
+}
+
+func (x *Addon) GetTakesOver() bool {
+	if x != nil {
+		return x.TakesOver
 	}
 	return false
 }
@@ -2016,7 +2025,7 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"\x05nodes\x18\x03 \x03(\v2\x16.eyewall.v1.NodeObjectR\x05nodes\x12(\n" +
 	"\x10removed_node_ids\x18\x04 \x03(\tR\x0eremovedNodeIds\x12+\n" +
 	"\x11approve_outsiders\x18\x05 \x01(\bR\x10approveOutsiders\x12!\n" +
-	"\fbarred_names\x18\x06 \x03(\tR\vbarredNames\"\xee\x01\n" +
+	"\fbarred_names\x18\x06 \x03(\tR\vbarredNames\"\x8d\x02\n" +
 	"\x05Addon\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\aobjects\x18\x02 \x03(\fB\x03\x80\x01\x01R\aobjects\x12\x12\n" +
@@ -2025,7 +2034,9 @@ const file_eyewall_v1_bundle_proto_rawDesc = "" +
 	"depends_on\x18\x04 \x03(\tR\tdependsOn\x12.\n" +
 	"\x06ignore\x18\x05 \x03(\v2\x16.eyewall.v1.IgnoreRuleR\x06ignore\x12%\n" +
 	"\x0echart_revision\x18\x06 \x01(\rR\rchartRevision\x12(\n" +
-	"\x10judge_every_kind\x18\a \x01(\bR\x0ejudgeEveryKind\"j\n" +
+	"\x10judge_every_kind\x18\a \x01(\bR\x0ejudgeEveryKind\x12\x1d\n" +
+	"\n" +
+	"takes_over\x18\b \x01(\bR\ttakesOver\"j\n" +
 	"\n" +
 	"IgnoreRule\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1c\n" +

@@ -648,7 +648,9 @@ type DryRun struct {
 	// Those that it is certain to refuse. ApplyChange refuses the change if there are any.
 	Refused []*Finding `protobuf:"bytes,3,rep,name=refused,proto3" json:"refused,omitempty"`
 	// Those that could not be tried in full, or that it refuses for a reason that may pass.
-	Unsure        []*Finding `protobuf:"bytes,4,rep,name=unsure,proto3" json:"unsure,omitempty"`
+	Unsure []*Finding `protobuf:"bytes,4,rep,name=unsure,proto3" json:"unsure,omitempty"`
+	// What changes in another tool's objects that the change takes over. Absent when it takes none over, or they lose nothing.
+	Replaced      []*Finding `protobuf:"bytes,5,rep,name=replaced,proto3" json:"replaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -707,6 +709,13 @@ func (x *DryRun) GetRefused() []*Finding {
 func (x *DryRun) GetUnsure() []*Finding {
 	if x != nil {
 		return x.Unsure
+	}
+	return nil
+}
+
+func (x *DryRun) GetReplaced() []*Finding {
+	if x != nil {
+		return x.Replaced
 	}
 	return nil
 }
@@ -1103,12 +1112,13 @@ const file_eyewall_v1_change_proto_rawDesc = "" +
 	"\bredacted\x18\v \x01(\bR\bredacted\x12+\n" +
 	"\adry_run\x18\f \x01(\v2\x12.eyewall.v1.DryRunR\x06dryRun\x12=\n" +
 	"\rupgrade_check\x18\r \x01(\v2\x18.eyewall.v1.UpgradeCheckR\fupgradeCheck\x123\n" +
-	"\tevictions\x18\x0e \x01(\v2\x15.eyewall.v1.EvictionsR\tevictions\"\x9a\x01\n" +
+	"\tevictions\x18\x0e \x01(\v2\x15.eyewall.v1.EvictionsR\tevictions\"\xcb\x01\n" +
 	"\x06DryRun\x12\x18\n" +
 	"\askipped\x18\x01 \x01(\tR\askipped\x12\x1a\n" +
 	"\baccepted\x18\x02 \x01(\rR\baccepted\x12-\n" +
 	"\arefused\x18\x03 \x03(\v2\x13.eyewall.v1.FindingR\arefused\x12+\n" +
-	"\x06unsure\x18\x04 \x03(\v2\x13.eyewall.v1.FindingR\x06unsure\"O\n" +
+	"\x06unsure\x18\x04 \x03(\v2\x13.eyewall.v1.FindingR\x06unsure\x12/\n" +
+	"\breplaced\x18\x05 \x03(\v2\x13.eyewall.v1.FindingR\breplaced\"O\n" +
 	"\aFinding\x12\x14\n" +
 	"\x05addon\x18\x01 \x01(\tR\x05addon\x12\x16\n" +
 	"\x06object\x18\x02 \x01(\tR\x06object\x12\x16\n" +
@@ -1189,12 +1199,13 @@ var file_eyewall_v1_change_proto_depIdxs = []int32{
 	16, // 11: eyewall.v1.Plan.evictions:type_name -> eyewall.v1.Evictions
 	9,  // 12: eyewall.v1.DryRun.refused:type_name -> eyewall.v1.Finding
 	9,  // 13: eyewall.v1.DryRun.unsure:type_name -> eyewall.v1.Finding
-	0,  // 14: eyewall.v1.ObjectChange.action:type_name -> eyewall.v1.ObjectAction
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	9,  // 14: eyewall.v1.DryRun.replaced:type_name -> eyewall.v1.Finding
+	0,  // 15: eyewall.v1.ObjectChange.action:type_name -> eyewall.v1.ObjectAction
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_change_proto_init() }
