@@ -168,6 +168,7 @@ func TestUnreadableFiles(t *testing.T) {
 		"a kubeadm config": {"apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\n---\nkind: ClusterConfiguration",
 			"c.yaml: this is a kubeadm config"},
 		"tfvars":            {"# vars\ncluster_name = \"a\"\ncomponents = {\n  enable: true\n}\n", "c.yaml: this is a Terraform variables file"},
+		"a module":          {"module \"a\" {\n  cluster_name = \"a\"\n}\n", "c.yaml: this is a Terraform file"},
 		"tfvars as JSON":    {`{"cluster_name": "a"}`, "c.yaml: this is a Terraform variables file"},
 		"a manifest":        {"apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: a}", "c.yaml: this is a Deployment object"},
 		"a key":             {"-----BEGIN PRIVATE KEY-----\nhunter2\n", "c.yaml: this is a PEM key"},

@@ -12,6 +12,7 @@ import (
 
 var (
 	tfvarsLine = regexp.MustCompile(`(?m)^(?:cluster_name|api_servers|etcd_servers|networking|pod_cidr|service_cidr)\s*=`)
+	moduleLine = regexp.MustCompile(`(?m)^module\s+"[\w-]+"\s*\{`)
 	kindName   = regexp.MustCompile(`^[A-Z][A-Za-z0-9]{0,62}$`)
 )
 
@@ -23,6 +24,9 @@ func mistakenFor(text string, docs []*yaml.Node) string {
 		tfvars = "this is a Terraform variables file, not a cluster file; convert it with `ctl config import`"
 	)
 	head := text[:min(len(text), 64<<10)]
+	if moduleLine.MatchString(head) && (len(docs) == 0 || document.Get(docs[0], "name") == nil) {
+		return "this is a Terraform file, not a cluster file; convert Typhoon's with `ctl config import`"
+	}
 	if len(docs) == 0 || docs[0].Kind != yaml.MappingNode {
 		switch {
 		case tfvarsLine.MatchString(head):

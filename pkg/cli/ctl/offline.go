@@ -2,8 +2,10 @@ package ctl
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -51,27 +53,28 @@ func (a *app) configValidate() *cobra.Command {
 
 func (a *app) configImport() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "import FILE.tfvars", Short: "Print the cluster file for the variables of Typhoon's bootstrap module", Args: cli.Args(1),
-		Long: `Print the cluster file for a terraform.tfvars of poseidon/terraform-render-bootstrap. Absent variables
-take that module's defaults. Whatever has no counterpart is listed on standard error.`,
-		Example: "  ctl config import terraform.tfvars --kubernetes-version v1.37.2 > cluster.yaml",
+		Use: "import FILE...", Short: "Print the cluster file for a Typhoon cluster's Terraform files",
+		Args: func(cmd *cobra.Command, args []string) error { return cli.Args(max(1, len(args)))(cmd, args) },
+		Long: `Print the cluster file for a .tf file with a module block of Typhoon's, or for a .tfvars file of such a module's
+variables. Also give the files that hold the locals and variables that the block refers to. Absent arguments take
+that module's defaults. Whatever has no counterpart is listed on standard error.`,
+		Example: `  ctl config import cluster.tf > cluster.yaml
+  ctl config import *.tf terraform.tfvars --module staging --kubernetes-version v1.37.2 > cluster.yaml`,
 	}
-	version := cmd.Flags().String("kubernetes-version", "", "the version, if no image in the file names it")
+	var options tfvars.Options
+	cmd.Flags().StringVar(&options.KubernetesVersion, "kubernetes-version", "",
+		"the version, if no image in the file names it (default: the ref of the module's source)")
+	cmd.Flags().StringVar(&options.Module, "module", "", "the name of the cluster's module block, if the files have several clusters")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		source := cmd.InOrStdin()
-		if args[0] != "-" {
-			file, err := os.Open(args[0])
+		var files []tfvars.File
+		for _, name := range args {
+			data, err := readTerraformFile(cmd, name)
 			if err != nil {
 				return err
 			}
-			defer file.Close()
-			source = file
+			files = append(files, tfvars.File{Name: name, Data: data})
 		}
-		data, err := io.ReadAll(io.LimitReader(source, config.MaxFileSize+1))
-		if err != nil {
-			return err
-		}
-		file, notes, err := tfvars.Import(args[0], data, *version)
+		file, notes, err := tfvars.ImportFiles(files, options)
 		if err != nil {
 			return err
 		}
@@ -82,6 +85,22 @@ take that module's defaults. Whatever has no counterpart is listed on standard e
 		return err
 	}
 	return cmd
+}
+
+func readTerraformFile(cmd *cobra.Command, name string) ([]byte, error) {
+	source := cmd.InOrStdin()
+	if name != "-" {
+		file, err := os.Open(name)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		if info, err := file.Stat(); err == nil && info.IsDir() {
+			return nil, fmt.Errorf("%s is a folder; give its files, as in %s", name, filepath.Join(name, "*.tf"))
+		}
+		source = file
+	}
+	return io.ReadAll(io.LimitReader(source, config.MaxFileSize+1))
 }
 
 func (a *app) render() *cobra.Command {

@@ -14,14 +14,14 @@ import (
 // releaseTag also matches a vendor's suffix, as in v1.34.3-fips.
 var releaseTag = regexp.MustCompile(`:(v1\.\d+\.\d+(?:-(?:alpha|beta|rc)\.\d+)?)(?:[-_][\w.-]*)?(?:@.*)?$`)
 
-// version writes and returns the Kubernetes version: that of an image, or else the fallback.
+// version writes and returns the Kubernetes version: that of an image, or else the fallback, or else the module's release.
 func (im *importer) version(fallback string) string {
 	const field, option = "kubernetesVersion", "--kubernetes-version"
 	if fallback != "" {
 		fallback = "v" + strings.TrimPrefix(fallback, "v")
 	}
 	for _, key := range []string{"kube_apiserver", "kube_controller_manager", "kube_scheduler", "kube_proxy"} {
-		m := releaseTag.FindStringSubmatch(document.Scalar(im.variables, "container_images", key))
+		m := releaseTag.FindStringSubmatch(document.Scalar(im.get("container_images"), key))
 		if m == nil {
 			continue
 		}
@@ -31,7 +31,13 @@ func (im *importer) version(fallback string) string {
 		im.put(field, "container_images."+key, document.String(m[1]))
 		return m[1]
 	}
-	if fallback == "" {
+	switch {
+	case fallback == "" && im.release != "":
+		im.put(field, "source", document.String(im.release))
+		return im.release
+	case fallback == "" && im.platform != bootstrap:
+		im.errorf(0, option, "is required, because the module's source has no ?ref= that names a release; pass one such as v1.37.2")
+	case fallback == "":
 		im.errorf(0, option, "is required, because no image in container_images names the version; pass one such as v1.37.2")
 	}
 	im.put(field, option, document.String(fallback))

@@ -5,12 +5,10 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/zclconf/go-cty/cty"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config/internal/document"
@@ -22,41 +20,45 @@ const (
 	maxTokens = 20_000
 )
 
-// parse returns the variables as one mapping, whichever syntax the file has, or nil after an error.
-func (im *importer) parse(data []byte) *yaml.Node {
+// parse returns either the values of a variables file, as one mapping, or the blocks of a .tf file. After an error it returns neither.
+func (a *arguments) parse(data []byte) (*yaml.Node, hclsyntax.Blocks) {
 	if len(data) > maxSize {
-		im.errorf(0, "", "the file is larger than %d MiB; check that it is the right file", maxSize>>20)
-		return nil
+		a.errorf(0, "", "the file is larger than %d MiB; check that it is the right file", maxSize>>20)
+		return nil, nil
 	}
 	text, problem := document.Text(data)
 	if problem != nil {
-		im.errorf(problem.Line, "", "%s", problem.Message)
-		return nil
+		a.errorf(problem.Line, "", "%s", problem.Message)
+		return nil, nil
 	}
-	if strings.HasSuffix(im.filename, ".json") || strings.HasPrefix(strings.TrimSpace(text), "{") {
-		return im.parseJSON(text)
+	if strings.HasSuffix(a.filename, ".json") || strings.HasPrefix(strings.TrimSpace(text), "{") {
+		return a.parseJSON(text), nil
 	}
 	// A heredoc's markers need a line break straight after them, also at the end of the file.
 	var src []byte
 	for line := range strings.Lines(text) {
 		src = append(src, strings.TrimRight(line, " \t\n")+"\n"...)
 	}
-	return im.parseHCL(src)
+	return a.parseHCL(src)
 }
 
-func (im *importer) parseJSON(text string) *yaml.Node {
+func (a *arguments) parseJSON(text string) *yaml.Node {
 	docs, problems := document.Parse(text, document.Options{MaxValues: maxTokens})
 	for _, p := range problems {
-		im.errorf(p.Line, p.Path, "%s", p.Message)
+		a.errorf(p.Line, p.Path, "%s", p.Message)
 	}
 	switch {
 	case len(problems) > 0:
-		return nil
 	case len(docs) != 1 || docs[0].Kind != yaml.MappingNode:
-		im.errorf(0, "", "this is not a JSON object of variables; give the module's terraform.tfvars.json")
-		return nil
+		a.errorf(0, "", "this is not a JSON object of variables; give the module's terraform.tfvars.json")
+	case document.Get(docs[0], "lineage") != nil && document.Get(docs[0], "serial") != nil:
+		a.errorf(0, "", "this is Terraform's state; give the .tf file, or take over the running cluster with `controlplane-d adopt`")
+	case document.Get(docs[0], "module") != nil && document.Get(docs[0], "cluster_name") == nil:
+		a.errorf(0, "", "modules in Terraform's JSON syntax are not read; copy the module's arguments into a JSON file of their own")
+	default:
+		return docs[0]
 	}
-	return docs[0]
+	return nil
 }
 
 // hasTooManyTokens lexes ever more of src, since the lexer cannot be stopped and spends 100 bytes on a token of one.
@@ -81,131 +83,78 @@ func hasTooManyTokens(src []byte) bool {
 	return false
 }
 
-func (im *importer) parseHCL(src []byte) *yaml.Node {
+func (a *arguments) parseHCL(src []byte) (*yaml.Node, hclsyntax.Blocks) {
 	if hasTooManyTokens(src) {
-		im.errorf(0, "", "the file has more than %d words and symbols; check that it is the right file", maxTokens)
-		return nil
+		a.errorf(0, "", "the file has more than %d words and symbols; check that it is the right file", maxTokens)
+		return nil, nil
 	}
-	file, diagnostics := hclsyntax.ParseConfig(src, im.filename, hcl.InitialPos)
-	for _, d := range diagnostics {
-		line := 0
-		if d.Subject != nil {
-			line = d.Subject.Start.Line
-		}
-		// The detail is left out because it may quote the file, which often holds cloud credentials.
-		im.errorf(line, "", "not valid in a Terraform variables file (%s); write each variable once, as name = value", strings.ToLower(d.Summary))
-	}
+	file, diagnostics := hclsyntax.ParseConfig(src, a.filename, hcl.InitialPos)
 	body, ok := file.Body.(*hclsyntax.Body)
 	if !ok || diagnostics.HasErrors() {
-		return nil
+		a.explain(string(src), diagnostics)
+		return nil, nil
 	}
-	if len(body.Blocks) > 0 {
-		im.errorf(body.Blocks[0].TypeRange.Start.Line, "",
-			`a variables file has no blocks; write "name = {" for a map, or copy a module's arguments into a file of their own`)
-		return nil
-	}
-	variables := document.Mapping()
-	for _, attr := range slices.SortedFunc(maps.Values(body.Attributes), func(a, b *hclsyntax.Attribute) int {
-		return cmp.Compare(a.SrcRange.Start.Byte, b.SrcRange.Start.Byte)
-	}) {
-		value := literal(attr.Expr)
-		if value == nil {
-			im.errorf(attr.SrcRange.Start.Line, attr.Name, "is not a literal value; quote text, and write out references, functions and arithmetic")
-			continue
+	switch attributes := inOrder(body.Attributes); {
+	case len(body.Blocks) == 0:
+		values := document.Mapping()
+		for _, attr := range attributes {
+			values.Content = append(values.Content, document.String(attr.Name), new(scope).evaluate(attr.Expr))
 		}
-		variables.Content = append(variables.Content, document.String(attr.Name), value)
+		return values, nil
+	case len(attributes) == 0:
+		return nil, body.Blocks
+	case len(body.Blocks[0].Labels) == 0 && !strings.HasSuffix(a.filename, ".tf"):
+		a.errorf(body.Blocks[0].TypeRange.Start.Line, "", `a variables file has no blocks; write "name = {" for a map`)
+	default:
+		a.errorf(attributes[0].SrcRange.Start.Line, attributes[0].Name, "is outside every block; move it into one, or to a .tfvars file")
 	}
-	if len(im.errs) > 0 {
-		return nil
-	}
-	return variables
+	return nil, nil
 }
 
-// literal returns nil for an expression that would have to be evaluated, which can take any amount of time.
-func literal(expr hclsyntax.Expression) *yaml.Node {
-	var n *yaml.Node
-	switch expr := expr.(type) {
-	case *hclsyntax.LiteralValueExpr:
-		n = scalar(expr.Val)
-	case *hclsyntax.ParenthesesExpr:
-		n = literal(expr.Expression)
-	case *hclsyntax.TemplateWrapExpr:
-		n = literal(expr.Wrapped)
-	case *hclsyntax.UnaryOpExpr:
-		if n = literal(expr.Val); n == nil || n.Tag != document.FloatTag || expr.Op != hclsyntax.OpNegate {
-			return nil
+// explain reports why a file does not parse. What was pasted with the text hides the errors that follow from it.
+func (a *arguments) explain(text string, diagnostics hcl.Diagnostics) {
+	lines := strings.Split("\n"+text, "\n")
+	lineOf := func(d *hcl.Diagnostic) int {
+		if d.Subject == nil {
+			return 0
 		}
-		n.Value = "-" + n.Value
-	case *hclsyntax.ObjectConsKeyExpr:
-		if name := hcl.ExprAsKeyword(expr.Wrapped); name != "" && !expr.ForceNonLiteral {
-			n = document.String(name)
-		} else {
-			n = literal(expr.Wrapped)
-		}
-	case *hclsyntax.TemplateExpr:
-		n = joined(literals(expr.Parts))
-	case *hclsyntax.TupleConsExpr:
-		n = literals(expr.Exprs)
-	case *hclsyntax.ObjectConsExpr:
-		n = document.Mapping()
-		for _, item := range expr.Items {
-			key, value := literal(item.KeyExpr), literal(item.ValueExpr)
-			if key == nil || value == nil {
-				return nil
-			}
-			document.Put(n, key.Value, value)
+		return min(d.Subject.Start.Line, len(lines)-1)
+	}
+	slices.SortStableFunc(diagnostics, func(x, y *hcl.Diagnostic) int { return cmp.Compare(lineOf(x), lineOf(y)) })
+	for _, d := range slices.CompactFunc(slices.Clone(diagnostics), func(x, y *hcl.Diagnostic) bool { return lineOf(x) == lineOf(y) }) {
+		if message := pasted(lines[lineOf(d)]); message != "" {
+			a.errorf(lineOf(d), "", "%s", message)
+			return
 		}
 	}
-	if n != nil {
-		n.Line = expr.Range().Start.Line
+	kind, fix := "a Terraform variables file", "write each variable once, as name = value"
+	if strings.HasSuffix(a.filename, ".tf") || strings.Contains(text, `module "`) {
+		kind, fix = "a Terraform file", "check its quotes and braces, or run `terraform validate`"
 	}
-	return n
+	for _, d := range diagnostics {
+		// The detail is left out because it may quote the file, which often holds cloud credentials.
+		a.errorf(lineOf(d), "", "not valid in %s (%s); %s", kind, strings.ToLower(d.Summary), fix)
+	}
 }
 
-func literals(exprs []hclsyntax.Expression) *yaml.Node {
-	list := document.List()
-	for _, expr := range exprs {
-		item := literal(expr)
-		if item == nil {
-			return nil
-		}
-		list.Content = append(list.Content, item)
-	}
-	return list
-}
-
-func joined(parts *yaml.Node) *yaml.Node {
-	if parts == nil {
-		return nil
-	}
-	var text strings.Builder
-	for _, part := range parts.Content {
-		if part.Kind != yaml.ScalarNode {
-			return nil
-		}
-		text.WriteString(part.Value)
-	}
-	return document.String(text.String())
-}
-
-func scalar(value cty.Value) *yaml.Node {
+func pasted(line string) string {
 	switch {
-	case !value.IsKnown():
-		return nil
-	case value.IsNull():
-		return &yaml.Node{Kind: yaml.ScalarNode, Tag: document.NullTag}
-	case value.Type() == cty.String:
-		return document.String(value.AsString())
-	case value.Type() == cty.Bool:
-		return boolean(value.True())
-	case value.Type() == cty.Number:
-		// Spelling out a big float takes minutes if its exponent is large.
-		number, _ := value.AsBigFloat().Float64()
-		return &yaml.Node{Kind: yaml.ScalarNode, Tag: document.FloatTag, Value: strconv.FormatFloat(number, 'f', -1, 64)}
+	case strings.HasPrefix(strings.TrimSpace(line), "```"):
+		return document.Fence
+	case strings.ContainsAny(line, "\u00a0\u202f"):
+		return document.NoBreakSpace
+	case strings.Contains(line, "\ufeff"):
+		return document.StrayMark
+	case strings.ContainsAny(line, "\u200b\u2060"):
+		return "this line holds an invisible character; retype it"
+	case strings.ContainsAny(line, "\u2018\u2019\u201c\u201d\u201e"):
+		return `this line holds a curly quote; replace it with a straight one (")`
 	}
-	return nil
+	return ""
 }
 
-func boolean(value bool) *yaml.Node {
-	return &yaml.Node{Kind: yaml.ScalarNode, Tag: document.BoolTag, Value: strconv.FormatBool(value)}
+func inOrder(attributes hclsyntax.Attributes) []*hclsyntax.Attribute {
+	return slices.SortedFunc(maps.Values(attributes), func(a, b *hclsyntax.Attribute) int {
+		return cmp.Compare(a.SrcRange.Start.Byte, b.SrcRange.Start.Byte)
+	})
 }

@@ -1,5 +1,5 @@
-// Package tfvars turns the variables of poseidon/terraform-render-bootstrap, Typhoon's bootstrap
-// module, into a cluster file that describes the same cluster.
+// Package tfvars turns the Terraform files of a Typhoon cluster into a cluster file that describes the same cluster. It reads a module
+// block for one of Typhoon's platforms or for its bootstrap module, poseidon/terraform-render-bootstrap, or the variables of either.
 package tfvars
 
 import (
@@ -16,42 +16,58 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/config/internal/document"
 )
 
-const header = "# Imported from the variables of terraform-render-bootstrap, with that module's defaults.\n"
+// A File is a .tf, .tfvars or .tfvars.json file. Its content says which.
+type File struct {
+	Name string
+	Data []byte
+}
 
-// Import converts a .tfvars or .tfvars.json file into a cluster file that loads. kubernetesVersion
-// counts when no image in the file names one. The notes say what has no counterpart, and never
-// quote the value of such a variable. The error is a config.Errors that points into the given file.
+// Options are the choices of an import.
+type Options struct {
+	// KubernetesVersion counts when no image in the files names one. Without it, the ref of the module's source does.
+	KubernetesVersion string
+	// Module names the cluster's module block, for files that have several clusters.
+	Module string
+}
+
+// Import is ImportFiles for one file.
 func Import(filename string, data []byte, kubernetesVersion string) (file []byte, notes []string, err error) {
-	im := &importer{filename: filename, out: document.Mapping(), used: map[string]bool{}, origins: map[string]string{}}
-	if im.variables = im.parse(data); im.variables != nil {
-		im.convert(kubernetesVersion)
-		file = append([]byte(header), document.Write(im.out)...)
+	return ImportFiles([]File{{Name: filename, Data: data}}, Options{KubernetesVersion: kubernetesVersion})
+}
+
+// ImportFiles converts one variables file, or .tf files and the variables files that go with them, into a cluster file that loads.
+// Of two values for a variable, the later counts. The notes say what has no counterpart, and never quote the value of such a variable.
+// The error is a config.Errors that points into the given files.
+func ImportFiles(files []File, options Options) (file []byte, notes []string, err error) {
+	r := &report{}
+	if im := r.read(files, options.Module); im != nil {
+		im.convert(options.KubernetesVersion)
+		file = append([]byte(im.header()), document.Write(im.out)...)
 		im.check(file)
 	}
-	if len(im.errs) > 0 {
-		slices.SortStableFunc(im.errs, func(a, b config.Error) int { return cmp.Compare(a.Line, b.Line) })
-		return nil, nil, im.errs
+	if len(r.errs) > 0 {
+		slices.SortStableFunc(r.errs, func(a, b config.Error) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
+		return nil, nil, r.errs
 	}
-	return file, im.notes, nil
+	return file, r.notes, nil
+}
+
+type report struct {
+	notes []string
+	errs  config.Errors
+}
+
+func (r *report) notef(format string, args ...any) {
+	r.notes = append(r.notes, fmt.Sprintf(format, args...))
 }
 
 type importer struct {
-	filename       string
-	variables, out *yaml.Node
-	// used holds the variables that were read.
-	used map[string]bool
-	// origins leads from a field of the cluster file to the variable that it came from.
-	origins map[string]string
-	notes   []string
-	errs    config.Errors
-}
-
-func (im *importer) errorf(line int, variable, format string, args ...any) {
-	im.errs = append(im.errs, config.Error{File: im.filename, Line: line, Field: variable, Message: fmt.Sprintf(format, args...)})
-}
-
-func (im *importer) notef(format string, args ...any) {
-	im.notes = append(im.notes, fmt.Sprintf(format, args...))
+	module
+	// workers are the cluster's worker modules.
+	workers []module
+	out     *yaml.Node
+	// origins leads from a field of the cluster file to the variable that it came from, as an error with no message yet.
+	origins map[string]config.Error
 }
 
 // convert writes fields in the order that a cluster file has them. Those that can never change are
@@ -62,8 +78,8 @@ func (im *importer) convert(kubernetesVersion string) {
 	im.copyText("name", "cluster_name", "")
 	version := im.version(kubernetesVersion)
 
-	im.copyList("apiServer.hosts", "api_servers")
-	if port := im.text("external_apiserver_port"); port != "" {
+	im.apiName()
+	if port := cmp.Or(im.text("external_apiserver_port"), im.defaultPort()); port != "" {
 		n := document.String(port)
 		if number, err := strconv.Atoi(port); err == nil {
 			n.Tag, n.Value = document.IntTag, strconv.Itoa(number)
@@ -80,8 +96,7 @@ func (im *importer) convert(kubernetesVersion string) {
 		provider = config.NoNetwork
 	}
 	im.put("network.provider", "networking", document.String(string(provider)))
-	im.copyText("network.podCIDR", "pod_cidr", "10.20.0.0/14")
-	im.copyText("network.serviceCIDR", "service_cidr", "10.3.0.0/24")
+	im.ranges()
 	im.copyText("network.domain", "cluster_domain_suffix", "cluster.local")
 
 	im.components(provider)
@@ -89,13 +104,20 @@ func (im *importer) convert(kubernetesVersion string) {
 	im.copyText("cloudProvider", "cloud_provider", "")
 	im.images(version)
 
-	if servers := im.list("etcd_servers"); len(servers) > 0 {
-		im.notef("etcd_servers: has no counterpart; etcd runs on every controller and needs no DNS names, so enrol %d controller(s)",
-			len(servers))
+	im.pools()
+
+	if n := im.count("etcd_servers"); n > 0 {
+		im.notef("etcd_servers: has no counterpart; etcd runs on every controller and needs no DNS names, so enrol %d controller(s)", n)
 	}
-	for name := range document.Pairs(im.variables) {
-		if !im.used[name.Value] {
-			im.notef("%s: has no counterpart in a cluster file", document.Child("", name.Value))
+	for _, variable := range []string{"controllers", "controller_count"} {
+		if n := im.count(variable); n > 0 {
+			im.notef("%s: has no counterpart, since a cluster file names no hosts; enrol %d controller(s)", variable, n)
+		}
+	}
+	im.noteUnused()
+	if im.scope != nil {
+		for _, name := range im.scope.defaulted {
+			im.notef("%s: has its default; if a .tfvars file or TF_VAR_%s sets it, also give a file with that value", name, name[len("var."):])
 		}
 	}
 }
@@ -127,7 +149,7 @@ func (im *importer) components(provider config.Provider) {
 		im.put("components.coredns.enable", "components", boolean(false))
 	}
 	// Cilium replaces kube-proxy, whoever installs Cilium, unless the file asks for both.
-	asked, _ := document.Bool(document.Scalar(im.variables, "components", "kube_proxy", "enable"))
+	asked, _ := document.Bool(document.Scalar(im.get("components"), "kube_proxy", "enable"))
 	if on := enabled("kube_proxy"); !on || provider == config.Cilium {
 		im.put("components.kubeProxy.enable", "components", boolean(on && asked))
 	}
@@ -142,22 +164,26 @@ func (im *importer) check(file []byte) {
 	errs, _ := errors.AsType[config.Errors](err)
 	reported := slices.Clone(im.errs)
 	for _, e := range errs {
-		field, _, _ := strings.Cut(e.Field, "[")
-		variable := cmp.Or(im.origins[field], e.Field)
-		if slices.ContainsFunc(reported, func(earlier config.Error) bool { return earlier.Field == variable }) {
+		at := config.Error{File: im.filename, Field: e.Field}
+		for field := e.Field; field != ""; field = field[:max(0, strings.LastIndexAny(field, ".["))] {
+			if origin, ok := im.origins[field]; ok {
+				at = origin
+				break
+			}
+		}
+		if slices.ContainsFunc(reported, func(earlier config.Error) bool { return earlier.Field == at.Field }) {
 			continue
 		}
-		line := 0
-		if n := document.Get(im.variables, strings.Split(variable, ".")...); n != nil {
-			line = n.Line
+		if at.Message = e.Message; at.Field == "source" {
+			at.Message += ". The version is from the source's ref; --kubernetes-version gives another"
 		}
-		im.errorf(line, variable, "%s", e.Message)
+		im.errs = append(im.errs, at)
 	}
 }
 
 // put sets a field of the cluster file.
 func (im *importer) put(field, variable string, value *yaml.Node) {
-	im.origins[field] = variable
+	im.origins[field] = im.origin(variable)
 	parent, keys := im.out, strings.Split(field, ".")
 	for _, key := range keys[:len(keys)-1] {
 		if document.Get(parent, key) == nil {
@@ -169,7 +195,7 @@ func (im *importer) put(field, variable string, value *yaml.Node) {
 }
 
 func (im *importer) copyText(field, variable, fallback string) {
-	im.origins[field] = variable
+	im.origins[field] = im.origin(variable)
 	if text := cmp.Or(im.text(variable), fallback); text != "" {
 		im.put(field, variable, document.String(text))
 	}
@@ -179,55 +205,4 @@ func (im *importer) copyList(field, variable string) {
 	if items := im.list(variable); len(items) > 0 {
 		im.put(field, variable, document.List(items...))
 	}
-}
-
-// lookup returns the value at a dotted path, or nil if it is absent, null or of another kind.
-func (im *importer) lookup(path string, kind yaml.Kind) *yaml.Node {
-	keys := strings.Split(path, ".")
-	im.used[keys[0]] = true
-	n := document.Get(im.variables, keys...)
-	switch {
-	case document.IsNull(n):
-		return nil
-	case n.Kind == kind:
-		return n
-	case kind == yaml.MappingNode:
-		im.errorf(n.Line, path, "must be a map; write { key = value }")
-	case kind == yaml.SequenceNode:
-		im.errorf(n.Line, path, `must be a list; write ["a", "b"]`)
-	default:
-		im.errorf(n.Line, path, "must be a single value; remove the brackets")
-	}
-	return nil
-}
-
-func (im *importer) text(path string) string {
-	return document.Scalar(im.lookup(path, yaml.ScalarNode))
-}
-
-func (im *importer) flag(path string) (value, stated bool) {
-	n := im.lookup(path, yaml.ScalarNode)
-	if n == nil {
-		return false, false
-	}
-	if value, stated = document.Bool(n.Value); !stated {
-		im.errorf(n.Line, path, "is not a boolean; write true or false")
-	}
-	return value, stated
-}
-
-func (im *importer) list(path string) []*yaml.Node {
-	n := im.lookup(path, yaml.SequenceNode)
-	if n == nil {
-		return nil
-	}
-	items := make([]*yaml.Node, len(n.Content))
-	for i, item := range n.Content {
-		if item.Kind != yaml.ScalarNode || document.IsNull(item) {
-			im.errorf(item.Line, path, `must be a list of text; write ["a", "b"]`)
-			return nil
-		}
-		items[i] = document.String(item.Value)
-	}
-	return items
 }

@@ -130,7 +130,8 @@ func TestImportRefusals(t *testing.T) {
 		"a bare switch":  {named + `components = { coredns = false }`, "1.34.3", "v.tfvars:2: components.coredns: must be a map"},
 		"a reference":    {"cluster_name = var.hunter2", "1.34.3", "v.tfvars:1: cluster_name: is not a literal"},
 		"a loop":         {named + "api_servers = [for a in [1] : a]", "1.34.3", "v.tfvars:2: api_servers: is not a literal"},
-		"a module":       {"module \"bootstrap\" {\n}", "1.34.3", "v.tfvars:1: a variables file has no blocks"},
+		"a module":       {"module \"bootstrap\" {\n}", "1.34.3", "v.tfvars: no module block has Typhoon as its source"},
+		"a block":        {named + "components {\n}", "1.34.3", "v.tfvars:2: a variables file has no blocks"},
 		"a repeat":       {named + named, "1.34.3", "v.tfvars:2: not valid in a Terraform variables file (attribute redefined)"},
 		"deep nesting":   {"a = " + strings.Repeat("[", 100_000), "1.34.3", "v.tfvars: the file has more than"},
 		"too large":      {strings.Repeat("#", maxSize+1), "1.34.3", "v.tfvars: the file is larger"},
@@ -148,6 +149,9 @@ func TestImportRefusals(t *testing.T) {
 
 func FuzzImport(f *testing.F) {
 	f.Add(full)
+	for _, name := range []string{"aws", "azure", "bare-metal", "digital-ocean", "google-cloud"} {
+		f.Add(string(sample(f, name).Data))
+	}
 	f.Add(`{"cluster_name": "a", "components": {"enable": false}, "api_servers": ["a"]}`)
 	f.Fuzz(func(t *testing.T, vars string) {
 		file, _, err := Import("terraform.tfvars", []byte(vars), "v1.34.3")

@@ -87,7 +87,7 @@ func parseYAML(text string, opts Options, visit func(doc *yaml.Node) bool) *Prob
 	}
 	mark := strings.Index(text, byteOrderMark)
 	if mark >= 0 && (strings.Contains(text, standIn) || standInEscape.MatchString(text)) {
-		return problemf(lineAt(text, mark), "this line holds a byte order mark, which is invisible; remove it")
+		return problemf(lineAt(text, mark), StrayMark)
 	}
 	decoder := yaml.NewDecoder(strings.NewReader(asVersion11(strings.ReplaceAll(thin, byteOrderMark, standIn))))
 	for {
@@ -147,6 +147,13 @@ func explain(text string, err error) *Problem {
 	return problemf(line, "not valid YAML or JSON (%s); check the indentation, quotes and brackets from this line on", message)
 }
 
+// What to say of the things that pasting leaves in a file of any syntax.
+const (
+	Fence        = "this line is a Markdown fence; remove it"
+	NoBreakSpace = "this line holds a no-break space; replace it with an ordinary one"
+	StrayMark    = "this line holds a byte order mark, which is invisible; remove it"
+)
+
 // pastedText looks for what copying from a web page or a chat leaves behind. The parser notices
 // such a thing up to two lines late.
 func pastedText(text string, near int) *Problem {
@@ -157,11 +164,11 @@ func pastedText(text string, near int) *Problem {
 		case number > near:
 			return nil
 		case strings.HasPrefix(line, "```"):
-			return problemf(number, "this line is a Markdown fence; remove it")
+			return problemf(number, Fence)
 		case strings.HasPrefix(strings.TrimSpace(line), "//"):
 			return problemf(number, "neither YAML nor JSON has // comments; remove it, or start it with #")
 		case strings.Contains(line, "\u00a0"):
-			return problemf(number, "this line holds a no-break space; replace it with an ordinary one")
+			return problemf(number, NoBreakSpace)
 		}
 	}
 	return nil
