@@ -33,7 +33,7 @@ func layers() map[string]int {
 	byName := map[string]int{}
 	for layer, names := range map[int]string{
 		vocabulary: "bundle config identity kubeconfig layout pki refusal seal version watch " +
-			"internal/corefile internal/grace internal/keys internal/nodename internal/pinning internal/release " +
+			"internal/adoption internal/corefile internal/grace internal/keys internal/nodename internal/pinning internal/release " +
 			"internal/atrest internal/backupspec internal/fieldpath internal/scope internal/space internal/yamltext",
 		pureCore: "desired health operation plan render state " +
 			"internal/quota " +

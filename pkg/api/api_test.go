@@ -44,7 +44,7 @@ func audience(method protoreflect.MethodDescriptor) []identity.Role {
 		return []identity.Role{identity.Node}
 	case strings.HasPrefix(string(method.Parent().Name()), "Peer"):
 		return []identity.Role{identity.Controller}
-	case begins("Backup", "Issue", "CreateAccess", "RevokeAccess", "RotateAll"):
+	case begins("Backup", "Issue", "CreateAccess", "RevokeAccess", "RotateAll", "Adopt"):
 		return []identity.Role{identity.Admin}
 	case begins("Get", "List", "Watch", "Check", "Plan", "RenewCredentials", "SignKubernetesCertificate") && name != "GetLogs":
 		return []identity.Role{identity.Admin, identity.Operator, identity.Viewer}

@@ -12,6 +12,8 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/adoption"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/testca"
 	tc "github.com/eyewall-k8s/eyewall/pkg/internal/testcluster"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
@@ -38,6 +40,11 @@ func operations() map[string]func(state.State) *storage.Command {
 				processes = append(processes, state.Restart(name, bundle.Kubelet))
 			}
 			start := &storage.StartOperation{Operation: operation.Restart(s, processes, rollout)}
+			return &storage.Command{Action: &storage.Command_StartOperation{StartOperation: start}}
+		},
+		"adoption": func(s state.State) *storage.Command {
+			s.Adoption, s.Target.Stage = &storage.Adoption{Tool: adoption.Kubeadm}, adoption.Watching
+			start := &storage.StartOperation{Operation: operation.Adoption(s, rollout)}
 			return &storage.Command{Action: &storage.Command_StartOperation{StartOperation: start}}
 		},
 		"retirement of an issuer": func(s state.State) *storage.Command {
@@ -124,7 +131,10 @@ func share(m *member, target *storage.Target) string {
 	ca := keys[state.KubernetesCA]
 	text := fmt.Sprint(r.GetKubelet(), ca.GetSigner(), ca.GetAccepted(), ca.GetKubeletsFrom(),
 		keys[state.ServiceAccountKey].GetKubeletsFrom(), target.GetRenewals()[state.Restart(m.name, bundle.Kubelet)])
-	if !m.controller {
+	if !m.controller && target.GetStage() == adoption.ControlPlane {
+		return text + adoption.Kubelets.String()
+	}
+	if text += target.GetStage().String(); !m.controller {
 		return text
 	}
 	for _, key := range []string{state.EtcdCA, state.AggregationCA, state.ServiceAccountKey, state.EncryptionKey} {
@@ -381,6 +391,16 @@ func TestWorkersThatWereSickOrDeadHoldUpNothingThatDoesNotNeedThem(t *testing.T)
 			m.dead, m.sick, m.isolated = fault == "dead", fault == "sick", fault == "isolated"
 		}
 		w.finish(t)
+		// An adoption needs every host, since a new apiserver trusts no old kubelet.
+		if dead := w.those(func(m *member) bool { return m.dead }); w.op().GetKind() == kind.Adoption && len(dead) > 0 {
+			if phase := state.CurrentPhase(w.op()); phase.GetTarget().GetStage() != adoption.Kubelets || w.op().GetFailure() != nil {
+				t.Fatalf("without %s, it is %s in the phase %q", dead[0].name, w.op().GetState(), phase.GetName())
+			}
+			for _, m := range dead {
+				m.dead = false
+			}
+			w.finish(t)
+		}
 		// Dropping a CA needs every host that has a certificate from it, unless the operator says otherwise.
 		if w.op().GetEndTime() == nil && w.op().GetRotation().GetKey() == state.KubernetesCA {
 			if decision := operation.Next(w.state, w.op(), w.view()); !decision.Idle {

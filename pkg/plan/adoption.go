@@ -29,7 +29,7 @@ type Running struct {
 	WithoutVote []string
 }
 
-// findings holds the hosts of which each sentence is true. A sentence has one %s, for their names.
+// findings holds the hosts of which each sentence is true.
 type findings map[[2]string][]string
 
 // add takes what comes before the names, and what comes after.

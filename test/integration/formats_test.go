@@ -126,7 +126,7 @@ func TestWhatEachFormatStoredOpensWhole(t *testing.T) {
 				c.Ctl("status").Prints(t, "`ctl upgrade`")
 				c.Ctl("config", "set", "rollout.soak=1s", "--yes").Fails(t, "rollout.soak", "`ctl upgrade`")
 				c.Ctl("upgrade", "--plan", "--kubernetes-version", "1.34.9").OK(t).
-					Prints(t, "release.format: 1 -> 7", "release.renderer: 1 -> ", "-> v1.34.9", "can no longer be downgraded")
+					Prints(t, "release.format: 1 -> 8", "release.renderer: 1 -> ", "-> v1.34.9", "can no longer be downgraded")
 				c.Ctl("kubeconfig", "--exec").Fails(t, "format 7", "`ctl upgrade`")
 				c.Ctl("access", "create", "jo", "--role", "admin", "--kubernetes-group", "dev").Fails(t, "format 7", "`ctl upgrade`")
 				c.Ctl("access", "create", "jo", "--role", "admin").OK(t)
@@ -136,7 +136,7 @@ func TestWhatEachFormatStoredOpensWhole(t *testing.T) {
 				c.Ctl("upgrade", "--yes", "--no-wait").OK(t)
 				c.Ctl("operation", "abort", "--yes").OK(t)
 				c.Converge(t, 2)
-				c.Ctl("status", "-o", "json").Prints(t, `"format": 7`, `"renderer": 1`)
+				c.Ctl("status", "-o", "json").Prints(t, `"format": 8`, `"renderer": 1`)
 				c.Ctl("operation", "list", "-o", "json").OK(t).Prints(t, `"bring-up"`, `"change"`, `"upgrade"`, "REVERTED")
 				c.Ctl("kubeconfig", "--exec").OK(t)
 				c.Ctl("access", "revoke", "jo").OK(t).Prints(t, "(not recorded)", "`ctl rotate ca kubernetes`", "`ctl token rotate")
