@@ -46,6 +46,9 @@ func (r *rotationService) RotateAll(ctx context.Context, request *pb.RotateAllRe
 	}
 	response := &pb.RotateAllResponse{Plan: rotation.Plan, Controllers: staying}
 	if request.GetValidateOnly() {
+		if c.Store.State().GetAdoption() != nil && rotation.Plan.GetUnderWay() == 0 {
+			response.Plan.Consequences = slices.Concat(response.Plan.Consequences, legacyTokens(ctx), c.foreignTokens(ctx))
+		}
 		return response, nil
 	}
 	switch s, resumes := c.Store.State(), rotation.Plan.GetUnderWay() != 0; {

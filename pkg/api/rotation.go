@@ -49,6 +49,9 @@ func (c *clusterService) Rotate(ctx context.Context, request *pb.RotateRequest) 
 	if err == nil && request.GetValidateOnly() && key.SignsPods {
 		response.Plan.Consequences = append(response.Plan.Consequences, legacyTokens(ctx)...)
 	}
+	if err == nil && request.GetValidateOnly() && (key.SignsKubelets || key.Material == keys.Token) {
+		response.Plan.Consequences = append(response.Plan.Consequences, c.foreignTokens(ctx)...)
+	}
 	if err == nil && renew && !request.GetValidateOnly() {
 		response.Credentials, err = c.renew(ctx, call.caller, csr)
 	}
@@ -98,6 +101,24 @@ func legacyTokens(ctx context.Context) []string {
 	return []string{fmt.Sprintf("the tokens in these legacy Secrets break too, since Kubernetes never signs them again; "+
 		"recreate them during the overlap (%d in all): %s",
 		len(names), strings.Join(names[:min(len(names), maxNamed)], ", "))}
+}
+
+// foreignTokens names what the tool from which a cluster was adopted may have left: a token that buys any node's certificate.
+func (c *clusterService) foreignTokens(ctx context.Context) []string {
+	if c.Store.State().GetAdoption() == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, legacyTokensWait)
+	defer cancel()
+	ids, err := callOf(ctx).term.ForeignTokens(ctx)
+	switch {
+	case err != nil:
+		return []string{"bootstrap tokens that Eyewall did not make stay valid, and cannot be listed now: " + err.Error()}
+	case len(ids) == 0:
+		return nil
+	}
+	return []string{"these bootstrap tokens are not Eyewall's, so they stay valid, and may buy a node's certificate: " +
+		strings.Join(ids[:min(len(ids), maxNamed)], ", ") + "; end each with `kubectl -n kube-system delete secret bootstrap-token-ID`"}
 }
 
 // currentToken returns the generation of the bootstrap token that nodes are being given.

@@ -19,7 +19,7 @@ const (
 	// authorityWarning leaves time to choose the moment of a rotation.
 	authorityWarning = 365 * 24 * time.Hour
 	// AuthorityRenewal is how long before its end an authority is rotated unattended.
-	AuthorityRenewal = 90 * 24 * time.Hour
+	AuthorityRenewal = keys.AuthorityRenewal
 )
 
 // seeRotation adds what only a rotation asks of a node.
@@ -74,5 +74,5 @@ func (s *Survey) credentialWarnings() (warnings []*pb.Problem) {
 				"skew: it is %s %s the leader's, which can make certificates invalid; synchronise both", config.Duration(skew.Abs()), side)})
 		}
 	}
-	return append(warnings, s.leakWarnings()...)
+	return slices.Concat(warnings, s.inheritedWarnings(), s.leakWarnings())
 }

@@ -1,7 +1,6 @@
 package leader
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,6 +89,21 @@ func (t *Term) LegacyTokens(ctx context.Context) ([]string, error) {
 	return client.LegacyTokens(ctx)
 }
 
+// ForeignTokens returns the IDs of the bootstrap tokens that are not Eyewall's, which no rotation ends.
+func (t *Term) ForeignTokens(ctx context.Context) ([]string, error) {
+	s := t.Store.State()
+	client, err := t.dialKubernetes(s)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	ids, err := client.BootstrapTokens(ctx)
+	for _, generation := range s.Generations(state.BootstrapToken) {
+		ids = slices.DeleteFunc(ids, func(id string) bool { return id == string(s.Key(state.BootstrapToken, generation).GetPublic()) })
+	}
+	return ids, err
+}
+
 // checkTokens tries the bootstrap tokens on every apiserver. One that does not answer serves no
 // kubelet either, and reads the tokens afresh when it starts.
 func (t *Term) checkTokens(ctx context.Context, s state.State, op *storage.Operation) error {
@@ -139,46 +153,23 @@ func (t *Term) wrongToken(ctx context.Context, s state.State, node *storage.Node
 	return "", nil
 }
 
-// rewriteSecrets is done only when etcd itself shows every Secret under the new key.
-func (t *Term) rewriteSecrets(ctx context.Context, s state.State, op *storage.Operation) error {
-	if t.neverRan(s) {
-		return nil
-	}
-	database, err := t.dialEtcd(s, etcdVoters(s)...)
-	if err != nil {
-		return err
-	}
-	defer database.Close()
-	stale, err := database.SecretsWithout(ctx, render.EncryptedPrefix(op.GetRotation().GetGeneration()))
-	if err != nil || len(stale) == 0 {
-		return err
-	}
-	client, err := t.dialKubernetes(s)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	t.Log.Info("rewriting Secrets under the new key", "count", len(stale))
-	err = client.RewriteSecretsOr(ctx, stale, func(name string) error {
-		return t.rewriteOrphan(ctx, s, database, name, op.GetRotation().GetGeneration())
-	})
-	return cmp.Or(err, fmt.Errorf("a clean pass, after one that found %d Secrets under the old key", len(stale)))
-}
-
 func (t *Term) forgetAuthorities(ctx context.Context, s state.State, op *storage.Operation) error {
 	if t.neverRan(s) {
 		return nil
 	}
 	name := op.GetRotation().GetKey()
-	retired := slices.DeleteFunc(s.Generations(name), func(generation uint32) bool {
-		return slices.Contains(s.Trust(name).GetAccepted(), generation)
-	})
+	retired := desired.Retired(s, name)
 	client, err := t.dialKubernetes(s)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	found, err := client.ForgetAuthorities(ctx, desired.Certificates(s, name, retired...))
+	if s.GetAdoption() != nil && name == state.KubernetesCA {
+		if err := client.RenewClusterInfo(ctx, retired, desired.Trusted(s, name)); err != nil {
+			return err
+		}
+	}
+	found, err := client.ForgetAuthorities(ctx, retired)
 	if found && err == nil {
 		watch.Sleep(ctx, republishWait)
 		return errors.New("the apiservers to stop publishing the old CA")

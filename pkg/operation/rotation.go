@@ -1,6 +1,8 @@
 package operation
 
 import (
+	"time"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
@@ -22,8 +24,13 @@ func KeyTitle(name string) string { return keys.Named(name).Title }
 // any moment is accepted by all: trust the new everywhere, use it, replace what the old one made, and
 // only then drop the old.
 func Rotate(s state.State, rotation *storage.Rotation, rollout config.Rollout) *storage.Operation {
+	return RotateAfterPods(s, rotation, rollout, 0)
+}
+
+// RotateAfterPods is Rotate with time, between trusting and using the new key, to restart the pods that know only the old one.
+func RotateAfterPods(s state.State, rotation *storage.Rotation, rollout config.Rollout, wait time.Duration) *storage.Operation {
 	key := keys.Named(rotation.GetKey())
-	r := &rotationPlan{key: key, rotation: rotation, trust: s.Trust(key.Name), publishes: PublishesFirst(s, key.Name)}
+	r := &rotationPlan{key: key, rotation: rotation, trust: s.Trust(key.Name), publishes: PublishesFirst(s, key.Name), podsWait: wait}
 	op := &storage.Operation{Kind: kind.Rotation, Summary: "rotate " + key.Title, Rotation: rotation}
 	switch key.Method {
 	case keys.Preempting:
@@ -62,6 +69,7 @@ type rotationPlan struct {
 	trust    *storage.Trust
 	// publishes is true if outside verifiers get time to fetch the new key.
 	publishes bool
+	podsWait  time.Duration
 }
 
 func (r *rotationPlan) tokenPhases() []*storage.Phase {
@@ -79,6 +87,9 @@ func (r *rotationPlan) rollingPhases(p pace) []*storage.Phase {
 	steps := []undo.Step{{Phase: p.rolling("trust the new key", storage.Gate_GATE_HEALTHY, r.trustNew())}}
 	if r.publishes && !r.rotation.GetUrgent() {
 		steps = append(steps, undo.Step{Phase: waiting("publish the new key", PublishWait)})
+	}
+	if r.podsWait > 0 {
+		steps = append(steps, undo.Step{Phase: waiting("let pods be restarted", r.podsWait)})
 	}
 	steps = append(steps, undo.Step{Phase: p.rolling("use the new key", storage.Gate_GATE_HEALTHY, r.useNew()), Cost: undo.Something})
 	phases := undo.Mark(steps...)

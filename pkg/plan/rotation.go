@@ -46,6 +46,10 @@ func Rotate(s state.State, resolver *desired.Resolver, name string, options Rota
 	if options.Overlap.AsDuration() < 0 || options.Overlap != nil && !key.Stored() {
 		return nil, refusal.InvalidField("overlap", "an overlap cannot be negative, and the leaf certificates and the sealing key have none")
 	}
+	var podsWait time.Duration
+	if !options.Urgent {
+		podsWait = desired.PodsWait(s, name, now)
+	}
 	options.Urgent = options.Urgent && operation.PublishesFirst(s, name)
 	earlier := s.Rotating(name)
 	if earlier != nil && key.Method != keys.Preempting {
@@ -71,7 +75,7 @@ func Rotate(s state.State, resolver *desired.Resolver, name string, options Rota
 				return nil, err
 			}
 		}
-		start.Operation = operation.Rotate(s, rotation, live.Rollout)
+		start.Operation = operation.RotateAfterPods(s, rotation, live.Rollout, podsWait)
 	}
 	op := start.GetOperation()
 	r := &Rotation{
@@ -79,6 +83,7 @@ func Rotate(s state.State, resolver *desired.Resolver, name string, options Rota
 		Command: &storage.Command{Audit: op.GetSummary(), Action: &storage.Command_StartOperation{StartOperation: start}},
 	}
 	r.Plan.Consequences = append(r.Plan.Consequences, describePublishing(s, op.GetRotation())...)
+	r.Plan.Consequences = append(r.Plan.Consequences, inheritedConsequences(s, key, podsWait, now)...)
 	unnoticed := key.Method == keys.Resealing || key.Method == keys.Preempting && op.GetRotation().GetOverlap().AsDuration() > 0
 	r.Plan.Disruptive = !unnoticed
 	after, _, err := state.Apply(s, r.Command)

@@ -64,7 +64,7 @@ func etcd(t *Target, n Node) (*pb.Spec, error) {
 			"--peer-cert-file=" + peer,
 			"--peer-key-file=" + peer,
 			// Keeps the apiserver's caches of quiet resources close to the current revision.
-			"--watch-progress-notify-interval=5s",
+			progressFlag(c),
 		},
 		lifecycle: afterAPIServer(c),
 		resources: requests("100m", "128Mi"),

@@ -120,7 +120,8 @@ func (s State) passChoices(all *storage.RotateAll, rotation *storage.Operation) 
 	if key.Method != keys.Preempting {
 		// It fails only for a rotation that has ended.
 		_, _ = s.amendRotation(&storage.AmendRotation{
-			Id: rotation.GetId(), Overlap: key.OverlapIn(all), Force: chosen.GetForce(), Urgent: chosen.GetUrgent() && key.SignsPods,
+			Id: rotation.GetId(), Overlap: key.OverlapIn(all), Force: chosen.GetForce(),
+			Urgent: chosen.GetUrgent() && (key.SignsPods || key.KeptByPods && s.GetAdoption() != nil),
 		})
 	}
 }

@@ -4,6 +4,7 @@
 package atrest
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -40,9 +41,9 @@ type Resource struct {
 	Exempt bool `json:"exempt,omitempty"`
 }
 
-// ScopeOf reads the public part of a generation.
+// ScopeOf reads the public part of a generation. What is no JSON object is ignored, as render's callers may give a symmetric key any.
 func ScopeOf(public []byte) (scope Scope, err error) {
-	if len(public) == 0 {
+	if !bytes.HasPrefix(public, []byte("{")) {
 		return scope, nil
 	}
 	if err := json.Unmarshal(public, &scope); err != nil {

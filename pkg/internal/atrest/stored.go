@@ -11,6 +11,8 @@ import (
 	"slices"
 
 	"golang.org/x/crypto/nacl/secretbox"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 const (
@@ -22,8 +24,12 @@ const (
 	secretboxKeySize = 32
 	nonceSize        = 24
 
-	// ProtobufMark begins an object of one of Kubernetes' own kinds. Custom resources are JSON or CBOR.
-	ProtobufMark = "k8s\x00"
+	// Registry is where apiservers keep every object in etcd, and SecretsPrefix where they keep Secrets.
+	Registry      = "/registry/"
+	SecretsPrefix = Registry + Secrets + "/"
+
+	// protobufMark begins an object of one of Kubernetes' own kinds. Custom resources are JSON or CBOR.
+	protobufMark = "k8s\x00"
 	cborMark     = "\xd9\xd9\xf7"
 )
 
@@ -32,8 +38,19 @@ var ErrNoKey = errors.New("no key of the cluster opens it")
 
 func prefix(cipher, key string) string { return encryptedMark + cipher + ":v1:" + key + ":" }
 
-// Encrypted reports whether a stored object is.
-func Encrypted(stored []byte) bool { return bytes.HasPrefix(stored, []byte(encryptedMark)) }
+func encrypted(stored []byte) bool { return bytes.HasPrefix(stored, []byte(encryptedMark)) }
+
+// KindOf returns the kind of an object that is stored in plain text, as protobuf or JSON.
+func KindOf(stored []byte) (kind schema.GroupKind, known bool) {
+	var envelope runtime.Unknown
+	var err error
+	if body, ok := bytes.CutPrefix(stored, []byte(protobufMark)); ok {
+		err = envelope.Unmarshal(body)
+	} else {
+		err = json.Unmarshal(stored, &envelope.TypeMeta)
+	}
+	return schema.FromAPIVersionAndKind(envelope.APIVersion, envelope.Kind).GroupKind(), err == nil && envelope.Kind != ""
+}
 
 // Rewriter encrypts stored objects anew, as an apiserver would.
 type Rewriter struct {
@@ -61,7 +78,7 @@ func NewRewriter(accepted []Key, generation uint32) (*Rewriter, error) {
 
 // Stale reports whether a stored object is encrypted with another key than the one that w writes with.
 func (w *Rewriter) Stale(stored []byte) bool {
-	return Encrypted(stored) && !bytes.HasPrefix(stored, []byte(w.prefix))
+	return encrypted(stored) && !bytes.HasPrefix(stored, []byte(w.prefix))
 }
 
 // Rewrite returns the new stored form of the object at a key of etcd.
@@ -76,7 +93,7 @@ func (w *Rewriter) Rewrite(etcdKey string, stored []byte) ([]byte, error) {
 }
 
 func (w *Rewriter) open(etcdKey string, stored []byte) ([]byte, error) {
-	if !Encrypted(stored) {
+	if !encrypted(stored) {
 		return stored, nil
 	}
 	for _, p := range w.readers {
@@ -128,5 +145,5 @@ func decryptCBC(block cipher.Block, box []byte) (plain []byte, ok bool) {
 	}
 	plain, ok = bytes.CutSuffix(plain, bytes.Repeat([]byte{padding}, int(padding)))
 	// CBC proves nothing, and two rules may each have a key of this name. The wrong one leaves good padding once in 256 times.
-	return plain, ok && (bytes.HasPrefix(plain, []byte(ProtobufMark)) || bytes.HasPrefix(plain, []byte(cborMark)) || json.Valid(plain))
+	return plain, ok && (bytes.HasPrefix(plain, []byte(protobufMark)) || bytes.HasPrefix(plain, []byte(cborMark)) || json.Valid(plain))
 }

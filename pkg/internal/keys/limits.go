@@ -19,8 +19,8 @@ func (k Key) Limits(certs []*x509.Certificate, now time.Time) (lines []string) {
 	switch vouches := Vouches(certs); {
 	case !vouches && k.KeptByPods:
 		lines = append(lines, "the old CA has a path length of 0, so no cross-certificate helps: once the apiservers use the new one, earlier "+
-			"kubeconfigs stop working, and so do pods that read the CA only at start, such as kube-proxy, CoreDNS and the pod network's; "+
-			"pause the rotation after its first phase, and restart them then")
+			"kubeconfigs stop working, and so do pods that read the CA only at start, such as kube-proxy, CoreDNS and the pod network's, "+
+			"unless they are restarted between the rotation's first phase and then")
 	case !vouches && k.Published:
 		lines = append(lines, "the old CA has a path length of 0, so no cross-certificate helps: restart each extension server "+
 			"that reads its CA only at start")

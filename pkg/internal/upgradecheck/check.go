@@ -44,6 +44,7 @@ func Run(live, next *config.Cluster, hosts []Host, addons []*pb.Addon, ignore []
 	}
 	if c.CrossesMinor() {
 		c.checkSettings()
+		c.checkEtcdPin()
 		c.checkAddons(addons)
 	}
 	if c.CrossesMinor() && next.Minor() > newestKnown {

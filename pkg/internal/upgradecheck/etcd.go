@@ -11,6 +11,17 @@ import (
 // newestKnownEtcd is the last minor version of etcd 3 that checkEtcd covers.
 const newestKnownEtcd = 7
 
+// checkEtcdPin tells of an etcd that an upgrade of Kubernetes leaves a minor version behind, as it does an adopted cluster's.
+func (c *Check) checkEtcdPin() {
+	unpinned := *c.next
+	unpinned.Images.Overrides = nil
+	pinned, usual := c.next.EtcdRelease(), unpinned.EtcdRelease()
+	if pinned != nil && usual != nil && pinned.Major() == usual.Major() && pinned.Minor() < usual.Minor() {
+		c.warn("etcd-pin", fmt.Sprintf("etcd stays at %s, by images.overrides.etcd, where Eyewall's default is %s", pinned, usual),
+			fmt.Sprintf("afterwards set that to the newest patch release of %d.%d, and then remove it", pinned.Major(), pinned.Minor()))
+	}
+}
+
 func (c *Check) checkEtcd(to *version.Version) {
 	ofV2 := []string{
 		"enable-v2", "experimental-enable-v2v3", "proxy", "proxy-failure-wait", "proxy-refresh-interval", "proxy-dial-timeout",

@@ -20,7 +20,9 @@ const (
 	lastOverlapDay = 24 * time.Hour
 	// retryAfter keeps a rotation that was undone from restarting things again and again.
 	retryAfter = 24 * time.Hour
-	week       = 7 * 24 * time.Hour
+	// soonestRetry does so however little life is left.
+	soonestRetry = 20 * time.Minute
+	week         = 7 * 24 * time.Hour
 )
 
 // Rotation is one that the leader should start by itself.
@@ -47,13 +49,23 @@ func DueRotation(s state.State, cluster *config.Cluster, now time.Time) *Rotatio
 	}
 	for _, name := range desired.Authorities() {
 		end, err := desired.Expiry(s, name)
-		triedLately := now.Sub(s.Key(name, s.NextGeneration(name)-1).GetCreateTime().AsTime()) < retryAfter
-		due := err == nil && end.Sub(now) < health.AuthorityRenewal && s.Rotating(name) == nil && !triedLately
+		due := err == nil && end.Sub(now) < health.AuthorityRenewal && s.Rotating(name) == nil && !triedLately(s, name, now, end)
 		if due && !waitsForWindow(cluster.Maintenance, now, end) {
-			return &Rotation{name, durationpb.New(overlapUntil(cluster.Maintenance, now, end)), "it expires on " + end.Format(time.DateOnly)}
+			overlap := overlapUntil(cluster.Maintenance, now.Add(desired.PodsWait(s, name, now)), end)
+			return &Rotation{name, durationpb.New(overlap), "it expires on " + end.Format(time.DateOnly)}
 		}
 	}
 	return nil
+}
+
+// triedLately reports whether a rotation was undone too recently for another. An inherited authority may have only hours left, and then
+// the tries come closer together.
+func triedLately(s state.State, name string, now, expiry time.Time) bool {
+	newest, pause := s.NextGeneration(name)-1, retryAfter
+	if left := expiry.Sub(now); left > 0 {
+		pause = min(retryAfter, max(soonestRetry, left/4))
+	}
+	return newest != desired.Signer(s, name) && now.Sub(s.Key(name, newest).GetCreateTime().AsTime()) < pause
 }
 
 // waitsForWindow reports whether the restarts that replace a certificate can be left to a window that has yet to open.
@@ -64,7 +76,7 @@ func waitsForWindow(m config.Maintenance, now, expiry time.Time) bool {
 // overlapUntil keeps an old authority for as long as it can, so nothing stops working that would not have anyway.
 // Dropping it restarts things too, so with windows the overlap ends as one of its last week opens.
 func overlapUntil(m config.Maintenance, now, expiry time.Time) time.Duration {
-	last := expiry.Add(-lastOverlapDay)
+	last := expiry.Add(-min(lastOverlapDay, max(0, expiry.Sub(now)/2)))
 	for from := last; last.Sub(from) <= week && from.After(now); from = from.Add(-time.Hour) {
 		if opens := m.Opens(from); opens.After(from) && !opens.After(last) {
 			return opens.Sub(now)
