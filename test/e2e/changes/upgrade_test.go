@@ -4,12 +4,9 @@ package changes
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"net"
 	"net/http"
-	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -20,30 +17,13 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/layout"
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
-	"github.com/eyewall-k8s/eyewall/test/tools"
 )
 
 // upgrade is one command. The hosts lack the new kubelet, and get it from a mirror on the lab's bridge.
 func upgrade(t *testing.T, c *cluster.Cluster) {
-	dir, err := tools.Kubernetes(t.Context(), newer)
-	cluster.Check(t, err)
-	kubelet, err := os.ReadFile(filepath.Join(dir, "kubelet"))
-	cluster.Check(t, err)
-	files := map[string][]byte{
-		"/" + newer + "/kubelet": kubelet, "/" + newer + "/kubelet.sha256": fmt.Appendf(nil, "%x", sha256.Sum256(kubelet)),
-	}
-	gateway, _ := c.Lab.Gateway()
-	listener, err := c.Lab.Listen("tcp", gateway.String()+":0")
-	cluster.Check(t, err)
-	mirror := &httptest.Server{Listener: listener,
-		Config: &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			_, _ = w.Write(files[r.URL.Path])
-		})}}
-	mirror.Start()
-	defer mirror.Close()
-
+	mirror := c.ServeKubelet(t, newer)
 	begin, leader := time.Now(), c.Leader(t)
-	c.Ctl(t, "config", "set", "kubernetesVersion="+newer, "kubelet.downloadURL="+mirror.URL+"/{version}/kubelet", "--yes")
+	c.Ctl(t, "config", "set", "kubernetesVersion="+newer, "kubelet.downloadURL="+mirror, "--yes")
 	t.Logf("the upgrade took %.0f s", time.Since(begin).Seconds())
 	c.Wait(t, len(c.Nodes()))
 

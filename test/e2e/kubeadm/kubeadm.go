@@ -77,7 +77,10 @@ func Run(t testing.TB, c *cluster.Cluster, config Config, controllers, workers [
 	var joins errgroup.Group
 	for _, n := range workers {
 		n.WriteFile(t, configPath, document(apiVersion, "JoinConfiguration", discovery, config.Join[n.Name]))
-		joins.Go(func() error { _, err := n.Try(t.Context(), "kubeadm", "join", "--config", configPath, Lenient); return err })
+		joins.Go(func() error {
+			_, err := n.Try(t.Context(), "kubeadm", "join", "--config", configPath, Lenient)
+			return err
+		})
 	}
 	for _, n := range controllers[1:] {
 		n.WriteFile(t, configPath,

@@ -21,6 +21,8 @@ const (
 	AuditLog = "/var/log/kubernetes/audit/audit.log"
 	// EncryptedPrefix begins each Secret in etcd.
 	EncryptedPrefix = "k8s:enc:aescbc:v1:key1:"
+	// EncryptionKey is that key, in base64.
+	EncryptionKey = "dGhlIGxhYiBoYXMgbm8gd2F5IG91dCwgYXQgYWxsLi4="
 	// The last worker has the label and the NoSchedule taint OddKey=OddValue, and room for OddMaxPods.
 	OddKey, OddValue = "dedicated", "batch"
 	OddMaxPods       = 50
@@ -60,7 +62,7 @@ resources:
   - resources: [secrets]
     providers:
       - aescbc:
-          keys: [{name: key1, secret: dGhlIGxhYiBoYXMgbm8gd2F5IG91dCwgYXQgYWxsLi4=}]
+          keys: [{name: key1, secret: ` + EncryptionKey + `}]
       - identity: {}
 `
 

@@ -80,13 +80,13 @@ func (s *scenario) awaitPods(t *testing.T) {
 // underLoad runs a step, and holds it to what the cluster's users may notice.
 func (s *scenario) underLoad(t *testing.T, step step) bool {
 	return s.Step(t, step.name, func(t *testing.T, _ *cluster.Cluster) {
-		before := s.containers(t)
+		before := s.Containers(t)
 		func() {
 			defer s.keepWriting(t, slices.Contains(step.restarts, bundle.APIServer))()
 			step.run(s, t)
 		}()
 		s.expectNoFailedRequest(t)
-		expectRestarts(t, before, s.containers(t), step.restarts)
+		expectRestarts(t, before, s.Containers(t), step.restarts)
 	})
 }
 
