@@ -26,7 +26,7 @@ const usage = `usage:
   probe poll-api                the same for Kubernetes, trusting only the CA that the pod had at its start
   probe blackhole IP            drop what this network namespace sends to IP, until SIGTERM
   probe sleep                   wait for SIGTERM
-  probe -v                      print its name, as kubeadm's health check asks of the pause image`
+  probe sleep -v                print its name, as kubeadm's health check asks of the pause image`
 
 // timeout is short because callers retry, and everything in the lab is near.
 const timeout = 5 * time.Second
@@ -60,7 +60,7 @@ func run(ctx context.Context, args []string) error {
 		return forward(ctx, args[1], args[2])
 	case is("blackhole", 1):
 		return blackhole(ctx, args[1])
-	case is("-v", 0):
+	case is("sleep", 1) && args[1] == "-v":
 		_, err := fmt.Println("probe")
 		return err
 	case is("sleep", 0):
