@@ -44,6 +44,8 @@ type Request struct {
 	// ControllerPath and Port are set for a controller: where its own credentials go, and where it listens.
 	ControllerPath string
 	Port           uint16
+	// Adopt is true for a host of a running cluster that is being taken over.
+	Adopt bool
 	// Waiting is told why no server has answered yet.
 	Waiting func(error)
 }
@@ -76,6 +78,7 @@ func (s *slot) pendingPath() string { return s.path + ".pending-key" }
 func Begin(ctx context.Context, request Request) (*Join, error) {
 	j := &Join{request: request, candidate: &pb.Candidate{
 		Token: request.Token.Reveal(), Role: pb.NodeRole_NODE_ROLE_WORKER, Name: request.Name, Addresses: request.Addresses,
+		Adopt: request.Adopt,
 	}}
 	var err error
 	if j.candidate.Csr, err = j.addSlot(request.CredentialsPath); err != nil {

@@ -31,12 +31,14 @@ func endpointCredentials(root string, endpoint *pb.Endpoint) (conn.Credentials, 
 }
 
 // kubeletClient returns a client with the kubelet's identity.
-func kubeletClient(root string) (*conn.Client, error) { return kubeletClientAt(root, "") }
+func kubeletClient(root string) (*conn.Client, error) {
+	return kubeletClientAt(root, bundle.KubeletKubeconfig, "")
+}
 
-// kubeletClientAt is kubeletClient for the apiserver at a URL. With none, it is the kubelet's own.
-func kubeletClientAt(root, server string) (*conn.Client, error) {
-	path := filepath.Join(root, bundle.KubeletKubeconfig)
-	data, err := readBeneath(root, bundle.KubeletKubeconfig)
+// kubeletClientAt is kubeletClient by a kubeconfig, for the apiserver at a URL. With none, it is the kubelet's own.
+func kubeletClientAt(root, kubeconfig, server string) (*conn.Client, error) {
+	path := filepath.Join(root, kubeconfig)
+	data, err := readBeneath(root, kubeconfig)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, ErrNoKubelet
 	}
@@ -61,7 +63,7 @@ func kubeletClientAt(root, server string) (*conn.Client, error) {
 				return inline
 			}
 			if !filepath.IsAbs(file) {
-				file = filepath.Join(filepath.Dir(bundle.KubeletKubeconfig), file)
+				file = filepath.Join(filepath.Dir(kubeconfig), file)
 			}
 			data, err := readBeneath(root, file)
 			if err != nil {

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
 )
 
@@ -20,7 +21,12 @@ type NodeView struct {
 
 // OpenNodeView connects lazily to the apiserver at a URL. The kubelet's files lie beneath root.
 func OpenNodeView(root, nodeName, server string) (*NodeView, error) {
-	client, err := kubeletClientAt(root, server)
+	return OpenNodeViewWith(root, bundle.KubeletKubeconfig, nodeName, server)
+}
+
+// OpenNodeViewWith is OpenNodeView for a kubelet whose kubeconfig is at another host path.
+func OpenNodeViewWith(root, kubeconfig, nodeName, server string) (*NodeView, error) {
+	client, err := kubeletClientAt(root, kubeconfig, server)
 	return &NodeView{client, nodeName}, err
 }
 

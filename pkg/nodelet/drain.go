@@ -31,6 +31,9 @@ const (
 func (a *agent) drain(ctx context.Context, before, held *desiredState, baseline *storage.Baseline, progress func(string)) error {
 	was, now := before.spec.GetKubelet(), held.spec.GetKubelet()
 	switch {
+	case watches(before.spec), watches(held.spec), before.spec == nil && a.markedTool() != "":
+		// One side is the old tool's kubelet, which has the same settings.
+		return nil
 	case crossesMinor(was, now):
 		return a.drainFully(ctx, progress)
 	case !pinning.Differs(was, now):

@@ -47,6 +47,9 @@ func Join(ctx context.Context, host Host, request enroll.Request) (Joined, error
 		if _, err := host.stopKubelet(ctx); err != nil {
 			return Joined{}, err
 		}
+		if err := host.mark(request.Adopt); err != nil {
+			return Joined{}, err
+		}
 	}
 	response, err := join.Finish(ctx)
 	if err != nil {
@@ -66,6 +69,10 @@ func (h Host) begin(ctx context.Context, request enroll.Request) (*enroll.Join, 
 		return join, nil, err
 	}
 	options := h.preflightOptions(join.Verdict.GetRequirements(), parseAddresses(request.Addresses))
-	options.Running, options.ClockSkew = join.Returning, &join.ClockSkew
-	return join, preflight.Run(ctx, options), nil
+	options.Running, options.ClockSkew, options.Adopting = join.Returning, &join.ClockSkew, request.Adopt
+	checks := preflight.Run(ctx, options)
+	if request.Adopt && !join.Verdict.GetEnrolled() {
+		checks = append(checks, h.adoptionChecks(ctx, request.Name, false)...)
+	}
+	return join, checks, nil
 }

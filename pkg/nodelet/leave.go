@@ -50,7 +50,13 @@ func leave(ctx context.Context, options LeaveOptions) error {
 		return fmt.Errorf("%s is a controller; only a worker can leave. Use `ctl node remove`", self.Name)
 	}
 
-	if _, err := options.askAgent(ctx); err != nil {
+	if options.canGoBack(self.ID) {
+		if !options.runsOldKubelet() {
+			return fmt.Errorf("%s is half adopted, and would be left with no kubelet; let `ctl adopt` end, or run `ctl operation abort` first",
+				self.Name)
+		}
+		options.Progress("the host is still " + options.markedTool() + "'s, so its Node and its pods stay")
+	} else if _, err := options.askAgent(ctx); err != nil {
 		options.Progress("nodelet is not running, so the kubelet may not be able to stop the pods; leaving without a drain")
 	} else if err := options.retireNode(ctx, self.Name, held.spec); err != nil {
 		if !options.Force {

@@ -18,6 +18,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/host/routed"
 	"github.com/eyewall-k8s/eyewall/pkg/host/vip"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/adoption"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -43,6 +44,7 @@ type machine struct {
 	kubelets     *kubelets
 	checkLimit   patience.Limit
 	runtimeLimit patience.Limit
+	oldLimit     patience.Limit
 	mends        mends
 	// nodeUID is that of the host's Node, as it was last seen.
 	nodeUID watch.Value[string]
@@ -92,14 +94,21 @@ func (m *machine) close() {
 	}
 }
 
-func (m *machine) inspect(ctx context.Context, spec *pb.Spec) (facts hostFacts, err error) {
-	if m.runtime.Get() == nil {
-		runtime, err := cri.Dial(ctx, m.host.Root, m.host.CRISocket)
-		if err != nil {
-			return facts, err
-		}
+func (m *machine) dial(ctx context.Context, spec *pb.Spec) error {
+	if m.runtime.Get() != nil {
+		return nil
+	}
+	runtime, err := cri.Dial(ctx, m.host.Root, m.host.CRISocket)
+	if err == nil {
 		m.runtime.Set(runtime)
 		m.logPreflight(ctx, spec)
+	}
+	return err
+}
+
+func (m *machine) inspect(ctx context.Context, spec *pb.Spec) (facts hostFacts, err error) {
+	if err := m.dial(ctx, spec); err != nil {
+		return facts, err
 	}
 	facts.Host = kubelet.Inspect(m.host.Root)
 	facts.Drains = m.drainsInstead(spec)
@@ -117,6 +126,10 @@ func (m *machine) inspect(ctx context.Context, spec *pb.Spec) (facts hostFacts, 
 
 // syncNetwork returns what it had to change.
 func (m *machine) syncNetwork(spec *pb.Spec) ([]string, error) {
+	if stageBefore(spec, adoption.Addons) {
+		// The pod network is the cluster's own, and an abort must leave no trace.
+		return nil, nil
+	}
 	if err := m.host.recordMakers(spec); err != nil {
 		return nil, err
 	}
@@ -151,7 +164,11 @@ func (m *machine) start(ctx context.Context, spec *pb.Spec, facts hostFacts, now
 	if err := m.findBinary(ctx, wanted); err != nil {
 		return hash, err
 	}
-	bootstrapErr, networkErr := m.mendBootstrap(ctx, wanted, hash, now), m.followNode(ctx, spec)
+	var bootstrapErr, networkErr error
+	// Until then Kubernetes has no token of ours, so a kubelet that lost its certificate could get no other.
+	if !stageBefore(spec, adoption.Addons) {
+		bootstrapErr, networkErr = m.mendBootstrap(ctx, wanted, hash, now), m.followNode(ctx, spec)
+	}
 	m.kubelet.Set(&kubelet.Process{Path: m.binary, Args: wanted.GetArgs(), Hash: hash, Server: wanted.GetServer()})
 	m.started.Set(spec)
 	return hash, cmp.Or(proxyErr, bootstrapErr, networkErr)

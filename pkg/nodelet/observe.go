@@ -41,7 +41,7 @@ func (a *agent) observe(ctx context.Context) error {
 		judge.end(ctx)
 		prover.end(ctx)
 	}()
-	lastGood, learner := time.Now(), &intake{}
+	lastGood, learner, oldHost := time.Now(), &intake{}, &lookout{}
 	for {
 		o, changed := a.outcome.Watch()
 		prepared, progressed := a.preparation.Watch()
@@ -88,7 +88,8 @@ func (a *agent) observe(ctx context.Context) error {
 			report.EtcdData = learner.review(a.Host, o.written.spec)
 			report.EtcdHasData, _ = a.inspectData(bundle.EtcdLogDir)
 			report.TokenId, report.Certificates = o.written.spec.GetKubelet().GetTokenId(), served.survey(look, o.written, a.machine == nil)
-			if a.machine != nil {
+			report.Adoption = oldHost.review(look, a, o.written.spec)
+			if a.machine != nil && !watches(o.written.spec) {
 				report.JoinObstacle = a.machine.obstacle.Get()
 				report.Certificates = append(report.Certificates,
 					a.machine.kubeletCertificate(o.written.spec.GetKubelet(), a.link.State.Get().Now()))
@@ -213,8 +214,20 @@ func (w watchers) close() {
 	}
 }
 
-// components lists causes before their symptoms: the kubelet, then its pods in the bundle's order.
+// components lists causes before their symptoms: the kubelet, a control plane that is still the old tool's, then the bundle's pods.
 func (a *agent) components(ctx context.Context, o outcome, watchers watchers) []process {
+	spec := o.written.spec
+	old := a.oldControlPlane(ctx, spec)
+	switch {
+	case a.machine == nil:
+		return append(old, a.ownComponents(ctx, o, watchers)...)
+	case watches(spec):
+		return slices.Insert(old, 0, a.oldKubelet(ctx, spec.GetAdoption().GetTool()))
+	}
+	return slices.Insert(a.ownComponents(ctx, o, watchers), 1, old...)
+}
+
+func (a *agent) ownComponents(ctx context.Context, o outcome, watchers watchers) []process {
 	pods := o.written.spec.GetStaticPods()
 	var components []process
 	if a.machine == nil {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/enroll"
 	"github.com/eyewall-k8s/eyewall/pkg/host/preflight"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/adoption"
+	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/takeover"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -33,6 +35,10 @@ func Preflight(ctx context.Context, host Host, needs *pb.Requirements, addresses
 	options.Running, options.ServerPort = held.spec != nil, serverPort(held.spec, options.Addresses)
 	if status, err := host.askAgent(ctx); err == nil && status.GetClockSkew() != nil {
 		options.ClockSkew = new(status.GetClockSkew().AsDuration())
+	}
+	// A controller has no mark until its first bundle.
+	if options.Adopting = host.canGoBack(self.ID) || held.spec == nil && takeover.ToolOf(host.Root) != ""; options.Adopting {
+		return append(preflight.Run(ctx, options), host.adoptionChecks(ctx, self.Name, needs.GetController())...), nil
 	}
 	return preflight.Run(ctx, options), nil
 }
@@ -90,6 +96,7 @@ func serverPort(spec *pb.Spec, addresses []netip.Addr) uint16 {
 func (m *machine) logPreflight(ctx context.Context, spec *pb.Spec) {
 	options := m.host.preflightOptions(bundledNeeds(spec), m.addresses)
 	options.Running, options.ServerPort = true, serverPort(spec, m.addresses)
+	options.Adopting = stageBefore(spec, adoption.Addons)
 	for _, result := range preflight.Run(ctx, options) {
 		if result.Level == preflight.Failure {
 			m.log.Error("the host fails a check", "check", result.Name, "detail", result.Detail, "fix", result.Fix)

@@ -95,7 +95,7 @@ func (a *agent) refuse(held *desiredState) error {
 	if format.HasUnknown(held.spec) {
 		return errors.New("the bundle has settings that this nodelet does not know, and would obey only in part; upgrade its package")
 	}
-	return nil
+	return a.refuseAdoption(held.spec)
 }
 
 // succeed makes one attempt at all that must come between two bundles, and returns the second, ready to be written.
@@ -107,6 +107,9 @@ func (a *agent) succeed(ctx context.Context, before, held *desiredState, progres
 		return nil, err
 	}
 	if err := a.fetch(ctx, held.spec, before.spec, progress); err != nil {
+		return nil, err
+	}
+	if err := a.vetAdoption(ctx, held); err != nil {
 		return nil, err
 	}
 	// Before the drain, which may take away the pods that serve DNS. They must then come up elsewhere.
@@ -122,8 +125,12 @@ func (a *agent) succeed(ctx context.Context, before, held *desiredState, progres
 
 // fetch gets the kubelet and the images that spec has and before had not.
 func (a *agent) fetch(ctx context.Context, spec, before *pb.Spec, progress func(string)) error {
-	m := a.machine
-	if was := before.GetKubelet().GetVersion(); was != "" && was != spec.GetKubelet().GetVersion() {
+	if watches(spec) {
+		return nil
+	}
+	// A host that is being adopted runs a kubelet and a control plane that its last bundle does not show.
+	m, adopting := a.machine, a.oldTool(spec) != ""
+	if was := before.GetKubelet().GetVersion(); (was != "" || adopting) && was != spec.GetKubelet().GetVersion() {
 		progress("getting the kubelet " + spec.GetKubelet().GetVersion())
 		if err := m.kubelets.ensure(ctx, spec.GetKubelet(), progress); err != nil {
 			return err
@@ -137,7 +144,7 @@ func (a *agent) fetch(ctx context.Context, spec, before *pb.Spec, progress func(
 	for _, pod := range spec.GetStaticPods() {
 		i := slices.IndexFunc(before.GetStaticPods(), func(old *pb.StaticPod) bool { return old.GetName() == pod.GetName() })
 		// Outside a trial, a user's pod with a bad image must not keep everything else from a node that is catching up.
-		guarded := spec.GetTrial() != nil || i >= 0 && pod.GetProbe() != nil
+		guarded := spec.GetTrial() != nil || (i >= 0 || adopting) && pod.GetProbe() != nil
 		if !guarded || i >= 0 && slices.Equal(before.GetStaticPods()[i].GetImages(), pod.GetImages()) {
 			continue
 		}
@@ -155,7 +162,7 @@ func (a *agent) fetch(ctx context.Context, spec, before *pb.Spec, progress func(
 // must not keep files and certificates from it, and undoes a drain.
 func (a *agent) finish(ctx context.Context, held *desiredState) {
 	progress := func(step string) { a.preparation.Set(preparation{ready: held, obstacle: step, working: true}) }
-	for a.machine != nil {
+	for a.machine != nil && !watches(held.spec) {
 		a.machine.kubelets.keepOnly(held.spec.GetKubelet().GetVersion())
 		err := a.machine.kubelets.ensure(ctx, held.spec.GetKubelet(), progress)
 		if err == nil {

@@ -15,7 +15,7 @@ const ungatedPatience = time.Minute
 
 func (a *agent) checks() checks.Host {
 	return checks.Host{
-		Root: a.Root, Name: a.self.Name, KubeletAge: a.machine.kubelet.Age, CheckKubelet: a.link.CheckKubelet, Limit: &a.machine.checkLimit,
+		Root: a.Root, Name: a.self.Name, KubeletAge: a.anyKubeletAge, CheckKubelet: a.link.CheckKubelet, Limit: &a.machine.checkLimit,
 	}
 }
 
@@ -40,7 +40,7 @@ func (a *agent) baselineFor(ctx context.Context, before, next *desiredState, pro
 	}
 	host := a.checks()
 	host.Worked, host.Waiting = a.lastTrial.baseline.GetChecks(), progress
-	baseline := host.Baseline(ctx, before.spec, next.spec, unhealthy)
+	baseline := host.Baseline(ctx, asChecked(before.spec, next.spec), next.spec, unhealthy)
 	if id != "" && ctx.Err() == nil {
 		a.lastTrial.id, a.lastTrial.baseline = id, baseline
 		a.log.Info("the change must keep these checks passing", "trial", id, "checks", baseline.GetChecks())
@@ -73,7 +73,7 @@ func (p *proving) next(ctx context.Context, a *agent, before, held *desiredState
 	} else if before != nil && !slices.Contains(held.baseline.GetChecks(), checks.Pods) {
 		p.addons = checks.ChangedAddons(before.spec, held.spec)
 	}
-	p.proof = a.checks().Prove(held.baseline, was, held.spec)
+	p.proof = a.checks().Prove(held.baseline, asChecked(was, held.spec), asChecked(held.spec, was))
 	return p
 }
 

@@ -90,6 +90,10 @@ func (a *agent) reconcile(ctx context.Context) error {
 
 // apply goes as far as it can: a missing runtime or a bad route does not stop files being repaired.
 func (a *agent) apply(ctx context.Context, held *desiredState, before outcome) outcome {
+	tool := a.oldTool(held.spec)
+	if watches(held.spec) {
+		return a.applyWatching(ctx, held, tool, before)
+	}
 	after := before
 	facts, factsErr := hostFacts{mtu: defaultMTU}, error(nil)
 	if a.machine != nil {
@@ -101,6 +105,9 @@ func (a *agent) apply(ctx context.Context, held *desiredState, before outcome) o
 		return after
 	}
 	want, withheld, err := a.want(held, facts, factsErr == nil)
+	if err == nil && tool != "" {
+		err = a.takeOver(ctx, held, tool, &want, before, factsErr)
+	}
 	if err != nil {
 		after.err = err
 		return after
@@ -137,6 +144,9 @@ func (a *agent) apply(ctx context.Context, held *desiredState, before outcome) o
 		for _, repair := range a.machine.mends.take() {
 			a.noteRepair(&after, repair.GetObject(), repair.GetDetail())
 		}
+	}
+	if after.err == nil && tool != "" && held.spec.GetAdoption() == nil {
+		after.err = a.endAdoption(ctx, held.spec)
 	}
 	if after.err = cmp.Or(after.err, registriesErr, a.registries.Problem()); after.err == nil {
 		after.retiring = a.registries.Waiting()

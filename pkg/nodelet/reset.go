@@ -15,11 +15,12 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/host/routed"
 	"github.com/eyewall-k8s/eyewall/pkg/host/vip"
 	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/registries"
+	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/takeover"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
 // Reset stops the host's kubelet and pods, and removes what nodelet wrote and what the pod network and kube-proxy left.
-// etcd's data is moved aside, never deleted.
+// etcd's data is moved aside, never deleted. A host whose adoption can still be undone goes back to its old tool instead.
 func Reset(ctx context.Context, host Host, progress func(step string)) error {
 	// First, or it would start the pods again.
 	if stopped, err := StopKubelet(ctx, host); err != nil {
@@ -28,8 +29,11 @@ func Reset(ctx context.Context, host Host, progress func(step string)) error {
 		progress("stopped the kubelet")
 	}
 	if _, err := os.Stat(host.path(stateDir)); os.IsNotExist(err) {
-		progress("nodelet has written nothing on this host")
-		return nil
+		// A takeover's journal outlasts that directory.
+		if t, err := takeover.Open(host.Root, nil, nil); err != nil || !t.Reversible() {
+			progress("nodelet has written nothing on this host")
+			return err
+		}
 	}
 	lock, err := host.lock()
 	if err != nil {
@@ -37,6 +41,15 @@ func Reset(ctx context.Context, host Host, progress func(step string)) error {
 	}
 	defer lock.Close()
 
+	if theirs, err := host.endTakeover(ctx, progress); err != nil {
+		return err
+	} else if theirs {
+		progress("the host's kubelet, pods and data are not Eyewall's, and stay")
+		if err := registries.Remove(host.Root); err != nil {
+			return err
+		}
+		return os.RemoveAll(host.path(stateDir))
+	}
 	// With no inventory nodelet never ran here, so the pods, routes and data are somebody else's.
 	if _, err := os.Stat(host.path(inventoryPath)); err == nil {
 		if err := host.undo(ctx, progress); err != nil {

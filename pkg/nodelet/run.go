@@ -165,7 +165,7 @@ func (a *agent) run(stop context.Context) error {
 	select {
 	case <-ctx.Done():
 	case <-stop.Done():
-		if a.LeaveOnShutdown && shutdown.PoweringOff(ctx) {
+		if a.LeaveOnShutdown && !a.canGoBack(a.self.ID) && shutdown.PoweringOff(ctx) {
 			a.log.Info("the host is powering off; leaving the cluster")
 			leaveErr = leave(context.WithoutCancel(ctx), LeaveOptions{
 				Host: a.Host, DrainTimeout: shutdownDrain, Force: true, Progress: func(step string) { a.log.Info(step) },
@@ -174,7 +174,7 @@ func (a *agent) run(stop context.Context) error {
 		cancel()
 	}
 	err := group.Wait()
-	if a.machine != nil && shutdown.UnderWay(ctx) {
+	if a.machine != nil && !a.runsOldKubelet() && shutdown.UnderWay(ctx) {
 		// It would start each container again.
 		a.endKubelet(ctx, "the host is shutting down")
 		// This comes last, since the power may be cut before it ends.
@@ -183,6 +183,12 @@ func (a *agent) run(stop context.Context) error {
 	if rpc.IsRemoved(err) {
 		a.log.Info(err.Error())
 		a.endKubelet(ctx, "the node is removed")
+		if a.canGoBack(a.self.ID) {
+			// First, since no nodelet runs once the host is marked.
+			if _, err := a.endTakeover(context.WithoutCancel(ctx), func(step string) { a.log.Info(step) }); err != nil {
+				return err
+			}
+		}
 		return a.markRemoved(err.Error())
 	}
 	if a.removed() != "" {

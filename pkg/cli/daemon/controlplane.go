@@ -16,6 +16,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/controlplane"
 	"github.com/eyewall-k8s/eyewall/pkg/enroll"
 	"github.com/eyewall-k8s/eyewall/pkg/layout"
+	"github.com/eyewall-k8s/eyewall/pkg/nodelet"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/secrets"
 )
@@ -120,15 +121,17 @@ func initCommand(dataDir *string) *cobra.Command {
 func joinCommand(dataDir *string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "join --server HOST:PORT --token TOKEN", Short: "Enrol this host as a further controller; safe to repeat", Args: cli.Args(0),
-		Example: "  controlplane-d join --server 192.0.2.11:7443 --token-file controller.token",
+		Example: "  controlplane-d join --server 192.0.2.11:7443 --token-file controller.token\n" +
+			"  controlplane-d join --adopt --server 192.0.2.11:7443 --token-file controller.token",
 	}
-	var flags shared.JoinFlags
+	flags := shared.JoinFlags{Host: &nodelet.Host{Root: "/", Kubelet: true}}
 	flags.AddTo(cmd)
 	flags.AddKeepTrying(cmd, shared.KeepJoining)
 	port := portFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		var cluster string
 		var already bool
+		flags.Host.ControlPlaneDir = *dataDir
 		err := flags.Run(cmd, func(ctx context.Context, request enroll.Request) (err error) {
 			request.Port = *port
 			cluster, already, err = controlplane.Join(ctx, *dataDir, request)
@@ -143,6 +146,9 @@ func joinCommand(dataDir *string) *cobra.Command {
 		}
 		cli.Printf(cmd.OutOrStdout(), "This controller %s the cluster %s.\n", verb, cluster)
 		cli.Printf(cmd.ErrOrStderr(), startController)
+		if flags.Adopt {
+			cli.Printf(cmd.ErrOrStderr(), shared.OnlyWatches)
+		}
 		return nil
 	}
 	return cmd

@@ -84,6 +84,9 @@ func (h host) ports() Result {
 	for _, port := range slices.Sorted(maps.Keys(taken)) {
 		details = append(details, fmt.Sprintf("port %d, for %s, is held by %s", port, needed[port], h.holder(taken[port])))
 	}
+	if tool, _ := h.otherTool(); tool != "" {
+		return failure(strings.Join(details, "; "), "stop nothing if they are "+tool+"'s; adoption takes them over, as `leftovers` says")
+	}
 	return failure(strings.Join(details, "; "),
 		"stop and disable what holds them; for a packaged kubelet, `systemctl disable --now kubelet`, since nodelet runs its own")
 }

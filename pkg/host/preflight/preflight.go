@@ -47,6 +47,9 @@ type Options struct {
 	ServerPort uint16
 	// ClockSkew is how far this host's clock is from the server's, either way.
 	ClockSkew *time.Duration
+	// Adopting means that another tool's node runs here, and is to be taken over. What a working node has shown
+	// already is not checked, so no module is loaded.
+	Adopting bool
 }
 
 // Level is the verdict of a check.
@@ -92,6 +95,15 @@ func Run(ctx context.Context, o Options) []Result {
 		h.kernelRoot = h.path("/")
 	}
 	runtime, settings := h.runtime(ctx)
+	if o.Adopting {
+		return []Result{
+			named("root", user(os.Geteuid())),
+			named("address", h.addresses()),
+			named("runtime", runtime),
+			named("kubelet", h.kubelet(ctx)),
+			named("clock", clock(o.ClockSkew)),
+		}
+	}
 	k := readKernel(h.kernelRoot)
 	return []Result{
 		named("root", user(os.Geteuid())),

@@ -145,7 +145,8 @@ func TestChecks(t *testing.T) {
 		{"leftovers", etcd, Options{Controller: true}, Failure, "/var/lib/etcd/member"},
 		{"leftovers", etcd, Options{Controller: true, Running: true}, OK, "already a node"},
 		{"leftovers", etcd, Options{}, OK, "none"},
-		{"leftovers", tree{"etc/kubernetes/kubelet.conf": ""}, Options{}, Failure, "kubeadm reset"},
+		{"leftovers", tree{"etc/kubernetes/kubelet.conf": ""}, Options{}, Failure, "controlplane-d adopt --plan"},
+		{"leftovers", tree{"etc/kubernetes/kubeconfig": "", "var/lib/kubelet/kubeconfig": ""}, Options{}, Failure, "docs/adoption.md"},
 	} {
 		t.Run(fmt.Sprint(tc.check, i), func(t *testing.T) {
 			t.Setenv("PATH", "")

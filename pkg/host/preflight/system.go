@@ -101,12 +101,29 @@ func (h host) swap() Result {
 	return ok("off")
 }
 
+const adoptFix = "Eyewall can take its cluster over in place: run `controlplane-d adopt --plan` on a controller, and then " +
+	"`join --adopt` on each other host (docs/adoption.md)"
+
+// otherTool names the one whose cluster could be adopted, and the file that shows it.
+func (h host) otherTool() (tool, kubeconfig string) {
+	if kubeconfig = bundle.KubernetesDir + "/kubelet.conf"; exists(h.path(kubeconfig)) {
+		return "kubeadm", kubeconfig
+	}
+	if kubeconfig = bundle.KubernetesDir + "/kubeconfig"; exists(h.path(kubeconfig)) && exists(h.path(bundle.KubeletKubeconfig)) {
+		return "Typhoon", kubeconfig
+	}
+	return "", ""
+}
+
 // leftovers fails because the kubelet and etcd would both take up their old identities.
 func (h host) leftovers() Result {
 	if h.Running {
 		return ok("not checked: this host is already a node")
 	}
-	paths := []string{bundle.KubeletKubeconfig, bundle.KubeletClientCertificate, bundle.KubernetesDir + "/kubelet.conf"}
+	if tool, kubeconfig := h.otherTool(); tool != "" {
+		return failure(tool+" has made this host a node ("+h.path(kubeconfig)+")", adoptFix)
+	}
+	paths := []string{bundle.KubeletKubeconfig, bundle.KubeletClientCertificate}
 	if h.Controller {
 		paths = append(paths, bundle.EtcdDataDir+"/member")
 	}
@@ -120,7 +137,7 @@ func (h host) leftovers() Result {
 		return h.otherNetworks()
 	}
 	return failure("another cluster left "+strings.Join(found, ", "),
-		"if that cluster no longer needs this host, run `nodelet reset` (or `kubeadm reset`, if kubeadm made it), or move these away")
+		"if that cluster no longer needs this host, run `nodelet reset`, or move these away")
 }
 
 // otherNetworks only warns, since the file may be the provider's own, or sort after it.

@@ -111,7 +111,7 @@ or the one that a join would enter (--server and --token), which also checks the
 		Example: "  nodelet preflight\n  nodelet preflight -f cluster.yaml --controller",
 	}
 	var format cli.Format
-	var flags shared.JoinFlags
+	flags := shared.JoinFlags{Host: host}
 	format.AddTo(cmd)
 	flags.AddTo(cmd)
 	file := cli.FileFlag(cmd)
@@ -120,7 +120,9 @@ or the one that a join would enter (--server and --token), which also checks the
 	cmd.MarkFlagsMutuallyExclusive("server", "controller")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		var results []preflight.Result
-		if flags.Servers != "" {
+		if flags.Adopt && flags.Servers == "" {
+			results = nodelet.PreflightAdoption(cmd.Context(), *host, *controller)
+		} else if flags.Servers != "" {
 			err = flags.Run(cmd, func(ctx context.Context, request enroll.Request) (err error) {
 				results, err = nodelet.PreflightJoin(ctx, *host, request)
 				return err

@@ -41,9 +41,10 @@ func Command() *cobra.Command {
 func nodeletJoin(host *nodelet.Host) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "join --server HOST:PORT --token TOKEN", Short: "Check this host and enrol it as a worker; safe to repeat", Args: cli.Args(0),
-		Example: "  nodelet join --server 192.0.2.11:7443 --token-file worker.token",
+		Example: "  nodelet join --server 192.0.2.11:7443 --token-file worker.token\n" +
+			"  nodelet join --adopt --server 192.0.2.11:7443 --token-file worker.token",
 	}
-	var flags shared.JoinFlags
+	flags := shared.JoinFlags{Host: host}
 	flags.AddTo(cmd)
 	flags.AddKeepTrying(cmd, shared.KeepJoining)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -68,6 +69,9 @@ func nodeletJoin(host *nodelet.Host) *cobra.Command {
 		}
 		cli.Printf(cmd.OutOrStdout(), "%s %s the cluster %s, in the pool %s.\n", name, verb, joined.Cluster, joined.Pool)
 		cli.Printf(cmd.ErrOrStderr(), startWorker)
+		if flags.Adopt {
+			cli.Printf(cmd.ErrOrStderr(), shared.OnlyWatches)
+		}
 		return nil
 	}
 	return cmd
@@ -111,7 +115,11 @@ func nodeletLeave(host *nodelet.Host) *cobra.Command {
 	force := cmd.Flags().Bool("force", false, "leave even if the drain does not finish")
 	yes := cli.YesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := shared.ConfirmOnTerminal(cmd, *yes, "Evict this host's pods and remove it from the cluster?"); err != nil {
+		question, next := "Evict this host's pods and remove it from the cluster?", "stops the remaining pods and removes"
+		if tool := nodelet.GoesBackTo(*host); tool != "" {
+			question, next = "Leave this host to "+tool+", out of Eyewall's sight?", "removes"
+		}
+		if err := shared.ConfirmOnTerminal(cmd, *yes, question); err != nil {
 			return err
 		}
 		options := nodelet.LeaveOptions{Host: *host, DrainTimeout: *timeout, Force: *force, Progress: steps(cmd)}
@@ -119,7 +127,7 @@ func nodeletLeave(host *nodelet.Host) *cobra.Command {
 			return err
 		}
 		cli.Printf(cmd.OutOrStdout(), "This host has left the cluster.\n")
-		cli.Printf(cmd.ErrOrStderr(), "Next: `nodelet reset` stops the remaining pods and removes nodelet's files.\n")
+		cli.Printf(cmd.ErrOrStderr(), "Next: `nodelet reset` %s nodelet's files.\n", next)
 		return nil
 	}
 	return cmd
@@ -134,11 +142,17 @@ keys and the routes. What the pod network and kube-proxy left goes too: interfac
 etcd's data is moved aside, and controlplane-d's data directory is left alone.
 
 The cluster is not told. The node's name and address stay taken until "nodelet leave" before, or
-"ctl node remove" after.`,
+"ctl node remove" after.
+
+A host whose adoption can still be undone goes back to kubeadm or Typhoon instead, and its pods run on.`,
 	}
 	yes := cli.YesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := shared.ConfirmOnTerminal(cmd, *yes, "Stop every pod on this host and remove nodelet's files?"); err != nil {
+		question := "Stop every pod on this host and remove nodelet's files?"
+		if tool := nodelet.GoesBackTo(*host); tool != "" {
+			question = "Leave this host to " + tool + " and remove nodelet's files?"
+		}
+		if err := shared.ConfirmOnTerminal(cmd, *yes, question); err != nil {
 			return err
 		}
 		if err := nodelet.Reset(cmd.Context(), *host, steps(cmd)); err != nil {

@@ -12,8 +12,10 @@ import (
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/adoption"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/kube"
+	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/takeover"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -99,7 +101,11 @@ func (p *prober) round(ctx context.Context, names []string) (results map[string]
 
 func (p *prober) together(ctx context.Context, names []string) map[string]error {
 	deadline, _ := ctx.Deadline()
-	view, viewErr := kube.OpenNodeView(p.Root, p.Name, p.spec.GetKubelet().GetServer())
+	kubeconfig := bundle.KubeletKubeconfig
+	if order := p.spec.GetAdoption(); adoption.Before(order.GetStage(), adoption.Kubelets) {
+		kubeconfig = takeover.KubeconfigOf(order.GetTool())
+	}
+	view, viewErr := kube.OpenNodeViewWith(p.Root, kubeconfig, p.Name, p.spec.GetKubelet().GetServer())
 	if viewErr == nil {
 		defer view.Close()
 	}

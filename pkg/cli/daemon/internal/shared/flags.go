@@ -2,6 +2,7 @@
 package shared
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/enroll"
 	"github.com/eyewall-k8s/eyewall/pkg/host/address"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
+	"github.com/eyewall-k8s/eyewall/pkg/nodelet"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
 )
@@ -26,6 +28,8 @@ const (
 
 	// KeepJoining is the help of --keep-trying for a join.
 	KeepJoining = "wait for a server and for this host to be ready, with no limit unless --timeout is given; a refusal still ends it"
+	// OnlyWatches follows the next step of a join with --adopt.
+	OnlyWatches = "Nothing that runs has been touched, and nothing will be until `ctl adopt`.\n"
 )
 
 // Program returns a root command that tells its release.
@@ -82,6 +86,9 @@ type JoinFlags struct {
 	HostFlags
 	Servers, token, tokenFile string
 	timeout                   *time.Duration
+	Adopt                     bool
+	// Host is where Adopt looks for the running kubelet.
+	Host *nodelet.Host
 }
 
 // AddTo defines the flags.
@@ -92,6 +99,8 @@ func (f *JoinFlags) AddTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.tokenFile, "token-file", "", "a file that holds the token, which keeps it out of the process list")
 	cmd.MarkFlagsMutuallyExclusive("token", "token-file")
 	f.timeout = cli.DurationFlag(cmd, "timeout", 10*time.Minute, "how long to keep trying while no server answers")
+	cmd.Flags().BoolVar(&f.Adopt, "adopt", false,
+		"this host is in the kubeadm or Typhoon cluster that is being adopted; its name and address default to its Node's")
 }
 
 // Run calls join with the request that the flags describe.
@@ -109,6 +118,10 @@ func (f *JoinFlags) Run(cmd *cobra.Command, join func(context.Context, enroll.Re
 		return err
 	}
 	ctx := cmd.Context()
+	if request.Adopt = f.Adopt; f.Adopt && (f.name == "" || f.Address == "") {
+		name, addresses := nodelet.RunningNode(ctx, *f.Host)
+		f.name, f.Address = cmp.Or(f.name, name), cmp.Or(f.Address, addresses)
+	}
 	if !f.keepTrying || cmd.Flags().Changed("timeout") {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, *f.timeout)
