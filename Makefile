@@ -113,7 +113,8 @@ test-long: ## Run the long tests that need no root: etcd, disks, reboots, backup
 e2e: build lab-command ## Run the lab scenarios; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) $(RELEASE_TOOLS) >/dev/null
 	@$(AS_ROOT) bin/lab prepare
-	$(LAB_TEST) ./pkg/host/address ./pkg/host/leftovers ./pkg/host/preflight ./pkg/host/routed ./pkg/nodelet/internal/registries
+	$(LAB_TEST) ./pkg/host/address ./pkg/host/leftovers ./pkg/host/preflight ./pkg/host/routed ./pkg/nodelet/internal/registries \
+		./pkg/nodelet/internal/standin
 	$(LAB_TEST) ./test/lab/... ./test/e2e ./test/e2e/ha
 	$(LAB_TEST) -short ./test/e2e/gates ./test/e2e/release
 

@@ -147,6 +147,9 @@ func (a *agent) applyWatching(ctx context.Context, held *desiredState, tool stri
 	}
 	t, err := a.openTakeover(held, tool, before)
 	if err == nil {
+		if t.TouchedControlPlane() {
+			defer a.standIn(ctx, held.spec, tool)()
+		}
 		err = t.GiveBack(ctx)
 	}
 	if after.err = cmp.Or(err, runtimeErr); after.err != nil {
@@ -189,6 +192,9 @@ func (a *agent) takeOver(ctx context.Context, held *desiredState, tool string, w
 	}
 	if stageBefore(spec, adoption.Addons) {
 		want.Directories = takeover.Lenient(a.Root, want.Directories)
+	}
+	if order.ControlPlane && !t.HasControlPlane() || !order.ControlPlane && t.TouchedControlPlane() {
+		defer a.standIn(ctx, spec, tool)()
 	}
 	order.Want = *want
 	if err := t.Take(ctx, order); err != nil || stageBefore(spec, adoption.Addons) {

@@ -20,6 +20,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/adoption"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
+	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/standin"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -58,6 +59,7 @@ type machine struct {
 	retirement            retirement
 	bootstrap             bootstrap
 	renewal               renewal
+	standIns              []*standin.StandIn
 }
 
 // hostFacts are what a bundle cannot know about its host.
@@ -89,6 +91,9 @@ func parseAddresses(texts []string) []netip.Addr {
 
 func (m *machine) close() {
 	m.kubelets.close()
+	for _, s := range m.standIns {
+		s.Wait()
+	}
 	if runtime := m.runtime.Get(); runtime != nil {
 		_ = runtime.Close()
 	}

@@ -139,7 +139,7 @@ func (a *answer) Error() string {
 	return strings.TrimSuffix(fmt.Sprintf("%d %s: %.300s", a.code, http.StatusText(a.code), a.gist), ": ")
 }
 
-// get verifies no server, as the kubelet's probes do not: most of these sign their own certificates, and all are on this host.
+// get verifies no server, as the kubelet's probes do not: most of these sign their own certificates.
 func (p Prober) get(ctx context.Context, url string, id *Identity) error {
 	config := &tls.Config{InsecureSkipVerify: true} //nolint:gosec // It sends no secret, and reads only a verdict.
 	if id != nil {
