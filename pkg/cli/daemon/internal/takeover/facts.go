@@ -48,6 +48,8 @@ type Facts struct {
 	KubeProxy *appsv1.DaemonSet
 	// Corefile and KubeProxyConfig are the texts that those two are given.
 	Corefile, KubeProxyConfig string
+	// SystemLabels are those of the namespace kube-system.
+	SystemLabels map[string]string
 }
 
 // File is something on this host.
@@ -55,6 +57,8 @@ type File struct {
 	Mode fs.FileMode
 	// Content is that of a regular file.
 	Content []byte
+	// Empty marks a directory with nothing in it.
+	Empty bool
 }
 
 // Host is one Node, and what runs on it.
