@@ -42,7 +42,9 @@ func (r *report) read(files []File, label string) *importer {
 		values, blocks := a.parse(file.Data)
 		if len(files) == 1 {
 			whole = a
-			if values != nil && label == "" {
+			if values != nil && len(values.Content) == 0 {
+				a.errorf(0, "", "the file is empty, or holds only comments; give the .tf file with the cluster's module")
+			} else if values != nil && label == "" {
 				a.values = values
 				return newImporter(fromVariables(a))
 			}

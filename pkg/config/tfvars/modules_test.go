@@ -146,6 +146,7 @@ func TestRefusalsOfAPlatform(t *testing.T) {
 		"within a map":    {[]File{block(named + `components = { enable = data.a.b }`)}, "", "c.tf:5: components.enable: is an expression"},
 		"within a list":   {[]File{block(named + `worker_node_labels = ["a=${a.b}"]`)}, "", "c.tf:5: worker_node_labels: is an expression"},
 		"a pool's taint":  {[]File{block(named), pool(`node_taints = ["a=b:Never"]`)}, "", "p.tf:3: module.p.node_taints: "},
+		"an empty file":   {[]File{text("c.tf", "# a\n")}, "", "c.tf: the file is empty"},
 		"an open block":   {[]File{text("c.tf", "module \"c\" {\n")}, "", "c.tf:1: not valid in a Terraform file (unclosed"},
 		"a stray value":   {[]File{text("c.tf", "module \"c\" {\n}\nkey = \"hunter2\"")}, "", "c.tf:3: key: is outside every block"},
 		"the state":       {[]File{text("s", `{"serial": 1, "lineage": "hunter2"}`)}, "", "s: this is Terraform's state"},
