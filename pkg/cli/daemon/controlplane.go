@@ -31,8 +31,8 @@ func Nodelet() *cobra.Command { return agent.Command() }
 func ControlPlane() *cobra.Command {
 	root := shared.Program("controlplane-d", "Hold an Eyewall cluster's config and keys, and serve them to its nodes")
 	dataDir := root.PersistentFlags().String("data-dir", layout.ControlPlaneDir, "where the cluster's state is kept")
-	root.AddCommand(initCommand(dataDir), joinCommand(dataDir), restoreCommand(dataDir), recoverCommand(dataDir),
-		changeAddressCommand(dataDir), adminCommand(dataDir), serveCommand(dataDir))
+	root.AddCommand(initCommand(dataDir), adoptCommand(dataDir), joinCommand(dataDir), restoreCommand(dataDir),
+		recoverCommand(dataDir), changeAddressCommand(dataDir), adminCommand(dataDir), serveCommand(dataDir))
 	return shared.Finish(root)
 }
 
