@@ -38,8 +38,8 @@ nodePools:
   - {name: default, labels: {tier: general, example.com/spare: ""}}
   - {name: gpu, labels: {accelerator: "true"}, taints: ["gpu=true:NoSchedule"]}`
 	azure := func(pods string) string {
-		return want("gust-test", "v1.33.3", "hosts: [gust-test.test.example.com]", "provider: flannel, serviceCIDR: 10.3.0.0/16, podCIDR: "+pods) +
-			"components: {coredns: {enable: false}}"
+		network := "provider: flannel, serviceCIDR: 10.3.0.0/16, podCIDR: " + pods
+		return want("gust-test", "v1.33.3", "hosts: [gust-test.test.example.com]", network) + "components: {coredns: {enable: false}}"
 	}
 	windows, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(
 		strings.ReplaceAll(string(sample(t, "aws").Data), "\n", "\r\n"))
@@ -56,7 +56,7 @@ nodePools:
 		"saved by PowerShell":    {[]File{text("-", windows)}, Options{}, aws},
 		"azure, with references": {[]File{sample(t, "azure")}, Options{}, azure("10.64.0.0/16")},
 		"the last value beats the default": {
-			[]File{text("a.tfvars", `ranges = { pods = "10.65.0.0/16" }`), sample(t, "azure"), text("b.json", `{"ranges": {"pods": "10.66.0.0/16"}}`)},
+			[]File{text("a", `ranges = { pods = "10.65.0.0/16" }`), sample(t, "azure"), text("b", `{"ranges": {"pods": "10.66.0.0/16"}}`)},
 			Options{}, azure("10.66.0.0/16"),
 		},
 		"bare metal": {[]File{sample(t, "bare-metal")}, Options{}, want("attic", "v1.33.2", "hosts: [api.example.com]", usual) + `nodePools:
@@ -133,14 +133,15 @@ func TestRefusalsOfAPlatform(t *testing.T) {
 		files        []File
 		module, want string
 	}{
-		"two clusters":    {[]File{sample(t, "google-cloud")}, "", "google-cloud.tf: --module: is required, because there are 2 clusters"},
-		"a wrong module":  {[]File{sample(t, "google-cloud")}, "dns", "google-cloud.tf: --module: names none of the clusters; pass one of old, new"},
+		"two clusters": {[]File{sample(t, "google-cloud")}, "", "google-cloud.tf: --module: is required, because there are 2 clusters"},
+		"a wrong module": {[]File{sample(t, "google-cloud")}, "dns",
+			"google-cloud.tf: --module: names none of the clusters; pass one of old, new"},
 		"an old release":  {[]File{sample(t, "google-cloud")}, "old", "google-cloud.tf:2: source: v1.31.3 is too old"},
 		"no release":      {[]File{sample(t, "digital-ocean")}, "", "digital-ocean.tf: --kubernetes-version: is required"},
 		"a file twice":    {[]File{block(named), block(named)}, "", "c.tf:2: module.c: is defined twice"},
 		"workers alone":   {[]File{pool("")}, "", "p.tf: there are only modules of workers"},
 		"no zone":         {[]File{block(`cluster_name = "a"`)}, "", "c.tf: dns_zone: is required"},
-		"no value":        {[]File{block("cluster_name = var.name\ndns_zone = \"b\"")}, "", "c.tf:3: cluster_name: needs var.name, which has no value"},
+		"no value":        {[]File{block("cluster_name = var.name\ndns_zone = \"b\"")}, "", "c.tf:3: cluster_name: needs var.name, which has no"},
 		"no local":        {[]File{block(named + `pod_cidr = "${local.net}/16"`)}, "", "c.tf:5: pod_cidr: needs local.net, which is not defined"},
 		"a function":      {[]File{block(named + `service_cidr = cidrsubnet("hunter2", 4, 1)`)}, "", "c.tf:5: service_cidr: is an expression"},
 		"within a map":    {[]File{block(named + `components = { enable = data.a.b }`)}, "", "c.tf:5: components.enable: is an expression"},

@@ -41,16 +41,18 @@ func staticPod(name, image, flags string, healthPort int32) *corev1.Pod {
 		c.Command = append(c.Command, "--"+flag)
 	}
 	if strings.Contains(flags, "$(POD_IP)") {
-		c.Env = []corev1.EnvVar{{Name: "POD_IP", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}}}}
+		field := &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}
+		c.Env = []corev1.EnvVar{{Name: "POD_IP", ValueFrom: &corev1.EnvVarSource{FieldRef: field}}}
 	}
 	if healthPort != 0 {
 		c.LivenessProbe = &corev1.Probe{InitialDelaySeconds: 25, TimeoutSeconds: 15, ProbeHandler: corev1.ProbeHandler{
 			HTTPGet: &corev1.HTTPGetAction{Scheme: corev1.URISchemeHTTPS, Host: "127.0.0.1", Port: intstr.FromInt32(healthPort), Path: "/healthz"},
 		}}
 	}
+	labels := map[string]string{"k8s-app": name, "tier": "control-plane"}
 	return &corev1.Pod{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceSystem, Labels: map[string]string{"k8s-app": name, "tier": "control-plane"}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceSystem, Labels: labels},
 		Spec: corev1.PodSpec{
 			HostNetwork: true, PriorityClassName: "system-cluster-critical", Containers: []corev1.Container{c},
 			SecurityContext: &corev1.PodSecurityContext{RunAsNonRoot: new(true), RunAsUser: new(int64(65534))},

@@ -17,6 +17,8 @@ func toolNamed(name string) (tool, error) {
 	switch name {
 	case adoption.Kubeadm:
 		return kubeadm(), nil
+	case adoption.Typhoon:
+		return typhoon(), nil
 	default:
 		return tool{}, fmt.Errorf("--from %q is no tool that Eyewall knows; write %s or %s", name, adoption.Kubeadm, adoption.Typhoon)
 	}
