@@ -135,7 +135,11 @@ func (w *watched) abort() error {
 }
 
 func (w *watched) rotate() error {
-	return w.try(testca.Must(plan.Rotate(w.state, w.resolver, state.EtcdCA, plan.RotationOptions{}, tc.Start())).Command)
+	rotation, err := plan.Rotate(w.state, w.resolver, state.EtcdCA, plan.RotationOptions{}, tc.Start())
+	if err != nil {
+		return err
+	}
+	return w.try(rotation.Command)
 }
 
 func leafOf(spec *pb.Spec, suffix string) *pb.Certificate {
