@@ -245,6 +245,7 @@ func TestOnlyTheFileCanChangeUntilAClusterIsAdopted(t *testing.T) {
 	wantError(t, w.rotate(), "run `ctl adopt` first")
 	wantError(t, change("apiServer: {virtualIP: 192.0.2.200}"), "after `ctl adopt`")
 	wantError(t, change("images: {overrides: {etcd: r.example.com/etcd:v3.7.0}}"), "upgrade after `ctl adopt`")
+	wantError(t, change("apiServer: {hosts: [api.example.com]}"), "those of the old apiservers")
 	_, err := state.Refound(w.state, w.state.GetNodes()["c1"], 0, "lineage", "", tc.Start())
 	wantError(t, err, "still typhoon's")
 	status := testca.Must(w.survey().Status("c1", nil))

@@ -1,11 +1,13 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	"github.com/eyewall-k8s/eyewall/pkg/render"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 )
 
@@ -19,8 +21,16 @@ func checkWatched(s state.State, live, next *config.Cluster) error {
 	case crossing.Etcd || live.KubernetesVersion != next.KubernetesVersion:
 		return refusal.Precondition.Errorf("an adoption keeps the running versions of Kubernetes and etcd, so that it can be undone; " +
 			"upgrade after `ctl adopt`")
+	case sharedWithOldAPIServers(live) != sharedWithOldAPIServers(next):
+		return refusal.Precondition.Errorf("apiServer: the first of hosts, externalPort, aggregation and the service-account issuer must be " +
+			"those of the old apiservers, which serve beside the new ones; change them after `ctl adopt`")
 	}
 	return desired.CheckAdoptable(next)
+}
+
+func sharedWithOldAPIServers(c *config.Cluster) string {
+	a := c.APIServer
+	return fmt.Sprint(a.Hosts[:min(1, len(a.Hosts))], a.ExternalPort, a.Aggregation, render.IssuersOf(a).Names[0])
 }
 
 // record completes the proposal for a cluster that Eyewall only watches: the revision is stored, and no host changes.
