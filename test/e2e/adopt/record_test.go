@@ -214,9 +214,10 @@ func (s *scenario) expectAdopted(t *testing.T) {
 	s.Wait(t, len(s.Nodes()))
 	s.expectSameCluster(t)
 	for _, n := range s.Nodes() {
-		unit := n.Must(t, "systemctl", "show", "kubelet", "-p", "ActiveState", "-p", "UnitFileState")
-		if !strings.Contains(unit, "=inactive") || strings.Contains(unit, "=enabled") {
-			t.Errorf("kubeadm's kubelet on %s has\n%s", n.Name, unit)
+		// An upgrade of its package would try this.
+		n.Must(t, "systemctl", "restart", "kubelet")
+		if unit := n.Must(t, "systemctl", "show", "kubelet", "-p", "ActiveState"); unit != "ActiveState=inactive\n" {
+			t.Errorf("kubeadm's kubelet on %s can start: %s", n.Name, unit)
 		}
 		kept := n.Must(t, "sh", "-c", `find /etc /usr/lib/systemd/system /var/lib/kubelet /var/lib/eyewall-adoption -xdev `+
 			`\( -path '*kube*' -o -path '*cni*' \) -type f -not -path '/var/lib/kubelet/pods/*' -exec sha256sum {} +`)

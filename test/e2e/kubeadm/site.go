@@ -28,8 +28,9 @@ const (
 	OddMaxPods       = 50
 )
 
+// The default range of Services would cover the lab's hosts.
 const clusterFields = `
-networking: {podSubnet: 10.244.0.0/16}
+networking: {podSubnet: 10.244.0.0/16, serviceSubnet: 10.96.0.0/16}
 apiServer:
   certSANs: [` + ExtraName + `, 192.0.2.10]
   extraArgs:
