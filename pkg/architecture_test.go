@@ -185,7 +185,7 @@ func TestEachLargeLibraryIsInOneProgram(t *testing.T) {
 	}
 	list(t, "linux", "./...") // It makes the result's cache follow our sources.
 	ctl, others := linked("../cmd/ctl"), linked("../cmd/controlplane-d", "../cmd/nodelet", "./client", "./config", "./render")
-	for _, library := range []string{"helm.sh/", "oras.land/", "github.com/Masterminds/sprig", "sigs.k8s.io/kustomize/"} {
+	for _, library := range []string{"helm.sh/", "oras.land/", "github.com/Masterminds/sprig", "sigs.k8s.io/kustomize/", "hashicorp/hcl/"} {
 		if !strings.Contains(ctl, library) || strings.Contains(others, library) {
 			t.Errorf("%s must be in ctl, and in neither a daemon nor the SDK", library)
 		}

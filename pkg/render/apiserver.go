@@ -12,6 +12,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/adoption"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -78,7 +79,7 @@ func apiServer(t *Target, n Node) (*pb.Spec, error) {
 	}
 	args = slices.Concat(args, auditFlags(p), oidc, podSecurity)
 	if c.APIServer.Aggregation {
-		args = append(args, aggregationFlags(p, t.Keys.aggregationCA())...)
+		args = append(args, aggregationFlags(p, t.Keys.aggregationCA(), t.AdoptedFrom)...)
 	}
 	// An apiserver whose etcd restarts under it would stall its clients, so it is drained and restarted too.
 	member, err := etcd(t, n)
@@ -179,13 +180,19 @@ func withNodeRestriction(user flags) flags {
 	return append(flags{"--" + name + "=NodeRestriction"}, user...)
 }
 
-func aggregationFlags(p *component, ca authority) flags {
+func aggregationFlags(p *component, ca authority, adoptedFrom string) flags {
+	allowed := frontProxyUser
+	// Typhoon lists no names, which admits any. Kubernetes publishes the union of all apiservers' lists to extension servers,
+	// so our name alone would shut out those that have yet to move, and all of them after an abort.
+	if adoptedFrom == adoption.Typhoon {
+		allowed += ",kube-apiserver"
+	}
 	client := p.certificate("front-proxy-client.pem", ca, &pb.Certificate{CommonName: frontProxyUser, Client: true})
 	return flags{
 		"--proxy-client-cert-file=" + client,
 		"--proxy-client-key-file=" + client,
 		"--requestheader-client-ca-file=" + p.reloadedFile("front-proxy-ca.crt", ca.trusted()),
-		"--requestheader-allowed-names=" + frontProxyUser,
+		"--requestheader-allowed-names=" + allowed,
 		"--requestheader-username-headers=X-Remote-User",
 		"--requestheader-group-headers=X-Remote-Group",
 		"--requestheader-extra-headers-prefix=X-Remote-Extra-",

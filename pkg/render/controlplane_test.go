@@ -209,6 +209,12 @@ func TestAggregationIsOffByDefault(t *testing.T) {
 		"front-proxy-client")
 }
 
+func TestTyphoonsFrontProxyStaysAllowed(t *testing.T) {
+	target := cluster(t, "apiServer: {aggregation: true}")
+	target.AdoptedFrom = "typhoon"
+	wantFlag(t, command(t, target, bundle.APIServer), "requestheader-allowed-names", "front-proxy-client,kube-apiserver")
+}
+
 func TestAUsersVolumeReplacesOursAtTheSamePath(t *testing.T) {
 	target := cluster(t, "scheduler: {extraVolumes: [{hostPath: /opt/certs, mountPath: /certs, readOnly: true}]}")
 	target.Configs.Managers.Scheduler.ExtraVolumes[0].MountPath = "/etc/ssl/certs"

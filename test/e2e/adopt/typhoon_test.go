@@ -88,11 +88,16 @@ func (s *typhoonScenario) listHosts(t *testing.T) map[string][]string {
 	return hosts
 }
 
-// readAuthentication returns what extension servers are told of the front proxy.
+// readAuthentication returns what extension servers are told of the front proxy, whose name in Typhoon they must go on admitting.
 func (s *typhoonScenario) readAuthentication(t *testing.T) map[string]string {
 	published, err := s.Kube.CoreV1().ConfigMaps(metav1.NamespaceSystem).
 		Get(t.Context(), "extension-apiserver-authentication", metav1.GetOptions{})
 	cluster.Check(t, err)
+	const allowed = "requestheader-allowed-names"
+	if names := published.Data[allowed]; names != "[]" && !strings.Contains(names, `"kube-apiserver"`) {
+		t.Errorf("extension servers admit only %s", names)
+	}
+	delete(published.Data, allowed)
 	return published.Data
 }
 

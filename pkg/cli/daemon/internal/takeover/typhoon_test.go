@@ -17,6 +17,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/adoption"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/testca"
 )
 
 func stateAuthority(t testing.TB) (certificate []byte, keyPEM string) {
@@ -174,6 +176,49 @@ func TestAnEtcdThatIsNotTyphoonsIsAnObstacle(t *testing.T) {
 		if readEtcdUnit(Options{Root: typhoonFiles(t, files)}, f); len(f.Programs) > 0 || !strings.Contains(fmt.Sprint(f.Obstacles), want) {
 			t.Errorf("got %q, want %q", f.Obstacles, want)
 		}
+	}
+}
+
+// The site is kubeadm's, with Typhoon's etcd in place of its own, and with two keys that only the state has.
+func TestThePlanOfATyphoonCluster(t *testing.T) {
+	s := newSite(t)
+	s.Tool, s.o.Tool = adoption.Typhoon, adoption.Typhoon
+	var pairs []string
+	for _, name := range []string{"ca", "etcd/ca", "front-proxy-ca"} {
+		pairs = append(pairs, "module.storm.module.bootstrap", string(testca.Must(s.o.readFile(bundle.PKIDir+"/"+name+".key"))))
+	}
+	s.write("/state", stateWith(pairs...))
+	s.write(etcdUnit, dockerUnit)
+	s.write("/etc/etcd/etcd.env", etcdEnv+"ETCD_DATA_DIR=/var/lib/etcd\nETCD_LISTEN_METRICS_URLS=http://0.0.0.0:2381\n"+
+		"ETCD_TRUSTED_CA_FILE=/etc/ssl/certs/etcd/server-ca.crt\nETCD_QUOTA_BACKEND_BYTES=4000000000\n")
+	s.write("/etc/ssl/etcd/etcd/server-ca.crt", string(testca.Must(s.o.readFile(bundle.PKIDir+"/etcd/ca.crt"))))
+	for i := range s.Members {
+		m := &s.Members[i]
+		delete(s.host(m.Name).StaticPods, bundle.Etcd)
+		m.Name, m.PeerURL, m.Report.Version = fmt.Sprint("etcd", i), fmt.Sprintf("https://storm-etcd%d.example.com:2380", i), "3.5.21"
+	}
+	plan := func() *Plan {
+		s.Files, s.Obstacles, s.Changes = map[string]File{}, nil, nil
+		readTyphoonHost(s.o, s.Facts)
+		for program, pod := range s.Programs {
+			readNamedFiles(s.o, s.Facts, pod, mainContainer(pod, program))
+		}
+		return Translate(s.Facts)
+	}
+	wantLine(t, plan().Obstacles, "etcd/ca.crt", "--terraform-state FILE")
+
+	s.o.TerraformState = s.o.onHost("/state")
+	p := plan()
+	if len(p.Obstacles) > 0 {
+		t.Fatal(p.Report())
+	}
+	wantLine(t, p.Changes, "`terraform apply`")
+	if etcd := p.Cluster.Etcd; p.Cluster.Images.Overrides[bundle.Etcd] != "quay.io/coreos/etcd:v3.5.21" || len(etcd.ExtraVolumes) > 0 ||
+		etcd.MetricsAddress != "0.0.0.0:2381" || !slices.Contains(etcd.ExtraArgs, "--quota-backend-bytes=4000000000") {
+		t.Errorf("the file does not keep etcd as it is:\n%s", p.File)
+	}
+	if got := p.Record.GetHosts()["c2"].GetEtcdPeerUrl(); got != "https://storm-etcd1.example.com:2380" {
+		t.Errorf("c2 has the member at %q", got)
 	}
 }
 
