@@ -38,9 +38,9 @@ func (s *Survey) lastChange(addon string) *storage.Operation {
 	return nil
 }
 
-// podsRun is false with no kubelets, or no pod network of ours. Workloads then wait for someone else.
+// podsRun is false with no kubelets, or no pod network of ours or of an adopted cluster's. Workloads then wait for someone else.
 func (s *Survey) podsRun(c *config.Cluster) bool {
-	return ownsNetwork(c) && !s.applier().Report.GetFilesOnly()
+	return (ownsNetwork(c) || s.State.GetAdoption() != nil) && !s.applier().Report.GetFilesOnly()
 }
 
 // addonUnmet reports whether Kubernetes refuses an addon, it still lacks what a failed change waited for, or it waits

@@ -35,7 +35,10 @@ func describeConsequences(p *pb.Plan, s state.State, live, next *config.Cluster)
 		if i < 0 {
 			continue
 		}
-		switch was := before[i]; {
+		was := before[i]
+		switch takeover := describeTakeover(s, was, now, losses[now.Name]); {
+		case takeover != "":
+			say("%s", takeover)
 		case was.Enable && !now.Enable && now.Keep:
 			say("what Eyewall installed for %s stays, and Eyewall never touches it again", now.Name)
 		case was.Enable && !now.Enable && !now.Addon:
@@ -55,6 +58,7 @@ func describeConsequences(p *pb.Plan, s state.State, live, next *config.Cluster)
 		say("each node is drained before its kubelet is upgraded, within disruption budgets")
 		say("once the first apiserver runs %s there is no going back, and a later failure pauses the upgrade", next.KubernetesVersion)
 	}
+	p.Consequences = append(p.Consequences, describeLeftBehind(s, live, next)...)
 	if !reflect.DeepEqual(live.Registries, next.Registries) {
 		say("each host tries the registries that change before it uses them; neither the runtime nor any pod restarts for that")
 	}

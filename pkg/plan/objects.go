@@ -27,6 +27,8 @@ type object struct {
 	body  []byte
 	// precious says that the object outlives its addon.
 	precious bool
+	// inherited says that it takes the place of another tool's, to which it returns.
+	inherited bool
 }
 
 func (o object) equal(other object) bool { return bytes.Equal(o.body, other.body) }
@@ -50,7 +52,7 @@ func listObjects(applier *pb.Applier) (list []object, byKey map[objectKey][]obje
 			key := objectKey{head.GroupVersionKind().GroupKind(), head.Metadata.Namespace, head.Metadata.Name}
 			annotations, _ := head.Metadata.Annotations.(map[string]any)
 			policy, _ := annotations[bundle.ResourcePolicy].(string)
-			o := object{key, addon.GetName(), body, bundle.HoldsData(key.kind.String(), policy)}
+			o := object{key, addon.GetName(), body, bundle.HoldsData(key.kind.String(), policy), addon.GetTakesOver() && inherits(key)}
 			list, byKey[o.key] = append(list, o), append(byKey[o.key], o)
 		}
 	}
@@ -75,7 +77,7 @@ func (c comparison) compareObjects(before, after *pb.Applier) error {
 	for _, o := range updated {
 		was := oldByKey[o.key]
 		// A kept object is still there, and others may have changed it.
-		if len(was) == 0 && !keptBefore[o.addon] {
+		if len(was) == 0 && !keptBefore[o.addon] && !o.inherited {
 			add(pb.ObjectAction_OBJECT_ACTION_CREATE, o, false)
 		} else if !slices.ContainsFunc(was, o.equal) {
 			change := add(pb.ObjectAction_OBJECT_ACTION_UPDATE, o, o.key.kind.Group == "apps")
@@ -93,6 +95,8 @@ func (c comparison) compareObjects(before, after *pb.Applier) error {
 		switch {
 		case keptAfter[o.addon] || bundle.HoldsOthers(o.key.kind.String()):
 			add(pb.ObjectAction_OBJECT_ACTION_KEEP, o, false)
+		case o.inherited:
+			add(pb.ObjectAction_OBJECT_ACTION_KEEP, o, true)
 		case o.precious:
 			data = append(data, add(pb.ObjectAction_OBJECT_ACTION_KEEP, o, false).GetObject())
 		default:

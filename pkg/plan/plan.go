@@ -52,7 +52,7 @@ func Make(s state.State, resolver *desired.Resolver, next *config.Cluster, sourc
 	if err != nil {
 		return nil, err
 	}
-	p := &Proposal{Plan: &pb.Plan{Cluster: live.Name, BaseRevision: s.GetRevision(), Warnings: next.Warnings()}}
+	p := &Proposal{Plan: &pb.Plan{Cluster: live.Name, BaseRevision: s.GetRevision(), Warnings: warningsOf(s, next)}}
 	if source == Upgrade && s.GetFormat() < format.Newest {
 		if s, err = p.raiseFormat(s); err != nil {
 			return nil, err

@@ -51,7 +51,7 @@ func Addons(t *Target) (*pb.Spec, error) {
 			if err != nil {
 				return nil, fmt.Errorf("render addon %s: %w", s.name, err)
 			}
-			if addon.Name = s.name; len(addon.GetObjects()) > 0 {
+			if addon.Name, addon.TakesOver = s.name, t.takesOver(s.name); len(addon.GetObjects()) > 0 {
 				applier.Addons = append(applier.Addons, addon)
 			}
 		case s.Keep:

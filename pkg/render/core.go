@@ -40,15 +40,16 @@ func core(t *Target) ([]runtime.Object, error) {
 	if t.allHostsBound() {
 		objects = append(objects, keepPoolLabels()...)
 	}
+	leaving := t.unshared("kubelet-delete")
 	return append(objects,
 		clusterRoleBinding("eyewall:apiserver-to-kubelet", "system:kubelet-api-admin", apiserver),
 		// NodeRestriction narrows the deletion and the eviction to a kubelet's own Node and pods.
-		clusterRole("kubelet-delete",
+		clusterRole(leaving,
 			allow(corev1.GroupName, []string{"nodes"}, "delete"),
 			allow(appsv1.GroupName, []string{"deployments", "daemonsets", "statefulsets"}, "get", "list"),
 			allow(corev1.GroupName, []string{"pods/eviction"}, "create"),
 		),
-		clusterRoleBinding("kubelet-delete", "kubelet-delete", nodes),
+		clusterRoleBinding(leaving, leaving, nodes),
 	), nil
 }
 

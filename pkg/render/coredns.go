@@ -26,7 +26,7 @@ const (
 )
 
 func coreDNS(t *Target) ([]runtime.Object, error) {
-	c := t.Configs.Addons
+	c, app := t.Configs.Addons, t.dnsApp()
 	ports := []corev1.ContainerPort{
 		{Name: "dns", ContainerPort: 53, Protocol: corev1.ProtocolUDP},
 		tcpPort("dns-tcp", 53),
@@ -38,8 +38,8 @@ func coreDNS(t *Target) ([]runtime.Object, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read components.coredns.extraConfig: %w", err)
 	}
-	wanted, shared := corefileOf(c.Network.Domain, user, extra), configMap(coreDNSName, map[string]string{"Corefile": standard})
-	settings := configMapMount(coreDNSName, "/etc/coredns")
+	wanted, shared := corefileOf(c.Network.Domain, user, extra), configMap(t.unshared(coreDNSName), map[string]string{"Corefile": standard})
+	settings := configMapMount(shared.Name, "/etc/coredns")
 	if wanted != standard {
 		// Old pods reload the ConfigMap, and read it if they restart, so it never changes. Each pod carries any
 		// other Corefile itself, and one that CoreDNS refuses stops only the pod that tries it.
@@ -54,7 +54,7 @@ func coreDNS(t *Target) ([]runtime.Object, error) {
 		ServiceAccountName: coreDNSName,
 		PriorityClassName:  clusterCritical,
 		SecurityContext:    security,
-		Affinity:           preferControllers(coreDNSApp),
+		Affinity:           preferControllers(app),
 		Tolerations:        tolerate(c.ControllerTaints()...),
 		// CoreDNS forwards to the host's resolvers, not to itself.
 		DNSPolicy: corev1.DNSDefault,
@@ -74,7 +74,8 @@ func coreDNS(t *Target) ([]runtime.Object, error) {
 	}
 	var replicas int
 	replicas, pod.TopologySpreadConstraints = coreDNSPlacement(t)
-	pods := deployment(coreDNSName, replicas, podTemplate(coreDNSApp, nil, pod))
+	pods := deployment(coreDNSName, replicas, podTemplate(app, nil, pod))
+	t.inTier("control-plane", pods.Spec.Selector, &pods.Spec.Template)
 	if wanted != standard {
 		pods.Spec.Template.Annotations = map[string]string{corefileAnnotation: wanted}
 		pods.Spec.MinReadySeconds = coreDNSMinReady
@@ -89,33 +90,33 @@ func coreDNS(t *Target) ([]runtime.Object, error) {
 		allow(corev1.GroupName, []string{"namespaces", "pods", "services"}, "list", "watch"),
 		allow(discoveryv1.GroupName, []string{"endpointslices"}, "list", "watch"),
 	)
-	service := dnsService(c.Network, ports)
+	service := dnsService(t, ports)
 	return append(objects, shared, service, pods), errors.Join(tune(user.Tuning, pods), patch(user.Tuning, service))
 }
 
 // coreDNSPlacement returns how many pods there are, and what keeps them from all sharing a node.
 func coreDNSPlacement(t *Target) (int, []corev1.TopologySpreadConstraint) {
-	c := t.Configs.Addons
+	c, app := t.Configs.Addons, t.dnsApp()
 	switch stated := c.Components.CoreDNSSettings.Replicas; {
 	case stated == 1, stated > 1 && t.SingleNode:
 		return stated, nil
 	case stated > 1:
 		// One node may take all but one, which is what a rollout needs in order to go on while the others are cordoned or down.
-		return stated, onSeveralNodes(coreDNSApp, stated-1)
+		return stated, onSeveralNodes(app, stated-1)
 	case lacks(c, coreDNSApart):
 		return max(2, len(t.Controllers)), nil
 	case t.SingleNode:
 		// A second pod would be Pending for ever.
-		return 1, onSeveralNodes(coreDNSApp, 1)
+		return 1, onSeveralNodes(app, 1)
 	default:
-		return max(2, len(t.Controllers)), onSeveralNodes(coreDNSApp, 1)
+		return max(2, len(t.Controllers)), onSeveralNodes(app, 1)
 	}
 }
 
-func dnsService(network config.Network, ports []corev1.ContainerPort) *corev1.Service {
-	addresses := network.DNSIPs()
+func dnsService(t *Target, ports []corev1.ContainerPort) *corev1.Service {
+	addresses := t.Configs.Addons.Network.DNSIPs()
 	spec := corev1.ServiceSpec{
-		Selector:       appSelector(coreDNSApp).MatchLabels,
+		Selector:       appSelector(t.dnsApp()).MatchLabels,
 		ClusterIP:      addresses[0].String(),
 		ClusterIPs:     texts(addresses),
 		IPFamilyPolicy: new(corev1.IPFamilyPolicySingleStack),
@@ -128,5 +129,7 @@ func dnsService(network config.Network, ports []corev1.ContainerPort) *corev1.Se
 			Name: port.Name, Protocol: port.Protocol, Port: port.ContainerPort, TargetPort: intstr.FromInt32(port.ContainerPort),
 		})
 	}
-	return &corev1.Service{TypeMeta: typeMeta(corev1.SchemeGroupVersion, "Service"), ObjectMeta: appMeta(coreDNSName, coreDNSApp), Spec: spec}
+	return &corev1.Service{
+		TypeMeta: typeMeta(corev1.SchemeGroupVersion, "Service"), ObjectMeta: appMeta(t.dnsServiceName(), t.dnsApp()), Spec: spec,
+	}
 }

@@ -33,12 +33,12 @@ func kubeProxy(t *Target) ([]runtime.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	settings := configMap(kubeProxyName, map[string]string{"config.yaml": string(file)})
+	settings := configMap(t.unshared(kubeProxyName), map[string]string{"config.yaml": string(file)})
 	// Unlike /healthz, /livez keeps passing while the Node is being deleted.
 	alive := httpGet(corev1.URISchemeHTTP, "", bundle.KubeProxyHealthPort, "/livez")
 
 	const configDir = "/etc/kube-proxy"
-	mounts := append([]mount{configMapMount(kubeProxyName, configDir), kernelModules(), xtablesLock()}, systemTrust()...)
+	mounts := append([]mount{configMapMount(settings.Name, configDir), kernelModules(), xtablesLock()}, systemTrust()...)
 	pod := corev1.PodSpec{
 		Volumes: volumes(mounts...),
 		Containers: []corev1.Container{{
@@ -57,6 +57,7 @@ func kubeProxy(t *Target) ([]runtime.Object, error) {
 		}},
 	}
 	daemon := nodeDaemon(c, kubeProxyName, settings, pod)
+	t.inTier("node", daemon.Spec.Selector, &daemon.Spec.Template)
 	if !lacks(c, kubeProxyReadiness) {
 		daemon.Spec.MinReadySeconds = kubeProxyMinReady
 		ready := readinessProbe(c, alive)

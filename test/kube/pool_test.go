@@ -51,7 +51,12 @@ type pool struct {
 }
 
 func newPool(t *testing.T, server *apiserver, size int) *pool {
-	p := &pool{cluster: clusterOn(t, server), core: corev1client.NewForConfigOrDie(server.config)}
+	return poolIn(clusterOn(t, server), size)
+}
+
+func poolIn(c *cluster, size int) *pool {
+	t := c.T
+	p := &pool{cluster: c, core: corev1client.NewForConfigOrDie(c.server.config)}
 	p.off, p.seen = map[string]bool{}, map[types.UID]time.Time{}
 	if p.get(inventoryObject) != nil {
 		p.delete(inventoryObject)
@@ -136,7 +141,7 @@ func (p *pool) round(ctx context.Context) {
 
 // place returns the Node that a daemon pod asks for, or else the live one with the fewest pods.
 func (p *pool) place(pod corev1.Pod, load map[string]int) string {
-	if affinity := pod.Spec.Affinity; affinity != nil {
+	if affinity := pod.Spec.Affinity; affinity != nil && pod.OwnerReferences[0].Kind == "DaemonSet" {
 		return affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0].MatchFields[0].Values[0]
 	}
 	live := slices.DeleteFunc(slices.Clone(p.nodes), func(name string) bool { return p.off[name] })

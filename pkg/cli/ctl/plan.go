@@ -39,6 +39,11 @@ func printPlan(w io.Writer, p *pb.Plan) {
 	section("On the hosts, controllers one at a time and then workers in waves", hosts)
 	section(describeObjects(p.GetObjects()))
 	section("Dry run", describeDryRun(p.GetDryRun()))
+	var replaced []string
+	for _, finding := range p.GetDryRun().GetReplaced() {
+		replaced = append(replaced, finding.GetObject()+": "+finding.GetReason())
+	}
+	section("What changes in the objects that are taken over", replaced)
 	if p.GetRedacted() && hasContents(p) {
 		section("Not shown", []string{"what changes inside files and objects, which needs the role operator"})
 	}

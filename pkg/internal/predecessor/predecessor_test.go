@@ -95,8 +95,8 @@ func TestKubeProxyIsReadFromItsFileOrItsFlags(t *testing.T) {
 			"iptables", `{"conntrack":{"maxPerCore":0},"metricsBindAddress":"127.0.0.1:10249"}`, nil},
 		{"--config, /c.conf", "{mode: ipvs, ipvs: {strictARP: true}, metricsBindAddress: 0.0.0.0, healthzBindAddress: '127.0.0.1:1', what: 1}",
 			"ipvs", `{"ipvs":{"strictARP":true}}`, []string{"cannot read all", "healthzBindAddress goes"}},
-		{"--proxy-mode=ipvs, --metrics-bind-address=0.0.0.0, --kubeconfig=/k, --ipvs-strict-arp, --ipvs-scheduler, lc, --oom-score-adj=1", "",
-			"ipvs", `{"ipvs":{"scheduler":"lc","strictARP":true}}`, []string{"the flag --oom-score-adj goes"}},
+		{"--proxy-mode=ipvs, --metrics-bind-address=0.0.0.0, --kubeconfig=/k, --ipvs-strict-arp, --ipvs-scheduler, lc, --profiling", "",
+			"ipvs", `{"ipvs":{"scheduler":"lc","strictARP":true}}`, []string{"the flag --profiling goes"}},
 	} {
 		d := &appsv1.DaemonSet{}
 		d.Spec.Template.Spec = pod(t, `{hostNetwork: true, containers: [{name: kube-proxy, command: [kube-proxy, `+c.command+`]}]}`)

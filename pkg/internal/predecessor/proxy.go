@@ -43,7 +43,8 @@ var flags = map[string]flag{
 	"nodeport-addresses": {"nodePortAddresses", listed}, "detect-local-mode": {"detectLocalMode", quoted},
 	"masquerade-all": {"iptables.masqueradeAll", bare}, "ipvs-scheduler": {"ipvs.scheduler", quoted},
 	"ipvs-strict-arp": {"ipvs.strictARP", bare}, "ipvs-exclude-cidrs": {"ipvs.excludeCIDRs", listed},
-	"conntrack-max-per-core": {"conntrack.maxPerCore", bare}, "conntrack-min": {"conntrack.min", bare}, "v": {"logging.verbosity", bare},
+	"conntrack-max-per-core": {"conntrack.maxPerCore", bare}, "conntrack-min": {"conntrack.min", bare},
+	"oom-score-adj": {"oomScoreAdj", bare}, "v": {"logging.verbosity", bare},
 }
 
 // ReadProxy takes the pod of a kube-proxy, and the file that its --config names.

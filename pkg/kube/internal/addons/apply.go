@@ -110,6 +110,9 @@ func (w *worker) inspect(ctx context.Context, it *item) {
 }
 
 func (w *worker) apply(ctx context.Context, it *item) {
+	if !w.takeOver(ctx, it) {
+		return
+	}
 	sent, err := w.deliver(ctx, it)
 	live := sent.live
 	switch {

@@ -37,6 +37,8 @@ type dryRun struct {
 	hooks map[*object]bool
 	// ignore has the rules of each addon after the change.
 	ignore map[string][]*pb.IgnoreRule
+	// takesOver has the addons whose objects may take the place of another tool's.
+	takesOver map[string]bool
 	// services counts those that change or go, each of which may free an address or a port.
 	services int
 }
@@ -46,13 +48,15 @@ type outcome struct {
 	reason string
 	// certain says that nothing else in the change can make the apiserver take the object.
 	certain bool
+	// replaced names what changes in another tool's object whose place it takes.
+	replaced []string
 }
 
 // DryRun tries the objects that differ between two sets of addons as the applier would send them,
 // and stores nothing. An object that stays as it is is not tried, so one that is broken already holds up no change.
 func DryRun(ctx context.Context, client *conn.Client, before, after []*pb.Addon) *pb.DryRun {
 	result := &pb.DryRun{}
-	d := &dryRun{client: client, hooks: map[*object]bool{}}
+	d := &dryRun{client: client, hooks: map[*object]bool{}, takesOver: map[string]bool{}}
 	for _, m := range d.compare(before, after) {
 		result.Refused = append(result.Refused, &pb.Finding{Addon: m.name, Object: "an object", Reason: m.err.Error()})
 	}
@@ -72,6 +76,9 @@ func DryRun(ctx context.Context, client *conn.Client, before, after []*pb.Addon)
 	_ = group.Wait() // No call returns an error.
 	for i, o := range d.changed {
 		finding := &pb.Finding{Addon: o.addon, Object: o.ref.Kind + " " + path.Join(o.ref.Namespace, o.ref.Name), Reason: outcomes[i].reason}
+		for _, change := range outcomes[i].replaced {
+			result.Replaced = append(result.Replaced, &pb.Finding{Addon: o.addon, Object: finding.GetObject(), Reason: conn.Bounded(change)})
+		}
 		switch {
 		case outcomes[i].certain:
 			result.Refused = append(result.Refused, finding)
@@ -102,7 +109,7 @@ func (d *dryRun) compare(before, after []*pb.Addon) (unreadable []*manifest) {
 	d.ignore = map[string][]*pb.IgnoreRule{}
 	for _, addon := range after {
 		m := parseAddon(addon)
-		d.ignore[m.name] = addon.GetIgnore()
+		d.ignore[m.name], d.takesOver[m.name] = addon.GetIgnore(), addon.GetTakesOver()
 		if manifests = append(manifests, m); m.err != nil && !broken[m.name] {
 			unreadable = append(unreadable, m)
 		}
@@ -149,21 +156,26 @@ func (d *dryRun) unlocated(ctx context.Context, discovery *conn.Discovery, o *ob
 	}
 	unknown := conn.Bounded(fmt.Sprintf("%v in %s", err, o.kind.GroupVersion()))
 	if other, err := discovery.AnyVersion(ctx, o.kind.GroupKind()); err == nil {
-		return outcome{fmt.Sprintf("%s; write it for %s", unknown, other.GroupVersion()), true}
+		return outcome{reason: fmt.Sprintf("%s; write it for %s", unknown, other.GroupVersion()), certain: true}
 	}
 	// Only Kubernetes' own groups have no dot.
 	if strings.Contains(o.kind.Group, ".") && (d.plan.customGroups[o.kind.Group] || d.startsPrograms("")) {
 		return outcome{reason: unknown + "; it fails unless an addon installs its CustomResourceDefinition in time"}
 	}
-	return outcome{unknown + "; correct the apiVersion and the kind, or install its CustomResourceDefinition", true}
+	return outcome{reason: unknown + "; correct the apiVersion and the kind, or install its CustomResourceDefinition", certain: true}
 }
 
 func (d *dryRun) try(ctx context.Context, o *object, resource conn.Resource) outcome {
 	if owner := d.plan.owner(o.ref, resource); !d.hooks[o] && !d.hooks[owner] && owner.digest != o.digest {
-		return outcome{fmt.Sprintf("addon %s already defines it differently; keep one definition", owner.addon), true}
+		return outcome{reason: fmt.Sprintf("addon %s already defines it differently; keep one definition", owner.addon), certain: true}
 	}
 	if d.redefines(o) {
 		return outcome{reason: redefined}
+	}
+	if d.takesOver[o.addon] {
+		if result, tried := d.tryTakeover(ctx, o, resource); tried {
+			return result
+		}
 	}
 	namespace := resource.Namespace(o.ref.Namespace)
 	sent, err := fitted(ctx, d.client, d.plan, o, resource, d.ignore[o.addon])
@@ -187,13 +199,13 @@ func (d *dryRun) try(ctx context.Context, o *object, resource conn.Resource) out
 		case replaced && apierrors.IsAlreadyExists(fresh):
 			return outcome{}
 		case replaced && fresh != nil && malformed(fresh):
-			return outcome{describe(o, fresh), true}
+			return outcome{reason: describe(o, fresh), certain: true}
 		case apierrors.IsAlreadyExists(fresh) || fresh != nil && saysImmutable(err):
 			return outcome{reason: conn.Bounded(fmt.Sprintf("an immutable field changes%s, so its addon will fail until you delete the object",
 				fields(err)))}
 		}
 	}
-	return outcome{describe(o, err), true}
+	return outcome{reason: describe(o, err), certain: true}
 }
 
 // withoutNamespace has the object validated in the default namespace instead. A Secret is kept from the webhooks of that one.
@@ -201,7 +213,7 @@ func (d *dryRun) withoutNamespace(ctx context.Context, o *object, resource conn.
 	if !o.is(kindSecret) {
 		err := d.create(ctx, o, resource, metav1.NamespaceDefault)
 		if err != nil && malformed(err) && !strings.Contains(err.Error(), "allocated") {
-			return outcome{describe(o, err), true}
+			return outcome{reason: describe(o, err), certain: true}
 		}
 	}
 	namespace := o.ref.Namespace
@@ -211,7 +223,7 @@ func (d *dryRun) withoutNamespace(ctx context.Context, o *object, resource conn.
 	case d.startsPrograms(namespace):
 		return outcome{reason: fmt.Sprintf("namespace %s does not exist; it fails unless an addon makes that in time", namespace)}
 	}
-	return outcome{fmt.Sprintf("namespace %s does not exist; add it to an addon", namespace), true}
+	return outcome{reason: fmt.Sprintf("namespace %s does not exist; add it to an addon", namespace), certain: true}
 }
 
 func (d *dryRun) create(ctx context.Context, o *object, resource conn.Resource, namespace string) error {

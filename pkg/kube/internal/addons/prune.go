@@ -24,6 +24,8 @@ type leftover struct {
 	resource conn.Resource
 	// settled says that the object is deleted, or is not Eyewall's to delete.
 	settled bool
+	// inherited says that it was taken over from another tool, and goes back to that in place of being deleted.
+	inherited bool
 	// lingering is the object, if its finalizers keep it after the delete.
 	lingering *metav1.PartialObjectMetadata
 	err       error
@@ -75,6 +77,9 @@ func (w *worker) prune(ctx context.Context) {
 			l.err = w.manager.deleteIfOurs(ctx, w.client, w.revision.name, l)
 			l.settled = l.err == nil
 		})
+		if w.giveBack(ctx, batch) {
+			return
+		}
 		if step != removeCustom {
 			continue
 		}
@@ -149,7 +154,12 @@ func (m *Manager) deleteIfOurs(ctx context.Context, client *conn.Client, addon s
 	}
 	// The plan is read after the object and the delete is tied to what was read, so an addon that
 	// takes the object over meanwhile either shows in the plan or makes the delete fail.
-	if !m.plan.Load().mayDelete(l.ref, l.resource, live) {
+	plan := m.plan.Load()
+	if mayInherit(addon) && inherited(live) {
+		l.inherited = plan.owner(l.ref, l.resource) == nil && !slices.Contains(plan.kept, addon)
+		return nil
+	}
+	if !plan.mayDelete(l.ref, l.resource, live) {
 		return nil
 	}
 	if len(live.Finalizers) > 0 {
