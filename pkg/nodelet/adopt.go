@@ -192,6 +192,9 @@ func (a *agent) takeOver(ctx context.Context, held *desiredState, tool string, w
 	}
 	if stageBefore(spec, adoption.Addons) {
 		want.Directories = takeover.Lenient(a.Root, want.Directories)
+	} else if _, err := takeover.ReadIdentity(a.Root, takeover.KubeconfigOf(tool)); err != nil {
+		// The host is catching up, and its kubelet can ask for a new certificate.
+		order.Credentials = nil
 	}
 	if order.ControlPlane && !t.HasControlPlane() || !order.ControlPlane && t.TouchedControlPlane() {
 		defer a.standIn(ctx, spec, tool)()

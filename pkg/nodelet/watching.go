@@ -2,6 +2,8 @@ package nodelet
 
 import (
 	"context"
+	"net/netip"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/adoption"
 	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/takeover"
+	"github.com/eyewall-k8s/eyewall/pkg/render"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -125,6 +128,20 @@ func (a *agent) anyKubeletAge() (age time.Duration, running bool) {
 		return old.Age, true
 	}
 	return 0, false
+}
+
+// oldAPIServer returns how to call the one that a trial is about to replace, with the admin's certificate that has come for the
+// new one. It returns nil for Typhoon's, whose certificate has no address of its host.
+func (a *agent) oldAPIServer(before, next *desiredState) (endpoint *pb.Endpoint, forget func()) {
+	const adminPath = stateDir + "/baseline-client.pem"
+	admin := next.certificates[render.ApplierClientFile]
+	if before.spec.GetAdoption().GetStage() != adoption.Kubelets || before.spec.GetAdoption().GetTool() != adoption.Kubeadm ||
+		next.spec.GetTrial() == nil || staticPodOf(next.spec, bundle.APIServer) == nil || a.keepPrivate(adminPath, admin.GetPem()) != nil {
+		return nil, func() {}
+	}
+	address := netip.AddrPortFrom(a.machine.addresses[0], bundle.APIServerPort)
+	return &pb.Endpoint{Url: "https://" + address.String(), CaFile: render.CAFile, CertificateFile: adminPath},
+		func() { _ = os.Remove(a.path(adminPath)) }
 }
 
 // asChecked lends a bundle that has no kubelet the DNS settings of a neighbour, which were read from the old kubelet's.

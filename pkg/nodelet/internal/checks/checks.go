@@ -3,6 +3,7 @@
 package checks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,6 +64,8 @@ type Host struct {
 	// Worked names the checks that passed before the last change, and Waiting is told why a baseline takes long. Only Baseline uses them.
 	Worked  []string
 	Waiting func(reason string)
+	// OldAPIServer is how Baseline calls, as an admin, the one that another tool runs and the next bundle replaces. It may be nil.
+	OldAPIServer *pb.Endpoint
 }
 
 func (h Host) kubeletStart() time.Time {
@@ -180,7 +183,7 @@ func (p *prober) close(ctx context.Context) {
 
 // admission goes to the host's own apiserver, since any other path may lead to one that has not changed.
 func (p *prober) admission(ctx context.Context) error {
-	own := ownAPIServer(p.spec)
+	own := cmp.Or(p.OldAPIServer, ownAPIServer(p.spec))
 	view, err := kube.OpenNodeView(p.Root, p.Name, own.GetUrl())
 	if err != nil {
 		return err

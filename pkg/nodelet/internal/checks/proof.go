@@ -39,6 +39,9 @@ func (h Host) Baseline(ctx context.Context, before, next *pb.Spec, unhealthy []s
 	if len(pending) == 0 {
 		return nil
 	}
+	if h.OldAPIServer != nil {
+		pending = append(pending, Admission)
+	}
 	baseline := &storage.Baseline{Time: timestamppb.Now(), Unhealthy: unhealthy}
 	p := &prober{Host: h, spec: before, baseline: baseline, recording: true}
 	defer p.close(ctx)

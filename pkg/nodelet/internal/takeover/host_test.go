@@ -146,7 +146,8 @@ func newHost(t failer, ca *testca.CA, l hostLayout) *host {
 	if l.controller {
 		for _, pod := range pods {
 			// A manifest need not have its pod's name.
-			h.write(strings.Replace(bundle.ManifestPath(pod), "kube-scheduler.yaml", "sched.json", 1), manifest(pod, theirs, bundle.PKIDir), 0o640, 0)
+			path := strings.Replace(bundle.ManifestPath(pod), "kube-scheduler.yaml", "sched.json", 1)
+			h.write(path, manifest(pod, theirs, bundle.PKIDir), 0o640, 0)
 		}
 		h.write(bundle.ManifestPath("kube-vip"), manifest("kube-vip", theirs, bundle.KubernetesDir+"/super-admin.conf"), 0o600, 0)
 		secrets(bundle.PKIDir, "ca.crt ca.key apiserver.key oidc-ca.crt", 0o644, 0)

@@ -103,8 +103,8 @@ func Open(root string, machine Machine, progress func(string)) (*Takeover, error
 		err = json.Unmarshal(data, &t.journal)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read %s, the record of this host's adoption: %w; restore it, or put the files beside it back by hand and remove it",
-			t.path(journalPath), err)
+		return nil, fmt.Errorf("read %s, the record of this host's adoption: %w; "+
+			"restore it, or put the files beside it back by hand and remove it", t.path(journalPath), err)
 	}
 	return t, nil
 }

@@ -45,7 +45,7 @@ func (s Survey) Obstacles(ctx context.Context) []string {
 		}
 	}
 	if unit := disabledOwnUnit(ctx); unit != "" {
-		obstacles = append(obstacles, fmt.Sprintf("%s is not enabled, so the host would boot with no kubelet; run `systemctl enable %[1]s`", unit))
+		obstacles = append(obstacles, unit+" is not enabled, so the host would boot with no kubelet; run `systemctl enable "+unit+"`")
 	}
 	return obstacles
 }
