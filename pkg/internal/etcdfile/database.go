@@ -76,6 +76,11 @@ func readRecords(tx *bbolt.Tx) (facts Facts, err error) {
 	}
 	live := map[string]bool{}
 	err = records.ForEach(func(revision, value []byte) error {
+		if len(revision) == revisionSize && len(value) == 0 {
+			// A restore raises the revision with such a record.
+			facts.Revision = int64(binary.BigEndian.Uint64(revision))
+			return nil
+		}
 		var record mvccpb.KeyValue
 		if len(revision) < revisionSize || proto.Unmarshal(value, &record) != nil || len(record.GetKey()) == 0 {
 			return fmt.Errorf("the record after revision %d cannot be read", facts.Revision)
