@@ -22,7 +22,7 @@ func inheritedConsequences(s state.State, key keys.Key, podsWait time.Duration, 
 		scope, _ := atrest.ScopeOf(public) // The rotation could not have been planned with one that is damaged.
 		if scope.PlainSecrets {
 			lines = append(lines, "Secrets are written in plain text now, and are encrypted from then on; "+
-				"etcd's files and snapshots hold the plain ones until its history is compacted and `ctl etcd defrag` has run")
+				"earlier snapshots keep the plain ones, and etcd's files hold them until `ctl etcd defrag --compact`")
 		}
 		if others := scope.Encrypted(); len(others) > 0 {
 			lines = append(lines, "the new key also encrypts these resources, which are written again too: "+strings.Join(others, ", "))

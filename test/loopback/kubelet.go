@@ -139,6 +139,9 @@ func (k *Kubelet) start(pod, program string, manifest []byte) *Process {
 	c, name := k.host.cluster, k.host.label+"-"+pod
 	args, env, err := translate(manifest, k.host.Root, filepath.Join(c.Dir, "pods", name))
 	var process *Process
+	if err == nil && pod == bundle.Etcd && bytes.Contains(manifest, []byte("etcd:3.5.")) {
+		program, err = tools.Etcd35(context.Background())
+	}
 	if err == nil {
 		process, err = c.spawn(name, program, args, env)
 	}

@@ -102,6 +102,15 @@ func TestEtcdIsCheckedOnItsOwnVersion(t *testing.T) {
 		"removals what etcd removed after 3.7, the newest that this release of Eyewall knows")
 }
 
+func TestAnUpgradeOfKubernetesTellsOfAnEtcdThatStaysBehind(t *testing.T) {
+	for version, want := range map[string]string{
+		"3.5.24-0": "etcd-pin etcd stays at 3.5.24, by images.overrides.etcd, where Eyewall's default is 3.6.17", "3.6.5-0": "", "3.7.0-0": "",
+	} {
+		pinned := "images: {overrides: {etcd: 'r.example/etcd:" + version + "'}}"
+		expect(t, version, Run(load(t, "v1.33.4", pinned), load(t, "v1.34.3", pinned), nil, nil, nil).Result.GetWarnings(), want)
+	}
+}
+
 func TestEveryHostIsCheckedOrNamed(t *testing.T) {
 	host := func(name, pool string, cgroups uint32, runtime string) Host {
 		facts := &pb.UpgradeFacts{CgroupVersion: cgroups, Kubelets: []string{"v1.34.0", "v1.35.0", "v1.38.0"}}

@@ -771,7 +771,8 @@ func (x *Keyring) GetGenerations() map[uint32]*Key {
 type Key struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	// A certificate or public key in PEM, or a token's ID. Absent for a symmetric key.
+	// A certificate or public key in PEM, or a token's ID. An inherited key may have several. For the encryption key it is,
+	// in JSON and from format 8, what a generation covers; absent means a key of Eyewall's own, for Secrets alone.
 	Public []byte  `protobuf:"bytes,2,opt,name=public,proto3" json:"public,omitempty"`
 	Secret *Sealed `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
 	// An authority's cross-certificates in PEM, newest first: its own, signed by the generation that it
