@@ -105,7 +105,7 @@ test: ## Run the tests that need no root, with real etcd and kube-apiserver
 	$(GO_TEST) $(RUN_FLAG) -p 1 -timeout 30m $(if $(filter 1,$(RACE)),-count=1) $(call RACED,./test/...)
 
 test-long: ## Run the long tests that need no root: etcd, disks, reboots, backups, keys, stolen credentials, make dist
-	@$(TOOLS) etcd kubernetes rclone >/dev/null
+	@$(TOOLS) etcd etcd35 kubeadm kubernetes rclone >/dev/null
 	$(GO_TEST) -tags long -p 1 -count=1 -timeout 60m \
 		-run '$(or $(value RUN),^($(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' test/*/*_long_test.go | paste -sd'|'))$$)' \
 		$(sort $(dir $(wildcard ./test/*/*_long_test.go)))

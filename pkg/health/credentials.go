@@ -62,9 +62,13 @@ func (s *Survey) Stale() (processes []string) {
 func (s *Survey) credentialWarnings() (warnings []*pb.Problem) {
 	for _, name := range desired.Authorities() {
 		if end, err := desired.Expiry(s.State, name); err == nil && end.Sub(s.Now) < authorityWarning {
+			remedy := fmt.Sprintf("run `ctl rotate ca %s`, or it is rotated unattended from %s",
+				name, end.Add(-AuthorityRenewal).Format(time.DateOnly))
+			if s.State.Adopting() {
+				remedy = "Eyewall can rotate it only once `ctl adopt` has ended"
+			}
 			warnings = append(warnings, &pb.Problem{Component: "authority", Advice: end.Sub(s.Now) > AuthorityRenewal, Message: fmt.Sprintf(
-				"%s expires on %s; run `ctl rotate ca %s`, or it is rotated unattended from %s",
-				operation.KeyTitle(name), end.Format(time.DateOnly), name, end.Add(-AuthorityRenewal).Format(time.DateOnly))})
+				"%s expires on %s; %s", operation.KeyTitle(name), end.Format(time.DateOnly), remedy)})
 		}
 	}
 	for _, node := range s.Nodes {

@@ -31,7 +31,8 @@ func shortLived(left time.Duration, pathLengthZero bool) (*desired.Resolver, sta
 	s.Key(state.KubernetesCA, 1).Public = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 	term := NewTerm(Options{Resolver: resolver, Log: slog.New(slog.DiscardHandler)})
 	return resolver, s, func(after time.Duration) *storage.Operation {
-		return term.startDueRotation(health.Take(s, resolver, health.Unheard, tc.Start(), tc.Start().Add(after))).GetStartOperation().GetOperation()
+		survey := health.Take(s, resolver, health.Unheard, tc.Start(), tc.Start().Add(after))
+		return term.startDueRotation(survey).GetStartOperation().GetOperation()
 	}
 }
 

@@ -62,7 +62,9 @@ func (t *Term) rewriter(s state.State, generation uint32) (*atrest.Rewriter, err
 // rewriteOthers sees to what an adopted cluster encrypts besides Secrets. What is under an old key is rewritten in etcd itself, since
 // a wildcard also covers records that no API reaches, such as the allocated Service addresses. What is plain is left to the apiserver:
 // encrypting something that it expects to be plain would lose it.
-func (t *Term) rewriteOthers(ctx context.Context, s state.State, database *etcd.Client, rewriter *atrest.Rewriter, generation uint32) error {
+func (t *Term) rewriteOthers(
+	ctx context.Context, s state.State, database *etcd.Client, rewriter *atrest.Rewriter, generation uint32,
+) error {
 	scope, err := atrest.ScopeOf(s.Key(state.EncryptionKey, generation).GetPublic())
 	if err != nil || len(scope.Others) == 0 {
 		return err

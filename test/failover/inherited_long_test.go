@@ -21,6 +21,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -199,7 +200,8 @@ func TestEveryKeyOfKubeadmsIsRotatedAway(t *testing.T) {
 	ctx := t.Context()
 	check(t, post(ctx, client, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", widgetCRD))
 	writeObjects(t, client, "before")
-	_, accountErr := client.CoreV1().ServiceAccounts(system).Create(ctx, &corev1.ServiceAccount{ObjectMeta: named("app")}, metav1.CreateOptions{})
+	account := &corev1.ServiceAccount{ObjectMeta: named("app")}
+	_, accountErr := client.CoreV1().ServiceAccounts(system).Create(ctx, account, metav1.CreateOptions{})
 	_, infoErr := client.CoreV1().ConfigMaps(metav1.NamespacePublic).Create(ctx, &corev1.ConfigMap{
 		ObjectMeta: named("cluster-info"),
 		Data:       map[string]string{"kubeconfig": "    certificate-authority-data: " + base64.StdEncoding.EncodeToString([]byte(oldCA)) + "\n"},
@@ -232,12 +234,13 @@ func TestEveryKeyOfKubeadmsIsRotatedAway(t *testing.T) {
 	c1.expectStored(t, "before", map[string]string{"secrets": render.EncryptedPrefix(2), "configmaps": plainText})
 	expectAccepted(t, signerNow(), false, token)
 	check(t, c.trustingOnly(t, c1, oldCA))
-	if err := at(c1, old.admin).RESTClient().Get().AbsPath("/api").Do(ctx).Error(); err == nil {
-		t.Error("kubeadm's kubeconfig still works")
+	if err := at(c1, old.admin).RESTClient().Get().AbsPath("/api").Do(ctx).Error(); !apierrors.IsUnauthorized(err) {
+		t.Errorf("kubeadm's kubeconfig gets %v", err)
 	}
 	info, err := client.CoreV1().ConfigMaps(metav1.NamespacePublic).Get(ctx, "cluster-info", metav1.GetOptions{})
 	check(t, err)
-	if !strings.HasSuffix(info.Data["kubeconfig"], ": "+base64.StdEncoding.EncodeToString([]byte(expect.File(t, c1.Path(render.CAFile))))+"\n") {
+	newCA := base64.StdEncoding.EncodeToString([]byte(expect.File(t, c1.Path(render.CAFile))))
+	if !strings.HasSuffix(info.Data["kubeconfig"], ": "+newCA+"\n") {
 		t.Errorf("cluster-info has %s", info.Data["kubeconfig"])
 	}
 	if s := c.Status(t); reports(s, "plain text") {
