@@ -20,7 +20,8 @@ func (w *warner) warnOfComponents() {
 	w.warn(!w.adopted && !dns.Enable && !dns.Keep && !ownDNS && !w.installsMore(),
 		"components.coredns.enable: pods will ask %v for every name, and the file installs nothing there; "+
 			"install a replacement, set kubelet.config.clusterDNS, or enable it", w.Network.DNSIPs())
-	w.warn(!w.adopted && !dns.Enable && (settings.Replicas != 0 || len(settings.Forward)+len(settings.Zones) > 0 || settings.ExtraConfig != ""),
+	tuned := settings.Replicas != 0 || len(settings.Forward)+len(settings.Zones) > 0 || settings.ExtraConfig != ""
+	w.warn(!w.adopted && !dns.Enable && tuned,
 		"components.coredns: its settings have no effect while it is disabled; enable it, or remove them")
 	w.warn(dns.Enable && settings.Replicas == 1,
 		"components.coredns.replicas: with one pod, the loss of its host stops all DNS; use 2 or more, or leave it out")

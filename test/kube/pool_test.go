@@ -25,9 +25,9 @@ const (
 )
 
 // withControllers returns an apiserver of its own, with Kubernetes' controllers of workloads.
-func withControllers(t *testing.T) *apiserver {
+func withControllers(t *testing.T, flags ...string) *apiserver {
 	server := newAPIServer(t.TempDir(), shared.bin, shared.etcdURL)
-	server.start()
+	server.start(flags...)
 	t.Cleanup(server.stop)
 	check(server.awaitReady(t.Context()))
 	t.Cleanup(spawn(server.path("controllers.log"), filepath.Join(server.bin, "kube-controller-manager"),

@@ -45,13 +45,18 @@ const (
 // adopted is a cluster of three Nodes with the CoreDNS and the kube-proxy of another tool.
 type adopted struct {
 	*pool
-	tool, mode, service string
+	tool, mode, service  string
+	podCIDR, serviceCIDR string
 }
 
 func newAdopted(t *testing.T, tool string) *adopted {
-	c := clusterOn(t, withControllers(t))
+	return adoptedIn(t, tool, "10.20.0.0/14", "10.3.0.0/16")
+}
+
+func adoptedIn(t *testing.T, tool, podCIDR, serviceCIDR string) *adopted {
+	c := clusterOn(t, withControllers(t, "--service-cluster-ip-range="+serviceCIDR))
 	c.ns = metav1.NamespaceSystem
-	a := &adopted{pool: poolIn(c, 3), tool: tool}
+	a := &adopted{pool: poolIn(c, 3), tool: tool, podCIDR: podCIDR, serviceCIDR: serviceCIDR}
 	for _, name := range a.nodes {
 		a.patch(node(name), `{metadata: {labels: {kubernetes.io/os: linux}}}`)
 	}
@@ -77,8 +82,8 @@ nodeRegistration: {name: c1, criSocket: "unix://%s"}
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
 kubernetesVersion: %s
-networking: {podSubnet: 10.20.0.0/14, serviceSubnet: 10.3.0.0/16}
-`, a.server.path("none.sock"), tools.KubernetesVersion()))
+networking: {podSubnet: %q, serviceSubnet: %q}
+`, a.server.path("none.sock"), tools.KubernetesVersion(), a.podCIDR, a.serviceCIDR))
 	cmd := exec.CommandContext(a.Context(), must(tools.Kubeadm(a.Context(), tools.KubernetesVersion())),
 		"init", "phase", "addon", "all", "--config", a.server.path("kubeadm.yaml"), "--kubeconfig", a.server.path("kubeconfig"))
 	cmd.Env = []string{}
@@ -120,8 +125,8 @@ func (a *adopted) addons(dns, proxy string, lines ...string) []*pb.Addon {
 		proxy += ", mode: " + a.mode
 	}
 	c := must(config.Load(fmt.Appendf(nil, "apiVersion: eyewall/v1\nkind: Cluster\nname: a\nkubernetesVersion: %s\n"+
-		"network: {provider: none}\ncomponents: {coredns: {%s}, kubeProxy: {%s}}\n%s",
-		tools.KubernetesVersion(), dns, proxy, strings.Join(lines, "\n")), config.Options{}))
+		"network: {provider: none, podCIDR: %q, serviceCIDR: %q}\ncomponents: {coredns: {%s}, kubeProxy: {%s}}\n%s",
+		tools.KubernetesVersion(), a.podCIDR, a.serviceCIDR, dns, proxy, strings.Join(lines, "\n")), config.Options{}))
 	spec := must(render.Addons(&render.Target{Configs: render.Uniform(c), Controllers: make([]render.Node, 1), AdoptedFrom: a.tool}))
 	return spec.GetApplier().GetAddons()
 }
@@ -192,7 +197,8 @@ func (a *adopted) guard() {
 				}
 			}
 			if servers == 0 || proxies < len(a.nodes)-1 || slices.Max(slices.Collect(maps.Values(hosts))) > 1 {
-				a.Errorf("after %s %s: %d DNS servers and %d proxies are ready, and the Nodes have %v", event.Type, changed.Name, servers, proxies, hosts)
+				a.Errorf("after %s %s: %d DNS servers and %d proxies are ready, and the Nodes have %v",
+					event.Type, changed.Name, servers, proxies, hosts)
 			}
 		}
 		if a.Context().Err() == nil {

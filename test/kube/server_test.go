@@ -192,19 +192,20 @@ func (s *apiserver) path(name string) string { return filepath.Join(s.dir, name)
 func (s *apiserver) url() string             { return "https://" + s.host }
 func (s *apiserver) stop()                   { s.kill() }
 
-func (s *apiserver) start() {
+func (s *apiserver) start(flags ...string) {
 	port := must(net.ResolveTCPAddr("tcp", s.host)).Port
-	s.kill = spawn(s.path("apiserver.log"), filepath.Join(s.bin, "kube-apiserver"),
-		"--bind-address="+address, "--advertise-address="+address, "--secure-port="+strconv.Itoa(port),
+	s.kill = spawn(s.path("apiserver.log"), filepath.Join(s.bin, "kube-apiserver"), append([]string{
+		"--bind-address=" + address, "--advertise-address=" + address, "--secure-port=" + strconv.Itoa(port),
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.3.0.0/16",
-		"--etcd-servers="+s.etcdURL, "--etcd-prefix="+s.dir,
-		"--client-ca-file="+s.path("ca.crt"), "--tls-cert-file="+s.path("server.pem"), "--tls-private-key-file="+s.path("server.pem"),
+		"--etcd-servers=" + s.etcdURL, "--etcd-prefix=" + s.dir,
+		"--client-ca-file=" + s.path("ca.crt"), "--tls-cert-file=" + s.path("server.pem"), "--tls-private-key-file=" + s.path("server.pem"),
 		"--service-account-issuer=https://issuer.invalid",
-		"--service-account-key-file="+s.path("server.pem"), "--service-account-signing-key-file="+s.path("server.pem"),
+		"--service-account-key-file=" + s.path("server.pem"), "--service-account-signing-key-file=" + s.path("server.pem"),
 		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction", "--allow-privileged",
 		// Both count on the controller manager.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
-		"--audit-policy-file="+s.path("audit.yaml"), "--audit-log-path="+s.path("audit.log"))
+		"--audit-policy-file=" + s.path("audit.yaml"), "--audit-log-path=" + s.path("audit.log"),
+	}, flags...)...)
 }
 
 func (s *apiserver) awaitReady(ctx context.Context) error {

@@ -46,7 +46,8 @@ func (a *adopted) wantOurs(addons []*pb.Addon) {
 			object.SetName("fresh")
 			fresh, err := client.Create(a.Context(), object, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 			a.ok(err)
-			if got, want := must(yaml.Marshal(a.get(string(body)).Object["spec"])), must(yaml.Marshal(fresh.Object["spec"])); string(got) != string(want) {
+			got, want := must(yaml.Marshal(a.get(string(body)).Object["spec"])), must(yaml.Marshal(fresh.Object["spec"]))
+			if string(got) != string(want) {
 				a.Errorf("%s has the spec\n%s\nwant\n%s", addon.GetName(), got, want)
 			}
 		}
@@ -158,7 +159,9 @@ func TestATakeoverAndItsUndoingResumeAfterEveryWrite(t *testing.T) {
 
 	// The change is given up when Eyewall owns the DaemonSet's fields, and has yet to change any.
 	relay(on, func() bool {
-		return slices.ContainsFunc(c.get(proxyDaemonSet).GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == "eyewall" })
+		return slices.ContainsFunc(c.get(proxyDaemonSet).GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool {
+			return e.Manager == "eyewall"
+		})
 	})
 	relay(off, func() bool { return settled(off)(a.Status()) && len(c.snapshot()) == len(before) })
 	c.eventually("the other tool's pods", func() bool { return c.count(podReady) == 5 })
@@ -186,6 +189,7 @@ func TestATakeoverShowsWhatItReplacesAndRefusesWhatCutsTraffic(t *testing.T) {
 	t.Log("\n" + replaced)
 	for _, want := range []string{
 		"coredns: the Corefile's directive rewrite goes", "the replicas go from 2 to 3", "the memory limit of 170Mi goes",
+		"kube-proxy: it stops tolerating every taint",
 		"kube-proxy: conntrack.maxPerCore goes from 0 to the default", `metricsBindAddress goes from "127.0.0.1:10249" to "0.0.0.0:10249"`,
 	} {
 		if !strings.Contains(replaced, want) || strings.Contains(replaced, "hush") {
@@ -194,7 +198,7 @@ func TestATakeoverShowsWhatItReplacesAndRefusesWhatCutsTraffic(t *testing.T) {
 	}
 	_, replaced = c.dryRun(c.addons(enabled+", extraConfig: rewrite name hush.example.com db.default.svc.cluster.local",
 		enabled+", config: {conntrack: {maxPerCore: 0}, metricsBindAddress: '127.0.0.1:10249'}"))
-	if strings.Contains(replaced, "Corefile") || strings.Contains(replaced, "kube-proxy:") {
+	if strings.Contains(replaced, "Corefile") || strings.Count(replaced, "kube-proxy:") != 1 {
 		t.Errorf("with the settings carried, the plan has\n%s", replaced)
 	}
 
@@ -238,4 +242,17 @@ func TestAComponentIsGivenBackPastADeadNode(t *testing.T) {
 	if theirs := c.count(func(pod corev1.Pod) bool { return podReady(pod) && pod.Spec.HostNetwork && !readsOurs(pod) }); theirs != 2 {
 		t.Errorf("%d live Nodes have kubeadm's kube-proxy, want 2", theirs)
 	}
+}
+
+func TestTheDNSServiceOfADualStackClusterGainsAFamilyAndGivesItBack(t *testing.T) {
+	c := adoptedIn(t, "kubeadm", "10.20.0.0/14,fd00:20::/56", "10.3.0.0/16,fd00:3::/112")
+	c.guard()
+	before, a, on := c.snapshot(), c.newApplier(), c.addons(enabled, disabled)
+	if refused, _ := c.dryRun(on); refused != "" {
+		t.Fatalf("the dry run refuses %s", refused)
+	}
+	a.settle(on)
+	c.wantField("[10.3.0.10 fd00:3::a]", c.service, "spec", "clusterIPs")
+	a.settle(c.addons(disabled, disabled))
+	c.wantTheirs("once disabled", before)
 }

@@ -72,8 +72,8 @@ const mostReplicas = 100
 func loads(c config.Components, domain string) bool {
 	components, err := json.Marshal(c)
 	if err == nil {
-		_, err = config.Load(fmt.Appendf(nil, "apiVersion: %s\nkind: %s\nname: any\nkubernetesVersion: v1.34.0\nnetwork: {domain: %q}\ncomponents: %s\n",
-			config.APIVersion, config.Kind, domain, components), config.Options{})
+		const file = "apiVersion: %s\nkind: %s\nname: any\nkubernetesVersion: v1.34.0\nnetwork: {domain: %q}\ncomponents: %s\n"
+		_, err = config.Load(fmt.Appendf(nil, file, config.APIVersion, config.Kind, domain, components), config.Options{})
 	}
 	return err == nil
 }

@@ -51,6 +51,7 @@ func dns(t testing.TB, corefile string) predecessor.Objects {
 
 func wantLines(t *testing.T, what string, got []string, want ...string) {
 	t.Helper()
+	want = slices.DeleteFunc(want, func(s string) bool { return s == "" })
 	if !slices.EqualFunc(got, want, strings.Contains) {
 		t.Errorf("%s: got %q, want %q", what, got, want)
 	}
@@ -81,8 +82,8 @@ func TestACorefileIsCarriedOrNamed(t *testing.T) {
 		if got, _ := json.Marshal(components.CoreDNSSettings); string(got) != c.settings || components.CoreDNS.Enable {
 			t.Errorf("%q: got %s, want %s", c.edited, got, c.settings)
 		}
-		wantLines(t, c.edited, notes, slices.DeleteFunc([]string{c.note}, func(s string) bool { return s == "" })...)
-		wantLines(t, c.edited, predecessor.CorefileChanges(text, plain), slices.DeleteFunc([]string{c.change}, func(s string) bool { return s == "" })...)
+		wantLines(t, c.edited, notes, c.note)
+		wantLines(t, c.edited, predecessor.CorefileChanges(text, plain), c.change)
 	}
 }
 
@@ -91,7 +92,8 @@ func TestKubeProxyIsReadFromItsFileOrItsFlags(t *testing.T) {
 		command, file, mode, config string
 		notes                       []string
 	}{
-		{"--config=/c.conf, --proxy-mode=ipvs", "{bindAddress: 0.0.0.0, mode: '', clusterCIDR: 10.0.0.0/8, conntrack: {maxPerCore: 0, min: null}}",
+		{"--config=/c.conf, --proxy-mode=ipvs",
+			"{bindAddress: 0.0.0.0, mode: '', clusterCIDR: 10.0.0.0/8, conntrack: {maxPerCore: 0, min: null}}",
 			"iptables", `{"conntrack":{"maxPerCore":0},"metricsBindAddress":"127.0.0.1:10249"}`, nil},
 		{"--config, /c.conf", "{mode: ipvs, ipvs: {strictARP: true}, metricsBindAddress: 0.0.0.0, healthzBindAddress: '127.0.0.1:1', what: 1}",
 			"ipvs", `{"ipvs":{"strictARP":true}}`, []string{"cannot read all", "healthzBindAddress goes"}},

@@ -58,7 +58,8 @@ func (s *scenario) expectComponents(t *testing.T, eyewalls bool, components ...s
 
 func (s *scenario) failCoreDNS(t *testing.T) {
 	s.underLoad(t, "a CoreDNS that fails", loadLimits{restarts: []string{"coredns"}}, func() {
-		id := s.begin(t, "config", "set", "components.coredns.enable=true", "components.coredns.extraConfig=no_such_plugin", "rollout.timeout=40s")
+		id := s.begin(t, "config", "set", "components.coredns.enable=true", "components.coredns.extraConfig=no_such_plugin",
+			"rollout.timeout=40s")
 		op := s.await(t, id, pb.OperationState_OPERATION_STATE_REVERTED)
 		cluster.Check(t, cluster.Contains(op.GetFailure().String(), "no_such_plugin"))
 		s.expectComponents(t, false, "coredns")

@@ -108,7 +108,11 @@ func (s succession) reviewProxy(ctx context.Context, o *object, live *unstructur
 		return nil, obstaclef("it runs in the mode %.20s, and a change to %s would cut connections; "+
 			"set components.kubeProxy.mode to %.20[1]s, and change the mode afterwards if you want to", old.Mode, next.Mode)
 	}
-	return append(old.Changes(next), predecessor.PodChanges(oldPod, nextPod)...), s.checkTaints(ctx, oldPod, nextPod)
+	changes := append(old.Changes(next), predecessor.PodChanges(oldPod, nextPod)...)
+	if slices.ContainsFunc(oldPod.Tolerations, func(t corev1.Toleration) bool { return t.Key == "" }) {
+		changes = append(changes, "it stops tolerating every taint; list in daemonSetTolerations those that new Nodes come with")
+	}
+	return changes, s.checkTaints(ctx, oldPod, nextPod)
 }
 
 // checkTaints refuses to leave a Node without kube-proxy.

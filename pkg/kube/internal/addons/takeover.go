@@ -34,9 +34,9 @@ func foreign(live metav1.Object) bool {
 	return !slices.ContainsFunc(live.GetManagedFields(), isOurs) || inherited(live) && live.GetLabels()[Label] == ""
 }
 
-// takeOver makes an object ready for its first apply, and reports whether it is.
+// takeOver makes an object ready for an apply, and reports whether it is. After drift it may be another tool's again.
 func (w *worker) takeOver(ctx context.Context, it *item) bool {
-	if !w.revision.spec.GetTakesOver() || it.record != (record{}) {
+	if !w.revision.spec.GetTakesOver() || it.record != (record{}) && it.drift == "" {
 		return true
 	}
 	err := w.inherit(ctx, it)
