@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"fmt"
-	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -146,7 +145,10 @@ func (s *scenario) expectSameCluster(t *testing.T) {
 	t.Helper()
 	nodes := s.recordNodes(t)
 	for _, node := range nodes {
-		maps.DeleteFunc(node.Labels, func(key, _ string) bool { return strings.Contains(key, "eyewall") })
+		// The plan says that Nodes get these.
+		for _, label := range []string{"eyewall.io/pool", "eyewall.io/node-id", "node.kubernetes.io/controller"} {
+			delete(node.Labels, label)
+		}
 	}
 	if diff := cmp.Diff(s.recorded.nodes, nodes) + cmp.Diff(s.recorded.pods, s.recordPods(t)); diff != "" {
 		t.Errorf("the Nodes or the pods differ (-was +is):\n%s", diff)
@@ -233,7 +235,8 @@ func (s *scenario) expectAdopted(t *testing.T) {
 			t.Errorf("%s still has kubeadm's etcd", n.Name)
 		}
 	}
-	cluster.Check(t, cluster.Contains(s.Change(t, "adopt"), "adopted from kubeadm already"))
+	again := s.first.Must(t, "sh", "-ec", "ctl adopt --yes 2>&1")
+	cluster.Check(t, cluster.Contains(again, "adopted from kubeadm already"))
 }
 
 // isMoving reports whether a controller no longer has kubeadm's manifest of etcd.
