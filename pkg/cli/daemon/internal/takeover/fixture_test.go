@@ -211,3 +211,22 @@ func wantLine(t *testing.T, lines []string, words ...string) {
 		t.Errorf("no line has %q:\n%s", words, strings.Join(lines, "\n"))
 	}
 }
+
+// clone shares the host's files, and nothing else that a test changes.
+func (s *site) clone() *site {
+	facts := *s.Facts
+	pods := func(all map[string]*corev1.Pod) map[string]*corev1.Pod {
+		all = maps.Clone(all)
+		for name, pod := range all {
+			all[name] = pod.DeepCopy()
+		}
+		return all
+	}
+	facts.Programs, facts.Hosts = pods(s.Programs), nil
+	for _, h := range s.Hosts {
+		twin := *h
+		twin.StaticPods = pods(h.StaticPods)
+		facts.Hosts = append(facts.Hosts, &twin)
+	}
+	return &site{&facts, s.t, s.o}
+}

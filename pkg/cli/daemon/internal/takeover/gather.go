@@ -124,8 +124,8 @@ func readNamedFiles(o Options, f *Facts, pod *corev1.Pod, c *corev1.Container) {
 // read adds one of this host's files to the facts, and returns its content. Of a large file it reads enough to tell that it is.
 func (f *Facts) read(o Options, hostPath string) []byte {
 	info, err := os.Stat(o.onHost(hostPath))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+	if err != nil && !errors.Is(err, fs.ErrPermission) {
+		return nil // The text may only look like a path.
 	}
 	var file File
 	if err == nil {

@@ -157,6 +157,9 @@ func (c *carrier) copy(p, host string) string {
 	c.digest(host)
 	c.mark(p, useEnded)
 	c.changef("%s: %s is copied into the cluster file, and is changed there from then on", c.program, host)
+	if slices.Contains(c.plan.Record.GetKeyFiles(), host) {
+		c.changef("%s: the copy of %s does not follow a rotation; update it in the cluster file at each", c.program, host)
+	}
 	if looksSecret.Match(content) {
 		c.warnOfSecret()
 	}
