@@ -105,7 +105,6 @@ func defaultOf(program, name string) (flagDefault, bool) {
 		"allow-privileged":         {upstream: "false", kept: "privileged containers are refused"},
 		"authorization-mode":       {upstream: "AlwaysAllow", kept: "every caller may do anything"},
 		"allocate-node-cidrs":      {upstream: "false", kept: "Nodes get no pod range from Kubernetes"},
-		"leader-elect":             {upstream: "true"},
 
 		"enable-bootstrap-token-auth":             {change: "new kubelets start from a token"},
 		"use-service-account-credentials":         {change: "each controller has the rights of its own account"},

@@ -26,12 +26,11 @@ func membersOf(object any, without string) members {
 	return set
 }
 
-// takePod carries all of a pod that is no flag, variable or path of the host's. What the file has no field for goes into a patch.
+// takePod carries all of a pod that is no flag, variable, resource or path of the host's. What the file has no field for goes into a patch.
 func (t *translator) takePod(program string, pod *corev1.Pod, mounts []corev1.VolumeMount) {
 	extras, _ := t.extras(program)
 	pod = pod.DeepCopy()
 	c := mainContainer(pod, program)
-	t.takeResources(program, c.Resources, extras)
 
 	// The line about all of the control plane covers what is left out here.
 	main := membersOf(c, "name image command args env resources volumeMounts ports securityContext readinessProbe livenessProbe startupProbe")
@@ -84,8 +83,8 @@ func eachMembers(containers []corev1.Container) (list []members) {
 }
 
 // takeResources asks for no more than today, since a kubelet evicts workloads to make room for a static pod.
-func (t *translator) takeResources(program string, old corev1.ResourceRequirements, extras *config.Extras) {
-	ours, requests := t.rendered(program).Resources.Requests, corev1.ResourceList{}
+func (t *translator) takeResources(old corev1.ResourceRequirements, ours corev1.ResourceList) config.Resources {
+	requests := corev1.ResourceList{}
 	for name := range ours {
 		requests[name] = resource.Quantity{}
 	}
@@ -93,10 +92,10 @@ func (t *translator) takeResources(program string, old corev1.ResourceRequiremen
 	maps.Copy(requests, old.Limits)
 	maps.Copy(requests, old.Requests)
 	maps.DeleteFunc(requests, func(name corev1.ResourceName, amount resource.Quantity) bool { return amount.Equal(ours[name]) })
-	extras.Resources = config.Resources{Requests: requests, Limits: old.Limits}
 	if len(requests) > 0 {
 		t.keptf("the control plane's requests stay, so that no workload is evicted to make room")
 	}
+	return config.Resources{Requests: requests, Limits: old.Limits}
 }
 
 // tunedTimes returns a probe's times and thresholds, unless they are as kubeadm writes them.

@@ -69,12 +69,13 @@ func (t *translator) takePrograms() {
 
 func (t *translator) takeProgram(program string, pod *corev1.Pod) {
 	extras, section := t.extras(program)
-	old, ours := t.flags(program), flagsOf(t.rendered(program))
-	carried := t.carriedFlags(program, old, ours)
+	old, ours := t.flags(program), t.rendered(program)
+	carried := t.carriedFlags(program, old, flagsOf(ours))
 	files := t.newCarrier(program, pod)
 	files.replace(old.without(carried.names()...))
 	extras.ExtraArgs = files.carryFlags(carried).strings()
 	t.takeEnv(program, files)
+	extras.Resources = t.takeResources(mainContainer(pod, program).Resources, ours.Resources.Requests)
 	t.takePod(program, pod, files.finish())
 
 	// Some defaults give way to a carried flag, so only a second look tells which are left.

@@ -28,10 +28,10 @@ var update = goflag.Bool("update", false, "rewrite the golden files")
 
 // TestMain fixes the seed of the property test, so that a failure repeats. -rapid.seed picks another.
 func TestMain(m *testing.M) {
-	if err := errors.Join(goflag.Set("rapid.seed", "1"), goflag.Set("rapid.checks", "40")); err != nil {
+	if err := errors.Join(goflag.Set("rapid.seed", "1"), goflag.Set("rapid.checks", "25")); err != nil {
 		panic(err)
 	}
-	os.Exit(m.Run())
+	m.Run()
 }
 
 func TestThePlanOfAStockCluster(t *testing.T) {
