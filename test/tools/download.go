@@ -20,9 +20,9 @@ const releaseSite = "https://dl.k8s.io"
 // downloadTimeout lets the largest program, about 100 MB, arrive over a 1 Mbit/s link.
 const downloadTimeout = 15 * time.Minute
 
-// downloadRelease fetches the Kubernetes programs and checks each against its published SHA-256.
-func downloadRelease(ctx context.Context, dir, site, version string) error {
-	for _, name := range kubernetesPrograms() {
+// downloadRelease fetches programs of Kubernetes and checks each against its published SHA-256.
+func downloadRelease(ctx context.Context, dir, site, version string, programs ...string) error {
+	for _, name := range programs {
 		url := fmt.Sprintf("%s/release/%s/bin/linux/%s/%s", site, version, runtime.GOARCH, name)
 		progress("downloading %s", url)
 		if err := downloadVerified(ctx, url, filepath.Join(dir, name)); err != nil {

@@ -54,7 +54,7 @@ func kubernetes(ctx context.Context, version, site string) (string, error) {
 			err = kubernetesFromSource(ctx, dir, version)
 		}
 		if errors.Is(err, errUnavailable) {
-			err = downloadRelease(ctx, dir, site, version)
+			err = downloadRelease(ctx, dir, site, version, kubernetesPrograms()...)
 		}
 		return err
 	})
@@ -70,7 +70,7 @@ func Kubeadm(ctx context.Context, version string) (string, error) {
 		}
 		err := fromConda(ctx, dir, version[1:], []string{"kubernetes-server", "kubernetes-client"}, []string{"kubeadm"})
 		if errors.Is(err, errUnavailable) {
-			return fmt.Errorf("put kubeadm %s or micromamba on PATH", version)
+			return downloadRelease(ctx, dir, releaseSite, version, "kubeadm")
 		}
 		return err
 	})
