@@ -27,8 +27,7 @@ func TestAdoptAndLiveOn(t *testing.T) {
 	s.underLoad(t, "the adoption", loadLimits{restarts: controlPlanePrograms()}, func() { s.change(t, "adopt") })
 	s.expectAdopted(t)
 	s.steps(t,
-		scenarioStep{"CoreDNS", func(t *testing.T) { s.takeOver(t, "coredns") }},
-		scenarioStep{"kube-proxy", func(t *testing.T) { s.takeOver(t, "kube-proxy") }},
+		scenarioStep{"CoreDNS and kube-proxy", s.takeOverComponents},
 		scenarioStep{"a change", s.changeKubelets},
 		scenarioStep{"a new worker", s.addWorker},
 		scenarioStep{"a backup", s.backUp},
@@ -40,24 +39,6 @@ func TestAdoptAndLiveOn(t *testing.T) {
 		scenarioStep{"rotate the kubernetes CA", s.rotateKubernetesCA},
 		scenarioStep{"an upgrade", s.upgrade},
 	)
-}
-
-func (s *scenario) takeOver(t *testing.T, component string) {
-	old := s.Containers(t)
-	s.underLoad(t, "taking over "+component, loadLimits{restarts: []string{component}}, func() {
-		s.change(t, "component", "enable", component)
-		cluster.Eventually(t, "kubeadm's "+component+" to stop", func() error {
-			for id, c := range s.Containers(t) {
-				if _, ran := old[id]; ran && c.Name == component {
-					return fmt.Errorf("it runs on %s", c.Host)
-				}
-			}
-			return nil
-		})
-	})
-	// One that is made now needs the new programs.
-	s.ExpectService(t, "after-"+component, "w1", "w2")
-	s.Kubectl(t, "delete", "pods", "after-"+component, "after-"+component+"-client")
 }
 
 func (s *scenario) changeKubelets(t *testing.T) {
