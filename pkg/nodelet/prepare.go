@@ -135,6 +135,11 @@ func (a *agent) fetch(ctx context.Context, spec, before *pb.Spec, progress func(
 		if err := m.kubelets.ensure(ctx, spec.GetKubelet(), progress); err != nil {
 			return err
 		}
+		if adopting {
+			if err := m.ownKubelet(ctx, spec.GetKubelet(), progress); err != nil {
+				return err
+			}
+		}
 	}
 	// Where nothing runs yet there is nothing to protect, and the kubelet pulls for itself.
 	runtime := m.runtime.Get()

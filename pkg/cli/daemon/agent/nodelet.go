@@ -179,6 +179,9 @@ lacks this command, which cannot adopt a kubelet. The packages do so by themselv
 				return err
 			case stopped:
 				cli.Printf(cmd.OutOrStdout(), "The kubelet is stopped. Its pods run on.\n")
+				if tool := nodelet.GoesBackTo(*host); tool != "" {
+					cli.Printf(cmd.ErrOrStderr(), "This host is half adopted. `nodelet reset` gives it back to %s, and starts its kubelet.\n", tool)
+				}
 			default:
 				cli.Printf(cmd.OutOrStdout(), "No kubelet of nodelet's is running.\n")
 			}
