@@ -76,8 +76,9 @@ func openAPI(o Options, kubeconfig string) (*api, error) {
 	if end := pair.Leaf.NotAfter; time.Now().After(end) {
 		return nil, fmt.Errorf("its certificate expired on %s", end.Format(time.DateOnly))
 	}
-	config := &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}, ServerName: cluster.TLSServerName, MinVersion: tls.VersionTLS12}
-	return &api{current.Cluster, strings.TrimSuffix(cluster.Server, "/"), &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: true}}, nil
+	config := &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}, ServerName: cluster.TLSServerName}
+	transport := &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: true}
+	return &api{current.Cluster, strings.TrimSuffix(cluster.Server, "/"), transport}, nil
 }
 
 // at returns a client of one controller's apiserver, whose certificate need not have its address.

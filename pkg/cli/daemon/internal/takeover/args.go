@@ -113,7 +113,8 @@ func (h *Host) addresses() []netip.Addr {
 	var found []netip.Addr
 	for _, a := range h.Node.Status.Addresses {
 		addr, err := netip.ParseAddr(a.Address)
-		if err == nil && a.Type == corev1.NodeInternalIP && !slices.ContainsFunc(found, func(b netip.Addr) bool { return b.Is4() == addr.Is4() }) {
+		sameFamily := func(other netip.Addr) bool { return other.Is4() == addr.Is4() }
+		if err == nil && a.Type == corev1.NodeInternalIP && !slices.ContainsFunc(found, sameFamily) {
 			found = append(found, addr)
 		}
 	}

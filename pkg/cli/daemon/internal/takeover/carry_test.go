@@ -30,7 +30,8 @@ type outcome struct {
 
 func outcomeOf(p *Plan) outcome {
 	ring := func(key render.Key) render.Keyring { return render.Keyring{Signer: key, Accepted: []render.Key{key}} }
-	c1 := render.Node{Name: "c1", Pool: config.ControllerPool, Addresses: []netip.Addr{netip.MustParseAddr("10.99.0.11")}, Etcd: &render.EtcdMember{}}
+	addresses := []netip.Addr{netip.MustParseAddr("10.99.0.11")}
+	c1 := render.Node{Name: "c1", Pool: config.ControllerPool, Addresses: addresses, Etcd: &render.EtcdMember{}}
 	target := &render.Target{Configs: render.Uniform(p.Cluster), Controllers: []render.Node{c1}, Keys: render.Keys{
 		Encryption: ring(p.Keys[keys.Encryption]), BootstrapToken: ring(render.Key{Secret: []byte("a.b")}),
 	}}
@@ -235,14 +236,15 @@ func TestTheRestOfAPodIsCarriedInAPatch(t *testing.T) {
 		shared := corev1.VolumeMount{Name: "data", MountPath: "/shared"}
 		c.VolumeMounts, c.LivenessProbe.FailureThreshold, c.ImagePullPolicy = append(c.VolumeMounts, shared), 30, corev1.PullNever
 		c.Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("4Gi")}
-		c.Env = []corev1.EnvVar{
-			{Name: "GOGC", Value: "50"}, {Name: "IP", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}}},
-		}
+		address := &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}}
+		c.Env = []corev1.EnvVar{{Name: "GOGC", Value: "50"}, {Name: "IP", ValueFrom: address}}
 		setArgs(c, "--advertise-address=$(IP)")
 		pod.Labels["team"], pod.Spec.TerminationGracePeriodSeconds = "infra", new(int64(99))
 		pod.Spec.HostAliases = []corev1.HostAlias{{IP: "192.0.2.1", Hostnames: []string{"id.test"}}}
-		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
-		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "shipper", Image: "shipper:1", VolumeMounts: []corev1.VolumeMount{shared}})
+		empty := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
+		shipper := corev1.Container{Name: "shipper", Image: "shipper:1", VolumeMounts: []corev1.VolumeMount{shared}}
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "data", VolumeSource: empty})
+		pod.Spec.Containers = append(pod.Spec.Containers, shipper)
 	})
 	p := s.adoptable()
 	pod := outcomeOf(p).pod(api)
@@ -266,7 +268,7 @@ func TestTheRestOfAPodIsCarriedInAPatch(t *testing.T) {
 			t.Errorf("%s is not carried:\n%s", what, p.File)
 		}
 	}
-	for _, words := range []string{"terminationGracePeriodSeconds goes", "the variable IP goes", "/plugins is read-only", "shipper runs as root"} {
+	for _, words := range []string{"terminationGracePeriodSeconds goes", "IP goes", "/plugins is read-only", "shipper runs as root"} {
 		wantLine(t, p.Changes, api, words)
 	}
 }

@@ -27,6 +27,7 @@ func (t *translator) takeComponents() {
 	}
 	t.wiref("kube-system: Eyewall adds its own roles and bootstrap token; the old tool's objects stay")
 	if own, ours := t.f.DNSAddresses, texts(t.c.Network.DNSIPs()); len(own) > 0 && !slices.Contains(ours, own[0]) {
-		t.leavef("the DNS Service's address, %s; Eyewall's CoreDNS would have %s, so it cannot take over unnoticed", own[0], strings.Join(ours, ", "))
+		t.leavef("the DNS Service's address, %s; Eyewall's CoreDNS would have %s, so it cannot take over unnoticed",
+			own[0], strings.Join(ours, ", "))
 	}
 }

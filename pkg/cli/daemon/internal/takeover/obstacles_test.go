@@ -134,7 +134,9 @@ func TestEachObstacleIsNamedWithAWayOut(t *testing.T) {
 
 func TestObstaclesAreToldAllAtOnce(t *testing.T) {
 	s, all := newSite(t), faults()
-	chosen := []string{"etcd is external,restore a snapshot", "kubernetes CA,no key,/pki/ca.key", "KMS", "v1.32.9 is too old,kubeadm", "w2: not Ready"}
+	chosen := []string{
+		"etcd is external,restore a snapshot", "kubernetes CA,no key,/pki/ca.key", "KMS", "v1.32.9 is too old,kubeadm", "w2: not Ready",
+	}
 	for _, words := range chosen {
 		all[words](s)
 	}
@@ -197,7 +199,8 @@ func TestAFileThatContradictsTheClusterIsRefused(t *testing.T) {
 	} {
 		file := p.Cluster.Clone()
 		edit(file)
-		if found := p.Contradictions(file); want == "" && len(found) > 0 || want != "" && (len(found) != 1 || !mentions(found, strings.Split(want, ",")...)) {
+		found := p.Contradictions(file)
+		if want == "" && len(found) > 0 || want != "" && (len(found) != 1 || !mentions(found, strings.Split(want, ",")...)) {
 			t.Errorf("want %q alone, got %q", want, found)
 		}
 	}

@@ -123,7 +123,9 @@ func (t *translator) takeMetadata(program string, pod *corev1.Pod) members {
 
 // takeHelpers prepares the pod's other containers for a patch. It returns the volumes that they and mounts need,
 // which it renames where ours could have the same name.
-func (t *translator) takeHelpers(program string, pod *corev1.Pod, mounts []corev1.VolumeMount, lists ...[]corev1.Container) []corev1.Volume {
+func (t *translator) takeHelpers(
+	program string, pod *corev1.Pod, mounts []corev1.VolumeMount, lists ...[]corev1.Container,
+) []corev1.Volume {
 	needed := map[string]string{}
 	need := func(mounts []corev1.VolumeMount) {
 		for i, m := range mounts {

@@ -60,7 +60,7 @@ func (t *translator) takePools() {
 		}
 		t.addPool(name, hosts, p, shared)
 		if i > 0 {
-			t.differf("%s: the pool %s, which differs from %s in %s", some(hosts), name, t.c.NodePools[1].Name,
+			t.differf("%s: the pool %s, which differs from the pool %s in %s", some(hosts), name, t.c.NodePools[1].Name,
 				strings.Join(p.differencesFrom(profiles[groups[0][0]]), ", "))
 		}
 	}

@@ -59,7 +59,9 @@ func TestTheRecordAndTheKeysAreTheClustersOwn(t *testing.T) {
 	s := newSite(t)
 	p := s.adoptable()
 	for name, want := range map[string]*storage.AdoptedHost{
-		"c2": {Role: pb.NodeRole_NODE_ROLE_CONTROLLER, Pool: "controller", Addresses: []string{"10.99.0.12"}, EtcdPeerUrl: "https://10.99.0.12:2380"},
+		"c2": {
+			Role: pb.NodeRole_NODE_ROLE_CONTROLLER, Pool: "controller", Addresses: []string{"10.99.0.12"}, EtcdPeerUrl: "https://10.99.0.12:2380",
+		},
 		"w2": {Role: pb.NodeRole_NODE_ROLE_WORKER, Pool: "batch", Addresses: texts(s.host("w2").addresses())},
 	} {
 		if got := p.Record.GetHosts()[name]; !proto.Equal(got, want) {
@@ -186,7 +188,8 @@ func TestOnlyLabelsAndTaintsThatAPoolCanKeepMakeOne(t *testing.T) {
 	w1.Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}}
 	p := s.adoptable()
 	pool, _ := p.Cluster.Pool(p.Record.GetHosts()["w1"].GetPool())
-	if pool.Name != config.DefaultPool || len(pool.Taints) > 0 || !maps.Equal(pool.Labels, map[string]string{"node-role.kubernetes.io/web": ""}) {
+	want := map[string]string{"node-role.kubernetes.io/web": ""}
+	if pool.Name != config.DefaultPool || len(pool.Taints) > 0 || !maps.Equal(pool.Labels, want) {
 		t.Errorf("w1 is in %+v", pool)
 	}
 	wantLine(t, p.Untouched, "labels", "asset", "vendor.test/gpu")

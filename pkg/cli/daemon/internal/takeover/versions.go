@@ -43,7 +43,8 @@ func (t *translator) takeVersions() {
 		t.obstaclef("Kubernetes %s is none of upstream's releases, whose kubelets nodelet runs; move the cluster to one with %s first",
 			t.c.KubernetesVersion, t.tool.upgrade)
 	case minor < oldestMinor:
-		t.obstaclef("Kubernetes %s is too old; upgrade the cluster to 1.%d or later with %s first", t.c.KubernetesVersion, oldestMinor, t.tool.upgrade)
+		t.obstaclef("Kubernetes %s is too old; upgrade the cluster to 1.%d or later with %s first",
+			t.c.KubernetesVersion, oldestMinor, t.tool.upgrade)
 	case minor > newestMinor:
 		t.obstaclef("Kubernetes %s is too new for this release, which knows up to 1.%d; use a newer Eyewall", t.c.KubernetesVersion, newestMinor)
 	}

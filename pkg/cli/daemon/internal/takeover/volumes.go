@@ -74,7 +74,9 @@ func (c *carrier) replace(args flags) {
 }
 
 func (c *carrier) carryFlags(args flags) flags {
-	args = slices.Clone(args)
+	// Of several paths for one log the last counts, and the others would only claim volumes.
+	last := args.value("audit-log-path")
+	args = slices.DeleteFunc(slices.Clone(args), func(arg flag) bool { return arg.name == "audit-log-path" && arg.value != last })
 	for i, arg := range args {
 		if among(outputFlags, arg.name) {
 			args[i].value = replacePaths(arg.value, func(p string) string { return c.carryOutput(arg.name, p) })
@@ -226,10 +228,12 @@ func (c *carrier) finish() (others []corev1.VolumeMount) {
 		case c.program == bundle.Etcd && m.hostPath == bundle.EtcdDataDir:
 			c.wiref("etcd: %s is handed to its user", bundle.EtcdDataDir)
 		// kubeadm gives the controller manager a folder for FlexVolume drivers, whether or not there are any.
-		case u == useEnded, u == useUnknown && (!exists || file.Empty && m.Name == "flexvolume-dir"), among("/etc/ssl/certs /etc/pki", m.MountPath):
+		case u == useEnded, u == useUnknown && (!exists || file.Empty && m.Name == "flexvolume-dir"),
+			among("/etc/ssl/certs /etc/pki", m.MountPath):
 			gone = append(gone, m.MountPath)
 		default:
-			c.extras.ExtraVolumes = append(c.extras.ExtraVolumes, config.Volume{HostPath: m.hostPath, MountPath: m.MountPath, ReadOnly: u != useWritten})
+			volume := config.Volume{HostPath: m.hostPath, MountPath: m.MountPath, ReadOnly: u != useWritten}
+			c.extras.ExtraVolumes = append(c.extras.ExtraVolumes, volume)
 			c.describe(m, u, file)
 		}
 	}
