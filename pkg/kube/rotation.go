@@ -32,8 +32,13 @@ type Client struct{ conn *conn.Client }
 // Dial connects lazily to the apiserver at a URL. trusted are CA certificates, and pair is a
 // certificate and its key, in PEM. Only Accepts works with no pair, and it needs there to be none.
 func Dial(server string, trusted, pair []byte) (*Client, error) {
+	return DialAs(server, "", trusted, pair)
+}
+
+// DialAs is Dial for an apiserver whose certificate has a name, and perhaps not the address in the URL.
+func DialAs(server, name string, trusted, pair []byte) (*Client, error) {
 	client, err := conn.New(server, func() (conn.Credentials, error) {
-		return conn.Credentials{CA: trusted, Certificate: pair, Key: pair}, nil
+		return conn.Credentials{CA: trusted, Certificate: pair, Key: pair, ServerName: name}, nil
 	})
 	return &Client{client}, err
 }

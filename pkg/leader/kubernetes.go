@@ -11,6 +11,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/adoption"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/kube"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
@@ -36,6 +37,10 @@ func (t *Term) dialAPIServer(s state.State, controller *storage.Node) (*kube.Cli
 	trusted, pair, err := t.Resolver.AdminClient(s, state.KubernetesCA, time.Now())
 	if err != nil {
 		return nil, err
+	}
+	// Typhoon's certificate has no address of a host. Ours have this name too.
+	if s.Adopting() && s.GetAdoption().GetTool() == adoption.Typhoon {
+		return kube.DialAs(apiServerURL(controller), "kubernetes.default.svc", trusted, pair)
 	}
 	return kube.Dial(apiServerURL(controller), trusted, pair)
 }

@@ -134,9 +134,18 @@ func Start(t testing.TB, options cluster.Options, controllers, workers int) *kub
 	first.WriteFile(t, StateFile, a.state)
 	first.WriteFile(t, "/root/objects.yaml", v.fill(t, "objects.yaml"))
 	cluster.Eventually(t, "the first objects", func() error {
-		_, err := first.Try(t.Context(), "kubectl", "--kubeconfig", AdminKubeconfig, "apply", "-f", "/root/objects.yaml")
+		_, err := first.Try(t.Context(), "sh", "-ec",
+			"export KUBECONFIG="+AdminKubeconfig+"; kubectl get --raw /readyz; kubectl apply --validate=false -f /root/objects.yaml")
 		return err
 	})
+	// What starts before the API and the token exist backs off for up to a minute, so these start late, and the kubelets afresh.
+	for _, n := range s.Controllers() {
+		v.addPod(t, n, "kube-controller-manager", controllerManagerFlags, 10257)
+		v.addPod(t, n, "kube-scheduler", schedulerFlags, 10259)
+	}
+	for _, n := range s.Nodes() {
+		n.Must(t, "systemctl", "restart", "--no-block", "kubelet")
+	}
 	s.UseKubeconfig(t, a.files[AdminKubeconfig])
 	s.ConnectPods(t)
 	for _, n := range s.Nodes() {
@@ -152,21 +161,20 @@ func (v values) installControlPlane(t testing.TB, n *cluster.Node, a assets, etc
 	for file, content := range a.files {
 		write(t, n, file, content, 0o644)
 	}
-	add := func(name, flags string, healthPort int32) {
-		manifest, err := yaml.Marshal(staticPod(name, v.Images[name], flags, healthPort))
-		cluster.Check(t, err)
-		write(t, n, "/etc/kubernetes/manifests/"+name+".yaml", string(manifest), 0o644)
-	}
-	add("kube-apiserver", apiServerFlags+" etcd-servers="+strings.Join(etcdServers, ","), 0)
-	add("kube-controller-manager", controllerManagerFlags, 10257)
-	add("kube-scheduler", schedulerFlags, 10259)
-
+	v.addPod(t, n, "kube-apiserver", apiServerFlags+" etcd-servers="+strings.Join(etcdServers, ","), 0)
 	etcd, err := tools.Etcd35(t.Context())
 	cluster.Check(t, err)
 	cluster.Check(t, files.Copy(etcd, n.Path("/opt/images/etcd")))
 	v.install(t, n, unitDir+"etcd-member.service", "/etc/etcd/etcd.env")
 	n.Must(t, "sh", "-ec", `mkdir -m 700 /var/lib/etcd; chmod -R 500 /etc/ssl/etcd; chown -R 232:232 /var/lib/etcd /etc/ssl/etcd
 		systemctl enable --now etcd-member`)
+}
+
+func (v values) addPod(t testing.TB, n *cluster.Node, name, flags string, healthPort int32) {
+	t.Helper()
+	manifest, err := yaml.Marshal(staticPod(name, v.Images[name], flags, healthPort))
+	cluster.Check(t, err)
+	write(t, n, "/etc/kubernetes/manifests/"+name+".yaml", string(manifest), 0o644)
 }
 
 func (v values) install(t testing.TB, n *cluster.Node, paths ...string) {

@@ -18,7 +18,11 @@ import (
 )
 
 // Credentials are in PEM. Certificate and Key may be the same bytes, or both empty.
-type Credentials struct{ CA, Certificate, Key []byte }
+type Credentials struct {
+	CA, Certificate, Key []byte
+	// ServerName, if set, is what the apiserver's certificate must have, in place of the address that is called.
+	ServerName string
+}
 
 func (c Credentials) equal(other Credentials) bool {
 	return bytes.Equal(c.CA, other.CA) && bytes.Equal(c.Certificate, other.Certificate) && bytes.Equal(c.Key, other.Key)
@@ -55,7 +59,7 @@ func (t *transport) refresh() error {
 	if err != nil {
 		return errors.New("the Kubernetes CA file holds no certificate")
 	}
-	config := &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
+	config := &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12, ServerName: credentials.ServerName}
 	if len(credentials.Certificate) > 0 {
 		pair, err := tls.X509KeyPair(credentials.Certificate, credentials.Key)
 		if err != nil {

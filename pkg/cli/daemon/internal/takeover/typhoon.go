@@ -23,7 +23,8 @@ func readTyphoonHost(o Options, f *Facts) {
 	f.Changes = append(f.Changes,
 		"Terraform will not know of the adoption: a host that it or a scaling group creates starts as Typhoon's. "+
 			"Give new hosts Eyewall's first-boot config, and let no `terraform apply` replace a controller",
-		"Terraform's state holds the keys of the CAs and of service accounts, and the kubelets' token; guard it until each is rotated")
+		"Terraform's state holds the keys of the CAs and of service accounts, and a token for kubelets that never expires; "+
+			"guard it until `ctl rotate all` has ended and you have deleted that token's Secret")
 	if o.TerraformState == "" {
 		return
 	}
