@@ -75,7 +75,8 @@ func (c *clusterService) beginRemoval(ctx context.Context, request *pb.RemoveNod
 		notes = append(notes, controllerNotes(s, node)...)
 	}
 	if s.Adopting() {
-		notes[0] = "its identity stops working; its Node, and any etcd member, stay with " + s.GetAdoption().GetTool()
+		notes[0] = "its identity stops working; its Node, and any etcd member, stay with " + s.GetAdoption().GetTool() +
+			". An adoption that ends without the host deletes its Node"
 	}
 	if request.GetCompromised() {
 		notes = append(notes, compromiseNotes(s, node, c.Resolver.TokenUnshared(s))...)

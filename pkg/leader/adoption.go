@@ -11,6 +11,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/etcd"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/patience"
 	"github.com/eyewall-k8s/eyewall/pkg/plan"
 	"github.com/eyewall-k8s/eyewall/pkg/render"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
@@ -21,10 +22,11 @@ import (
 // PlanAdoption asks Kubernetes and etcd who their members are now, and sets that against the hosts that have enrolled.
 func (t *Term) PlanAdoption(ctx context.Context) (*pb.AdoptionPlan, error) {
 	s := t.Store.State()
-	running := plan.Running{Etcd: t.EtcdStatus(ctx)}
+	running := plan.Running{Etcd: t.EtcdStatus(ctx), APIServers: map[string]string{}}
 	running.Nodes, running.NodesErr = t.listNodes(ctx, s)
 	running.PeerURLs, running.PeersErr = t.listPeers(ctx, s)
 	for _, peer := range t.peers(s, t.Monitor.Health) {
+		running.APIServers[peer.Record.GetName()] = t.apiServerVersion(ctx, s, peer.Record)
 		if !peer.Voter {
 			running.WithoutVote = append(running.WithoutVote, peer.Record.GetName())
 		}
@@ -39,6 +41,19 @@ func (t *Term) listNodes(ctx context.Context, s state.State) ([]corev1.Node, err
 	}
 	defer client.Close()
 	return client.Nodes(ctx)
+}
+
+// apiServerVersion returns "" for one that does not answer.
+func (t *Term) apiServerVersion(ctx context.Context, s state.State, node *storage.Node) string {
+	ctx, cancel := context.WithTimeout(ctx, patience.For(t.patientWith(ctx, bundle.APIServer, node), askTimeout))
+	defer cancel()
+	client, err := t.dialAPIServer(s, node)
+	if err != nil {
+		return ""
+	}
+	defer client.Close()
+	version, _ := client.Version(ctx)
+	return version
 }
 
 func (t *Term) listPeers(ctx context.Context, s state.State) (urls []string, err error) {

@@ -6,11 +6,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/health"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/nodename"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
@@ -25,6 +27,8 @@ type Running struct {
 	// NodesErr and PeersErr say why Kubernetes or etcd gave no list.
 	NodesErr, PeersErr error
 	Etcd               *pb.EtcdStatus
+	// APIServers holds the version of each controller's, which is empty if it does not answer.
+	APIServers map[string]string
 	// WithoutVote names the controllers that have none in raft yet.
 	WithoutVote []string
 }
@@ -62,6 +66,8 @@ func Adoption(survey *health.Survey, running Running) (*pb.AdoptionPlan, error) 
 	check := adoptionCheck{survey, c, findings{}, findings{}, findings{}}
 	check.nodes(running)
 	check.etcd(running)
+	check.versions(running)
+	check.authorities()
 	for i := range survey.Nodes {
 		if err := check.host(&survey.Nodes[i]); err != nil {
 			return nil, err
@@ -131,6 +137,41 @@ func (a adoptionCheck) nodes(running Running) {
 	}
 }
 
+// startOver is the way out when the cluster is no longer the one that was read.
+const startOver = "run `nodelet reset` on every host and begin again"
+
+// versions finds an upgrade that the old tool has made since the cluster was read. Our older programs would open newer data.
+func (a adoptionCheck) versions(running Running) {
+	differs := func(program, name, runs, stated string) {
+		if !sameMinor(runs, stated) {
+			a.obstacles.add(program+" on ", name, " is "+runs+", and the cluster file has "+stated+"; "+startOver)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(running.APIServers)) {
+		if runs := running.APIServers[name]; runs == "" {
+			a.awaited.add("the apiserver on ", name, " does not tell its version")
+		} else {
+			differs("the apiserver", name, runs, a.cluster.KubernetesVersion)
+		}
+	}
+	for _, member := range running.Etcd.GetMembers() {
+		if member.GetError() == "" {
+			differs("etcd", member.GetName(), member.GetVersion(), a.cluster.EtcdRelease().String())
+		}
+	}
+}
+
+// authorityMargin is ample for an adoption, after which an authority that is near its end is rotated at once.
+const authorityMargin = time.Hour
+
+func (a adoptionCheck) authorities() {
+	for _, name := range []string{state.KubernetesCA, state.EtcdCA, state.AggregationCA} {
+		if end, err := desired.Expiry(a.survey.State, name); err == nil && end.Sub(a.survey.Now) < authorityMargin {
+			a.obstacles.add("the CA ", name, " ends at "+end.UTC().Format(time.RFC3339)+"; renew it with the old tool, "+startOver)
+		}
+	}
+}
+
 func sameMinor(a, b string) bool {
 	x, errA := version.ParseGeneric(a)
 	y, errB := version.ParseGeneric(b)
@@ -166,7 +207,7 @@ func (a adoptionCheck) etcd(running Running) {
 	for _, url := range running.PeerURLs {
 		if !known[url] {
 			a.obstacles.add("etcd has a member at ", url, " that it did not have when `controlplane-d adopt` read the cluster; "+
-				"remove it, or run `nodelet reset` on every host and begin again")
+				"remove it, or "+startOver)
 		}
 	}
 }
@@ -189,7 +230,7 @@ func (a adoptionCheck) host(node *health.Node) error {
 			case seen.GetFileDigests()[path] == digest:
 			case slices.Contains(s.GetAdoption().GetKeyFiles(), path):
 				a.obstacles.add(path+" on ", name, " is not the file that `controlplane-d adopt` read, and it holds keys; make it the same "+
-					"on every controller, or if it has changed on all, run `nodelet reset` on every host and begin again")
+					"on every controller, or if it has changed on all, "+startOver)
 			default:
 				a.differences.add(path+" on ", name, " is not the file that `controlplane-d adopt` read; the cluster file's copy takes its place")
 			}

@@ -229,6 +229,31 @@ func TestAnAbortAtAnyStepBeforeTheLastControllerHasPassedReturnsEveryHost(t *tes
 	}
 }
 
+func TestAnAdoptionGoesBackWithoutAControllerThatIsGoneForGood(t *testing.T) {
+	w := newWatched(t)
+	if err := w.adopt(); err != nil {
+		t.Fatal(err)
+	}
+	w.run(func() bool { return len(w.spec("c2").GetStaticPods()) > 0 })
+	w.away = "c2"
+	if err := w.abort(); err != nil {
+		t.Fatal(err)
+	}
+	if w.run(func() bool { return false }); len(w.spec("c1").GetStaticPods()) == 0 {
+		t.Fatal("c1 went back although etcd's quorum rests on it")
+	}
+	for _, finish := range []bool{false, true} {
+		remove := tc.Remove("c2")
+		remove.GetRemoveNode().Permanent, remove.GetRemoveNode().Finish = true, finish
+		if err := w.try(remove); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if w.run(func() bool { return false }); !w.state.Watching() {
+		t.Errorf("the adoption is %v", w.state.LatestAdoption())
+	}
+}
+
 func TestOnlyTheFileCanChangeUntilAClusterIsAdopted(t *testing.T) {
 	w := newWatched(t)
 	change := func(settings ...string) error {
@@ -293,20 +318,28 @@ func TestThePlanOfAnAdoptionNamesAllThatIsWrongAtOnce(t *testing.T) {
 		t.Fatalf("a sound cluster has the plan %v", p)
 	}
 
+	late := w.survey()
+	late.Now = testca.Must(desired.Expiry(w.state, state.EtcdCA)).Add(-time.Minute)
+	if p := testca.Must(plan.Adoption(late, w.running)); len(p.GetObstacles()) != 1 || !strings.Contains(p.GetObstacles()[0], "etcd") {
+		t.Errorf("with a minute left of its CAs, the plan is %v", p)
+	}
+
 	w.running.Nodes[1].Status.NodeInfo.KubeletVersion = "v1.33.4"
 	w.running.Nodes[3].Status.Conditions = nil
 	w.running.Nodes = append(w.running.Nodes[1:], readyNode("w2", "192.0.2.102"), readyNode("w3", "192.0.2.103"))
 	w.running.PeerURLs[2] = "https://192.0.2.9:2380"
 	w.statuses["c2"].FileDigests = map[string]string{}
 	w.statuses["w1"] = &pb.AdoptionStatus{Obstacles: []string{"no systemd"}, KubeletArgs: []string{"--image-credential-provider-config=/secret"}}
-	w.away = "c3"
+	w.away, w.running.APIServers = "c3", map[string]string{"c1": "v1.35.0", "c2": "v1.34.2", "c3": ""}
+	w.running.Etcd = &pb.EtcdStatus{Members: []*pb.EtcdMemberStatus{{Name: "c1", Version: "3.7.0"}, {Name: "c2", Version: "3.6.1"}}}
 	p := testca.Must(plan.Adoption(w.survey(), w.running))
 	for _, list := range []struct{ got, want []string }{
 		{p.GetObstacles(), []string{
 			"/sa.key on c2", "Eyewall is not on w2, w3;", "Kubernetes has no Node for c1", "etcd has a member at https://192.0.2.9:2380",
-			"etcd has no member on c3", "on w1, no systemd", "the kubelet of c2 is v1.33.4",
+			"etcd has no member on c3", "etcd on c1 is 3.7.0", "on w1, no systemd", "the apiserver on c1 is v1.35.0",
+			"the kubelet of c2 is v1.33.4",
 		}},
-		{p.GetAwaited(), []string{"Kubernetes does not have w1 as Ready", "nodelet on c3: not connected"}},
+		{p.GetAwaited(), []string{"Kubernetes does not have w1 as Ready", "nodelet on c3: not connected", "the apiserver on c3"}},
 		{p.GetDifferences(), []string{"/audit.yaml on c2", "the kubelet on w1 has a --image-credential-provider-config that"}},
 	} {
 		if !slices.EqualFunc(list.got, list.want, strings.HasPrefix) {

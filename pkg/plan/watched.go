@@ -3,7 +3,9 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
@@ -13,12 +15,12 @@ import (
 
 // checkWatched refuses the changes that a cluster cannot take until it is adopted.
 func checkWatched(s state.State, live, next *config.Cluster) error {
-	switch crossing := crossingOf(live, next); {
+	switch {
 	case !s.Adopting():
 		return nil
 	case !s.Watching():
 		return s.CheckAdopted("a change")
-	case crossing.Etcd || live.KubernetesVersion != next.KubernetesVersion:
+	case versionsOf(live) != versionsOf(next):
 		return refusal.Precondition.Errorf("an adoption keeps the running versions of Kubernetes and etcd, so that it can be undone; " +
 			"upgrade after `ctl adopt`")
 	case sharedWithOldAPIServers(live) != sharedWithOldAPIServers(next):
@@ -26,6 +28,16 @@ func checkWatched(s state.State, live, next *config.Cluster) error {
 			"those of the old apiservers, which serve beside the new ones; change them after `ctl adopt`")
 	}
 	return desired.CheckAdoptable(next)
+}
+
+// versionsOf takes an image's tag or digest for its version, so that its registry can be mended.
+func versionsOf(c *config.Cluster) string {
+	versions := c.KubernetesVersion
+	for _, program := range []string{bundle.Etcd, bundle.APIServer, bundle.ControllerManager, bundle.Scheduler} {
+		image := c.Images.Overrides[program]
+		versions += " " + image[strings.LastIndex(image, ":")+1:]
+	}
+	return versions
 }
 
 func sharedWithOldAPIServers(c *config.Cluster) string {

@@ -5,6 +5,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
 // Adopting reports whether the cluster is still another tool's, in whole or in part. Eyewall then has no applier, and
@@ -27,6 +28,11 @@ func (s State) LatestAdoption() (latest *storage.Operation) {
 func (s State) Watching() bool {
 	latest := s.LatestAdoption()
 	return s.Adopting() && (latest == nil || latest.GetEndTime() != nil)
+}
+
+// takesControllers reports whether an adoption counts on every controller. One that goes back may have to give up a dead one.
+func (s State) takesControllers() bool {
+	return s.Adopting() && !s.Watching() && s.LatestAdoption().GetState() != pb.OperationState_OPERATION_STATE_REVERTING
 }
 
 // CheckAdopted refuses what only a cluster of Eyewall's own can do. what begins the sentence.

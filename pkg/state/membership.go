@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/undo"
 	"github.com/eyewall-k8s/eyewall/pkg/refusal"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
@@ -43,7 +44,7 @@ func (s State) removeNode(c *storage.Command, remove *storage.RemoveNode) error 
 	switch {
 	case err != nil:
 		return err
-	case node.GetController() != nil && !Leaving(node) && s.Adopting() && !s.Watching():
+	case node.GetController() != nil && !Leaving(node) && s.takesControllers():
 		return s.CheckAdopted("the removal of a controller")
 	case node.GetController() == nil || remove.GetFinish() && Leaving(node):
 		s.bury(node, c.GetTime(), remove.GetReason(), remove.GetPermanent())
@@ -159,7 +160,7 @@ func (s State) setApplier(name string) error {
 // or a new host. The epoch follows the clock, so that it also passes that of an earlier restore of
 // the same backup.
 func Refound(s State, founder *storage.Node, maxNodes int, lineage, reason string, now time.Time) (State, error) {
-	if s.Adopting() {
+	if s.Watching() || s.Adopting() && undo.Possible(s.LatestAdoption()) {
 		return State{}, refusal.Precondition.Errorf("etcd's members are still %s's, since the adoption has not ended; start the other "+
 			"controllers again, or run `nodelet reset` on every host, which returns it to %[1]s, and begin anew", s.GetAdoption().GetTool())
 	}
