@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -119,6 +120,7 @@ func (w *watched) run(stop func() bool) {
 }
 
 func (w *watched) try(command *storage.Command) error {
+	command.Time = timestamppb.New(tc.Start())
 	next, _, err := state.Apply(w.state, command)
 	w.state = next
 	return err
