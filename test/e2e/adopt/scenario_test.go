@@ -115,7 +115,7 @@ func (s *scenario) await(t *testing.T, id uint32, want pb.OperationState) (op *p
 			return err
 		}
 		list := &pb.ListOperationsResponse{}
-		cluster.Check(t, protojson.Unmarshal([]byte(output), list))
+		cluster.Check(t, protojson.Unmarshal([]byte(`{"operations":`+output+"}"), list))
 		for _, op = range list.GetOperations() {
 			if op.GetId() == id && op.GetEndTime() != nil {
 				return nil
