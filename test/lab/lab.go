@@ -76,12 +76,14 @@ func prepare(ctx context.Context, options Options) (labRecord, []image, error) {
 	if err != nil {
 		return labRecord{}, nil, err
 	}
-	if options.Systemd {
-		if err := checkSystemd(); err != nil {
-			return labRecord{}, nil, err
-		}
+	var more []string
+	if _, err := os.Stat(systemdProgram); err != nil && options.Systemd {
+		more = []string{"systemd"}
 	}
-	system, err := ensureSystem(ctx)
+	system, err := ensureSystem(ctx, more...)
+	if err == nil && options.Systemd {
+		err = checkSystemd()
+	}
 	if err != nil {
 		return labRecord{}, nil, err
 	}

@@ -106,15 +106,15 @@ func Prepare(ctx context.Context) error {
 	return err
 }
 
-// ensureSystem installs the distribution's packages that the lab needs and the machine lacks.
-func ensureSystem(ctx context.Context) (system, error) {
+// ensureSystem installs the distribution's packages that the lab needs and the machine lacks, and those in more.
+func ensureSystem(ctx context.Context, more ...string) (system, error) {
 	unlock, err := lockDir(ctx, "packages")
 	if err != nil {
 		return system{}, err
 	}
 	defer unlock()
 	manager := findPackageManager()
-	if packages := findSystem().missing(manager); len(packages) > 0 && manager.program != "" {
+	if packages := append(findSystem().missing(manager), more...); len(packages) > 0 && manager.program != "" {
 		progress("installing %s with %s", strings.Join(packages, ", "), manager.program)
 		for _, args := range [][]string{manager.refresh, slices.Concat(manager.install, packages)} {
 			if args == nil {
