@@ -55,12 +55,12 @@ func (s *scenario) abortHalfway(t *testing.T) {
 func (s *scenario) failGate(t *testing.T) {
 	const flag = "no-such-flag"
 	s.change(t, "config", "set", "scheduler.extraArgs=--"+flag)
+	defer s.change(t, "apply", "-f", "/root/cluster.yaml")
 	s.underLoad(t, "an adoption that fails its gate", loadLimits{restarts: controlPlanePrograms()}, func() {
 		op := s.await(t, s.begin(t, "adopt"), pb.OperationState_OPERATION_STATE_REVERTED)
 		cluster.Check(t, cluster.Contains(op.GetFailure().String(), bundle.Scheduler, flag))
 	})
 	s.expectKubeadmsAgain(t)
-	s.change(t, "apply", "-f", "/root/cluster.yaml")
 }
 
 func (s *scenario) expectKubeadmsAgain(t *testing.T) {

@@ -41,7 +41,10 @@ const (
 			test ! -d $dir || find $dir -type d -printf '%p %m %U:%G\n' -o -printf "a file in $dir %m %U:%G\n"
 		done
 		systemctl show kubelet -p ActiveState -p UnitFileState -p DropInPaths
-		for pid in $(pgrep -x kubelet); do grep -o '[^/]*$' /proc/$pid/cgroup | grep service; tr '\0' ' ' </proc/$pid/cmdline; echo; done`
+		for pid in $(` + recordKubelets + `); do
+			grep -o '[^/]*service$' /proc/$pid/cgroup; tr '\0' ' ' </proc/$pid/cmdline; echo
+		done`
+	recordKubelets = `grep -lsx kubelet /proc/[0-9]*/comm | cut -d/ -f3`
 )
 
 // A record is what must outlast an adoption, or come back if it is undone.
@@ -87,7 +90,9 @@ func recordFiles(t *testing.T, n *cluster.Node) []string {
 	return slices.Compact(slices.Sorted(strings.Lines(n.Must(t, "sh", "-c", recordHost))))
 }
 
-func recordKubelet(t *testing.T, n *cluster.Node) string { return n.Must(t, "pgrep", "-x", "kubelet") }
+func recordKubelet(t *testing.T, n *cluster.Node) string {
+	return n.Must(t, "sh", "-c", recordKubelets)
+}
 
 func (s *scenario) recordNodes(t *testing.T) map[string]recordedNode {
 	list, err := s.Kube.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})

@@ -134,11 +134,13 @@ type scenarioStep struct {
 	run  func(*testing.T)
 }
 
-// steps goes on after a step that only counted failed requests, and not after one that gave up.
+// steps goes on after one that failed, unless that left an operation for the next to queue behind.
 func (s *scenario) steps(t *testing.T, steps ...scenarioStep) {
 	for _, step := range steps {
-		ended := false
-		if !s.Step(t, step.name, func(t *testing.T, _ *cluster.Cluster) { step.run(t); ended = true }) && !ended {
+		if s.Step(t, step.name, func(t *testing.T, _ *cluster.Cluster) { step.run(t) }) {
+			continue
+		}
+		if status, err := s.TryStatus(t.Context()); err != nil || len(status.GetOperations()) > 0 {
 			return
 		}
 	}
