@@ -40,9 +40,7 @@ func (a *agent) baselineFor(ctx context.Context, before, next *desiredState, pro
 	}
 	host := a.checks()
 	host.Worked, host.Waiting = a.lastTrial.baseline.GetChecks(), progress
-	var forget func()
-	host.OldAPIServer, forget = a.oldAPIServer(before, next)
-	defer forget()
+	host.OldAPIServer = a.oldAPIServer(before.spec, next.spec)
 	baseline := host.Baseline(ctx, asChecked(before.spec, next.spec), next.spec, unhealthy)
 	if id != "" && ctx.Err() == nil {
 		a.lastTrial.id, a.lastTrial.baseline = id, baseline

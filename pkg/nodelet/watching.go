@@ -3,7 +3,6 @@ package nodelet
 import (
 	"context"
 	"net/netip"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -130,18 +129,15 @@ func (a *agent) anyKubeletAge() (age time.Duration, running bool) {
 	return 0, false
 }
 
-// oldAPIServer returns how to call the one that a trial is about to replace, with the admin's certificate that has come for the
-// new one. It returns nil for Typhoon's, whose certificate has no address of its host.
-func (a *agent) oldAPIServer(before, next *desiredState) (endpoint *pb.Endpoint, forget func()) {
-	const adminPath = stateDir + "/baseline-client.pem"
-	admin := next.certificates[render.ApplierClientFile]
-	if before.spec.GetAdoption().GetStage() != adoption.Kubelets || before.spec.GetAdoption().GetTool() != adoption.Kubeadm ||
-		next.spec.GetTrial() == nil || staticPodOf(next.spec, bundle.APIServer) == nil || a.keepPrivate(adminPath, admin.GetPem()) != nil {
-		return nil, func() {}
+// oldAPIServer returns how to call the one that a trial is about to replace. It returns nil for Typhoon's, whose certificate
+// has no address of its host.
+func (a *agent) oldAPIServer(before, next *pb.Spec) *pb.Endpoint {
+	if before.GetAdoption().GetStage() != adoption.Kubelets || before.GetAdoption().GetTool() != adoption.Kubeadm ||
+		next.GetTrial() == nil || staticPodOf(next, bundle.APIServer) == nil {
+		return nil
 	}
 	address := netip.AddrPortFrom(a.machine.addresses[0], bundle.APIServerPort)
-	return &pb.Endpoint{Url: "https://" + address.String(), CaFile: render.CAFile, CertificateFile: adminPath},
-		func() { _ = os.Remove(a.path(adminPath)) }
+	return &pb.Endpoint{Url: "https://" + address.String(), CaFile: render.CAFile, CertificateFile: render.ApplierClientFile}
 }
 
 // asChecked lends a bundle that has no kubelet the DNS settings of a neighbour, which were read from the old kubelet's.
