@@ -19,7 +19,8 @@ type flags []flag
 func parseFlags(args []string) flags {
 	var parsed flags
 	for i := 0; i < len(args); i++ {
-		name, value, valued := strings.Cut(strings.TrimLeft(args[i], "-"), "=")
+		name, value, valued := strings.Cut(args[i], "=")
+		name = strings.TrimLeft(strings.ReplaceAll(name, "_", "-"), "-")
 		switch {
 		case name == "" || !strings.HasPrefix(args[i], "-"):
 			continue // Kubernetes' programs do not start with a stray word.
@@ -30,7 +31,7 @@ func parseFlags(args []string) flags {
 		default:
 			value = "true"
 		}
-		parsed = append(parsed, flag{strings.ReplaceAll(name, "_", "-"), value})
+		parsed = append(parsed, flag{name, value})
 	}
 	return parsed
 }

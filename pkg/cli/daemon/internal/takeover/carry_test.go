@@ -221,7 +221,7 @@ func TestALogMovesOnlyIfItsFolderCannotBeHandedOver(t *testing.T) {
 		if m := mountsOf(pod, &pod.Spec.Containers[0]).find(got); got != c.want || m == nil || m.ReadOnly {
 			t.Errorf("%s in %s became %s in %+v", c.log, c.volume, got, m)
 		}
-		if moved := mentions(p.Changes, "--audit-log-path moves", c.log, c.want); moved != (c.log != c.want) {
+		if moved := mentions(p.Changes, "--audit-log-path moves", c.want); moved != (c.log != c.want) {
 			t.Errorf("%s:\n%s", c.log, p.Report())
 		}
 	}
@@ -297,4 +297,20 @@ func FuzzFlagsAreReadBackAsWritten(f *testing.F) {
 			t.Errorf("%v became %v", parsed, again)
 		}
 	})
+}
+
+func TestEtcd35KeepsItsVersionAndItsExperimentalFlags(t *testing.T) {
+	s := newSite(t)
+	s.setVersion("v1.33.4")
+	s.setEtcd("3.5.21-0", "3.5.21")
+	s.set(bundle.Etcd, "--feature-gates", "--watch-progress-notify-interval", "--experimental-initial-corrupt-check=true",
+		"--experimental-watch-progress-notify-interval=5s")
+	p := s.adoptable()
+	want := []string{"--snapshot-count=10000", "--experimental-initial-corrupt-check=true"}
+	if !slices.Equal(p.Cluster.Etcd.ExtraArgs, want) || p.Cluster.EtcdRelease().String() != "3.5.21" {
+		t.Errorf("%s", p.File)
+	}
+	if problems := silentFlags(s, p, outcomeOf(p)); len(problems) > 0 {
+		t.Errorf("%q", problems)
+	}
 }

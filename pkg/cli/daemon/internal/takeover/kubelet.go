@@ -159,7 +159,8 @@ const (
 	kubeletFieldFlags = "address port healthz-port healthz-bind-address enable-server tls-cert-file tls-private-key-file client-ca-file " +
 		"rotate-certificates rotate-server-certificates anonymous-auth authorization-mode authentication-token-webhook pod-manifest-path " +
 		"manifest-url manifest-url-header register-with-taints register-node cluster-domain pod-cidr provider-id"
-	kubeletOwnFlags = "config config-dir kubeconfig bootstrap-kubeconfig hostname-override node-ip node-labels cloud-provider root-dir cert-dir"
+	kubeletOwnFlags = "config config-dir kubeconfig bootstrap-kubeconfig hostname-override node-ip node-labels cloud-provider " +
+		"root-dir cert-dir"
 )
 
 // kubelet is what a cluster file must say of one host's.

@@ -1,6 +1,7 @@
 package takeover
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"path"
@@ -200,7 +201,7 @@ func (c *carrier) carryOutput(name, p string) string {
 	}
 	c.mark(p, useEnded)
 	c.changef("%s: --%s moves from %s to %s on the host, since the pod's user needs a folder of its own; point what reads the log there",
-		c.program, name, p, path.Join(dir, path.Base(p)))
+		c.program, name, cmp.Or(c.mounts.onHost(p), "the container"), path.Join(dir, path.Base(p)))
 	return path.Join(dir, path.Base(p))
 }
 
