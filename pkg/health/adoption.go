@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -25,5 +26,5 @@ func (s *Survey) watched() []*pb.Problem {
 	if failure := s.State.LatestAdoption().GetFailure(); failure != nil {
 		message += ". The last attempt was undone: " + failure.GetMessage()
 	}
-	return []*pb.Problem{{Blocks: pb.Condition_CONDITION_READY, Component: "adoption", Message: message}}
+	return []*pb.Problem{{Blocks: pb.Condition_CONDITION_READY, Component: kind.Adoption, Message: message}}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
 	"github.com/eyewall-k8s/eyewall/pkg/health"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -202,6 +203,8 @@ func nextCommand(s *pb.Status) string {
 		return "ctl operation watch"
 	case len(s.GetUnmet()) > 0:
 		return "ctl history"
+	case slices.ContainsFunc(s.GetProblems(), func(p *pb.Problem) bool { return p.GetComponent() == kind.Adoption }):
+		return "ctl adopt"
 	case !s.GetReady():
 		return "ctl wait"
 	}
