@@ -68,6 +68,13 @@ type recordedNode struct {
 }
 
 func (s *scenario) record(t *testing.T) {
+	// A kubelet makes its Lease up to ten seconds after its Node.
+	for _, n := range s.Nodes() {
+		cluster.Eventually(t, "the Lease of "+n.Name, func() error {
+			_, err := s.Kube.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(t.Context(), n.Name, metav1.GetOptions{})
+			return err
+		})
+	}
 	s.first.WriteFile(t, recordedKubeconfig, s.first.ReadFile(t, kubeadm.AdminKubeconfig))
 	s.recorded = record{
 		hosts: map[string][]string{}, kubelets: map[string]string{}, manifests: map[string]string{},
