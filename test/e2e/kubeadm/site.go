@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
@@ -112,7 +114,7 @@ type Site struct {
 	Workers  []*cluster.Node
 }
 
-// Start returns a Site whose Nodes and CoreDNS are ready. Its hosts have nothing of Eyewall's but its images.
+// Start returns a Site whose Nodes and pods are ready. Its hosts have nothing of Eyewall's but its images.
 func Start(t testing.TB, options cluster.Options, controllers, workers int) *Site {
 	t.Helper()
 	version := cmp.Or(options.Version, tools.KubernetesVersion())
@@ -149,9 +151,24 @@ func Start(t testing.TB, options cluster.Options, controllers, workers int) *Sit
 	for _, n := range s.Nodes() {
 		s.ExpectReady(t, n.Name)
 	}
-	s.ExpectReplicas(t, metav1.NamespaceSystem, "coredns", 2)
+	// Each controller has four, each host kube-proxy, and CoreDNS two.
+	s.awaitSystemPods(t, 4*controllers+len(s.Nodes())+2)
 	t.Logf("kubeadm made %d controllers and %d workers in %s", controllers, workers, time.Since(begin).Round(time.Second))
 	return s
+}
+
+func (s *Site) awaitSystemPods(t testing.TB, want int) {
+	t.Helper()
+	cluster.Eventually(t, "kubeadm's pods", func() error {
+		pods, err := s.Kube.CoreV1().Pods(metav1.NamespaceSystem).List(t.Context(), metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		if ready := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !cluster.PodReady(&pod) }); len(ready) != want {
+			return fmt.Errorf("%d of %d are ready", len(ready), want)
+		}
+		return nil
+	})
 }
 
 func installPackages(t testing.TB, n *cluster.Node, version string) {
