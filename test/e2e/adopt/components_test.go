@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/encoding/protojson"
+
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
 	"github.com/eyewall-k8s/eyewall/test/lab"
@@ -56,10 +58,18 @@ func (s *scenario) expectComponents(t *testing.T, eyewalls bool, components ...s
 	})
 }
 
+// beginSetting starts a change of the config, and returns the ID of its operation.
+func (s *scenario) beginSetting(t *testing.T, assignments ...string) uint32 {
+	t.Helper()
+	response := &pb.ApplyChangeResponse{}
+	output := s.Change(t, append([]string{"config", "set", "--no-wait", "-o", "json"}, assignments...)...)
+	cluster.Check(t, protojson.Unmarshal([]byte(output), response))
+	return response.GetOperation().GetId()
+}
+
 func (s *scenario) failCoreDNS(t *testing.T) {
 	s.underLoad(t, "a CoreDNS that fails", loadLimits{restarts: []string{"coredns"}}, func() {
-		id := s.begin(t, "config", "set", "components.coredns.enable=true", "components.coredns.extraConfig=no_such_plugin",
-			"rollout.timeout=40s")
+		id := s.beginSetting(t, "components.coredns.enable=true", "components.coredns.extraConfig=no_such_plugin", "rollout.timeout=40s")
 		op := s.await(t, id, pb.OperationState_OPERATION_STATE_REVERTED)
 		cluster.Check(t, cluster.Contains(op.GetFailure().String(), "no_such_plugin"))
 		s.expectComponents(t, false, "coredns")
@@ -68,7 +78,7 @@ func (s *scenario) failCoreDNS(t *testing.T) {
 
 func (s *scenario) abortKubeProxy(t *testing.T) {
 	s.underLoad(t, "a kube-proxy that is aborted", loadLimits{restarts: []string{"kube-proxy"}}, func() {
-		id := s.begin(t, "config", "set", "components.kubeProxy.enable=true", "images.overrides.kube-proxy="+lab.ProbeImage)
+		id := s.beginSetting(t, "components.kubeProxy.enable=true", "images.overrides.kube-proxy="+lab.ProbeImage)
 		cluster.Eventually(t, "a kube-proxy that cannot start", func() error {
 			return cluster.Contains(s.Kubectl(t, "-n", "kube-system", "get", "pods", "-l", "k8s-app=kube-proxy", "-o",
 				"jsonpath={.items[*].status.containerStatuses[0].lastState}"), "exitCode")
