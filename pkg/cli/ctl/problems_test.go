@@ -40,6 +40,7 @@ func TestTheNextCommandAnswersTheFirstProblem(t *testing.T) {
 		"ctl operation resume 7": {Operations: []*pb.Operation{{Id: 7, State: pb.OperationState_OPERATION_STATE_PAUSED}}},
 		"ctl operation watch":    {Operations: []*pb.Operation{{Id: 7}}},
 		"ctl wait":               {},
+		"ctl adopt":              {Problems: []*pb.Problem{{Component: "adoption", Blocks: pb.Condition_CONDITION_READY}}},
 		"":                       {Ready: true, Problems: []*pb.Problem{skew}},
 	} {
 		if got := nextCommand(s); got != want {
