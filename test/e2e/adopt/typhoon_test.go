@@ -7,7 +7,9 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -41,6 +43,7 @@ type typhoonScenario struct {
 	*scenario
 	hosts          map[string][]string
 	authentication map[string]string
+	peer           tls.Certificate
 }
 
 func TestAdoptTyphoon(t *testing.T) {
@@ -51,6 +54,9 @@ func TestAdoptTyphoon(t *testing.T) {
 	defer hold(t, s.Cluster)
 	s.first = s.Node(t, "c1")
 	s.loadByName(t, s.first.ReadFile(t, typhoon.AdminKubeconfig))
+	var err error
+	s.peer, err = tls.LoadX509KeyPair(s.first.Path("/etc/ssl/etcd/etcd/peer.crt"), s.first.Path("/etc/ssl/etcd/etcd/peer.key"))
+	cluster.Check(t, err)
 	s.startWorkload(t)
 	s.hosts, s.authentication = s.listHosts(t), s.readAuthentication(t)
 	s.recorded.nodes, s.recorded.pods = s.recordNodes(t), s.recordPods(t)
@@ -185,18 +191,23 @@ func (s *typhoonScenario) adopt(t *testing.T) {
 	}
 }
 
-// peerURLs asks etcd for its members, with the certificate that Typhoon gave its peers.
-func (s *typhoonScenario) peerURLs(t *testing.T) (members string) {
-	pair := "/etc/ssl/etcd/etcd/peer"
-	if _, err := os.Stat(s.first.Path(pair + ".crt")); err != nil {
-		pair = "/var/lib/eyewall-adoption" + pair
-	}
-	cluster.Eventually(t, "etcd's members", func() (err error) {
-		members, err = s.first.Try(t.Context(), "kubectl", "--server", fmt.Sprintf("https://%s:2380", s.first.IPv4), "--insecure-skip-tls-verify",
-			"--client-certificate", pair+".crt", "--client-key", pair+".key", "get", "--raw", "/members")
+// peerURLs asks etcd for its members, as a peer with Typhoon's certificate does.
+func (s *typhoonScenario) peerURLs(t *testing.T) string {
+	client := &http.Client{Timeout: cluster.MaxStall, Transport: &http.Transport{
+		DialContext: s.first.DialContext, DisableKeepAlives: true,
+		TLSClientConfig: &tls.Config{InsecureSkipVerify: true, Certificates: []tls.Certificate{s.peer}},
+	}}
+	var members []byte
+	cluster.Within(t, 6*cluster.MaxStall, "etcd's members", func() error {
+		response, err := client.Get(fmt.Sprintf("https://%s:%d/members", s.first.IPv4, bundle.EtcdPeerPort))
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		members, err = io.ReadAll(response.Body)
 		return err
 	})
-	return members
+	return string(members)
 }
 
 // outliveAuthorities sees the leader replace the CAs unasked, and then ends the overlaps, which would last for weeks.
