@@ -238,7 +238,8 @@ func (a adoptionCheck) host(node *health.Node) error {
 	}
 	spec, err := a.survey.Resolver.OnceAdopted(s, node.Record)
 	for _, flag := range lostFlags(seen.GetKubeletArgs(), spec.GetKubelet()) {
-		a.differences.add("the kubelet on ", name, " has a --"+flag+" that the cluster file lacks; to keep it, add it to a pool's kubelet.extraArgs")
+		a.differences.add("the kubelet on ", name,
+			" has a --"+flag+" that the cluster file lacks; to keep it, add it to a pool's kubelet.extraArgs")
 	}
 	return err
 }

@@ -331,7 +331,9 @@ func TestThePlanOfAnAdoptionNamesAllThatIsWrongAtOnce(t *testing.T) {
 	w.running.Nodes = append(w.running.Nodes[1:], readyNode("w2", "192.0.2.102"), readyNode("w3", "192.0.2.103"))
 	w.running.PeerURLs[2] = "https://192.0.2.9:2380"
 	w.statuses["c2"].FileDigests = map[string]string{}
-	w.statuses["w1"] = &pb.AdoptionStatus{Obstacles: []string{"no systemd"}, KubeletArgs: []string{"--image-credential-provider-config=/secret"}}
+	w.statuses["w1"] = &pb.AdoptionStatus{
+		Obstacles: []string{"no systemd"}, KubeletArgs: []string{"--image-credential-provider-config=/secret"},
+	}
 	w.away, w.running.APIServers = "c3", map[string]string{"c1": "v1.35.0", "c2": "v1.34.2", "c3": ""}
 	w.running.Etcd = &pb.EtcdStatus{Members: []*pb.EtcdMemberStatus{{Name: "c1", Version: "3.7.0"}, {Name: "c2", Version: "3.6.1"}}}
 	p := testca.Must(plan.Adoption(w.survey(), w.running))

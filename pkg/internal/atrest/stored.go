@@ -24,8 +24,9 @@ const (
 	secretboxKeySize = 32
 	nonceSize        = 24
 
-	// Registry is where apiservers keep every object in etcd, and SecretsPrefix where they keep Secrets.
-	Registry      = "/registry/"
+	// Registry is where apiservers keep every object in etcd.
+	Registry = "/registry/"
+	// SecretsPrefix is where they keep Secrets.
 	SecretsPrefix = Registry + Secrets + "/"
 
 	// protobufMark begins an object of one of Kubernetes' own kinds. Custom resources are JSON or CBOR.

@@ -55,8 +55,8 @@ func (o outcome) file(program, p string) string {
 	return ""
 }
 
-func (o outcome) flag(program, name string) string {
-	return flagsOf(mainContainer(o.pod(program), program)).value(name)
+func (o outcome) apiServerFlag(name string) string {
+	return flagsOf(mainContainer(o.pod(bundle.APIServer), bundle.APIServer)).value(name)
 }
 
 // names reports whether a line about the subject has the word, whole.
@@ -179,7 +179,7 @@ func TestFilesAreCopiedWithThoseThatTheyName(t *testing.T) {
 	o := outcomeOf(p)
 
 	// Each file must lead to the next, as the apiserver follows them.
-	content := o.file(api, o.flag(api, "admission-control-config-file"))
+	content := o.file(api, o.apiServerFlag("admission-control-config-file"))
 	for range 3 {
 		refs := referencesIn([]byte(content), extraDir)
 		if len(refs) != 1 {
@@ -190,7 +190,7 @@ func TestFilesAreCopiedWithThoseThatTheyName(t *testing.T) {
 	if content != "the hook's CA" {
 		t.Errorf("the files lead to %q", content)
 	}
-	if got := o.flag(api, "tls-sni-cert-key"); got != extraDir+"sni.pem,"+extraDir+"sni.pem:api.test" {
+	if got := o.apiServerFlag("tls-sni-cert-key"); got != extraDir+"sni.pem,"+extraDir+"sni.pem:api.test" {
 		t.Errorf("--tls-sni-cert-key=%s", got)
 	}
 	if files := p.Cluster.Scheduler.ExtraFiles; len(files) != 1 || len(p.Cluster.APIServer.ExtraVolumes) != 1 {
@@ -217,7 +217,7 @@ func TestALogMovesOnlyIfItsFolderCannotBeHandedOver(t *testing.T) {
 		p := s.adoptable()
 		o := outcomeOf(p)
 		pod := o.pod(bundle.APIServer)
-		got := o.flag(bundle.APIServer, "audit-log-path")
+		got := o.apiServerFlag("audit-log-path")
 		if m := mountsOf(pod, &pod.Spec.Containers[0]).find(got); got != c.want || m == nil || m.ReadOnly {
 			t.Errorf("%s in %s became %s in %+v", c.log, c.volume, got, m)
 		}
@@ -230,7 +230,7 @@ func TestALogMovesOnlyIfItsFolderCannotBeHandedOver(t *testing.T) {
 func TestTheRestOfAPodIsCarriedInAPatch(t *testing.T) {
 	const api = bundle.APIServer
 	s := newSite(t)
-	s.mkdir("/opt/plugins", 0o755)
+	s.mkdir("/opt/plugins")
 	s.mount(api, "/opt/plugins", "/plugins", false)
 	s.edit(api, func(pod *corev1.Pod, c *corev1.Container) {
 		shared := corev1.VolumeMount{Name: "data", MountPath: "/shared"}
@@ -277,7 +277,7 @@ func TestAnAnonymousSectionTakesThePlaceOfTheFlag(t *testing.T) {
 	s := newSite(t)
 	s.write(bundle.PKIDir+"/authn.yaml", "anonymous: {enabled: true, conditions: [{path: /livez}]}\n")
 	s.set(bundle.APIServer, "--authentication-config="+bundle.PKIDir+"/authn.yaml")
-	if o := outcomeOf(s.adoptable()); o.flag(bundle.APIServer, "anonymous-auth") != "" {
+	if o := outcomeOf(s.adoptable()); o.apiServerFlag("anonymous-auth") != "" {
 		t.Error("the apiserver would not start, with both")
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"crypto/x509/pkix"
 	"encoding/json"
 	"encoding/pem"
-	"io/fs"
 	"maps"
 	"math/big"
 	"net"
@@ -73,8 +72,8 @@ func newSite(t *testing.T) *site {
 	}}
 	s.check(os.CopyFS(s.o.Root, os.DirFS("testdata/kubeadm/host")))
 	s.check(readManifests(s.o, s.Facts))
-	s.mkdir("/var/log/kubernetes/audit", 0o755)
-	s.mkdir("/usr/libexec/kubernetes/kubelet-plugins/volume/exec", 0o755)
+	s.mkdir("/var/log/kubernetes/audit")
+	s.mkdir("/usr/libexec/kubernetes/kubelet-plugins/volume/exec")
 	s.write("/etc/kubernetes/enc/enc.yaml", encryptionFile)
 	s.writeCA("etcd/ca")
 	s.writeCA("front-proxy-ca")
@@ -121,13 +120,13 @@ func (s *site) check(err error) {
 	}
 }
 
-func (s *site) mkdir(dir string, mode fs.FileMode) {
+func (s *site) mkdir(dir string) {
 	s.check(os.MkdirAll(s.o.onHost(dir), 0o755))
-	s.check(os.Chmod(s.o.onHost(dir), mode))
+	s.check(os.Chmod(s.o.onHost(dir), 0o755))
 }
 
 func (s *site) write(file, content string) {
-	s.mkdir(path.Dir(file), 0o755)
+	s.mkdir(path.Dir(file))
 	s.check(os.WriteFile(s.o.onHost(file), []byte(content), 0o600))
 }
 

@@ -98,7 +98,7 @@ func faults() map[string]func(*site) {
 		},
 		"/run/k/s,only its owner": func(s *site) {
 			s.write("/etc/egress/egress.yaml", "egressSelections: [{connection: {transport: {uds: {udsName: /run/k/s}}}}]")
-			s.mkdir("/run/k", 0o755)
+			s.mkdir("/run/k")
 			// The path of a socket is short, so it is made from within its folder.
 			s.t.Chdir(s.o.onHost("/run/k"))
 			listener := testca.Must(net.Listen("unix", "s"))
