@@ -122,6 +122,9 @@ func (a *agent) apply(ctx context.Context, held *desiredState, before outcome) o
 	if len(result.Written) > 0 {
 		a.log.Info("wrote files", "paths", result.Written)
 	}
+	if a.machine != nil && after.retiring == "" {
+		a.reloadKubeletClient(ctx, result.Written)
+	}
 	for _, repair := range result.Repaired {
 		a.noteRepair(&after, repair.Path, repair.What)
 	}

@@ -2,7 +2,6 @@ package nodelet
 
 import (
 	"context"
-	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -12,7 +11,6 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/adoption"
 	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/takeover"
-	"github.com/eyewall-k8s/eyewall/pkg/render"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -136,8 +134,7 @@ func (a *agent) oldAPIServer(before, next *pb.Spec) *pb.Endpoint {
 		next.GetTrial() == nil || staticPodOf(next, bundle.APIServer) == nil {
 		return nil
 	}
-	address := netip.AddrPortFrom(a.machine.addresses[0], bundle.APIServerPort)
-	return &pb.Endpoint{Url: "https://" + address.String(), CaFile: render.CAFile, CertificateFile: render.ApplierClientFile}
+	return a.machine.ownAPIServer()
 }
 
 // asChecked lends a bundle that has no kubelet the DNS settings of a neighbour, which were read from the old kubelet's.

@@ -120,14 +120,15 @@ or the one that a join would enter (--server and --token), which also checks the
 	cmd.MarkFlagsMutuallyExclusive("server", "controller")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		var results []preflight.Result
-		if flags.Adopt && flags.Servers == "" {
-			results = nodelet.PreflightAdoption(cmd.Context(), *host, *controller)
-		} else if flags.Servers != "" {
+		switch {
+		case flags.Servers != "":
 			err = flags.Run(cmd, func(ctx context.Context, request enroll.Request) (err error) {
 				results, err = nodelet.PreflightJoin(ctx, *host, request)
 				return err
 			})
-		} else {
+		case flags.Adopt:
+			results = nodelet.PreflightAdoption(cmd.Context(), *host, *controller)
+		default:
 			results, err = preflightOffline(cmd, *host, *file, flags.Address, *controller)
 		}
 		if err != nil {
