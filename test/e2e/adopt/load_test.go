@@ -65,6 +65,15 @@ func (s *scenario) startWorkload(t *testing.T) {
 	cluster.Check(t, err)
 
 	pod := loadPod(loadWeb)
+	// A kubelet that restarts calls its probed pods unready for a moment, so a Service needs pods on two hosts.
+	pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
+			{LabelSelector: &metav1.LabelSelector{MatchLabels: pod.Labels}, TopologyKey: corev1.LabelHostname},
+		},
+	}}
+	if len(s.Workers) == 1 {
+		pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	}
 	probe := &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 5, ProbeHandler: corev1.ProbeHandler{
 		HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(cluster.WebPort)},
 	}}

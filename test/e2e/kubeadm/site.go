@@ -26,8 +26,9 @@ const (
 	// EncryptionKey is that key, in base64.
 	EncryptionKey = "dGhlIGxhYiBoYXMgbm8gd2F5IG91dCwgYXQgYWxsLi4="
 	// The last worker has the label and the NoSchedule taint OddKey=OddValue, and room for OddMaxPods.
-	OddKey, OddValue = "dedicated", "batch"
-	OddMaxPods       = 50
+	OddKey     = "dedicated"
+	OddValue   = "batch"
+	OddMaxPods = 50
 )
 
 // The default range of Services would cover the lab's hosts.
@@ -147,14 +148,33 @@ func Start(t testing.TB, options cluster.Options, controllers, workers int) *Sit
 	}
 	s.Endpoint = config.Endpoint
 	Run(t, s.Cluster, config, s.Controllers(), s.Workers)
+	s.Kubectl(t, "-n", metav1.NamespaceSystem, "scale", "deployment/coredns", "--replicas", "0")
 	s.ConnectPods(t)
-	for _, n := range s.Nodes() {
-		s.ExpectReady(t, n.Name)
-	}
+	s.spreadDNS(t)
 	// Each controller has four, each host kube-proxy, and CoreDNS two.
 	s.awaitSystemPods(t, 4*controllers+len(s.Nodes())+2)
 	t.Logf("kubeadm made %d controllers and %d workers in %s", controllers, workers, time.Since(begin).Round(time.Second))
 	return s
+}
+
+// spreadDNS starts CoreDNS once every Node can take it. Left alone, both pods land on the first that is ready, and on Kubernetes
+// 1.33 and 1.34 any restart of that kubelet then takes both out of their Service for a moment.
+func (s *Site) spreadDNS(t testing.TB) {
+	t.Helper()
+	if len(s.Nodes()) == 2 {
+		s.Kubectl(t, "-n", metav1.NamespaceSystem, "patch", "deployment/coredns", "--type", "json", "-p",
+			`[{"op": "add", "path": "/spec/template/spec/tolerations/-", "value": {"key": "`+OddKey+`", "operator": "Exists"}}]`)
+	}
+	for _, n := range s.Nodes() {
+		cluster.Eventually(t, n.Name+" to take pods", func() error {
+			taints := s.ExpectReady(t, n.Name).Spec.Taints
+			if slices.ContainsFunc(taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeNotReady }) {
+				return fmt.Errorf("it has %v", taints)
+			}
+			return nil
+		})
+	}
+	s.Kubectl(t, "-n", metav1.NamespaceSystem, "scale", "deployment/coredns", "--replicas", "2")
 }
 
 func (s *Site) awaitSystemPods(t testing.TB, want int) {
