@@ -55,7 +55,7 @@ func (s *scenario) abortHalfway(t *testing.T) {
 func (s *scenario) failGate(t *testing.T) {
 	const flag = "no-such-flag"
 	s.change(t, "config", "set", "scheduler.extraArgs=--"+flag)
-	defer s.change(t, "apply", "-f", "/root/cluster.yaml")
+	defer s.change(t, "apply", "-f", "/root/cluster.yaml", "--force-conflicts")
 	s.underLoad(t, "an adoption that fails its gate", loadLimits{restarts: controlPlanePrograms()}, func() {
 		op := s.await(t, s.begin(t, "adopt"), pb.OperationState_OPERATION_STATE_REVERTED)
 		cluster.Check(t, cluster.Contains(op.GetFailure().String(), bundle.Scheduler, flag))
