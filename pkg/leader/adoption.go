@@ -6,8 +6,6 @@ import (
 	"net"
 	"strconv"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/etcd"
@@ -23,7 +21,7 @@ import (
 func (t *Term) PlanAdoption(ctx context.Context) (*pb.AdoptionPlan, error) {
 	s := t.Store.State()
 	running := plan.Running{Etcd: t.EtcdStatus(ctx), APIServers: map[string]string{}}
-	running.Nodes, running.NodesErr = t.listNodes(ctx, s)
+	running.NodesErr = t.listNodes(ctx, s, &running)
 	running.PeerURLs, running.PeersErr = t.listPeers(ctx, s)
 	for _, peer := range t.peers(s, t.Monitor.Health) {
 		running.APIServers[peer.Record.GetName()] = t.apiServerVersion(ctx, s, peer.Record)
@@ -34,13 +32,17 @@ func (t *Term) PlanAdoption(ctx context.Context) (*pb.AdoptionPlan, error) {
 	return plan.Adoption(t.Survey(), running)
 }
 
-func (t *Term) listNodes(ctx context.Context, s state.State) ([]corev1.Node, error) {
+// listNodes also lists the endpoints that they have.
+func (t *Term) listNodes(ctx context.Context, s state.State, running *plan.Running) error {
 	client, err := t.dialKubernetes(s)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer client.Close()
-	return client.Nodes(ctx)
+	if running.Nodes, err = client.Nodes(ctx); err == nil {
+		running.Endpoints, err = client.EndpointSlices(ctx)
+	}
+	return err
 }
 
 // apiServerVersion returns "" for one that does not answer.

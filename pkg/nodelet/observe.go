@@ -70,9 +70,7 @@ func (a *agent) observe(ctx context.Context) error {
 				continue
 			}
 			processes := judge.review(look, seen, o.written.spec.GetTrial().GetLeadThrough())
-			for _, process := range seen {
-				report.Components = append(report.Components, process.ComponentStatus)
-			}
+			report.Components = processes.statuses(seen)
 			a.describeHost(look, report)
 			report.AppliedHash, report.Applier = o.written.hash, a.applier.Status()
 			trial := prover.review(look, report, processes)

@@ -29,6 +29,8 @@ type standing struct {
 	began time.Time
 	// pending is true while something has yet to pass, and failed if waiting will not help.
 	pending, failed bool
+	// culprit is the first process that has failed.
+	culprit string
 	// passed is when the host passed its checks, if it has.
 	passed time.Time
 	// progressed is when the host last made headway.
@@ -114,6 +116,9 @@ func (t *trial) review(ctx context.Context, seen []process, leadThrough *pb.Endp
 				delete(t.subjects, p.GetName())
 			} else {
 				state.pending, state.failed = true, state.failed || failed && causesHealthy
+				if state.failed && state.culprit == "" {
+					state.culprit = p.GetName()
+				}
 			}
 		}
 		if name := p.GetName(); name == bundle.Kubelet || name == bundle.Etcd || name == bundle.APIServer {
@@ -121,6 +126,19 @@ func (t *trial) review(ctx context.Context, seen []process, leadThrough *pb.Endp
 		}
 	}
 	return state
+}
+
+// statuses returns those of seen, with the culprit first.
+// The leader blames the first that is not healthy, and the others may only be on probation.
+func (s standing) statuses(seen []process) (all []*pb.ComponentStatus) {
+	for _, p := range seen {
+		if p.GetName() == s.culprit {
+			all = slices.Insert(all, 0, p.ComponentStatus)
+		} else {
+			all = append(all, p.ComponentStatus)
+		}
+	}
+	return all
 }
 
 // excuse holds nothing against a process while what it needs is down or slow: a controller manager exits when its

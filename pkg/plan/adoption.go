@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/eyewall-k8s/eyewall/pkg/config"
@@ -22,8 +23,9 @@ import (
 
 // Running is what a cluster that is to be adopted says of itself, just before.
 type Running struct {
-	Nodes    []corev1.Node
-	PeerURLs []string
+	Nodes     []corev1.Node
+	Endpoints []discoveryv1.EndpointSlice
+	PeerURLs  []string
 	// NodesErr and PeersErr say why Kubernetes or etcd gave no list.
 	NodesErr, PeersErr error
 	Etcd               *pb.EtcdStatus
@@ -68,6 +70,7 @@ func Adoption(survey *health.Survey, running Running) (*pb.AdoptionPlan, error) 
 	check.etcd(running)
 	check.versions(running)
 	check.authorities()
+	check.services(running.Endpoints)
 	for i := range survey.Nodes {
 		if err := check.host(&survey.Nodes[i]); err != nil {
 			return nil, err
@@ -157,6 +160,37 @@ func (a adoptionCheck) versions(running Running) {
 	for _, member := range running.Etcd.GetMembers() {
 		if member.GetError() == "" {
 			differs("etcd", member.GetName(), member.GetVersion(), a.cluster.EtcdRelease().String())
+		}
+	}
+}
+
+// steadyReadiness is the first minor whose kubelet keeps its pods ready across a restart.
+const steadyReadiness = 35
+
+// services names those that a restart of one kubelet can leave with no endpoint, as kubeadm's DNS often is.
+func (a adoptionCheck) services(endpoints []discoveryv1.EndpointSlice) {
+	if a.cluster.Minor() >= steadyReadiness {
+		return
+	}
+	hosts := map[string][]string{}
+	for _, slice := range endpoints {
+		service := slice.Namespace + "/" + slice.Labels[discoveryv1.LabelServiceName]
+		for _, endpoint := range slice.Endpoints {
+			ready := endpoint.Conditions.Ready == nil || *endpoint.Conditions.Ready
+			if ready && endpoint.NodeName != nil && !slices.Contains(hosts[service], *endpoint.NodeName) {
+				hosts[service] = append(hosts[service], *endpoint.NodeName)
+			}
+		}
+	}
+	// The cluster's own come first, since the list is cut short.
+	services := slices.Sorted(maps.Keys(hosts))
+	own := func(service string) bool { return strings.HasPrefix(service, "kube-system/") }
+	for _, first := range []bool{true, false} {
+		for _, service := range services {
+			if len(hosts[service]) == 1 && own(service) == first {
+				a.differences.add("all the pods of the Service ", service, " are on one host. Before Kubernetes 1.35, a kubelet that restarts "+
+					"reports pods with a readiness probe as not ready for a few seconds; spread them first, as `kubectl rollout restart` often does")
+			}
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
@@ -334,6 +335,15 @@ func TestThePlanOfAnAdoptionNamesAllThatIsWrongAtOnce(t *testing.T) {
 	w.statuses["w1"] = &pb.AdoptionStatus{
 		Obstacles: []string{"no systemd"}, KubeletArgs: []string{"--image-credential-provider-config=/secret"},
 	}
+	for service, nodes := range map[string][]string{"apps/web": {"c1", "w1"}, "apps/db": {"w1"}, "kube-system/kube-dns": {"c1", "c1"}} {
+		for _, node := range nodes {
+			namespace, name, _ := strings.Cut(service, "/")
+			w.running.Endpoints = append(w.running.Endpoints, discoveryv1.EndpointSlice{
+				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Labels: map[string]string{discoveryv1.LabelServiceName: name}},
+				Endpoints:  []discoveryv1.Endpoint{{NodeName: &node}},
+			})
+		}
+	}
 	w.away, w.running.APIServers = "c3", map[string]string{"c1": "v1.35.0", "c2": "v1.34.2", "c3": ""}
 	w.running.Etcd = &pb.EtcdStatus{Members: []*pb.EtcdMemberStatus{{Name: "c1", Version: "3.7.0"}, {Name: "c2", Version: "3.6.1"}}}
 	p := testca.Must(plan.Adoption(w.survey(), w.running))
@@ -344,7 +354,10 @@ func TestThePlanOfAnAdoptionNamesAllThatIsWrongAtOnce(t *testing.T) {
 			"the kubelet of c2 is v1.33.4",
 		}},
 		{p.GetAwaited(), []string{"Kubernetes does not have w1 as Ready", "nodelet on c3: not connected", "the apiserver on c3"}},
-		{p.GetDifferences(), []string{"/audit.yaml on c2", "the kubelet on w1 has a --image-credential-provider-config that"}},
+		{p.GetDifferences(), []string{
+			"/audit.yaml on c2", "all the pods of the Service kube-system/kube-dns, apps/db are",
+			"the kubelet on w1 has a --image-credential-provider-config that",
+		}},
 	} {
 		if !slices.EqualFunc(list.got, list.want, strings.HasPrefix) {
 			t.Errorf("got\n%s\nwant\n%s", strings.Join(list.got, "\n"), strings.Join(list.want, "\n"))

@@ -22,6 +22,8 @@ const (
 	// firstSync is ample for a new kubelet to look at each of its pods. Until then the apiserver may
 	// still show what the old one said, and on Kubernetes 1.33 and 1.34 it begins with "not ready".
 	firstSync = 7 * time.Second
+	// longestFirstProbe keeps a probe with a period of minutes from using up a gate's time.
+	longestFirstProbe = 32 * time.Second
 	// firstEviction covers a kubelet's first look at its eviction thresholds, and the next report of its Node.
 	firstEviction = 25 * time.Second
 )
@@ -123,7 +125,7 @@ func (p *prober) pods(ctx context.Context, view *kube.NodeView) error {
 		p.baseline.ReadyPods = readyPods(pods)
 		return nil
 	}
-	if len(p.baseline.GetReadyPods()) > 0 && time.Since(start) < firstSync {
+	if len(p.baseline.GetReadyPods()) > 0 && time.Since(start) < p.firstReports(pods) {
 		p.readyAgain = nil
 		return errors.New("the kubelet has yet to report on its pods")
 	}
@@ -134,6 +136,23 @@ func (p *prober) pods(ctx context.Context, view *kube.NodeView) error {
 		p.readyAgain[uid] = true
 	}
 	return podsReturned(pods, p.baseline.GetReadyPods(), p.readyAgain)
+}
+
+// firstReports is how long a new kubelet's pods may yet turn "not ready". A host that is being adopted often has all the pods
+// of a Service but one, so it waits for each pod's first probe, which comes at any time in the probe's period.
+func (p *prober) firstReports(pods []corev1.Pod) time.Duration {
+	wait := firstSync
+	if p.spec.GetAdoption() == nil {
+		return wait
+	}
+	for _, pod := range pods {
+		for _, container := range pod.Spec.Containers {
+			if probe := container.ReadinessProbe; probe != nil && pod.Annotations[corev1.MirrorPodAnnotationKey] == "" {
+				wait = max(wait, min(time.Duration(probe.PeriodSeconds+2)*time.Second, longestFirstProbe))
+			}
+		}
+	}
+	return wait
 }
 
 // readyPods leaves out static pods, which nodelet judges itself.
