@@ -18,6 +18,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -68,7 +69,13 @@ func adoptedIn(t *testing.T, tool, podCIDR, serviceCIDR string) *adopted {
 		a.installTyphoons()
 	}
 	a.service = `{apiVersion: v1, kind: Service, metadata: {namespace: kube-system, name: ` + a.service + `}}`
-	a.eventually("the tool's pods", func() bool { return a.count(podReady) == 5 })
+	// Kubernetes replaces at once every daemon pod that has been ready for less than the new minReadySeconds.
+	established := func(pod corev1.Pod) bool {
+		return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue && time.Since(c.LastTransitionTime.Time) > 4*time.Second
+		})
+	}
+	a.eventually("the tool's pods", func() bool { return a.count(established) == 5 })
 	return a
 }
 
