@@ -89,3 +89,12 @@ func TestTrial(t *testing.T) {
 		})
 	}
 }
+
+func TestTheProcessThatFailedIsReportedBeforeThoseOnProbation(t *testing.T) {
+	judge := &trial{began: time.Now(), subjects: map[string]*subject{bundle.APIServer: {}, bundle.ControllerManager: {}, bundle.Scheduler: {}}}
+	seen := []process{up(bundle.APIServer, 0), up(bundle.ControllerManager, 0), exited(bundle.Scheduler, 1)}
+	statuses := judge.review(t.Context(), seen, nil).statuses(seen)
+	if len(statuses) != len(seen) || statuses[0].GetName() != bundle.Scheduler || statuses[1].GetHealthy() {
+		t.Errorf("the report has %v", statuses)
+	}
+}
