@@ -40,10 +40,10 @@ func newKey(t testing.TB) pair {
 	return pair{key: key}
 }
 
-// issue makes a CA if ca is zero. Each of names is an address or a DNS name.
-func (ca pair) issue(t testing.TB, name, group string, names ...string) pair {
+// issue makes a CA if p is zero. Each of names is an address or a DNS name.
+func (p pair) issue(t testing.TB, name, group string, names ...string) pair {
 	t.Helper()
-	p, end := newKey(t), time.Now().Add(LifeLeft)
+	issued, end := newKey(t), time.Now().Add(LifeLeft)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, NotBefore: end.Add(-8760 * time.Hour), NotAfter: end, BasicConstraintsValid: true,
 		KeyUsage: x509.KeyUsageKeyEncipherment | x509.KeyUsageDigitalSignature,
@@ -58,16 +58,16 @@ func (ca pair) issue(t testing.TB, name, group string, names ...string) pair {
 			template.DNSNames = append(template.DNSNames, name)
 		}
 	}
-	if ca.key == nil {
-		template.IsCA, template.KeyUsage, ca = true, template.KeyUsage|x509.KeyUsageCertSign, pair{p.key, template}
+	if p.key == nil {
+		template.IsCA, template.KeyUsage, p = true, template.KeyUsage|x509.KeyUsageCertSign, pair{issued.key, template}
 	} else {
 		template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, ca.certificate, p.key.Public(), ca.key)
+	der, err := x509.CreateCertificate(rand.Reader, template, p.certificate, issued.key.Public(), p.key)
 	cluster.Check(t, err)
-	p.certificate, err = x509.ParseCertificate(der)
+	issued.certificate, err = x509.ParseCertificate(der)
 	cluster.Check(t, err)
-	return p
+	return issued
 }
 
 // assets are the same on every controller.
