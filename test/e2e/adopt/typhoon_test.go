@@ -65,6 +65,7 @@ func TestAdoptTyphoon(t *testing.T) {
 		scenarioStep{"an abort", s.abort},
 		scenarioStep{"the adoption", s.adopt},
 		scenarioStep{"the CAs", s.outliveAuthorities},
+		scenarioStep{"CoreDNS and kube-proxy", s.takeOverComponents},
 	)
 }
 

@@ -5,6 +5,7 @@ package typhoon
 import (
 	"cmp"
 	"embed"
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -151,9 +152,27 @@ func Start(t testing.TB, options cluster.Options, controllers, workers int) *kub
 	for _, n := range s.Nodes() {
 		s.ExpectReady(t, n.Name)
 	}
-	s.ExpectReplicas(t, metav1.NamespaceSystem, "coredns", 2)
+	spreadCoreDNS(t, s.Cluster)
 	t.Logf("%d controllers and %d workers of Typhoon's shape were ready in %s", controllers, workers, time.Since(begin).Round(time.Second))
 	return s
+}
+
+// spreadCoreDNS parts two pods that went to the first Node that was ready. On 1.33 and 1.34, its kubelet's restart would take both out.
+func spreadCoreDNS(t testing.TB, c *cluster.Cluster) {
+	t.Helper()
+	pods := c.Kube.CoreV1().Pods(metav1.NamespaceSystem)
+	cluster.Eventually(t, "CoreDNS on two hosts", func() error {
+		list, err := pods.List(t.Context(), metav1.ListOptions{LabelSelector: "k8s-app=coredns"})
+		switch {
+		case err != nil:
+			return err
+		case len(list.Items) != 2 || !cluster.PodReady(&list.Items[0]) || !cluster.PodReady(&list.Items[1]):
+			return errors.New("it does not have two pods that are ready")
+		case list.Items[0].Spec.NodeName == list.Items[1].Spec.NodeName:
+			return errors.Join(errors.New("both are on one"), pods.Delete(t.Context(), list.Items[0].Name, metav1.DeleteOptions{}))
+		}
+		return nil
+	})
 }
 
 func (v values) installControlPlane(t testing.TB, n *cluster.Node, a assets, etcdServers []string) {
