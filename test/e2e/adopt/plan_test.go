@@ -23,6 +23,9 @@ const planToken = "a-token-from-a-file"
 
 // TestAdoptEditedManifests has a cluster whose manifests were edited by hand, and faults that the plan must refuse.
 func TestAdoptEditedManifests(t *testing.T) {
+	if testing.Short() {
+		t.Skip("make e2e-adopt runs it")
+	}
 	s := &scenario{Site: kubeadm.Start(t, cluster.Options{Name: "adopt-plan"}, 1, 1)}
 	defer hold(t, s.Cluster)
 	s.first = s.Node(t, "c1")
