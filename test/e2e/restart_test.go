@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -167,7 +168,8 @@ func kubeletOutlivesNodelet(t *testing.T, c *cluster.Cluster) {
 		}
 	}
 	expectAlwaysReady()
-	// The kubelet named the first pod to an earlier nodelet.
+	// The kubelet named the first pod to an earlier nodelet. Its output reaches the log once a second.
+	time.Sleep(2 * time.Second)
 	expectText(t, c.Ctl(t, "logs", w1.Name, "kubelet", "--tail", "5000"), "default/probed", "default/after-sigterm", "default/after-sigkill")
 
 	_, err := w1.Try(t.Context(), "nodelet", "stop-kubelet")
