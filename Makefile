@@ -100,14 +100,14 @@ lint: apidiff ## Run linters and check that generated code and go.mod files are 
 	for module in $(MODULES); do echo "golangci-lint in $$module"; (cd $$module && "$$linter" run ./...); done
 
 test: ## Run the tests that need no root, with real etcd and kube-apiserver
-	@$(TOOLS) etcd kubernetes grpcurl rclone >/dev/null
+	@$(TOOLS) etcd kubernetes grpcurl opentofu rclone >/dev/null
 	go test $(RUN_FLAG) $(SEQUENTIAL)
 	$(GO_TEST) $(RUN_FLAG) $(call RACED,./...)
 	@# Each of these packages runs clusters of its own, which is enough for a small machine.
 	$(GO_TEST) $(RUN_FLAG) -p 1 -timeout 30m $(if $(filter 1,$(RACE)),-count=1) $(call RACED,./test/...)
 
 test-long: ## Run the long tests that need no root: etcd, disks, reboots, backups, keys, stolen credentials, make dist
-	@$(TOOLS) etcd etcd35 kubeadm kubernetes rclone >/dev/null
+	@$(TOOLS) etcd etcd35 kubeadm kubernetes opentofu rclone >/dev/null
 	$(GO_TEST) -tags long -p 1 -count=1 -timeout 60m \
 		-run '$(or $(value RUN),^($(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' test/*/*_long_test.go | paste -sd'|'))$$)' \
 		$(sort $(dir $(wildcard ./test/*/*_long_test.go)))

@@ -43,6 +43,7 @@ func run(ctx context.Context, names []string, asPath bool) error {
 		"kubernetes":         func(ctx context.Context) (string, error) { return tools.Kubernetes(ctx, tools.KubernetesVersion()) },
 		"grpcurl":            tools.Grpcurl,
 		"nfpm":               tools.Nfpm,
+		"opentofu":           tools.OpenTofu,
 		"probe":              tools.Probe,
 		"protoc-gen-go":      tools.ProtocGenGo,
 		"protoc-gen-go-grpc": tools.ProtocGenGoGRPC,
