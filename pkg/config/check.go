@@ -29,7 +29,7 @@ func (l *loader) checkSettings(c *Cluster) {
 	}
 	l.checkClusterName(c.Name)
 	l.checkVersion(c)
-	l.checkChoice("components.kubeProxy.mode", c.Components.KubeProxy.Mode, modeIPVS, modeNFTables, modeIPTables)
+	l.checkChoice("components.kubeProxy.mode", c.Components.KubeProxy.Mode, proxyModes...)
 	l.refuseOwnedFields("components.kubeProxy.config", ownedKubeProxyFields())
 	if c.CloudProvider != "" && c.CloudProvider != "external" {
 		l.errorf("cloudProvider", "%s is not built into Kubernetes; write external and run your cloud's controller manager as an addon",
@@ -123,6 +123,15 @@ func (r *report) checkDuration(path string, d Duration, least, most time.Duratio
 		r.rejectf(path, "%s is out of range; use %s to %s", d, Duration(least), Duration(most))
 	}
 }
+
+// The words that the fields with a choice take.
+var (
+	providers         = []string{string(Flannel), string(Cilium), string(Routed), string(NoNetwork)}
+	proxyModes        = []string{modeIPVS, modeNFTables, modeIPTables}
+	kubeletIdentities = []string{string(HostIdentity), string(SharedIdentity)}
+	taintEffects      = []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
+	securityLevels    = []string{"privileged", "baseline", "restricted"}
+)
 
 func (r *report) checkChoice(path, value string, choices ...string) {
 	if !slices.Contains(choices, value) {

@@ -108,7 +108,7 @@ func (r *report) checkProvider(p Provider) {
 	if p == "calico" {
 		r.rejectf(path, "calico is not built in; write none, and install Calico as an addon with systemTolerations: true")
 	}
-	r.checkChoice(path, string(p), string(Flannel), string(Cilium), string(Routed), string(NoNetwork))
+	r.checkChoice(path, string(p), providers...)
 }
 
 func (l *loader) checkPrefixes(path string, prefixes Prefixes) {

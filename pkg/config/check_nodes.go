@@ -27,7 +27,7 @@ func (l *loader) checkNodes(c *Cluster) {
 		l.checkURL(path, mirror, "https://mirror.example.com/{version}/bin/linux/{arch}/kubelet")
 	}
 	if c.Kubelet.Identity != "" {
-		l.checkChoice("kubelet.identity", string(c.Kubelet.Identity), string(HostIdentity), string(SharedIdentity))
+		l.checkChoice("kubelet.identity", string(c.Kubelet.Identity), kubeletIdentities...)
 	}
 	taken := map[string]string{}
 	for i, pool := range c.NodePools {
@@ -66,7 +66,7 @@ func (l *loader) checkPool(path string, pool NodePool) {
 		at := document.Item(path+".taints", i)
 		l.checkLabelKey(at+".key", taint.Key)
 		l.checkLabelValue(at+".value", taint.Value)
-		l.checkChoice(at+".effect", taint.Effect, "NoSchedule", "PreferNoSchedule", "NoExecute")
+		l.checkChoice(at+".effect", taint.Effect, taintEffects...)
 		l.checkUnique(at+".key", taint.Key+":"+taint.Effect, taken)
 	}
 	if pool.DefaultTaint != nil && pool.Name != ControllerPool {

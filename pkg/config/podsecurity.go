@@ -40,7 +40,7 @@ func (l *loader) loadPodSecurity(c *Cluster) {
 	}
 	for key, level := range map[string]string{"enforce": p.Enforce, "warn": p.Warn, "audit": p.Audit} {
 		if level != "" {
-			l.checkChoice(podSecurityPath+"."+key, level, "privileged", "baseline", "restricted")
+			l.checkChoice(podSecurityPath+"."+key, level, securityLevels...)
 		}
 	}
 	switch version := "v" + strings.TrimPrefix(p.Version, "v"); {

@@ -1,105 +1,151 @@
 package config
 
 import (
-	"encoding"
+	_ "embed"
 	"encoding/json"
 	"reflect"
 	"slices"
 	"strings"
 
-	proxyv1alpha1 "k8s.io/kube-proxy/config/v1alpha1"
-	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// field is a key of the file and the type of its value.
-type field struct {
-	name string
-	typ  reflect.Type
+// schemaHelp has a line for each documented field: its key as schemaKey spells it, a tab, and what docs/cluster-file.md says.
+//
+//go:embed schema_help.txt
+var schemaHelp string
+
+// The spellings that the loader reads as a boolean, a number and a duration, although YAML calls them text.
+const (
+	booleanText  = `^\s*([Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee]|[Yy]([Ee][Ss])?|[Nn][Oo]?|[Oo]([Nn]|[Ff][Ff]))\s*$`
+	integerText  = `^\s*[-+]?([0-9_]+(\.0)?|0[BbOoXx][0-9A-Fa-f_]+)\s*$`
+	numberText   = `^\s*[-+]?[0-9.][-+0-9.Ee]*\s*$`
+	durationText = `^\s*[-+]?(0|([0-9.]+(ns|us|µs|ms|s|m|h|d))+)\s*$`
+)
+
+// jsonSchema is the part of JSON Schema's draft 7 that a cluster file needs. It is the draft that editors know best.
+type jsonSchema struct {
+	Draft       string                 `json:"$schema,omitempty"`
+	Title       string                 `json:"title,omitempty"`
+	Description string                 `json:"description,omitempty"`
+	Type        []string               `json:"type,omitempty"`
+	Enum        []*string              `json:"enum,omitempty"`
+	Pattern     string                 `json:"pattern,omitempty"`
+	Minimum     *int                   `json:"minimum,omitempty"`
+	Maximum     *int                   `json:"maximum,omitempty"`
+	Required    []string               `json:"required,omitempty"`
+	Items       *jsonSchema            `json:"items,omitempty"`
+	Properties  map[string]*jsonSchema `json:"properties,omitempty"`
+	Patterned   map[string]*jsonSchema `json:"patternProperties,omitempty"`
+	// Others is false, or the schema of the keys that Properties does not have.
+	Others any `json:"additionalProperties,omitempty"`
 }
 
-type fields []field
+// Schema returns a JSON Schema of the cluster file, for editors. It knows every field and its type, but not the rules
+// between fields, so Load refuses some files that it passes.
+func Schema() []byte {
+	help := map[string]string{}
+	for line := range strings.Lines(schemaHelp) {
+		key, text, _ := strings.Cut(strings.TrimSpace(line), "\t")
+		help[key] = text
+	}
+	root := schemaOf(reflect.TypeFor[Cluster](), help)
+	root.Draft, root.Title = "http://json-schema.org/draft-07/schema#", "Eyewall cluster file"
+	root.Patterned = map[string]*jsonSchema{"^x-": {Description: "Ignored, to hold YAML anchors."}}
+	return encodeJSON(root)
+}
 
-// fieldsOf lists a struct's keys as encoding/json sees them. A raw Config field gets the type of
-// the upstream struct that it stands for.
-func fieldsOf(t reflect.Type) fields {
-	var list fields
-	for f := range t.Fields() {
-		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-		switch {
-		case name == "" && f.Anonymous:
-			list = append(list, fieldsOf(indirect(f.Type))...)
-		case name == "" || name == "-":
-		case name == "config" && t == reflect.TypeFor[KubeletSettings]():
-			list = append(list, field{name, reflect.TypeFor[kubeletv1beta1.KubeletConfiguration]()})
-		case name == "config" && t == reflect.TypeFor[KubeProxy]():
-			list = append(list, field{name, reflect.TypeFor[proxyv1alpha1.KubeProxyConfiguration]()})
-		case name == "components" && t == reflect.TypeFor[Cluster]():
-			list = append(list, field{name, reflect.TypeFor[componentSections]()})
-		case f.Type == reflect.TypeFor[Recipients]():
-			list = append(list, field{name, reflect.TypeFor[[]string]()})
-		case name == "patches" && t == reflect.TypeFor[Tuning]():
-			list = append(list, field{name, reflect.TypeFor[[]unreadPatch]()})
-		default:
-			list = append(list, field{name, indirect(f.Type)})
+// schemaOf follows decoder.value case by case.
+func schemaOf(t reflect.Type, help map[string]string) *jsonSchema {
+	switch t = indirect(t); {
+	case t == reflect.TypeFor[Taint]():
+		s := objectSchema(t, help)
+		s.Type, s.Pattern = append(s.Type, "string"), ":"
+		return s
+	case t == reflect.TypeFor[Prefixes]():
+		return &jsonSchema{Type: []string{"string", "array"}, Items: &jsonSchema{Type: []string{"string"}}}
+	case t == reflect.TypeFor[Duration]() || t == reflect.TypeFor[metav1.Duration]():
+		// Zero alone needs no unit.
+		return &jsonSchema{Type: []string{"string", "integer"}, Pattern: durationText, Minimum: new(0), Maximum: new(0)}
+	case t == reflect.TypeFor[unreadPatch]():
+		return &jsonSchema{Type: []string{"object"}}
+	case t == reflect.TypeFor[json.RawMessage]():
+		return &jsonSchema{}
+	case selfDecoding(t):
+		return &jsonSchema{Type: []string{"string", "number"}}
+	case t.Kind() == reflect.Struct:
+		return objectSchema(t, help)
+	case t.Kind() == reflect.Map:
+		values := schemaOf(t.Elem(), help)
+		if t.Elem().Kind() == reflect.String {
+			values.mayBeEmpty()
 		}
+		return &jsonSchema{Type: []string{"object"}, Others: values}
+	case t.Kind() == reflect.Slice:
+		return &jsonSchema{Type: []string{"array"}, Items: schemaOf(t.Elem(), help)}
+	case t.Kind() == reflect.String:
+		return &jsonSchema{Type: []string{"string", "number", "boolean"}}
+	case t.Kind() == reflect.Bool:
+		return &jsonSchema{Type: []string{"boolean", "string"}, Pattern: booleanText}
+	case t.Kind() == reflect.Float32 || t.Kind() == reflect.Float64:
+		return &jsonSchema{Type: []string{"number", "string"}, Pattern: numberText}
 	}
-	return list
+	return &jsonSchema{Type: []string{"integer", "string"}, Pattern: integerText}
 }
 
-func (list fields) find(name string) (reflect.Type, bool) {
-	i := slices.IndexFunc(list, func(f field) bool { return f.name == name })
-	if i < 0 {
-		return nil, false
-	}
-	return list[i].typ, true
-}
-
-func (list fields) names() []string {
-	names := make([]string, len(list))
-	for i, f := range list {
-		names[i] = f.name
-	}
-	return names
-}
-
-// unknown returns the message for a key that the struct does not have.
-func (list fields) unknown(key string) string {
-	switch {
-	case strings.ContainsAny(key, "\u00a0\u200b\ufeff"):
-		return "unknown field; it holds a no-break space or another invisible character, so retype it"
-	case strings.ContainsAny(key, ":="):
-		return `unknown field; write "key: value", with a colon and a space`
-	case slices.Contains(list.names(), "enable") && strings.HasPrefix(key, "disable"):
-		return `unknown field; write "enable: false"`
-	}
-	if closest(key, list.names()) == "" {
-		if home := list.homeOf(key); home != "" {
-			return "unknown field; indent it under " + home
+func objectSchema(t reflect.Type, help map[string]string) *jsonSchema {
+	s := &jsonSchema{Type: []string{"object"}, Properties: map[string]*jsonSchema{}, Others: false, Required: requiredFields[t]}
+	for _, f := range fieldsOf(t) {
+		key := schemaKey(t, f.name)
+		property := schemaOf(f.typ, help)
+		property.Description = help[key]
+		for _, choice := range keywordFields[key] {
+			property.Enum = append(property.Enum, &choice)
 		}
-	}
-	return "unknown field; " + suggest(key, list.names())
-}
-
-// homeOf returns the sections one level down that have the key, for a line that lost its indentation.
-func (list fields) homeOf(key string) string {
-	var homes []string
-	for _, f := range list {
-		if f.typ.Kind() == reflect.Struct && !selfDecoding(f.typ) && slices.Contains(fieldsOf(f.typ).names(), key) {
-			homes = append(homes, f.name)
+		if !slices.Contains(s.Required, f.name) {
+			property.mayBeEmpty()
 		}
+		s.Properties[f.name] = property
 	}
-	return strings.Join(homes, " or ")
+	return s
 }
 
-func indirect(t reflect.Type) reflect.Type {
-	if t.Kind() == reflect.Pointer {
-		return t.Elem()
+// mayBeEmpty allows a key with nothing after it.
+func (s *jsonSchema) mayBeEmpty() {
+	if s.Type != nil {
+		s.Type = append(s.Type, "null")
 	}
-	return t
+	if s.Enum != nil {
+		s.Enum = append(s.Enum, nil)
+	}
 }
 
-// selfDecoding reports whether t reads itself from one value, whatever its kind.
-func selfDecoding(t reflect.Type) bool {
-	p := reflect.PointerTo(t)
-	return p.Implements(reflect.TypeFor[json.Unmarshaler]()) || p.Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+func schemaKey(t reflect.Type, field string) string { return t.Name() + "." + field }
+
+var requiredFields = map[reflect.Type][]string{
+	reflect.TypeFor[Cluster]():    {"name", "kubernetesVersion"},
+	reflect.TypeFor[NodePool]():   {"name"},
+	reflect.TypeFor[Taint]():      {"key", "effect"},
+	reflect.TypeFor[File]():       {"name"},
+	reflect.TypeFor[Volume]():     {"hostPath", "mountPath"},
+	reflect.TypeFor[Zone]():       {"name", "forward"},
+	reflect.TypeFor[Registry]():   {"name"},
+	reflect.TypeFor[Window]():     {"start", "length"},
+	reflect.TypeFor[StaticPod]():  {"name"},
+	reflect.TypeFor[Addon]():      {"name"},
+	reflect.TypeFor[IgnoreRule](): {"fields"},
+}
+
+// keywordFields are those that take one of a few words.
+var keywordFields = map[string][]string{
+	"Cluster.apiVersion":    {APIVersion},
+	"Cluster.kind":          {Kind},
+	"Cluster.cloudProvider": {"", "external"},
+	"Network.provider":      providers,
+	"KubeProxy.mode":        proxyModes,
+	"Kubelet.identity":      kubeletIdentities,
+	"Taint.effect":          taintEffects,
+	"PodSecurity.enforce":   securityLevels,
+	"PodSecurity.warn":      securityLevels,
+	"PodSecurity.audit":     securityLevels,
 }

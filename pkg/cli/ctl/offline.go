@@ -51,6 +51,20 @@ func (a *app) configValidate() *cobra.Command {
 	})
 }
 
+func (a *app) configSchema() *cobra.Command {
+	return &cobra.Command{
+		Use: "schema", Short: "Print a JSON Schema of the cluster file, for editors", Args: cli.Args(0),
+		Example: "  ctl config schema > cluster.schema.json",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			format := a.format
+			if format == cli.TableFormat {
+				format = cli.JSONFormat
+			}
+			return format.Print(cmd, json.RawMessage(config.Schema()), nil)
+		},
+	}
+}
+
 func (a *app) configImport() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "import FILE...", Short: "Print the cluster file for a Typhoon cluster's Terraform files",
