@@ -66,10 +66,11 @@ build: ## Build controlplane-d, nodelet and ctl into bin/
 dist: ## Build archives, .deb and .rpm packages and their checksums into dist/
 	@tools=$$($(TOOLS) -path nfpm); PATH=$$tools:$$PATH deploy/package/dist.sh '$(VERSION)' dist
 
-generate: ## Regenerate the code in proto/ and the pages in docs/reference/
+generate: ## Regenerate the code in proto/, the pages in docs/reference/ and the schema's help
 	@tools=$$($(TOOLS) -path buf protoc-gen-go protoc-gen-go-grpc); PATH=$$tools:$$PATH; \
 	buf generate; \
 	buf build -o - | go run ./test/cmd/reference docs/reference
+	@go test ./pkg/config -run TestTheSchemasHelp -update >/dev/null
 
 baseline: ## Record the protos that later versions must stay compatible with; run it for a release
 	@$$($(TOOLS) buf) build --exclude-source-info -o proto/baseline.binpb
