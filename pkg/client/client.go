@@ -46,6 +46,8 @@ type Client struct {
 	// given are the servers that it started with, and learned those that a controller last named.
 	given   []string
 	learned watch.Value[[]string]
+	// closing, if it is set, runs at Close.
+	closing func()
 }
 
 // Open returns a Client for a credentials file, such as admin.yaml. servers, if any, replace those in the file.
@@ -78,7 +80,12 @@ func New(credentials *identity.Credentials, servers ...string) (*Client, error) 
 func (c *Client) Servers() []string { return c.learned.Get() }
 
 // Close ends every call.
-func (c *Client) Close() error { return c.conn.Close() }
+func (c *Client) Close() error {
+	if c.closing != nil {
+		c.closing()
+	}
+	return c.conn.Close()
+}
 
 // caller gives a request ID to each request that takes one and has none, and learns the controllers and the CAs from each answer.
 type caller struct {

@@ -37,6 +37,9 @@ type Credentials struct {
 	CA          string `yaml:"ca"`
 	Certificate string `yaml:"certificate"`
 	Key         string `yaml:"key"`
+	// DurableKey, in PEM, is the key that the cluster has recorded for durable credentials. It gets them a new certificate after a
+	// rotation of the CA that they missed. A renewal replaces Key, and never this.
+	DurableKey string `yaml:"durableKey,omitempty"`
 }
 
 type credentialsFile struct {
