@@ -49,7 +49,7 @@ Until the last controller has moved, a failed gate or "ctl operation abort" retu
 		}
 		if op == nil {
 			if !*flags.yes {
-				if err := cli.Confirm(cmd, "Adopt the cluster "+plan.GetCluster()+"?"); err != nil {
+				if err := a.confirm(ctx, cmd, c, "Adopt"); err != nil {
 					return err
 				}
 			}

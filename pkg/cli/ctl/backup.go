@@ -38,8 +38,8 @@ func (a *app) backup() *cobra.Command {
 			return err
 		}
 		return a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
-			if info, err := os.Stat(args[0]); err == nil && info.Mode().IsRegular() {
-				if err := confirmOverwrite(cmd, *yes, args[0]+" exists. Overwrite it?"); err != nil {
+			if info, err := os.Stat(args[0]); err == nil && info.Mode().IsRegular() && asksBeforeOverwriting(cmd, *yes) {
+				if err := a.confirm(ctx, cmd, c, args[0]+" exists. Overwrite it with a backup of"); err != nil {
 					return err
 				}
 			}

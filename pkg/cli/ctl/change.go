@@ -168,7 +168,7 @@ func (a *app) change(
 	outdated := request.GetIfRevision() != 0 && request.GetIfRevision() != plan.GetBaseRevision()
 	conflicting := len(plan.GetConflicts()) > 0 && !request.GetForceConflicts()
 	if plan.GetDisruptive() && !*flags.yes && !outdated && !conflicting {
-		if err := cli.Confirm(cmd, "Change the cluster "+plan.GetCluster()+"?"); err != nil {
+		if err := a.confirm(ctx, cmd, c, "Change"); err != nil {
 			return err
 		}
 	}

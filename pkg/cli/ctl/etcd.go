@@ -107,7 +107,7 @@ If etcd is full (NOSPACE), this also drops the history, and clears the alarm if 
 		printDefragmentationPlan(cmd.ErrOrStderr(), plan)
 		if plan.GetUnderWay() == 0 {
 			if !*flags.yes {
-				if err := cli.Confirm(cmd, "Defragment etcd in the cluster "+plan.GetCluster()+"?"); err != nil {
+				if err := a.confirm(ctx, cmd, c, "Defragment etcd in"); err != nil {
 					return err
 				}
 			}

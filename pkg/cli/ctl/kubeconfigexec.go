@@ -165,7 +165,8 @@ func (a *app) personalCertificate(cmd *cobra.Command, ttl time.Duration) (*certc
 	if err != nil {
 		return nil, err
 	}
-	slot := certcache.For(credentials.Certificate, a.servers, ttl.String())
+	// A cluster and a copy that was restored from its backup take the same credentials.
+	slot := certcache.For(credentials.Certificate, strings.Join(credentials.Servers, ","), a.servers, ttl.String())
 	held, timeout := slot.Load(time.Now()), callTimeout
 	if held != nil {
 		if timeout = refreshTimeout; held.Fresh(time.Now()) {

@@ -94,7 +94,7 @@ func (a *app) maintaining(cmd *cobra.Command, call maintenanceCall) *cobra.Comma
 		}
 		printMaintenancePlan(cmd.ErrOrStderr(), plan)
 		if plan.GetEvictions() != nil && !*flags.yes {
-			if err := cli.Confirm(cmd, "Go ahead on the cluster "+plan.GetCluster()+"?"); err != nil {
+			if err := a.confirm(ctx, cmd, c, "Go ahead on"); err != nil {
 				return err
 			}
 		}

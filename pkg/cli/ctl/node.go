@@ -160,7 +160,7 @@ func (a *app) nodeRemove() *cobra.Command {
 		cluster := overview.GetStatus().GetName()
 		cli.Printf(cmd.ErrOrStderr(), "Removing %s from the cluster %s:\n  %s\n", name, cluster, strings.Join(plan.GetNotes(), "\n  "))
 		if !*yes {
-			if err := cli.Confirm(cmd, "Remove "+name+"?"); err != nil {
+			if err := a.confirm(ctx, cmd, c, "Remove "+name+" from"); err != nil {
 				return err
 			}
 		}

@@ -135,8 +135,8 @@ func (a *app) render() *cobra.Command {
 	yes := cli.YesFlag(cmd)
 	cli.Require(cmd, "controller", "out")
 	return withCluster(cmd, func(cluster *config.Cluster) error {
-		if entries, _ := os.ReadDir(*out); len(entries) > 0 {
-			if err := confirmOverwrite(cmd, *yes, *out+" is not empty. Overwrite the assets in it?"); err != nil {
+		if entries, _ := os.ReadDir(*out); len(entries) > 0 && asksBeforeOverwriting(cmd, *yes) {
+			if err := confirmOffline(cmd, *out+" is not empty. Overwrite the assets in it with those of", cluster.Name); err != nil {
 				return err
 			}
 		}

@@ -151,7 +151,7 @@ func (a *app) operationAbort() *cobra.Command {
 			}
 			cli.Printf(cmd.ErrOrStderr(), "Aborting operation %d (%s) of %s %s.\n", op.GetId(), op.GetSummary(),
 				cmp.Or(c.Cluster, "the cluster"), effect)
-			if err := cli.Confirm(cmd, "Abort it?"); err != nil {
+			if err := a.confirm(ctx, cmd, c, "Abort it in"); err != nil {
 				return err
 			}
 		}

@@ -33,7 +33,7 @@ set aside on its host, and its apiserver is stopped meanwhile. It is refused if 
 		}
 		printRebuildPlan(cmd.ErrOrStderr(), plan)
 		if plan.GetUnderWay() == 0 && !*flags.yes {
-			if err := cli.Confirm(cmd, "Rebuild the member of "+plan.GetNode()+"?"); err != nil {
+			if err := a.confirm(ctx, cmd, c, "Rebuild the member of "+plan.GetNode()+" in"); err != nil {
 				return err
 			}
 		}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
-	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 )
 
@@ -22,8 +21,11 @@ const callTimeout = 30 * time.Second
 // app holds the flags that every command has.
 type app struct {
 	credentials string
+	context     contextFlag
 	servers     string
 	format      cli.Format
+	// target is set by findCredentials.
+	target target
 }
 
 // Command returns ctl.
@@ -37,7 +39,11 @@ func Command() *cobra.Command {
   ctl kubeconfig --exec > kubeconfig`,
 	}
 	root.PersistentFlags().StringVar(&a.credentials, "config", "",
-		"credentials file (default $EYEWALL_CONFIG, ~/.config/eyewall/config.yaml, or the local controller's admin.yaml)")
+		"credentials file (default $EYEWALL_CONFIG, a context, ~/.config/eyewall/config.yaml, or the local controller's admin.yaml)")
+	root.PersistentFlags().Var(&a.context, "context", "the context whose credentials to use (default $EYEWALL_CONTEXT, or the current one)")
+	if err := root.RegisterFlagCompletionFunc("context", completeContexts); err != nil {
+		panic(err) // A mistake in the program, which any run of it shows.
+	}
 	root.PersistentFlags().StringVar(&a.servers, "server", "",
 		"controllers as HOST:PORT, comma-separated, in place of those in the credentials")
 	a.format.AddTo(root)
@@ -48,15 +54,15 @@ func Command() *cobra.Command {
 		cli.Group("operation", "Follow and steer changes that take time",
 			a.operationList(), a.operationWatch(), a.operationPause(), a.operationResume(), a.operationAbort(), a.operationSkipWait()),
 		a.version(),
-		cli.Group("config", "Write, check and change the cluster file", a.configInit(), a.configValidate(), a.configImport(), a.configGet(),
-			a.configSet()),
+		cli.Group("config", "Write, check and change the cluster file", a.configInit(), a.configValidate(), a.configSchema(),
+			a.configImport(), a.configGet(), a.configSet()),
 		cli.Group("component", "Switch components and addons on and off", a.componentList(), a.componentEnable(), a.componentDisable()),
 		cli.Group("join-token", "Manage the tokens that enrol hosts", a.tokenCreate(), a.tokenList(), a.tokenRevoke()),
 		a.adopt(), a.bootstrapToken(), a.rotate(), cli.Group("cert", "Look at the certificates in use", a.certList()),
 		cli.Group("node", "Look at, drain, reboot and remove workers and controllers",
 			a.nodeList(), a.nodeDescribe(), a.nodeDrain(), a.nodeUncordon(), a.nodeReboot(), a.nodeRemove(), a.nodeOKToStop()),
 		cli.Group("secrets", "Prepare an unattended boot", a.secretsGenerate()),
-		a.kubeconfigs(),
+		a.kubeconfigs(), a.contexts(),
 	)
 	cli.AddBuiltins(root)
 	return root
@@ -93,21 +99,18 @@ func (a *app) waiting(run action) func(*cobra.Command, []string) error {
 		if err != nil {
 			return err
 		}
-		c, err := client.Open(path, servers...)
+		c, err := openRenewing(cmd, path, servers...)
 		if err != nil {
 			return err
 		}
 		defer c.Close()
-		c.Renewed = func(renewed *identity.Credentials) { storeRenewed(cmd, path, renewed) }
-		c.MayRenew = func() bool { return canStore(cmd, path) }
-		defer func() {
-			// --server may name a copy of the cluster, restored for a drill, which must not become the default.
-			if len(servers) == 0 {
-				rememberServers(path, c.Servers())
-			}
-		}()
 		return run(cmd.Context(), cmd, c, args)
 	}
+}
+
+// openRenewing returns a client that keeps its credentials file up to date, and warns if it cannot.
+func openRenewing(cmd *cobra.Command, path string, servers ...string) (*client.Client, error) {
+	return client.OpenRenewing(path, func(err error) { cli.Warn(cmd, []string{err.Error()}) }, servers...)
 }
 
 // namedServers returns those of --server, if any.
@@ -116,14 +119,6 @@ func (a *app) namedServers() ([]string, error) {
 		return nil, nil
 	}
 	return rpc.ParseServers(a.servers)
-}
-
-// confirmOverwrite asks a person but not a script, which may write to the same place every night.
-func confirmOverwrite(cmd *cobra.Command, yes bool, question string) error {
-	if yes || !cli.Interactive(cmd) {
-		return nil
-	}
-	return cli.Confirm(cmd, question)
 }
 
 // wrote reports a file or folder. sentence has a %s for its path.

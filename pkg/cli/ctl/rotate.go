@@ -14,8 +14,8 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
-	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/keys"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/userfile"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -99,7 +99,7 @@ func (a *app) rotating(cmd *cobra.Command, r rotation) *cobra.Command {
 			return err
 		}
 		if plan.GetDisruptive() && !*flags.yes {
-			if err := cli.Confirm(cmd, "Change the cluster "+plan.GetCluster()+"?"); err != nil {
+			if err := a.confirm(ctx, cmd, c, "Change"); err != nil {
 				return err
 			}
 		}
@@ -138,7 +138,7 @@ func (a *app) checkRenewable(secret pb.Secret) error {
 	}
 	path, err := a.findCredentials()
 	if err == nil {
-		err = rewriteCredentials(path, func(*identity.Credentials) bool { return true })
+		err = userfile.Update(path, func(old []byte) ([]byte, error) { return old, nil })
 	}
 	if err != nil {
 		return fmt.Errorf("nothing was changed, since ctl could not store its renewed credentials: %w; give --config a copy that can be written",

@@ -61,7 +61,7 @@ credentials but the one file that runs the command. For a stolen backup or secre
 			return err
 		}
 		if plan.GetDisruptive() && !*flags.yes {
-			if err := cli.Confirm(cmd, "Change the cluster "+plan.GetCluster()+"?"); err != nil {
+			if err := a.confirm(ctx, cmd, c, "Change"); err != nil {
 				return err
 			}
 		}

@@ -30,7 +30,7 @@ func (a *app) operationSkipWait() *cobra.Command {
 			}
 			cli.Printf(cmd.ErrOrStderr(), "Operation %d (%s) of %s is in the phase %q%s. If that is cut short, tokens in use may be refused.\n",
 				op.GetId(), op.GetSummary(), cmp.Or(c.Cluster, "the cluster"), op.GetPhase(), until)
-			if err := cli.Confirm(cmd, "Go on now?"); err != nil {
+			if err := a.confirm(ctx, cmd, c, "Go on now in"); err != nil {
 				return err
 			}
 		}
