@@ -39,7 +39,7 @@ func layers() map[string]int {
 			"internal/quota " +
 			"internal/predecessor internal/upgradecheck " +
 			"internal/delta internal/format internal/kind internal/quorum internal/registry internal/task internal/undo leader/internal/decide",
-		edges: "assets backup client disk enroll etcd host kube metrics rpc secrets store " +
+		edges: "assets backup client clusterfile disk enroll etcd host kube metrics rpc secrets store " +
 			"internal/contexts internal/userfile " +
 			"internal/backupstore internal/etcdfile internal/inherit internal/patience internal/runtimeconf",
 		loops:       "api leader peers uplink",

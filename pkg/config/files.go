@@ -41,7 +41,7 @@ func (l *loader) filesOf(item string) ([]string, error) {
 		return []string{item}, nil
 	}
 	info, err := os.Stat(beside(l.file, item))
-	f := &finder{clusterFile: l.file}
+	f := &finder{clusterFile: l.file, text: l.opts.text}
 	none := `is a folder with no .yaml, .yml or .json file; add one, or end it with "/**" to include its subfolders`
 	switch {
 	case item == "":
@@ -70,6 +70,8 @@ func isPattern(name string) bool { return strings.ContainsAny(name, "*?[") }
 // finder lists files. filepath.Glob would take a folder that it cannot read for an empty one, and ** for *.
 type finder struct {
 	clusterFile string
+	// text is as in Options.
+	text string
 	// anyExtension is for a pattern that ends in an extension of its own.
 	anyExtension bool
 	found        []string
@@ -128,7 +130,7 @@ func (f *finder) take(name string, rest []string, enter bool) error {
 		return f.match(name, []string{"*"}, false)
 	case len(rest) > 0 && errors.Is(err, fs.ErrPermission):
 		return f.match(name, rest, enter)
-	case len(rest) > 0, err == nil && (!info.Mode().IsRegular() || f.isClusterFile(info)):
+	case len(rest) > 0, err == nil && (!info.Mode().IsRegular() || f.isClusterFile(name, info)):
 	case slices.Contains([]string{"kustomization.yaml", "kustomization.yml", "Kustomization"}, base):
 		return fmt.Errorf("takes in %s, so the files beside it may be patches; give that folder as kustomize, or name the files", shown(name))
 	case base == "Chart.yaml":
@@ -139,7 +141,11 @@ func (f *finder) take(name string, rest []string, enter bool) error {
 	return nil
 }
 
-func (f *finder) isClusterFile(info fs.FileInfo) bool {
+func (f *finder) isClusterFile(name string, info fs.FileInfo) bool {
+	if f.text != "" && info.Size() == int64(len(f.text)) {
+		data, err := readBounded(beside(f.clusterFile, name))
+		return err == nil && string(data) == f.text
+	}
 	own, err := os.Stat(f.clusterFile)
 	return err == nil && os.SameFile(own, info)
 }

@@ -1,6 +1,6 @@
 package config
 
-// Generators turn an addon's source into a manifest. Only ctl has them, so that no other program carries their libraries.
+// Generators turn an addon's source into a manifest. Package clusterfile has them, so that no daemon carries their libraries.
 type Generators struct {
 	// Kustomize builds the kustomization in a folder.
 	Kustomize func(dir string) (manifest string, err error)

@@ -34,7 +34,7 @@ const (
 type Options struct {
 	// Filename appears in errors.
 	Filename string
-	// ReadFile reads what file and files name. If it is nil, those fields are refused. Only LoadFile takes folders and patterns.
+	// ReadFile reads what file and files name. If it is nil, those fields are refused. Only LoadFile and LoadText take folders and patterns.
 	ReadFile func(name string) ([]byte, error)
 	// Generators make the manifests of charts and kustomizations. Without one, its field is refused.
 	Generators Generators
@@ -42,6 +42,9 @@ type Options struct {
 	Live *Cluster
 	// onDisk says that ReadFile reads this machine's files, so that folders can be listed too.
 	onDisk bool
+	// text is the cluster file, if Filename names no real one.
+	text          string
+	withoutAddons bool
 }
 
 // Load reads a cluster file in YAML or JSON. The error, if any, is an Errors with every mistake.
@@ -173,6 +176,9 @@ func (l *loader) load(root *yaml.Node) (*Cluster, error) {
 	c.Release = l.release
 	if l.decode(root, c); l.full() {
 		return nil, l.err()
+	}
+	if l.opts.withoutAddons {
+		c.Addons = nil
 	}
 	respell(c)
 	l.deriveDefaults(c)

@@ -6,21 +6,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
-	"github.com/eyewall-k8s/eyewall/pkg/cli/ctl/internal/chart"
-	"github.com/eyewall-k8s/eyewall/pkg/cli/ctl/internal/kustomization"
+	"github.com/eyewall-k8s/eyewall/pkg/clusterfile"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
 )
 
 // generators load every cluster file that ctl reads.
 func generators(ctx context.Context, cmd *cobra.Command) config.Generators {
-	return config.Generators{
-		Kustomize: kustomization.Build,
-		Charts: func(in config.ChartInput) map[int]error {
-			warnings, failures := chart.Render(ctx, in)
-			cli.Warn(cmd, warnings)
-			return failures
-		},
-	}
+	return clusterfile.Generators(ctx, func(warnings []string) { cli.Warn(cmd, warnings) })
 }
 
 // loadCluster reads a cluster file with no cluster to ask, and prints its warnings.
