@@ -23,7 +23,7 @@ FOCUS ?=
 PROCS ?=
 #: VM_FLAGS      for make e2e-vm: -hold keeps the guests after a failure, and -attach DIR uses them again
 VM_FLAGS ?=
-#: HOLD          for make e2e-adopt: how long to keep each lab after its test, such as 30m
+#: HOLD          for make e2e-adopt and e2e-terraform: how long to keep a lab for debugging, such as 30m
 HOLD ?=
 #: VERSION       what the programs report (default from git)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
@@ -53,7 +53,7 @@ SUDO := sudo
 AS_ROOT = sudo env "EYEWALL_CACHE=$(shell $(TOOLS) cache)" "EYEWALL_LAB_DIR=$(EYEWALL_LAB_DIR)" "KUBE_VERSION=$(KUBE_VERSION)"
 endif
 
-.PHONY: help build dist generate baseline apidiff lint test test-long e2e e2e-adopt e2e-upkeep e2e-security e2e-install e2e-changes e2e-day e2e-rotation e2e-release e2e-vm conformance bench soak robustness fuzz demo demo-down lab-command
+.PHONY: help build dist generate baseline apidiff lint test test-long e2e e2e-adopt e2e-upkeep e2e-security e2e-install e2e-changes e2e-day e2e-rotation e2e-release e2e-terraform e2e-vm conformance bench soak robustness fuzz demo demo-down lab-command
 
 help: ## Show this list
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | awk -F '\t' '{ printf "  make %-13s %s\n", $$1, $$2 }'
@@ -63,7 +63,7 @@ help: ## Show this list
 build: ## Build controlplane-d, nodelet and ctl into bin/
 	go build -ldflags '-X github.com/eyewall-k8s/eyewall/pkg/version.release=$(VERSION)' -o bin/ ./cmd/...
 
-dist: ## Build archives, .deb and .rpm packages and their checksums into dist/
+dist: ## Build archives, .deb and .rpm packages, the Terraform provider and their checksums into dist/
 	@tools=$$($(TOOLS) -path nfpm); PATH=$$tools:$$PATH deploy/package/dist.sh '$(VERSION)' dist
 
 generate: ## Regenerate the code in proto/, the pages in docs/reference/ and the schema's help
@@ -160,6 +160,11 @@ e2e-install: build dist ## Bring up lab clusters from the .deb, the archive and 
 	git -C "$$installed/source" checkout --quiet "$$released"; \
 	PLATFORMS=linux/$$(go env GOARCH) make -C "$$installed/source" dist VERSION="$$released"; \
 	$(LAB_TEST) ./test/e2e/install -installed "$$installed/bin" -first-release "$$installed/source/dist"
+
+e2e-terraform: build ## Run the Terraform example with OpenTofu, on lab hosts that boot from its user data; uses sudo, dpkg and systemd
+	PLATFORMS=linux/$$(go env GOARCH) make dist
+	@$(TOOLS) $(LAB_TOOLS) opentofu >/dev/null
+	$(LAB_TEST) ./test/e2e/terraform $(if $(HOLD),-hold $(HOLD))
 
 e2e-vm: export KUBE_VERSION := $(or $(KUBE_VERSION),$(NEWEST_KUBE))
 e2e-vm: ## Boot Debian guests in QEMU, and make a cluster of them with cloud-init; uses sudo
