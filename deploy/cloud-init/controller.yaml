@@ -42,7 +42,7 @@ runcmd:
       -e '/\.registry\]$/,/config_path/ s|config_path = .*|config_path = "/etc/containerd/certs.d"|' \
       -e 's|^( *sandbox(_image)? = ).*|\1"SANDBOX_IMAGE"|' > /etc/containerd/config.toml
     systemctl restart containerd
-    curl -fsSL --retry 20 --retry-all-errors -o /tmp/eyewall.deb DEB_URL
+    curl -fsSL --globoff --retry 20 --retry-all-errors -o /tmp/eyewall.deb 'DEB_URL'
     echo 'DEB_SHA256  /tmp/eyewall.deb' | sha256sum -c
     dpkg --force-confold -i /tmp/eyewall.deb
     systemctl enable --now eyewall-setup

@@ -75,11 +75,15 @@ func (eyewall) Configure(ctx context.Context, request provider.ConfigureRequest,
 }
 
 func (eyewall) Resources(context.Context) []func() resource.Resource {
-	return []func() resource.Resource{}
+	return []func() resource.Resource{
+		newSecretsResource,
+	}
 }
 
 func (eyewall) DataSources(context.Context) []func() datasource.DataSource {
-	return []func() datasource.DataSource{}
+	return []func() datasource.DataSource{
+		newUserDataSource,
+	}
 }
 
 func (eyewall) EphemeralResources(context.Context) []func() ephemeral.EphemeralResource {
