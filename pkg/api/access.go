@@ -52,13 +52,17 @@ func (c *clusterService) CreateAccess(ctx context.Context, request *pb.CreateAcc
 	if err := cmp.Or(checkKubernetesGroups(request.GetKubernetesGroups()), checkSoundCA(c.Store.State())); err != nil {
 		return nil, err
 	}
-	now := time.Now()
+	now, what := time.Now(), "credentials"
+	var durableKey []byte
+	if request.GetDurable() {
+		durableKey, what = csr.KeyHash, "durable credentials"
+	}
 	id, err := call.write(ctx, &storage.Command{
 		ReceiptKey: call.receiptKey(request.GetRequestId()),
-		Audit:      fmt.Sprintf("issue the credentials %s/%s%s", role, name, inGroups(request.GetKubernetesGroups())),
+		Audit:      fmt.Sprintf("issue the %s %s/%s%s", what, role, name, inGroups(request.GetKubernetesGroups())),
 		Action: &storage.Command_CreateAccess{CreateAccess: &storage.Access{
 			Id: identity.NewID(), Name: name, Role: string(role), Creator: call.caller.String(),
-			CreateTime: timestamppb.New(now), ExpireTime: timestamppb.New(now.Add(ttl)),
+			CreateTime: timestamppb.New(now), ExpireTime: timestamppb.New(now.Add(ttl)), DurableKeyHash: durableKey,
 			KubernetesGroups: slices.Compact(slices.Sorted(slices.Values(request.GetKubernetesGroups()))),
 		}},
 	})
@@ -107,7 +111,7 @@ func (c *clusterService) RevokeAccess(ctx context.Context, request *pb.RevokeAcc
 func showAccess(record *storage.Access) *pb.Access {
 	shown := &pb.Access{
 		Name: record.GetName(), Creator: record.GetCreator(), CreateTime: record.GetCreateTime(), ExpireTime: record.GetExpireTime(),
-		AwaitsRenewal: record.GetAwaitsRenewal(), KubernetesGroups: kubernetesGroups(record),
+		AwaitsRenewal: record.GetAwaitsRenewal(), Durable: state.Durable(record), KubernetesGroups: kubernetesGroups(record),
 	}
 	for value, role := range accessRoles() {
 		if string(role) == record.GetRole() {

@@ -38,7 +38,7 @@ func audience(method protoreflect.MethodDescriptor) []identity.Role {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 	}
 	switch {
-	case name == "Inspect" || name == "Enroll":
+	case name == "Inspect" || name == "Enroll" || method.Parent().Name() == "DurableService":
 		return []identity.Role{identity.Anonymous}
 	case slices.Contains([]protoreflect.Name{"NodeService", "CheckService", "StandbyService"}, method.Parent().Name()):
 		return []identity.Role{identity.Node}

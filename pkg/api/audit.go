@@ -110,6 +110,8 @@ func secretIn(request, response any) string {
 		return "get a short-lived Kubernetes certificate"
 	case *pb.RenewCredentialsResponse:
 		return renewalAction
+	case *pb.ReissueResponse:
+		return "renew the durable credentials " + request.(*pb.ReissueRequest).GetName()
 	case *pb.SignAdminResponse:
 		return "issue the credentials admin/admin"
 	case *pb.GetSealingKeysResponse, *pb.ShareSealingKeysResponse:

@@ -115,15 +115,22 @@ func (g *gate) unary(ctx context.Context, request any, info *grpc.UnaryServerInf
 	}
 	defer end()
 	join, joining := request.(interface{ GetCandidate() *pb.Candidate })
-	if joining = joining && c.caller.Role == identity.Anonymous; joining {
-		if err := g.limits.screenJoin(addressOf(ctx), g.Store.State(), join.GetCandidate()); err != nil {
-			g.noteRefusal(ctx, c, err)
-			watch.Sleep(ctx, refusalPause)
-			return nil, rpc.Status(err)
-		}
+	reissue, reissuing := request.(*pb.ReissueRequest)
+	switch {
+	case c.caller.Role != identity.Anonymous:
+		return g.answer(ctx, c, request, handler)
+	case joining:
+		err = g.limits.screenJoin(addressOf(ctx), g.Store.State(), join.GetCandidate())
+	case reissuing:
+		err = g.limits.screenReissue(addressOf(ctx), g.Store.State(), reissue)
+	}
+	if err != nil {
+		g.noteRefusal(ctx, c, err)
+		watch.Sleep(ctx, refusalPause)
+		return nil, rpc.Status(err)
 	}
 	response, err := g.answer(ctx, c, request, handler)
-	if joining && status.Code(err) == codes.Unauthenticated {
+	if (joining || reissuing) && status.Code(err) == codes.Unauthenticated {
 		g.limits.noteFailedJoin(addressOf(ctx))
 	}
 	return response, err

@@ -90,10 +90,7 @@ func addressOf(ctx context.Context) netip.Addr {
 // screenJoin turns away a token that this replica does not know to be good, if its address has failed
 // too often, before that costs the leader or raft anything. A good token passes, since many hosts can share an address.
 func (l *limits) screenJoin(address netip.Addr, s state.State, candidate *pb.Candidate) error {
-	l.mu.Lock()
-	failures := l.failures[address]
-	l.mu.Unlock()
-	if failures == nil || failures.Tokens() >= 1 {
+	if !l.failedTooOften(address) {
 		return nil
 	}
 	if presented, err := identity.ParseJoinToken(candidate.GetToken()); err == nil {
@@ -106,6 +103,23 @@ func (l *limits) screenJoin(address netip.Addr, s state.State, candidate *pb.Can
 	}
 	return refusal.Exhausted.Errorf("too many joins from %s have failed, and this token is not valid either; "+
 		"make one with `ctl join-token create`", address)
+}
+
+// screenReissue is screenJoin for durable credentials. Their failures count as failed joins.
+func (l *limits) screenReissue(address netip.Addr, s state.State, request *pb.ReissueRequest) error {
+	if !l.failedTooOften(address) {
+		return nil
+	}
+	if _, _, err := durableHolder(s, request); err != nil {
+		return refusal.Exhausted.Errorf("too many joins or renewals from %s have failed, and %v", address, err)
+	}
+	return nil
+}
+
+func (l *limits) failedTooOften(address netip.Addr) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.failures[address] != nil && l.failures[address].Tokens() < 1
 }
 
 func (l *limits) noteFailedJoin(address netip.Addr) {

@@ -49,7 +49,7 @@ func rules() map[string]rule {
 		viewers     = []identity.Role{identity.Admin, identity.Operator, identity.Viewer}
 		nodes       = []identity.Role{identity.Node}
 		controllers = []identity.Role{identity.Controller}
-		// A host that joins has no certificate yet. Its handler checks the token.
+		// A host that joins has no certificate yet. Its handler checks the token, as that of durable credentials checks their key.
 		candidates = []identity.Role{identity.Anonymous}
 	)
 	return map[string]rule{
@@ -101,6 +101,9 @@ func rules() map[string]rule {
 		pb.KubernetesService_GetKubernetesAccess_FullMethodName:       {roles: viewers},
 		pb.KubernetesService_SignKubernetesCertificate_FullMethodName: {roles: viewers},
 		pb.KubernetesService_ListKubeconfigs_FullMethodName:           {roles: viewers},
+
+		pb.DurableService_GetSuccession_FullMethodName: {roles: candidates, local: true},
+		pb.DurableService_Reissue_FullMethodName:       {roles: candidates},
 
 		pb.NodeService_Inspect_FullMethodName:          {roles: candidates},
 		pb.NodeService_Enroll_FullMethodName:           {roles: candidates},

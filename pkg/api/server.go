@@ -78,6 +78,7 @@ func Serve(ctx context.Context, port *rpc.Port, options Options) error {
 		pb.RegisterMaintenanceServiceServer(server, &maintenanceService{Options: options})
 		pb.RegisterBackupServiceServer(server, &backupService{Options: options})
 		pb.RegisterKubernetesServiceServer(server, &kubernetesService{Options: options})
+		pb.RegisterDurableServiceServer(server, &durableService{Options: options})
 		pb.RegisterNodeServiceServer(server, &nodeService{Options: options})
 		pb.RegisterCheckServiceServer(server, &checkService{Options: options})
 		pb.RegisterStandbyServiceServer(server, &standbyService{Options: options})

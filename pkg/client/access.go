@@ -22,8 +22,12 @@ func (c *Client) NewCredentials(ctx context.Context, request *pb.CreateAccessReq
 	if err != nil {
 		return nil, nil, err
 	}
-	return &identity.Credentials{
+	credentials := &identity.Credentials{
 		Cluster: issued.GetCluster(), Servers: issued.GetServers(),
 		CA: string(issued.GetCa()), Certificate: string(issued.GetCertificate()), Key: string(key),
-	}, issued.GetAccess(), nil
+	}
+	if issued.GetAccess().GetDurable() {
+		credentials.DurableKey = credentials.Key
+	}
+	return credentials, issued.GetAccess(), nil
 }

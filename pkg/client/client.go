@@ -10,6 +10,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -34,15 +35,20 @@ type Client struct {
 	Cluster string
 	// Renewed, if it is set before the first call, makes the Client renew its credentials when Eyewall's
 	// CA is rotated. It should store them: the old ones stop working when the rotation ends.
+	// Durable credentials need neither this nor MayRenew, and are renewed in memory once the old CA has gone.
 	Renewed func(*identity.Credentials)
 	// MayRenew, if it is set, is asked first, once for each rotation. It should refuse if Renewed could not store
 	// them, since the cluster takes credentials that were renewed for ones that still work.
+	// Durable credentials are then renewed all the same, with their DurableKey as their Key.
 	MayRenew func() bool
 
 	conn   *rpc.Conn
 	wallet *identity.Wallet
 	// renewedFor is the fingerprint of the CAs for which a renewal was last begun.
 	renewedFor atomic.Pointer[string]
+	// metOtherCA says that a controller had a CA which the credentials do not trust. One call at a time acts on that.
+	metOtherCA atomic.Bool
+	catchingUp sync.Mutex
 	// given are the servers that it started with, and learned those that a controller last named.
 	given   []string
 	learned watch.Value[[]string]
@@ -71,7 +77,8 @@ func New(credentials *identity.Credentials, servers ...string) (*Client, error) 
 	if len(servers) == 0 {
 		return nil, errors.New("the credentials name no server; give one with --server")
 	}
-	c := &Client{Cluster: credentials.Cluster, conn: rpc.NewConn(servers, wallet.ClientTLS(), patience), wallet: wallet, given: servers}
+	c := &Client{Cluster: credentials.Cluster, wallet: wallet, given: servers}
+	c.conn = rpc.NewConn(servers, c.noticingTLS(), patience)
 	c.ClusterServiceClient = pb.NewClusterServiceClient(caller{c.conn, c})
 	return c, nil
 }
@@ -100,7 +107,9 @@ func (c caller) Invoke(ctx context.Context, method string, request, response any
 		message.Set(field, protoreflect.ValueOfString(rand.Text()))
 	}
 	var header metadata.MD
-	err := c.Conn.Invoke(ctx, method, message.Interface(), response, append(slices.Clip(options), grpc.Header(&header))...)
+	err := c.client.pastRotations(ctx, func() error {
+		return c.Conn.Invoke(ctx, method, message.Interface(), response, append(slices.Clip(options), grpc.Header(&header))...)
+	})
 	if servers, parseErr := rpc.ParseServers(strings.Join(header.Get(rpc.ServersHeader), ",")); parseErr == nil {
 		c.client.learned.Set(servers)
 		c.SetServers(slices.Concat(c.client.given, servers))
@@ -110,4 +119,14 @@ func (c caller) Invoke(ctx context.Context, method string, request, response any
 		c.client.keepUp(ctx, offered[0])
 	}
 	return err
+}
+
+func (c caller) NewStream(
+	ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption,
+) (stream grpc.ClientStream, err error) {
+	err = c.client.pastRotations(ctx, func() (err error) {
+		stream, err = c.Conn.NewStream(ctx, desc, method, options...)
+		return err
+	})
+	return stream, err
 }

@@ -40,10 +40,14 @@ func (c *Client) keepUp(ctx context.Context, offered string) {
 	if last := c.renewedFor.Swap(&offered); last != nil && *last == offered {
 		return
 	}
-	if c.MayRenew != nil && !c.MayRenew() {
-		return
+	var err error
+	if held := c.wallet.Credentials(); c.MayRenew == nil || c.MayRenew() {
+		err = c.renew(ctx)
+	} else if held.DurableKey != "" {
+		// This makes no key that would have to be stored, and the cluster does not count it as a renewal.
+		err = c.reissue(ctx, held.CA)
 	}
-	if c.renew(ctx) != nil {
+	if err != nil {
 		c.renewedFor.Store(nil)
 	}
 }
@@ -66,6 +70,8 @@ func (c *Client) adopt(response *pb.RenewCredentialsResponse, key []byte) error 
 	if err := c.wallet.Set(renewed); err != nil {
 		return err
 	}
-	c.Renewed(renewed)
+	if c.Renewed != nil {
+		c.Renewed(renewed)
+	}
 	return nil
 }

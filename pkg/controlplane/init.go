@@ -94,6 +94,9 @@ func Init(host Host, cluster *config.Cluster, given *secrets.Secrets) error {
 	s, err := resolver.Found(cluster, f.record, admin, now)
 	if err == nil && given != nil {
 		err = resolver.Adopt(s, []byte(given.CACertificate), []byte(given.CAKey), given.JoinTokens(now), now)
+		if record := given.DurableAdmin.Record(now); record != nil {
+			s.Access[record.GetName()] = record
+		}
 	}
 	if err != nil {
 		return err

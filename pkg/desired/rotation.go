@@ -50,6 +50,9 @@ func (r *Resolver) NextKey(s state.State, name string, now time.Time) (*storage.
 		signer = new(*signer)
 		signer.Cross = nil
 	}
+	if name == state.EyewallCA && s.GetFormat() >= successionFormat {
+		key.EarlierCrossCertificates = inheritedSuccession(s.Key(name, Signer(s, name)))
+	}
 	key.CrossCertificates, err = signer.CrossSign(key.GetPublic(), now)
 	return key, err
 }

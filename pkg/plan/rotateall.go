@@ -135,6 +135,9 @@ func Leak(s state.State, live *config.Cluster, holder string, now time.Time) []s
 	if names := validCredentials(s, now, others); len(names) > 0 {
 		lines = append(lines, "these credentials are revoked, so issue again those that you know: "+strings.Join(names, ", "))
 	}
+	if state.Durable(s.GetAccess()[holder]) {
+		lines = append(lines, "the credentials "+holder+" stop being durable, since their copies have the same durable key")
+	}
 	if ids := validTokens(s, now, func(*storage.JoinToken) bool { return true }); len(ids) > 0 {
 		lines = append(lines, "these join tokens are revoked: "+strings.Join(ids, ", "))
 	}

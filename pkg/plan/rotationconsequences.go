@@ -23,13 +23,17 @@ func rotationConsequences(s state.State, rotation *storage.Rotation, now time.Ti
 	key := keys.Named(rotation.GetKey())
 	lines := key.Consequences(end)
 
-	if names := validCredentials(s, now, func(*storage.Access) bool { return true }); key.Name == state.EyewallCA {
+	if names := validCredentials(s, now, func(a *storage.Access) bool { return !state.Durable(a) }); key.Name == state.EyewallCA {
 		fate := "the others are revoked if they were not used, which frees their names"
 		if !s.RecordsRenewals() {
 			fate = "the others stay listed until you revoke them, since only after `ctl upgrade` does the cluster record which were used"
 		}
 		lines = append(lines, "these credentials outlive the old CA only if ctl or the SDK uses them first: "+strings.Join(names, ", ")+
 			"; `controlplane-d admin-config` replaces admin, and "+fate)
+		if durable := validCredentials(s, now, state.Durable); len(durable) > 0 {
+			lines = append(lines, "these durable credentials, and every copy of them, go on working even if they are not used: "+
+				strings.Join(durable, ", "))
+		}
 	}
 
 	tokens := validTokens(s, now, func(*storage.JoinToken) bool { return true })

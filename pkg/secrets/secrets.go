@@ -44,6 +44,8 @@ type Secrets struct {
 	AdminID         string `yaml:"adminID"`
 	ControllerToken Token  `yaml:"controllerToken"`
 	WorkerToken     Token  `yaml:"workerToken"`
+	// DurableAdmin is absent unless Set.AddDurable has made one.
+	DurableAdmin DurableAdmin `yaml:"durableAdmin,omitempty"`
 }
 
 // Token is a join token without its secret.
@@ -170,7 +172,8 @@ func parse(data []byte, name string) (*Secrets, error) {
 	}
 	_, err := tls.X509KeyPair([]byte(s.CACertificate), []byte(s.CAKey))
 	twoTokens := s.ControllerToken.hash() != nil && s.WorkerToken.hash() != nil && s.ControllerToken.ID != s.WorkerToken.ID
-	if err != nil || s.AdminID == "" || !twoTokens {
+	durableIsWhole := s.DurableAdmin == DurableAdmin{} || s.DurableAdmin.Record(time.Time{}) != nil
+	if err != nil || s.AdminID == "" || !twoTokens || !durableIsWhole {
 		return nil, fmt.Errorf("%s is damaged or cut short; copy it again", name)
 	}
 	return s, nil

@@ -24,6 +24,14 @@ func AccessExpired(access *storage.Access, now time.Time) bool {
 	return access.GetExpireTime() != nil && !now.Before(access.GetExpireTime().AsTime())
 }
 
+// Durable reports whether credentials outlive the rotations of Eyewall's CA that they miss.
+func Durable(access *storage.Access) bool { return len(access.GetDurableKeyHash()) > 0 }
+
+// rootsAccess reports whether a record is the one against which root on a controller has new credentials signed. It always stays.
+func rootsAccess(access *storage.Access) bool {
+	return access.GetExpireTime() == nil && access.GetCreateTime() == nil
+}
+
 func (s State) createAccess(c *storage.Command, access *storage.Access) error {
 	now := c.GetTime().AsTime()
 	if old := s.GetAccess()[access.GetName()]; old != nil && !AccessExpired(old, now) {
@@ -52,15 +60,14 @@ func (s State) revokeAccess(revoke *storage.RevokeAccess) error {
 	return nil
 }
 
-// awaitRenewals marks the credentials that a rotation of Eyewall's CA will end unless they are renewed. Those that a
-// cluster starts with always keep their record, against which root on a controller has new ones signed.
+// awaitRenewals marks the credentials that a rotation of Eyewall's CA will end unless they are renewed.
 func (s State) awaitRenewals() {
 	if !s.RecordsRenewals() {
 		return
 	}
 	s.Access = maps.Clone(s.GetAccess())
 	for name, access := range s.GetAccess() {
-		if access.GetExpireTime() != nil {
+		if !rootsAccess(access) && !Durable(access) {
 			s.Access[name] = shallow(access)
 			s.Access[name].AwaitsRenewal = true
 		}

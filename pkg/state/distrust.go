@@ -55,12 +55,18 @@ func (s State) answerLeak(c *storage.Command, answer *storage.AnswerLeak) (strin
 func (s State) revokeAllBut(c *storage.Command, holder *storage.Holder) {
 	var names []string
 	s.Access = without(s.GetAccess(), func(name string, access *storage.Access) bool {
-		kept := access.GetId() == holder.GetId() || access.GetExpireTime() == nil
+		kept := access.GetId() == holder.GetId() || rootsAccess(access)
 		if !kept {
 			names = append(names, name)
 		}
 		return !kept
 	})
+	// A copy of the holder's file has its durable key too.
+	if access := s.GetAccess()[holder.GetName()]; Durable(access) {
+		access = shallow(access)
+		access.DurableKeyHash = nil
+		s.Access = with(s.GetAccess(), holder.GetName(), access)
+	}
 	if slices.Sort(names); len(names) > 0 {
 		s.record(c.GetTime(), c.GetActor(), "revoke, since the keys have leaked, the credentials "+strings.Join(names, ", "), "done")
 	}

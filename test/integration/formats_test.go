@@ -51,6 +51,11 @@ func writeFixture(t *testing.T, path string) {
 	c.Ctl("config", "set", "kubelet.config.maxPods=42", "--yes").OK(t)
 	c.Ctl("config", "set", "addons.app.namespace=apps", "addons.app.dependsOn=[coredns]", "addons.app.ignore=[{fields: [data.b]}]",
 		"addons.app.rendered={chart: app, version: 1.0.0, revision: 7}", "--yes").OK(t)
+	// Two rotations leave these behind, so that only the record of their key and of the CAs' succession lets them in.
+	durable := c.File(t, "durable.yaml", c.Ctl("access", "create", "lasting", "--role", "viewer", "--ttl", "3650d", "--durable").OK(t).Stdout)
+	check(t, os.Chmod(durable, 0o400))
+	c.Ctl("rotate", "ca", "eyewall", "--yes").OK(t)
+	c.Ctl("rotate", "ca", "eyewall", "--yes").OK(t)
 	c.File(t, "viewer.yaml", c.Ctl("access", "create", "kept", "--role", "viewer", "--ttl", "3650d").OK(t).Stdout)
 	loopback.Eventually(t, "a backup has etcd's snapshot", func() error {
 		_ = os.Remove(filepath.Join(c.Dir, "backup.age"))
@@ -64,7 +69,7 @@ func writeFixture(t *testing.T, path string) {
 		daemon.Stop(t)
 	}
 	runTar(t, "-C", c.Dir, "--owner=0", "--group=0", "--numeric-owner", "-czf", path,
-		"admin.yaml", "viewer.yaml", "backup.age", "hosts/1-c1/var/lib/eyewall", "hosts/2-w1/var/lib/eyewall")
+		"admin.yaml", "viewer.yaml", "durable.yaml", "backup.age", "hosts/1-c1/var/lib/eyewall", "hosts/2-w1/var/lib/eyewall")
 }
 
 func runTar(t *testing.T, args ...string) {
@@ -107,6 +112,9 @@ func TestWhatEachFormatStoredOpensWhole(t *testing.T) {
 					c.Ctl("config", "get", "--server", server).OK(t).Prints(t, "namespace: apps", "- coredns", "- data.b", "revision: 7")
 				}
 				c.Ctl("node", "list", "--config", "viewer.yaml", "--server", server).OK(t).Prints(t, "w1", fixtureWorker)
+				if _, err := os.Stat(filepath.Join(c.Dir, "durable.yaml")); err == nil {
+					c.Ctl("access", "list", "--config", "durable.yaml", "--server", server).OK(t).Prints(t, "(durable)")
+				}
 				c.Ctl("audit", "--server", server).OK(t).Prints(t, "viewer/kept")
 			}
 
@@ -126,9 +134,10 @@ func TestWhatEachFormatStoredOpensWhole(t *testing.T) {
 				c.Ctl("status").Prints(t, "`ctl upgrade`")
 				c.Ctl("config", "set", "rollout.soak=1s", "--yes").Fails(t, "rollout.soak", "`ctl upgrade`")
 				c.Ctl("upgrade", "--plan", "--kubernetes-version", "1.34.9").OK(t).
-					Prints(t, "release.format: 1 -> 8", "release.renderer: 1 -> ", "-> v1.34.9", "can no longer be downgraded")
+					Prints(t, "release.format: 1 -> 9", "release.renderer: 1 -> ", "-> v1.34.9", "can no longer be downgraded")
 				c.Ctl("kubeconfig", "--exec").Fails(t, "format 7", "`ctl upgrade`")
 				c.Ctl("access", "create", "jo", "--role", "admin", "--kubernetes-group", "dev").Fails(t, "format 7", "`ctl upgrade`")
+				c.Ctl("access", "create", "jo", "--role", "admin", "--durable").Fails(t, "format 9", "`ctl upgrade`")
 				c.Ctl("access", "create", "jo", "--role", "admin").OK(t)
 				c.Ctl("upgrade").Fails(t, "--yes")
 				c.Ctl("status", "-o", "json").Prints(t, `"format": 1`)
@@ -136,7 +145,7 @@ func TestWhatEachFormatStoredOpensWhole(t *testing.T) {
 				c.Ctl("upgrade", "--yes", "--no-wait").OK(t)
 				c.Ctl("operation", "abort", "--yes").OK(t)
 				c.Converge(t, 2)
-				c.Ctl("status", "-o", "json").Prints(t, `"format": 8`, `"renderer": 1`)
+				c.Ctl("status", "-o", "json").Prints(t, `"format": 9`, `"renderer": 1`)
 				c.Ctl("operation", "list", "-o", "json").OK(t).Prints(t, `"bring-up"`, `"change"`, `"upgrade"`, "REVERTED")
 				c.Ctl("kubeconfig", "--exec").OK(t)
 				c.Ctl("access", "revoke", "jo").OK(t).Prints(t, "(not recorded)", "`ctl rotate ca kubernetes`", "`ctl token rotate")

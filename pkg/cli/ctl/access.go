@@ -25,15 +25,20 @@ func (a *app) accessCreate() *cobra.Command {
 		Use: "create NAME --role ROLE", Short: "Issue credentials, and print them on standard output", Args: cli.Args(1),
 		Example: `  ctl access create ci --role operator --ttl 30d > ci.yaml
   ctl access create jo --role viewer --kubernetes-group developers > jo.yaml
+  ctl access create pipeline --role operator --ttl 365d --durable > pipeline.yaml
   ctl access create dashboard --role viewer --pem dashboard`,
 	}
 	role := cmd.Flags().String("role", "", "viewer, operator or admin")
 	ttl := cli.DurationFlag(cmd, "ttl", 90*24*time.Hour, "how long they last")
 	dir := cmd.Flags().String("pem", "", "write ca.crt, client.crt and client.key to this new folder instead, for other gRPC clients")
 	groups := cmd.Flags().StringSlice("kubernetes-group", nil, "a group that their holder has with \"ctl kubeconfig --exec\"; repeatable")
+	durable := cmd.Flags().Bool("durable", false, "outlive rotations of the eyewall CA even if they are unused or cannot be rewritten")
 	cli.Require(cmd, "role")
 	completeFlag(cmd, "role", "viewer", "operator", "admin")
 	cmd.RunE = a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
+		if *durable && *dir != "" {
+			return errors.New("only ctl and the SDK renew durable credentials, and they do not read PEM files; leave out --durable or --pem")
+		}
 		// The key exists only here, so its folder must be sure before the name is spent.
 		if *dir != "" {
 			if err := os.Mkdir(*dir, 0o700); err != nil {
@@ -43,7 +48,7 @@ func (a *app) accessCreate() *cobra.Command {
 		}
 		credentials, access, err := c.NewCredentials(ctx, &pb.CreateAccessRequest{
 			Name: args[0], Role: pb.AccessRole(pb.AccessRole_value["ACCESS_ROLE_"+strings.ToUpper(*role)]), Ttl: durationpb.New(*ttl),
-			KubernetesGroups: *groups,
+			KubernetesGroups: *groups, Durable: *durable,
 		})
 		if err != nil {
 			return err
@@ -91,6 +96,9 @@ func (a *app) accessList() *cobra.Command {
 					expiry := accessExpiry(access)
 					if access.GetAwaitsRenewal() && expiry != "expired" {
 						expiry += ", or with the old CA unless they are used first"
+					}
+					if access.GetDurable() && expiry != "expired" {
+						expiry += " (durable)"
 					}
 					rows = append(rows, []string{
 						access.GetName(), cli.Word(access.GetRole()), access.GetCreator(), expiry, strings.Join(access.GetKubernetesGroups(), ","),

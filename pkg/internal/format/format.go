@@ -11,7 +11,7 @@ import (
 
 // Newest is the newest format of the state that this release reads. A new cluster gets it. An older
 // one goes on writing its own until `ctl upgrade`, so that controllers can be upgraded, and downgraded, one at a time.
-const Newest = 8
+const Newest = 9
 
 // NewestBundle is the newest format of bundles that this release's nodelet obeys.
 const NewestBundle = 8
@@ -70,6 +70,9 @@ var since = map[protoreflect.FullName]uint32{
 	"eyewall.v1.Spec.adoption":          8,
 
 	"eyewall.v1.Addon.takes_over": 8,
+
+	"eyewall.storage.v1.Access.durable_key_hash":        9,
+	"eyewall.storage.v1.Key.earlier_cross_certificates": 9,
 
 	"eyewall.v1.Spec.soak": 2,
 

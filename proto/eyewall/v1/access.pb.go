@@ -84,13 +84,15 @@ type Access struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Role  AccessRole             `protobuf:"varint,2,opt,name=role,proto3,enum=eyewall.v1.AccessRole" json:"role,omitempty"`
-	// Who issued them. Absent for "admin", which a cluster starts with.
+	// Who issued them. Absent for those that a cluster starts with, such as "admin".
 	Creator    string                 `protobuf:"bytes,3,opt,name=creator,proto3" json:"creator,omitempty"`
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	// Absent for "admin".
+	// Absent for those that a cluster starts with.
 	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	// Eyewall's CA is being rotated, and they are revoked at the end unless they are renewed first.
 	AwaitsRenewal bool `protobuf:"varint,6,opt,name=awaits_renewal,json=awaitsRenewal,proto3" json:"awaits_renewal,omitempty"`
+	// They outlive rotations of Eyewall's CA that they miss, through DurableService.
+	Durable bool `protobuf:"varint,7,opt,name=durable,proto3" json:"durable,omitempty"`
 	// The groups that their holder has in Kubernetes.
 	KubernetesGroups []string `protobuf:"bytes,20,rep,name=kubernetes_groups,json=kubernetesGroups,proto3" json:"kubernetes_groups,omitempty"`
 	unknownFields    protoimpl.UnknownFields
@@ -169,6 +171,13 @@ func (x *Access) GetAwaitsRenewal() bool {
 	return false
 }
 
+func (x *Access) GetDurable() bool {
+	if x != nil {
+		return x.Durable
+	}
+	return false
+}
+
 func (x *Access) GetKubernetesGroups() []string {
 	if x != nil {
 		return x.KubernetesGroups
@@ -188,8 +197,10 @@ type CreateAccessRequest struct {
 	Csr []byte `protobuf:"bytes,5,opt,name=csr,proto3" json:"csr,omitempty"`
 	// The groups of the certificates that KubernetesService signs for their holder. Absent means none.
 	KubernetesGroups []string `protobuf:"bytes,6,rep,name=kubernetes_groups,json=kubernetesGroups,proto3" json:"kubernetes_groups,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The cluster records the csr's key, and signs it again after any rotation of Eyewall's CA. It needs format 9 of the state.
+	Durable       bool `protobuf:"varint,7,opt,name=durable,proto3" json:"durable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateAccessRequest) Reset() {
@@ -262,6 +273,13 @@ func (x *CreateAccessRequest) GetKubernetesGroups() []string {
 		return x.KubernetesGroups
 	}
 	return nil
+}
+
+func (x *CreateAccessRequest) GetDurable() bool {
+	if x != nil {
+		return x.Durable
+	}
+	return false
 }
 
 type CreateAccessResponse struct {
@@ -661,7 +679,7 @@ var File_eyewall_v1_access_proto protoreflect.FileDescriptor
 const file_eyewall_v1_access_proto_rawDesc = "" +
 	"\n" +
 	"\x17eyewall/v1/access.proto\x12\n" +
-	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb0\x02\n" +
+	"eyewall.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xca\x02\n" +
 	"\x06Access\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x16.eyewall.v1.AccessRoleR\x04role\x12\x18\n" +
@@ -670,8 +688,9 @@ const file_eyewall_v1_access_proto_rawDesc = "" +
 	"createTime\x12;\n" +
 	"\vexpire_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"expireTime\x12%\n" +
-	"\x0eawaits_renewal\x18\x06 \x01(\bR\rawaitsRenewal\x12+\n" +
-	"\x11kubernetes_groups\x18\x14 \x03(\tR\x10kubernetesGroups\"\xe0\x01\n" +
+	"\x0eawaits_renewal\x18\x06 \x01(\bR\rawaitsRenewal\x12\x18\n" +
+	"\adurable\x18\a \x01(\bR\adurable\x12+\n" +
+	"\x11kubernetes_groups\x18\x14 \x03(\tR\x10kubernetesGroups\"\xfa\x01\n" +
 	"\x13CreateAccessRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
@@ -679,7 +698,8 @@ const file_eyewall_v1_access_proto_rawDesc = "" +
 	"\x04role\x18\x03 \x01(\x0e2\x16.eyewall.v1.AccessRoleR\x04role\x12+\n" +
 	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x10\n" +
 	"\x03csr\x18\x05 \x01(\fR\x03csr\x12+\n" +
-	"\x11kubernetes_groups\x18\x06 \x03(\tR\x10kubernetesGroups\"\xa8\x01\n" +
+	"\x11kubernetes_groups\x18\x06 \x03(\tR\x10kubernetesGroups\x12\x18\n" +
+	"\adurable\x18\a \x01(\bR\adurable\"\xa8\x01\n" +
 	"\x14CreateAccessResponse\x12*\n" +
 	"\x06access\x18\x01 \x01(\v2\x12.eyewall.v1.AccessR\x06access\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12 \n" +

@@ -137,7 +137,7 @@ func (p *settings) text(c connection) types.String {
 	return c.Credentials
 }
 
-// openText never renews in a rotation's overlap: the cluster would take credentials that cannot be stored for ones that still work.
+// openText renews only durable credentials. The cluster would take others for renewed, although nothing could store them.
 func (p *settings) openText(text string, servers []string) (*client.Client, error) {
 	credentials, err := identity.ParseCredentials([]byte(text))
 	if err != nil {
@@ -146,7 +146,18 @@ func (p *settings) openText(text string, servers []string) (*client.Client, erro
 	if len(servers)+len(credentials.Servers)+len(credentials.LearnedServers) == 0 {
 		return nil, errors.New("the credentials name no controller; set `servers`")
 	}
-	return client.New(credentials, servers...)
+	if p == nil || credentials.DurableKey == "" {
+		return client.New(credentials, servers...)
+	}
+	c, err := client.New(p.renewals.newest(credentials), servers...)
+	if err != nil {
+		return nil, err
+	}
+	c.MayRenew = func() bool { return false }
+	c.Renewed = func(renewed *identity.Credentials) {
+		p.renewals.offer(renewal{Holder: holderOf(renewed), CA: renewed.CA, Certificate: renewed.Certificate, fresh: true})
+	}
+	return c, nil
 }
 
 // file returns the credentials file that the provider block names, or else the environment.

@@ -22,6 +22,8 @@ type settings struct {
 	Credentials types.String `tfsdk:"credentials"`
 	Config      types.String `tfsdk:"config"`
 	Context     types.String `tfsdk:"context"`
+
+	renewals renewals
 }
 
 // configured is embedded in whatever calls a cluster. Its settings are nil during validation, which comes before Configure.

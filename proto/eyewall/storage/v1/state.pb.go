@@ -781,9 +781,12 @@ type Key struct {
 	// When a bootstrap token that was replaced stops working. Absent for other keys.
 	RetireTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=retire_time,json=retireTime,proto3" json:"retire_time,omitempty"`
 	// A bootstrap token that was made under `kubelet.identity: host`, and so is on no enrolled host.
-	Unshared      bool `protobuf:"varint,6,opt,name=unshared,proto3" json:"unshared,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Unshared bool `protobuf:"varint,6,opt,name=unshared,proto3" json:"unshared,omitempty"`
+	// For Eyewall's CA, the cross-certificates of the generations before it, in PEM, newest first. They go with no leaf:
+	// durable credentials ask for them. Absent in a generation that was made before format 9.
+	EarlierCrossCertificates []byte `protobuf:"bytes,7,opt,name=earlier_cross_certificates,json=earlierCrossCertificates,proto3" json:"earlier_cross_certificates,omitempty"`
+	unknownFields            protoimpl.UnknownFields
+	sizeCache                protoimpl.SizeCache
 }
 
 func (x *Key) Reset() {
@@ -856,6 +859,13 @@ func (x *Key) GetUnshared() bool {
 		return x.Unshared
 	}
 	return false
+}
+
+func (x *Key) GetEarlierCrossCertificates() []byte {
+	if x != nil {
+		return x.EarlierCrossCertificates
+	}
+	return nil
 }
 
 // Target has an axis for the config and one for each key. In a phase, an absent value does not move.
@@ -2252,12 +2262,14 @@ type Access struct {
 	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// admin, operator or viewer.
 	Role string `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
-	// The rest is absent for the credentials that a cluster starts with.
+	// The rest is absent for "admin". A durable admin that a cluster starts with has no creator and no expire_time.
 	Creator    string                 `protobuf:"bytes,4,opt,name=creator,proto3" json:"creator,omitempty"`
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	// Eyewall's CA is being rotated, and the new one has yet to sign them. They are revoked when the old one is retired.
 	AwaitsRenewal bool `protobuf:"varint,7,opt,name=awaits_renewal,json=awaitsRenewal,proto3" json:"awaits_renewal,omitempty"`
+	// The SHA-256 of the public key that any generation of Eyewall's CA will sign for them. Absent unless they are durable.
+	DurableKeyHash []byte `protobuf:"bytes,8,opt,name=durable_key_hash,json=durableKeyHash,proto3" json:"durable_key_hash,omitempty"`
 	// The groups of its holder's Kubernetes certificates.
 	KubernetesGroups []string `protobuf:"bytes,20,rep,name=kubernetes_groups,json=kubernetesGroups,proto3" json:"kubernetes_groups,omitempty"`
 	unknownFields    protoimpl.UnknownFields
@@ -2341,6 +2353,13 @@ func (x *Access) GetAwaitsRenewal() bool {
 		return x.AwaitsRenewal
 	}
 	return false
+}
+
+func (x *Access) GetDurableKeyHash() []byte {
+	if x != nil {
+		return x.DurableKeyHash
+	}
+	return nil
 }
 
 func (x *Access) GetKubernetesGroups() []string {
@@ -2499,7 +2518,7 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\vgenerations\x18\x01 \x03(\v2,.eyewall.storage.v1.Keyring.GenerationsEntryR\vgenerations\x1aW\n" +
 	"\x10GenerationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12-\n" +
-	"\x05value\x18\x02 \x01(\v2\x17.eyewall.storage.v1.KeyR\x05value:\x028\x01\"\x96\x02\n" +
+	"\x05value\x18\x02 \x01(\v2\x17.eyewall.storage.v1.KeyR\x05value:\x028\x01\"\xd4\x02\n" +
 	"\x03Key\x12;\n" +
 	"\vcreate_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x12\x16\n" +
@@ -2508,7 +2527,8 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\x12cross_certificates\x18\x04 \x01(\fR\x11crossCertificates\x12;\n" +
 	"\vretire_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"retireTime\x12\x1a\n" +
-	"\bunshared\x18\x06 \x01(\bR\bunshared\"\xa3\x04\n" +
+	"\bunshared\x18\x06 \x01(\bR\bunshared\x12<\n" +
+	"\x1aearlier_cross_certificates\x18\a \x01(\fR\x18earlierCrossCertificates\"\xa3\x04\n" +
 	"\x06Target\x12;\n" +
 	"\trevisions\x18\x01 \x01(\v2\x1d.eyewall.storage.v1.RevisionsR\trevisions\x128\n" +
 	"\x04keys\x18\x02 \x03(\v2$.eyewall.storage.v1.Target.KeysEntryR\x04keys\x12D\n" +
@@ -2657,7 +2677,7 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"\vrevoke_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"revokeTime\x12#\n" +
 	"\rca_generation\x18\n" +
-	" \x01(\rR\fcaGeneration\"\xa8\x02\n" +
+	" \x01(\rR\fcaGeneration\"\xd2\x02\n" +
 	"\x06Access\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2667,7 +2687,8 @@ const file_eyewall_storage_v1_state_proto_rawDesc = "" +
 	"createTime\x12;\n" +
 	"\vexpire_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"expireTime\x12%\n" +
-	"\x0eawaits_renewal\x18\a \x01(\bR\rawaitsRenewal\x12+\n" +
+	"\x0eawaits_renewal\x18\a \x01(\bR\rawaitsRenewal\x12(\n" +
+	"\x10durable_key_hash\x18\b \x01(\fR\x0edurableKeyHash\x12+\n" +
 	"\x11kubernetes_groups\x18\x14 \x03(\tR\x10kubernetesGroups\"3\n" +
 	"\aReceipt\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x16\n" +
