@@ -37,7 +37,7 @@ type accessModel struct {
 	Expires types.String `tfsdk:"expires"`
 }
 
-func newAccess() resource.Resource { return &accessResource{} }
+func newAccessResource() resource.Resource { return &accessResource{} }
 
 func (*accessResource) Metadata(_ context.Context, request resource.MetadataRequest, response *resource.MetadataResponse) {
 	response.TypeName = request.ProviderTypeName + "_access"

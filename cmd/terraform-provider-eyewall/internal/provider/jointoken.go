@@ -45,7 +45,7 @@ type joinTokenModel struct {
 	Expires types.String `tfsdk:"expires"`
 }
 
-func newJoinToken() resource.Resource { return &joinTokenResource{} }
+func newJoinTokenResource() resource.Resource { return &joinTokenResource{} }
 
 func (*joinTokenResource) Metadata(_ context.Context, request resource.MetadataRequest, response *resource.MetadataResponse) {
 	response.TypeName = request.ProviderTypeName + "_join_token"

@@ -33,7 +33,7 @@ type kubeconfigModel struct {
 	Key         types.String `tfsdk:"client_key"`
 }
 
-func newKubeconfig() ephemeral.EphemeralResource { return &kubeconfigResource{} }
+func newKubeconfigResource() ephemeral.EphemeralResource { return &kubeconfigResource{} }
 
 func (*kubeconfigResource) Metadata(_ context.Context, request ephemeral.MetadataRequest, response *ephemeral.MetadataResponse) {
 	response.TypeName = request.ProviderTypeName + "_kubeconfig"

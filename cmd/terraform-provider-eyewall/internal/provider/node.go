@@ -45,8 +45,8 @@ type nodeModel struct {
 	Addresses types.List   `tfsdk:"addresses"`
 }
 
-// newNodes returns a constructor whose resources know of each other.
-func newNodes() func() resource.Resource {
+// newNodeResources returns a constructor whose resources know of each other.
+func newNodeResources() func() resource.Resource {
 	shared := newRoster()
 	return func() resource.Resource { return &nodeResource{roster: shared} }
 }

@@ -79,15 +79,19 @@ func (eyewall) Configure(ctx context.Context, request provider.ConfigureRequest,
 func (eyewall) Resources(context.Context) []func() resource.Resource {
 	return []func() resource.Resource{
 		newSecretsResource,
+		newJoinTokenResource,
+		newAccessResource,
+		newNodeResources(),
 	}
 }
 
 func (eyewall) DataSources(context.Context) []func() datasource.DataSource {
 	return []func() datasource.DataSource{
 		newUserDataSource,
+		newStatusDataSource,
 	}
 }
 
 func (eyewall) EphemeralResources(context.Context) []func() ephemeral.EphemeralResource {
-	return []func() ephemeral.EphemeralResource{}
+	return []func() ephemeral.EphemeralResource{newKubeconfigResource}
 }

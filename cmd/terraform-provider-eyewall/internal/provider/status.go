@@ -42,7 +42,7 @@ type statusNodeModel struct {
 	Ready     bool     `tfsdk:"ready"`
 }
 
-func newStatus() datasource.DataSource { return &statusDataSource{} }
+func newStatusDataSource() datasource.DataSource { return &statusDataSource{} }
 
 func (*statusDataSource) Metadata(_ context.Context, request datasource.MetadataRequest, response *datasource.MetadataResponse) {
 	response.TypeName = request.ProviderTypeName + "_status"
