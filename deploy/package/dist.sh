@@ -12,6 +12,11 @@ cp -R deploy/package "$work"
 # A package's version begins with a digit and has no dash. "~" sorts a pre-release before its release.
 PACKAGE_VERSION=$(sed -E 's/^v//; s/-([0-9]+)-g/+\1.g/; s/-dirty$/.dirty/; s/-/~/g' <<<"$version")
 [[ $PACKAGE_VERSION =~ ^[0-9]+\.[0-9]+ ]] || PACKAGE_VERSION=0.0.0~$PACKAGE_VERSION
+# Terraform takes only MAJOR.MINOR.PATCH, reads 0.0.0 as no version, and passes over a pre-release unless it is asked for by name.
+# So what git adds to a tag goes after a "+".
+provider_version=$(sed -E 's/^v//; s/-([0-9]+-g[0-9a-f]+(-dirty)?|dirty)$/+\1/' <<<"$version")
+[[ $provider_version =~ ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?$ && $provider_version != 0.0.0* ]] ||
+  provider_version=0.0.1+${version//[^0-9A-Za-z]/-}
 # Every file gets the commit's time, so that a commit always gives the same bytes. A copy without git has none: 2000-01-01 stands in.
 SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || echo 946684800)}
 export PACKAGE_VERSION SOURCE_DATE_EPOCH CGO_ENABLED=0 LC_ALL=C TZ=UTC
@@ -26,7 +31,7 @@ settle() {
   find "$@" -exec touch -h -d "@$SOURCE_DATE_EPOCH" {} +
 }
 
-go build -o "$work/sbom" ./test/cmd/sbom
+go build -o "$work/" ./test/cmd/sbom ./test/cmd/zip
 build "$work/native/" ./cmd/...
 ln -s ctl "$work/native/eyewallctl"
 mkdir -p "$work"/completions/{bash,fish,zsh}
@@ -57,8 +62,22 @@ for platform in ${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 w
     done
   fi
   tar -C "$work" --owner=0 --group=0 --numeric-owner --sort=name --format=gnu -cf - "$name" | gzip -n >"$out/$name.tar.gz"
+
+  name=terraform-provider-eyewall_${provider_version}_${os}_$arch
+  mkdir "$work/$name"
+  program=$work/$name/terraform-provider-eyewall_v$provider_version$(GOOS=$os go env GOEXE)
+  GOOS=$os GOARCH=$arch build "$program" ./cmd/terraform-provider-eyewall
+  "$work/sbom" "$version" "$program" >"$out/$name.cdx.json"
+  cp LICENSE "$work/$name"
+  settle "$work/$name"
+  "$work/zip" "$work/$name"/* >"$work/$name.zip"
+  # OpenTofu and Terraform each look under the name of their own registry.
+  for registry in registry.opentofu.org registry.terraform.io; do
+    mkdir -p "$out/terraform/$registry/eyewall-k8s/eyewall"
+    cp "$work/$name.zip" "$out/terraform/$registry/eyewall-k8s/eyewall"
+  done
 done
 
 cd "$out"
-sha256sum -- * >"$work/SHA256SUMS"
+find . -type f -printf '%P\0' | sort -z | xargs -0 sha256sum -- >"$work/SHA256SUMS"
 mv "$work/SHA256SUMS" .

@@ -4,7 +4,7 @@ package install
 
 import (
 	"flag"
-	"os"
+	"io/fs"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -30,9 +30,15 @@ func TestChecksums(t *testing.T) {
 	cmd := exec.CommandContext(t.Context(), "sha256sum", "--check", "--strict", "SHA256SUMS")
 	cmd.Dir = inCheckout(t, "dist")
 	output, err := cmd.CombinedOutput()
-	files, _ := os.ReadDir(cmd.Dir)
-	if checked := strings.Count(string(output), ": OK"); err != nil || checked != len(files)-1 {
-		t.Errorf("%d of %d files are checked: %v\n%s", checked, len(files)-1, err, output)
+	files := 0
+	cluster.Check(t, filepath.WalkDir(cmd.Dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && entry.Name() != "SHA256SUMS" {
+			files++
+		}
+		return err
+	}))
+	if checked := strings.Count(string(output), ": OK"); err != nil || checked != files {
+		t.Errorf("%d of %d files are checked: %v\n%s", checked, files, err, output)
 	}
 }
 
