@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
-	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -23,10 +22,9 @@ type userData struct{ server, clusterFile, secrets, token string }
 // A provisioner does for an example what Ignition or cloud-init would do at the host's first boot.
 type provisioner func(t *testing.T, n *cluster.Node, example string, data userData)
 
-func readExample(t *testing.T, path string, into any, data userData, capitals ...string) {
+func fillIn(t *testing.T, path string, data userData, capitals ...string) string {
 	replacer := strings.NewReplacer(append(capitals, "OTHER_SERVERS", "", "SERVERS", data.server)...)
-	text := replacer.Replace(expect.File(t, inCheckout(t, path)))
-	cluster.Check(t, yaml.UnmarshalStrict([]byte(text), into))
+	return replacer.Replace(expect.File(t, inCheckout(t, path)))
 }
 
 func checksum(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }
@@ -51,7 +49,8 @@ func asIgnition(t *testing.T, n *cluster.Node, example string, data userData) {
 		}
 	}
 	archive := released(t, "*_linux_"+runtime.GOARCH+".tar.gz")
-	readExample(t, "deploy/butane/"+example, &config, data, "ARCHIVE_SHA256", checksum(archive))
+	text := fillIn(t, "deploy/butane/"+example, data, "ARCHIVE_SHA256", checksum(archive))
+	cluster.Check(t, yaml.UnmarshalStrict([]byte(text), &config))
 	sources := map[string]string{
 		"https://ARCHIVE_HOST/ARCHIVE_PATH": archive,
 		"https://CNI_PLUGINS_HOST/CNI_PLUGINS_PATH": n.Must(t, "tar", "-C", "/opt/cni/bin", "--remove-files", "-cz",
@@ -85,26 +84,8 @@ func asIgnition(t *testing.T, n *cluster.Node, example string, data userData) {
 }
 
 func asCloudInit(t *testing.T, n *cluster.Node, example string, data userData) {
-	var config struct {
-		PackageUpdate bool `json:"package_update"`
-		Packages      []string
-		WriteFiles    []struct{ Path, Permissions, Encoding, Content string } `json:"write_files"`
-		Runcmd        []string
-	}
 	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
-	readExample(t, "deploy/cloud-init/"+example, &config, data,
+	cluster.Check(t, n.CloudInit(t.Context(), fillIn(t, "deploy/cloud-init/"+example, data,
 		"DEB_URL", "file:///root/eyewall.deb", "DEB_SHA256", checksum(providePackage(t, n)),
-		"CLUSTER_FILE_BASE64", encode(data.clusterFile), "SECRETS_FILE_BASE64", encode(data.secrets), "WORKER_TOKEN", data.token)
-	for _, file := range config.WriteFiles {
-		if file.Encoding == "b64" {
-			content, err := base64.StdEncoding.DecodeString(file.Content)
-			cluster.Check(t, err)
-			file.Content = string(content)
-		}
-		n.WriteFile(t, file.Path, file.Content)
-	}
-	for _, script := range config.Runcmd {
-		// The lab's runtime needs the lab's settings.
-		n.Must(t, "sh", "-c", regexp.MustCompile(`(?s)containerd config default.*?> /etc/containerd/config.toml`).ReplaceAllString(script, ""))
-	}
+		"CLUSTER_FILE_BASE64", encode(data.clusterFile), "SECRETS_FILE_BASE64", encode(data.secrets), "WORKER_TOKEN", data.token)))
 }
