@@ -11,6 +11,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/booldefault"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/boolplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/setplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
@@ -31,6 +33,7 @@ type accessModel struct {
 	Role    types.String `tfsdk:"role"`
 	TTL     types.String `tfsdk:"ttl"`
 	Groups  types.Set    `tfsdk:"groups"`
+	Durable types.Bool   `tfsdk:"durable"`
 	Timeout types.String `tfsdk:"timeout"`
 	ID      types.String `tfsdk:"id"`
 	Issued  types.String `tfsdk:"issued_credentials"`
@@ -66,6 +69,12 @@ func (*accessResource) Schema(_ context.Context, _ resource.SchemaRequest, respo
 			"groups": schema.SetAttribute{
 				Optional: true, ElementType: types.StringType, PlanModifiers: []planmodifier.Set{setplanmodifier.RequiresReplace()},
 				Validators: []validator.Set{setvalidator.NoNullValues()}, Description: "The groups that their holder has in Kubernetes.",
+			},
+			"durable": schema.BoolAttribute{
+				Optional: true, Computed: true, Default: booldefault.StaticBool(false),
+				PlanModifiers: []planmodifier.Bool{boolplanmodifier.RequiresReplace()},
+				Description: "They outlive a rotation of the eyewall CA, even if they are not used during it. Others are revoked by a " +
+					"rotation that they miss, and then issued again.",
 			},
 			"timeout": schema.StringAttribute{
 				Optional: true, Validators: validDuration(), Description: "How long creating waits for the cluster to answer. The default is 20m.",
@@ -116,7 +125,7 @@ func (r *accessResource) Create(ctx context.Context, request resource.CreateRequ
 
 func (m accessModel) request() *pb.CreateAccessRequest {
 	request := &pb.CreateAccessRequest{
-		RequestId: rand.Text(), Name: m.Name.ValueString(),
+		RequestId: rand.Text(), Name: m.Name.ValueString(), Durable: m.Durable.ValueBool(),
 		Role: pb.AccessRole(pb.AccessRole_value["ACCESS_ROLE_"+strings.ToUpper(m.Role.ValueString())]),
 	}
 	if !m.TTL.IsNull() {
@@ -145,6 +154,7 @@ func (r *accessResource) Read(ctx context.Context, request resource.ReadRequest,
 	if response.Diagnostics.Append(request.State.Get(ctx, &m)...); response.Diagnostics.HasError() || !r.settings.canOpen(m.connection) {
 		return
 	}
+	defer r.settings.recall(ctx, m.connection, response.Private)()
 	err := r.settings.use(ctx, m.connection, func(c *client.Client) error {
 		live, err := m.live(ctx, c)
 		if err == nil && !live {
@@ -165,6 +175,7 @@ func (r *accessResource) Delete(ctx context.Context, request resource.DeleteRequ
 	if response.Diagnostics.Append(request.State.Get(ctx, &m)...); response.Diagnostics.HasError() {
 		return
 	}
+	defer r.settings.recall(ctx, m.connection, response.Private)()
 	name := m.Name.ValueString()
 	err := r.settings.use(ctx, m.connection, func(c *client.Client) error {
 		// The name may have gone to someone else's since the plan.

@@ -153,6 +153,7 @@ func (r *joinTokenResource) Read(ctx context.Context, request resource.ReadReque
 	if response.Diagnostics.Append(request.State.Get(ctx, &m)...); response.Diagnostics.HasError() || !r.settings.canOpen(m.connection) {
 		return
 	}
+	defer r.settings.recall(ctx, m.connection, response.Private)()
 	err := r.settings.use(ctx, m.connection, func(c *client.Client) error {
 		tokens, err := persist(ctx, electionTimeout, c.JoinTokens)
 		if err == nil && !slices.ContainsFunc(tokens, m.stands) {
@@ -179,6 +180,7 @@ func (r *joinTokenResource) Delete(ctx context.Context, request resource.DeleteR
 	if response.Diagnostics.Append(request.State.Get(ctx, &m)...); response.Diagnostics.HasError() {
 		return
 	}
+	defer r.settings.recall(ctx, m.connection, response.Private)()
 	id := m.ID.ValueString()
 	err := r.settings.use(ctx, m.connection, func(c *client.Client) error {
 		_, err := persist(ctx, electionTimeout, func(ctx context.Context) (*pb.RevokeJoinTokenResponse, error) {

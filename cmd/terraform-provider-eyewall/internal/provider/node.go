@@ -209,6 +209,7 @@ func (r *nodeResource) Read(ctx context.Context, request resource.ReadRequest, r
 	if response.Diagnostics.Append(request.State.Get(ctx, &m)...); response.Diagnostics.HasError() || !r.settings.canOpen(m.connection) {
 		return
 	}
+	defer r.settings.recall(ctx, m.connection, response.Private)()
 	err := r.settings.use(ctx, m.connection, func(c *client.Client) error {
 		node, err := findNode(ctx, c, m.Name.ValueString())
 		switch {
@@ -249,6 +250,7 @@ func (r *nodeResource) Delete(ctx context.Context, request resource.DeleteReques
 	if response.Diagnostics.Append(request.State.Get(ctx, &m)...); response.Diagnostics.HasError() {
 		return
 	}
+	defer r.settings.recall(ctx, m.connection, response.Private)()
 	err := r.settings.use(ctx, m.connection, func(c *client.Client) error {
 		d := &departure{
 			client: c, roster: r.roster, name: nodeName(m.Name.ValueString()), id: m.ID.ValueString(),
