@@ -17,7 +17,8 @@ import (
 
 func (a *app) kubeconfigAdmin() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "admin", Short: "A kubeconfig in system:masters", Args: cli.Args(0), Example: "  ctl kubeconfig admin --ttl 8h > kubeconfig",
+		Use: "admin", Short: "A kubeconfig in system:masters", Args: cli.Args(0),
+		Example: "  ctl kubeconfig admin --ttl 8h > kubeconfig\n  ctl kubeconfig admin --merge",
 	}
 	ttl := ttlFlag(cmd)
 	return a.kubeconfig(cmd, func([]string) *pb.IssueKubernetesCredentialRequest {
@@ -59,15 +60,23 @@ func (a *app) kubeconfig(cmd *cobra.Command, request func(args []string) *pb.Iss
 	})
 }
 
-// printKubeconfig makes a command print the file that write returns.
+// printKubeconfig makes a command print the file that write returns, or merge it.
 func (a *app) printKubeconfig(
 	cmd *cobra.Command, write func(context.Context, *cobra.Command, *client.Client, []string) ([]byte, error),
 ) *cobra.Command {
 	name := cmd.Flags().String("cluster-name", "", "what the file calls the cluster, to merge two that have one name (default its own)")
+	flags := addMergeFlags(cmd)
 	cmd.RunE = a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
+		into, err := flags.paths()
+		if err != nil {
+			return err
+		}
 		file, err := write(ctx, cmd, c, args)
 		if err == nil && *name != "" {
 			file, err = renameCluster(file, *name)
+		}
+		if err == nil && len(into) > 0 {
+			return a.mergeKubeconfig(cmd, into, file, *flags.overwrite)
 		}
 		if err == nil && a.format == cli.JSONFormat {
 			file, err = yaml.YAMLToJSON(file)

@@ -40,7 +40,7 @@ func (a *app) kubeconfigs() *cobra.Command {
 		a.kubeconfigAdmin(), a.kubeconfigKubelet(), a.kubeconfigUser(), a.kubeconfigOIDC(), a.kubeconfigList(), a.kubeconfigCredential())
 	cmd.Long = `Print a kubeconfig. With --exec it is your own, whatever your role: it holds no secret, and has kubectl fetch short-lived
 certificates through this program, in your name and with the groups of your credentials. It stops working when they do.`
-	cmd.Example = "  ctl kubeconfig --exec > kubeconfig\n" + cmd.Example
+	cmd.Example = "  ctl kubeconfig --exec > kubeconfig\n  ctl kubeconfig --exec --merge\n" + cmd.Example
 	// --exec must not seem to have taken a flag such as --group.
 	cmd.FParseErrWhitelist.UnknownFlags = false
 	personal, ttl, sayWhich := cmd.Flags().Bool("exec", false, "print your own kubeconfig"), personalTTLFlag(cmd), cmd.RunE

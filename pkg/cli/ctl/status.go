@@ -27,12 +27,14 @@ const freshWait = 3 * time.Second
 func (a *app) status() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "status", Short: "Show the cluster at a glance", Args: cli.Args(0),
-		Example: "  ctl status\n  ctl status --watch\n  ctl status --check\n  ctl status -o json",
+		Example: "  ctl status\n  ctl status --watch\n  ctl status --check\n  ctl status --all-contexts\n  ctl status -o json",
 	}
 	watching := cmd.Flags().BoolP("watch", "w", false, "show it again at each change, until Ctrl-C")
 	check := cmd.Flags().Bool("check", false, "exit with 1 if there is any problem; advice does not count")
 	cmd.MarkFlagsMutuallyExclusive("watch", "check")
-	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
+	all := cmd.Flags().Bool("all-contexts", false, "show a line for the cluster of each context; exit with 1 if any gives no status")
+	cmd.MarkFlagsMutuallyExclusive("watch", "all-contexts")
+	one := a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
 		if *watching {
 			return a.watchStatus(ctx, cmd, c)
 		}
@@ -45,6 +47,12 @@ func (a *app) status() *cobra.Command {
 		}
 		return checkStatus(s)
 	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *all {
+			return a.statusOfAll(cmd, *check)
+		}
+		return one(cmd, args)
+	}
 	return cmd
 }
 
@@ -212,16 +220,16 @@ func nextCommand(s *pb.Status) string {
 }
 
 func verdict(s *pb.Status) (string, cli.Colour) {
-	switch {
-	case s.GetStale():
+	switch healthOf(s) {
+	case healthNoQuorum:
 		return "STALE: no quorum, so this is only what one controller last knew", cli.Red
-	case s.GetReady() && checkStatus(s) != nil:
+	case healthProblems:
 		return "serving, with problems", cli.Yellow
-	case s.GetReady():
+	case healthReady:
 		return "ready", cli.Green
-	case !s.GetApi():
+	case healthNoAPI:
 		return "Kubernetes does not answer", cli.Red
-	case s.GetConverged():
+	case healthNotReady:
 		return "converged, not ready", cli.Yellow
 	}
 	return "not converged", cli.Yellow
