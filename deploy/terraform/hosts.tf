@@ -51,3 +51,9 @@ variable "cni_plugins" {
   type        = object({ url = string, sha256 = string })
   default     = null
 }
+
+variable "user_data_max_size" {
+  description = "The most bytes of user data that a machine takes. By default 16384, as on EC2."
+  type        = number
+  default     = null
+}

@@ -25,7 +25,15 @@ variable "timeout" {
   default     = null
 }
 
+variable "credentials" {
+  description = "An admin's credentials to use in place of the module's own, once those have been revoked."
+  type        = string
+  default     = null
+  sensitive   = true
+}
+
 locals {
+  credentials  = coalesce(var.credentials, eyewall_secrets.this.credentials)
   worker_pools = setsubtract(concat(["default"], keys(var.pools)), ["controller"])
   # With a token, the cluster exists already, and even the first controller's successor joins it.
   founder = nonsensitive(sensitive(var.controller_token == null)) ? keys(var.controllers)[0] : null
@@ -46,6 +54,7 @@ data "eyewall_user_data" "controller" {
   package_sha256     = var.package_sha256
   cni_plugins_url    = try(var.cni_plugins.url, null)
   cni_plugins_sha256 = try(var.cni_plugins.sha256, null)
+  max_size           = var.user_data_max_size
   servers            = each.key == local.founder ? null : values(var.controllers)
   secrets_file       = each.key == local.founder ? eyewall_secrets.this.secrets_file : null
   other_servers      = each.key == local.founder ? slice(values(var.controllers), 1, length(var.controllers)) : null
@@ -53,7 +62,7 @@ data "eyewall_user_data" "controller" {
 }
 
 resource "eyewall_cluster" "this" {
-  credentials    = eyewall_secrets.this.credentials
+  credentials    = local.credentials
   servers        = var.servers
   config         = local.cluster_file
   base_dir       = var.base_dir
@@ -66,7 +75,7 @@ resource "eyewall_cluster" "this" {
 resource "eyewall_join_token" "pool" {
   for_each = local.worker_pools
 
-  credentials = eyewall_secrets.this.credentials
+  credentials = local.credentials
   servers     = var.servers
   role        = "worker"
   pool        = each.key
@@ -84,6 +93,7 @@ data "eyewall_user_data" "pool" {
   package_sha256     = var.package_sha256
   cni_plugins_url    = try(var.cni_plugins.url, null)
   cni_plugins_sha256 = try(var.cni_plugins.sha256, null)
+  max_size           = var.user_data_max_size
   servers            = values(var.controllers)
   token              = eyewall_join_token.pool[each.key].token
   leave_on_shutdown  = try(var.pools[each.key].ephemeral, false)

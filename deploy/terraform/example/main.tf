@@ -38,9 +38,19 @@ module "worker" {
   user_data = module.cluster.worker_user_data["default"]
 }
 
-# Drains and removes a worker before its machine is destroyed or replaced.
+# These drain and remove a host before its machine is destroyed or replaced.
+resource "eyewall_node" "controller" {
+  for_each = var.controllers
+
+  credentials = module.cluster.credentials
+  servers     = module.cluster.servers
+  name        = each.key
+  machine_id  = module.controller[each.key].id
+}
+
 resource "eyewall_node" "worker" {
-  for_each = var.workers
+  for_each   = var.workers
+  depends_on = [eyewall_node.controller]
 
   credentials = module.cluster.credentials
   servers     = module.cluster.servers

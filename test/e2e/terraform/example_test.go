@@ -3,6 +3,7 @@
 package terraform
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -160,7 +161,7 @@ func (s *site) rotate(t *testing.T) {
 	s.tofu.Plan().Empty(t)
 }
 
-// expectRemoved checks a worker whose machine is about to be destroyed. A removal with no drain would leave its pods running.
+// expectRemoved checks a host whose machine is about to be destroyed. A removal with no drain would leave its pods running.
 func (s *site) expectRemoved(t *testing.T, n *cluster.Node) {
 	t.Helper()
 	if pods, _ := n.Try(t.Context(), "pgrep", "-ax", "probe"); pods != "" {
@@ -217,31 +218,33 @@ func (s *site) replaceWorker(t *testing.T) {
 
 // replaceController follows docs/terraform.md, for the controller that created the cluster.
 func (s *site) replaceController(t *testing.T) {
-	s.ctl(t, "node", "remove", "c1", "--yes")
+	s.beforeDestroy = func(n *cluster.Node) { s.expectRemoved(t, n) }
+	defer func() { s.beforeDestroy = nil }()
 	token := strings.TrimSpace(s.ctl(t, "join-token", "create", "--role", "controller"))
 	s.tofu.Env = []string{"TF_VAR_controller_token=" + token}
 	defer func() { s.tofu.Env = nil }()
-	t.Log(completions(s.apply(t, `-replace=module.controller["c1"].terraform_data.this`).OK(t).Says(t, "1 added", "1 destroyed")))
+	t.Log(completions(s.apply(t, `-replace=module.controller["c1"].terraform_data.this`).OK(t).Says(t, "2 added", "2 destroyed")))
 	s.tofu.Env = nil
-	s.ctl(t, "wait", "--nodes", "5", "--timeout", cluster.Patience.String())
+	s.ctl(t, "wait", "--nodes", fmt.Sprint(len(s.vars.Controllers)+len(s.vars.Workers)), "--timeout", cluster.Patience.String())
 	s.expectAPIServers(t, goodFlag, true)
 	s.tofu.Plan().Empty(t)
 }
 
 func (s *site) destroy(t *testing.T) {
-	hosts := len(s.Nodes())
 	s.beforeDestroy = func(n *cluster.Node) {
 		if _, worker := s.vars.Workers[n.Name]; worker {
 			s.expectRemoved(t, n)
 		} else if len(s.Controllers()) == len(s.vars.Controllers) {
-			if gone := hosts - len(s.Nodes()); gone != len(s.vars.Workers) {
-				t.Errorf("%s goes after only %d workers", n.Name, gone)
+			if workers := len(s.Nodes()) - len(s.Controllers()) - 1; workers > 0 {
+				t.Errorf("%s goes before %d workers", n.Name, workers)
 			}
 			if tokens := s.liveTokens(t); len(tokens) > 0 {
 				t.Errorf("%s goes before these tokens: %v", n.Name, tokens)
 			}
 			// eyewall_cluster has been destroyed by now, and has deleted nothing.
-			s.Kubectl(t, "get", "service", "web")
+			if status := s.status(t); !status.GetApi() {
+				t.Errorf("Kubernetes does not answer: %v", status)
+			}
 		}
 	}
 	t.Log(completions(s.during(t, func() tofu.Result { return s.tofu.Destroy() }).OK(t)))
