@@ -36,10 +36,10 @@ func layers() map[string]int {
 			"internal/adoption internal/corefile internal/grace internal/keys internal/nodename internal/pinning internal/release " +
 			"internal/atrest internal/backupspec internal/fieldpath internal/scope internal/space internal/yamltext",
 		pureCore: "desired health operation plan render state " +
-			"internal/quota " +
+			"internal/describe internal/quota " +
 			"internal/predecessor internal/upgradecheck " +
 			"internal/delta internal/format internal/kind internal/quorum internal/registry internal/task internal/undo leader/internal/decide",
-		edges: "assets backup client clusterfile disk enroll etcd host kube metrics rpc secrets store " +
+		edges: "assets backup client clusterfile disk enroll etcd host kube metrics rpc secrets store userdata " +
 			"internal/contexts internal/userfile " +
 			"internal/backupstore internal/etcdfile internal/inherit internal/patience internal/runtimeconf",
 		loops:       "api leader peers uplink",

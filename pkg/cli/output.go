@@ -12,6 +12,8 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"sigs.k8s.io/yaml"
+
+	"github.com/eyewall-k8s/eyewall/pkg/internal/describe"
 )
 
 // Format is the value of -o.
@@ -53,7 +55,7 @@ func (f *Format) Print(cmd *cobra.Command, value any, table func(w io.Writer)) e
 	if err == nil && *f == YAMLFormat {
 		var converted []byte
 		// YAML's encoder leaves some invisible characters as they are. JSON is YAML too, and has them escaped.
-		if converted, err = yaml.JSONToYAML(data); !bytes.ContainsFunc(converted, steers) {
+		if converted, err = yaml.JSONToYAML(data); !bytes.ContainsFunc(converted, describe.Steers) {
 			data = converted
 		}
 	}
@@ -75,7 +77,7 @@ func JSON(value any) ([]byte, error) {
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(value)
 	for _, r := range plain.String() {
-		if !steers(r) {
+		if !describe.Steers(r) {
 			escaped.WriteRune(r)
 			continue
 		}

@@ -3,8 +3,8 @@ package cli
 import (
 	"io"
 	"strconv"
-	"strings"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/describe"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -41,13 +41,4 @@ func PrintRepairs(w io.Writer, repairs []*pb.Repair) {
 }
 
 // Quote indents log lines.
-func Quote(lines []string) string {
-	if len(lines) == 0 {
-		return ""
-	}
-	var text string
-	for _, line := range strings.Split(strings.Join(lines, "\n"), "\n") {
-		text += "    | " + line + "\n"
-	}
-	return text
-}
+func Quote(lines []string) string { return describe.Quote(lines) }

@@ -6,24 +6,16 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	textunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/eyewall-k8s/eyewall/pkg/internal/describe"
 )
 
 // Printf prints text that may come from users or nodes, without anything that would steer a terminal.
-func Printf(w io.Writer, format string, args ...any) {
-	_, _ = io.WriteString(w, strings.Map(func(r rune) rune {
-		if !steers(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, fmt.Sprintf(format, args...)))
-}
-
-func steers(r rune) bool { return r != '\n' && r != '\t' && !unicode.IsGraphic(r) }
+func Printf(w io.Writer, format string, args ...any) { describe.Printf(w, format, args...) }
 
 // Table prints aligned columns. An empty cell shows as a dash.
 func Table(w io.Writer, rows ...[]string) {
@@ -58,10 +50,7 @@ func YesNo(yes bool) string {
 }
 
 // Word turns an enum value such as NODE_ROLE_WORKER into its last word, in lower case.
-func Word(value fmt.Stringer) string {
-	name := value.String()
-	return strings.ToLower(name[strings.LastIndex(name, "_")+1:])
-}
+func Word(value fmt.Stringer) string { return describe.Word(value) }
 
 // DecodeText reads a file as UTF-8, or as what its byte-order mark says. PowerShell's ">" writes UTF-16.
 func DecodeText(file io.Reader) io.Reader {

@@ -56,6 +56,28 @@ func ExampleClient_WaitOperation() {
 	fmt.Println(ended.GetState(), ended.GetFailure().GetMessage())
 }
 
+// Read the config, change a field, show the plan and roll it out.
+func ExampleClient_ApplyConfig() {
+	ctx, c := context.Background(), open()
+	defer c.Close()
+	live, err := c.Config(ctx)
+	if err != nil {
+		log.Panic(err)
+	}
+	live.Cluster.Rollout.MaxUnavailable = "25%"
+	change := client.ConfigChange{Cluster: live.Cluster, IfRevision: live.Revision}
+	plan, err := c.PlanConfig(ctx, change)
+	if err != nil {
+		log.Panic(err)
+	}
+	fmt.Print(client.DescribePlan(plan))
+	revision, err := c.ApplyConfig(ctx, change, nil)
+	if err != nil {
+		log.Panic(err) // For a change that was undone, it quotes the cause.
+	}
+	fmt.Println("rolled out revision", revision)
+}
+
 // A refusal names each field at fault.
 func ExampleClient_fieldViolations() {
 	c := open()

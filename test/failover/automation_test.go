@@ -69,6 +69,7 @@ func TestAutomationThroughAFollower(t *testing.T) {
 			fmt.Sprintf("\nrequire %s v0.0.0\nreplace %[1]s => %q\n", module, checkout(t)))
 		run(t, dir, append(os.Environ(), "GOWORK=off", "CGO_ENABLED=0"), "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", "outside", ".")
 		run(t, dir, []string{"EYEWALL_CONFIG=" + c.Credentials}, "./outside").
-			Prints(t, "c3 is in the pool controller", "OPERATION_STATE_SUCCEEDED", "InvalidArgument rollout.timeout")
+			Prints(t, "c3 is in the pool controller", "OPERATION_STATE_SUCCEEDED", "InvalidArgument rollout.timeout",
+				"rollout.maxUnavailable: 10% -> 25%", "rolled out revision")
 	})
 }

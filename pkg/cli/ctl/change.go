@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,7 +13,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
-	"github.com/eyewall-k8s/eyewall/pkg/internal/release"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/describe"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -53,7 +52,7 @@ func (a *app) plan() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := a.format.Print(cmd, plan, func(w io.Writer) { printPlanAndUnmet(w, plan) }); err != nil {
+		if err := a.format.Print(cmd, plan, func(w io.Writer) { describe.PlanAndUnmet(w, plan) }); err != nil {
 			return err
 		}
 		if err := refusedPlan(plan); err != nil {
@@ -65,19 +64,6 @@ func (a *app) plan() *cobra.Command {
 		return nil
 	})
 	return cmd
-}
-
-// printPlanAndUnmet never says that there is no change while the cluster does not match its config.
-func printPlanAndUnmet(w io.Writer, plan *pb.Plan) {
-	unmet := plan.GetUnmet()
-	if len(plan.GetFields()) > 0 || len(unmet) == 0 {
-		printPlan(w, plan)
-	} else {
-		cli.Printf(w, "Revision %d of %s holds all of this already.\n", plan.GetBaseRevision(), plan.GetCluster())
-	}
-	if len(unmet) > 0 {
-		cli.Printf(w, "The cluster does not yet match revision %d:\n  %s\n", plan.GetBaseRevision(), strings.Join(unmet, "\n  "))
-	}
 }
 
 func (a *app) apply() *cobra.Command {
@@ -105,39 +91,30 @@ func (a *app) apply() *cobra.Command {
 // fileChange checks the file here, where its lines and the files that it names are. If it has charts, renderedAt is the
 // revision whose generated values they keep: on any other, the change could replace a password.
 func fileChange(ctx context.Context, cmd *cobra.Command, c *client.Client, path string) (change *pb.Change, renderedAt uint32, err error) {
-	live, response, err := getConfig(ctx, c)
+	live, err := getConfig(ctx, c)
 	if err != nil {
 		return nil, 0, err
 	}
-	cluster, err := generators(ctx, cmd).LoadFile(path, cmd.InOrStdin(), live)
+	cluster, err := generators(ctx, cmd).LoadFile(path, cmd.InOrStdin(), live.Cluster)
 	if err != nil {
 		return nil, 0, err
 	}
 	if len(chartAddons(cluster)) > 0 {
-		renderedAt = response.GetRevision()
+		renderedAt = live.Revision
 	}
 	return &pb.Change{Kind: &pb.Change_File{File: string(cluster.JSON())}}, renderedAt, nil
 }
 
 // liveConfig also says whether its secrets are left out, as they are for a viewer.
-func liveConfig(ctx context.Context, c *client.Client) (live *config.Cluster, redacted bool, err error) {
-	live, response, err := getConfig(ctx, c)
-	return live, response.GetRedacted(), err
+func liveConfig(ctx context.Context, c *client.Client) (cluster *config.Cluster, redacted bool, err error) {
+	live, err := getConfig(ctx, c)
+	return live.Cluster, live.Redacted, err
 }
 
-func getConfig(ctx context.Context, c *client.Client) (*config.Cluster, *pb.GetConfigResponse, error) {
+func getConfig(ctx context.Context, c *client.Client) (client.LiveConfig, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	response, err := c.GetConfig(ctx, &pb.GetConfigRequest{})
-	if err != nil {
-		return nil, nil, err
-	}
-	live, err := config.FromJSON([]byte(response.GetFile()))
-	if err != nil {
-		return nil, nil, err
-	}
-	live.Release = release.FromProto(response.GetRelease())
-	return live, response, nil
+	return c.Config(ctx)
 }
 
 func planChange(ctx context.Context, cmd *cobra.Command, c *client.Client, change *pb.Change) (*pb.Plan, error) {
@@ -158,7 +135,7 @@ func (a *app) change(
 		return err
 	}
 	if len(plan.GetFields()) > 0 {
-		printPlan(cmd.ErrOrStderr(), plan)
+		describe.Plan(cmd.ErrOrStderr(), plan)
 	}
 	if err := refusedPlan(plan); err != nil {
 		return err
@@ -218,8 +195,7 @@ func checkRest(ctx context.Context, cmd *cobra.Command, c *client.Client, change
 	if len(unmet) == 0 {
 		return nil
 	}
-	text := fmt.Sprintf("revision %d is rolled out, but the cluster does not match all of it:\n  %s\n"+
-		"`ctl wait --for converged` returns once it does", revision, strings.Join(unmet, "\n  "))
+	text := describe.Unmet(revision, unmet)
 	if change.GetFile() != "" || change.GetRollback() != nil {
 		return errors.New(text)
 	}

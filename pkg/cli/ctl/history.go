@@ -11,6 +11,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/describe"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -39,7 +40,7 @@ func printHistory(w io.Writer, revisions []*pb.Revision) {
 		}
 		rows = append(rows, []string{
 			strconv.Itoa(int(r.GetNumber())), cli.Ago(r.GetCreateTime().AsTime()), r.GetActor(), r.GetSource(), outcome,
-			strings.Join(cut(r.GetChangedPaths(), shownPaths), ", "),
+			strings.Join(describe.Cut(r.GetChangedPaths(), shownPaths), ", "),
 		})
 	}
 	cli.Table(w, rows...)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/describe"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -119,7 +120,7 @@ func printMaintenancePlan(w io.Writer, p *pb.MaintenancePlan) {
 		var lines []string
 		add := func(names []string, title string) {
 			if len(names) > 0 {
-				lines = append(lines, title+": "+strings.Join(cut(names, shownHosts), ", "))
+				lines = append(lines, title+": "+strings.Join(describe.Cut(names, shownHosts), ", "))
 			}
 		}
 		pace := "one at a time"
@@ -129,8 +130,8 @@ func printMaintenancePlan(w io.Writer, p *pb.MaintenancePlan) {
 		add(p.GetWorkers(), "workers, "+pace)
 		add(p.GetControllers(), "controllers, one at a time and the leader last")
 		add(p.GetAbsent(), "left out, since they are not connected")
-		printSection(w, "Drain, run `"+strings.Join(p.GetCommand(), " ")+"` and uncordon", lines)
+		describe.Section(w, "Drain, run `"+strings.Join(p.GetCommand(), " ")+"` and uncordon", lines)
 	}
-	printEvictions(w, p.GetEvictions())
-	printSection(w, "What follows", p.GetConsequences())
+	describe.Evictions(w, p.GetEvictions())
+	describe.Section(w, "What follows", p.GetConsequences())
 }

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -144,7 +142,7 @@ func (a *app) operationAbort() *cobra.Command {
 		}
 		if op.GetEndTime() == nil && !*flags.yes {
 			effect := "restarts what it has changed"
-			if takesTurns(op) {
+			if kind.TakesTurns(op.GetKind()) {
 				effect = "takes no further host, and uncordons those that it has cordoned"
 			} else if op.GetKind() == kind.RotateAll {
 				effect = "begins no further rotation, and lets those under way finish"
@@ -168,11 +166,6 @@ func (a *app) operationAbort() *cobra.Command {
 		return a.printOperation(cmd, op)
 	})
 	return cmd
-}
-
-// takesTurns reports whether an operation works on hosts, and so has no change to undo or to leave standing.
-func takesTurns(op *pb.Operation) bool {
-	return slices.Contains([]string{kind.Drain, kind.Uncordon, kind.Reboot}, op.GetKind())
 }
 
 // await shows an operation's progress until it ends or pauses.
@@ -199,31 +192,11 @@ func await(ctx context.Context, cmd *cobra.Command, c *client.Client, id uint32,
 // follow is await, and fails unless the operation succeeds.
 func follow(ctx context.Context, cmd *cobra.Command, c *client.Client, id uint32, timeout time.Duration) (*pb.Operation, error) {
 	op, err := await(ctx, cmd, c, id, timeout)
-	waits := op.GetResumeTime() != nil || op.GetWaitEndTime() != nil
-	if err != nil || op.GetState() == pb.OperationState_OPERATION_STATE_SUCCEEDED || waits {
-		return op, err
+	if err == nil {
+		err = client.Outcome(op)
 	}
-	outcome := map[pb.OperationState]string{
-		pb.OperationState_OPERATION_STATE_REVERTED:  "the change failed and was rolled back",
-		pb.OperationState_OPERATION_STATE_FAILED:    "the change stands, but a part of it failed",
-		pb.OperationState_OPERATION_STATE_CANCELLED: "the change was cancelled",
-		pb.OperationState_OPERATION_STATE_PAUSED: "the change is paused, and is not undone by itself. It goes on once this is mended, " +
-			"on the host or by applying a change that does",
-	}[op.GetState()]
-	if op.GetKind() == kind.RotateAll {
-		return nil, unfinishedRotations(op)
+	if err != nil {
+		return nil, err
 	}
-	if op.GetKind() == kind.Adoption && op.GetState() == pb.OperationState_OPERATION_STATE_REVERTED {
-		outcome = "the adoption was undone, and the old tool runs the cluster again"
-	}
-	if takesTurns(op) {
-		outcome = fmt.Sprintf("operation %d is paused", id)
-		if op.GetEndTime() != nil {
-			outcome = fmt.Sprintf("operation %d has ended unfinished", id)
-		}
-	}
-	if op.GetFailure() == nil {
-		return nil, fmt.Errorf("operation %d was paused; go on with `ctl operation resume %[1]d`", id)
-	}
-	return nil, errors.New(strings.TrimRight(outcome+": "+op.GetFailure().GetMessage()+"\n"+cli.Quote(op.GetFailure().GetLog()), "\n"))
+	return op, nil
 }

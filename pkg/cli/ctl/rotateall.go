@@ -3,9 +3,7 @@ package ctl
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -93,15 +91,4 @@ func callRotateAll(ctx context.Context, c *client.Client, request *pb.RotateAllR
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	return c.RotateAll(ctx, request)
-}
-
-func unfinishedRotations(op *pb.Operation) error {
-	text := fmt.Sprintf("operation %d is paused; mend any cause, and repeat `ctl rotate all`", op.GetId())
-	if op.GetEndTime() != nil {
-		text = fmt.Sprintf("operation %d has ended before every key was replaced", op.GetId())
-	}
-	if failure := op.GetFailure(); failure != nil {
-		text += ": " + failure.GetMessage() + "\n" + cli.Quote(failure.GetLog())
-	}
-	return errors.New(strings.TrimRight(text, "\n"))
 }

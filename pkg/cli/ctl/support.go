@@ -20,6 +20,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/describe"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -147,7 +148,7 @@ func (s *support) gatherLogs(ctx context.Context, c *client.Client, node *pb.Nod
 func (s *support) write(path string) error {
 	var packed bytes.Buffer
 	zipped := gzip.NewWriter(&packed)
-	archive, scrub := tar.NewWriter(zipped), scrubber(s.secrets)
+	archive, scrub := tar.NewWriter(zipped), describe.Scrubber(s.secrets)
 	for _, name := range slices.Sorted(maps.Keys(s.files)) {
 		data := []byte(scrub(s.files[name]))
 		err := archive.WriteHeader(&tar.Header{Name: "support/" + name, Mode: 0o600, Size: int64(len(data)), ModTime: time.Now()})

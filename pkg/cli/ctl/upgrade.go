@@ -11,6 +11,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/describe"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -42,7 +43,7 @@ Once the format is raised, the controllers' packages can no longer be downgraded
 		if err != nil {
 			return err
 		}
-		return cmp.Or(a.format.Print(cmd, plan, func(w io.Writer) { printPlanAndUnmet(w, plan) }), refusedPlan(plan))
+		return cmp.Or(a.format.Print(cmd, plan, func(w io.Writer) { describe.PlanAndUnmet(w, plan) }), refusedPlan(plan))
 	})
 	return cmd
 }

@@ -3,10 +3,10 @@ package ctl
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/describe"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -22,41 +22,6 @@ func ignoredFindings(cmd *cobra.Command) []string {
 	return ids
 }
 
-func describeUpgradeCheck(check *pb.UpgradeCheck) (lines []string) {
-	if check == nil {
-		return nil
-	}
-	if len(check.GetBlockers())+len(check.GetIgnored()) == 0 {
-		lines = append(lines, "found nothing that is certain to fail")
-	}
-	for _, group := range []struct {
-		label    string
-		showsID  bool
-		findings []*pb.UpgradeFinding
-	}{
-		{"fails", true, check.GetBlockers()}, {"ignored", true, check.GetIgnored()},
-		{"warning", false, check.GetWarnings()}, {"not checked", false, check.GetUnchecked()},
-	} {
-		for _, finding := range group.findings {
-			line := group.label + ": " + describeFinding(finding)
-			if group.showsID {
-				line += " [" + finding.GetId() + "]"
-			}
-			if lines = append(lines, line); finding.GetFix() != "" {
-				lines = append(lines, "    fix: "+finding.GetFix())
-			}
-		}
-	}
-	return lines
-}
-
-func describeFinding(finding *pb.UpgradeFinding) string {
-	if len(finding.GetNodes()) == 0 {
-		return finding.GetMessage()
-	}
-	return strings.Join(cut(finding.GetNodes(), shownNodes), ", ") + ": " + finding.GetMessage()
-}
-
 // refusedPlan returns an error for a plan that the server would not carry out.
 func refusedPlan(p *pb.Plan) error { return cmp.Or(refusedUpgrade(p), refusedObjects(p)) }
 
@@ -70,5 +35,5 @@ func refusedUpgrade(p *pb.Plan) error {
 		more = fmt.Sprintf(" The plan has %d more.", len(blockers)-1)
 	}
 	return fmt.Errorf("the upgrade would fail, so nothing was changed: %s; %s.%s If this finding is wrong, add --%s %s",
-		describeFinding(blockers[0]), blockers[0].GetFix(), more, ignoreFinding, blockers[0].GetId())
+		describe.Finding(blockers[0]), blockers[0].GetFix(), more, ignoreFinding, blockers[0].GetId())
 }

@@ -1,4 +1,4 @@
-package ctl
+package describe
 
 import (
 	"cmp"
@@ -20,8 +20,8 @@ var secretShapes = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?
 	`|\bew1\.[\w.-]+|\beyJ[\w-]+\.[\w-]+\.[\w-]+|\b[a-z0-9]{6}\.[a-z0-9]{16}\b` +
 	`|(?i:(--[\w.-]*(?:secret|password|token)=\\?"?)[^\s"\\]+)`)
 
-// scrubber returns a function that blanks known secrets, plain or quoted, and anything shaped like one.
-func scrubber(known []string) func(string) string {
+// Scrubber returns a function that blanks known secrets, plain or quoted, and anything shaped like one.
+func Scrubber(known []string) func(string) string {
 	var pairs []string
 	// A log may show one line of a file.
 	known = append(strings.Split(strings.Join(known, "\n"), "\n"), known...)

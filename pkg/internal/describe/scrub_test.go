@@ -1,4 +1,4 @@
-package ctl
+package describe
 
 import (
 	"strings"
@@ -6,7 +6,7 @@ import (
 )
 
 func TestPartsOfSecretsAreScrubbed(t *testing.T) {
-	scrub := scrubber([]string{"first-hunter2,alice,1\nsecond-hunter2,bob,2\n"})
+	scrub := Scrubber([]string{"first-hunter2,alice,1\nsecond-hunter2,bob,2\n"})
 	for _, text := range []string{
 		"cannot parse second-hunter2,bob,2 in the file",
 		"MHcCAQEEIhunter2\nAwEHoUQDQgAE==\n-----END EC PRIVATE KEY-----\n",

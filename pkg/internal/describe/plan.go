@@ -1,4 +1,4 @@
-package ctl
+package describe
 
 import (
 	"cmp"
@@ -8,16 +8,29 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
 // shownNodes cuts a list of nodes on which the same happens. -o json has all of them.
 const shownNodes = 6
 
-func printPlan(w io.Writer, p *pb.Plan) {
+// PlanAndUnmet never says that there is no change while the cluster does not match its config.
+func PlanAndUnmet(w io.Writer, plan *pb.Plan) {
+	unmet := plan.GetUnmet()
+	if len(plan.GetFields()) > 0 || len(unmet) == 0 {
+		Plan(w, plan)
+	} else {
+		Printf(w, "Revision %d of %s holds all of this already.\n", plan.GetBaseRevision(), plan.GetCluster())
+	}
+	if len(unmet) > 0 {
+		Printf(w, "The cluster does not yet match revision %d:\n  %s\n", plan.GetBaseRevision(), strings.Join(unmet, "\n  "))
+	}
+}
+
+// Plan prints what a change does, without its warnings.
+func Plan(w io.Writer, p *pb.Plan) {
 	if len(p.GetFields()) == 0 {
-		cli.Printf(w, "No change: %s is at revision %d.\n", p.GetCluster(), p.GetBaseRevision())
+		Printf(w, "No change: %s is at revision %d.\n", p.GetCluster(), p.GetBaseRevision())
 		return
 	}
 	var fields, hosts, conflicts []string
@@ -25,13 +38,13 @@ func printPlan(w io.Writer, p *pb.Plan) {
 		fields = append(fields, describeField(field)...)
 	}
 	for _, host := range p.GetHosts() {
-		hosts = append(hosts, strings.Join(cut(host.GetNodes(), shownNodes), ", ")+": "+describeHostChange(host))
+		hosts = append(hosts, strings.Join(Cut(host.GetNodes(), shownNodes), ", ")+": "+describeHostChange(host))
 	}
 	for _, conflict := range p.GetConflicts() {
 		conflicts = append(conflicts,
 			fmt.Sprintf("%s, changed by %s in revision %d", conflict.GetPath(), conflict.GetActor(), conflict.GetRevision()))
 	}
-	section := func(title string, lines []string) { printSection(w, title, lines) }
+	section := func(title string, lines []string) { Section(w, title, lines) }
 	section(fmt.Sprintf("Cluster %s, from revision %d", p.GetCluster(), p.GetBaseRevision()), fields)
 	if len(p.GetPhases()) > 2 {
 		section("In phases", []string{strings.Join(p.GetPhases(), "; ")})
@@ -48,19 +61,19 @@ func printPlan(w io.Writer, p *pb.Plan) {
 		section("Not shown", []string{"what changes inside files and objects, which needs the role operator"})
 	}
 	section("What follows", p.GetConsequences())
-	printEvictions(w, p.GetEvictions())
+	Evictions(w, p.GetEvictions())
 	section("Upgrade check", describeUpgradeCheck(p.GetUpgradeCheck()))
 	section("This undoes changes made since the last file, and needs --force-conflicts", conflicts)
 }
 
-// printSection prints nothing if there are no lines.
-func printSection(w io.Writer, title string, lines []string) {
+// Section prints nothing if there are no lines.
+func Section(w io.Writer, title string, lines []string) {
 	if len(lines) > 0 {
-		cli.Printf(w, "%s:\n", title)
+		Printf(w, "%s:\n", title)
 	}
 	for _, line := range lines {
 		// A name with a line break must not pass for a line of the plan.
-		cli.Printf(w, "  %s\n", strings.ReplaceAll(line, "\n", `\n`))
+		Printf(w, "  %s\n", strings.ReplaceAll(line, "\n", `\n`))
 	}
 }
 
@@ -98,10 +111,10 @@ func describeObjects(objects []*pb.ObjectChange) (title string, lines []string) 
 		pb.ObjectAction_OBJECT_ACTION_CREATE, pb.ObjectAction_OBJECT_ACTION_UPDATE, pb.ObjectAction_OBJECT_ACTION_DELETE,
 	} {
 		if count := len(byAction[action]); count > 0 {
-			title += fmt.Sprintf(", %d to %s", count, cli.Word(action))
+			title += fmt.Sprintf(", %d to %s", count, Word(action))
 		}
 		for _, object := range byAction[action] {
-			lines = append(lines, withDiff(fmt.Sprintf("%s %s (%s)", cli.Word(action), object.GetObject(), object.GetAddon()), object.GetDiff())...)
+			lines = append(lines, withDiff(fmt.Sprintf("%s %s (%s)", Word(action), object.GetObject(), object.GetAddon()), object.GetDiff())...)
 		}
 	}
 	kept := map[string]int{}
@@ -130,11 +143,4 @@ func describeHostChange(host *pb.HostChange) string {
 		}
 	}
 	return strings.Join(parts, "; ")
-}
-
-func cut(items []string, most int) []string {
-	if len(items) <= most {
-		return items
-	}
-	return append(items[:most:most], fmt.Sprintf("and %d more", len(items)-most))
 }

@@ -1,4 +1,4 @@
-package ctl
+package describe
 
 import (
 	"fmt"
@@ -11,13 +11,13 @@ import (
 // shownPods cuts each list of pods at risk. -o json has more of them.
 const shownPods = 25
 
-// printEvictions prints the sections of a plan that say what its drains cost, or nothing if it has none.
-func printEvictions(w io.Writer, e *pb.Evictions) {
+// Evictions prints the sections of a plan that say what its drains cost, or nothing if it has none.
+func Evictions(w io.Writer, e *pb.Evictions) {
 	switch {
 	case e == nil:
 		return
 	case e.GetSkipped() != "":
-		printSection(w, "Draining", []string{"deletes pods that have no controller, and emptyDir data; they are not listed: " + e.GetSkipped()})
+		Section(w, "Draining", []string{"deletes pods that have no controller, and emptyDir data; they are not listed: " + e.GetSkipped()})
 		return
 	}
 	var unmanaged, withData []string
@@ -37,9 +37,9 @@ func printEvictions(w io.Writer, e *pb.Evictions) {
 	if e.GetTotal() > 0 && len(e.GetPods()) == 0 {
 		summary += "; each has a controller, and none has emptyDir data"
 	}
-	printSection(w, "Draining", []string{summary})
-	printSection(w, "Pods that no controller will recreate", somePods(unmanaged, e.GetUnmanaged()))
-	printSection(w, "Pods whose emptyDir data is deleted", somePods(withData, e.GetWithEmptyDir()))
+	Section(w, "Draining", []string{summary})
+	Section(w, "Pods that no controller will recreate", somePods(unmanaged, e.GetUnmanaged()))
+	Section(w, "Pods whose emptyDir data is deleted", somePods(withData, e.GetWithEmptyDir()))
 }
 
 // somePods counts from the total, since the plan itself may hold only part.
