@@ -74,6 +74,10 @@ func (c *clusterService) CreateAccess(ctx context.Context, request *pb.CreateAcc
 	if record.GetId() != id {
 		return nil, refusal.Conflict.Errorf("the credentials that this request made have been revoked since; make a new request")
 	}
+	if state.Durable(record) && !bytes.Equal(record.GetDurableKeyHash(), csr.KeyHash) {
+		return nil, refusal.Conflict.Errorf("an earlier attempt of this request made %s durable for another key; "+
+			"repeat it with the same csr, or run `ctl access revoke %[1]s` and issue them again", name)
+	}
 	issued, err := c.renew(ctx, identity.Identity{Role: identity.Role(record.GetRole()), Name: name, ID: id}, csr)
 	return &pb.CreateAccessResponse{
 		Access: showAccess(record), Cluster: s.GetClusterName(), Certificate: issued.GetCertificate(), Ca: issued.GetCa(), Servers: s.Servers(),

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -44,7 +45,7 @@ func durableHolder(s state.State, request *pb.ReissueRequest) (identity.Identity
 		return identity.Identity{}, csr, refusal.Unauthenticated.Errorf("csr: %v", err)
 	}
 	record := s.GetAccess()[request.GetName()]
-	if string(record.GetDurableKeyHash()) != string(csr.KeyHash) {
+	if !bytes.Equal(record.GetDurableKeyHash(), csr.KeyHash) {
 		return identity.Identity{}, csr, refusal.Unauthenticated.Errorf("the cluster has no durable credentials with that name and key, "+
 			"so they were revoked, ended after a compromise, or issued after the backup that it was restored from; %s", newAccess)
 	}

@@ -17,9 +17,14 @@ func TestOnlyTheRecordedKeyOfDurableCredentialsIsReissued(t *testing.T) {
 	csrs := map[string][]byte{"lasting": newCSR(), "plain": newCSR()}
 	for name, csr := range csrs {
 		testca.Must(c.admin.CreateAccess(c.ctx, &pb.CreateAccessRequest{
-			Name: name, Role: pb.AccessRole_ACCESS_ROLE_VIEWER, Csr: csr, Durable: name == "lasting",
+			RequestId: name, Name: name, Role: pb.AccessRole_ACCESS_ROLE_VIEWER, Csr: csr, Durable: name == "lasting",
 		}))
 	}
+	_, err := c.admin.CreateAccess(c.ctx, &pb.CreateAccessRequest{
+		RequestId: "lasting", Name: "lasting", Role: pb.AccessRole_ACCESS_ROLE_VIEWER, Csr: newCSR(), Durable: true,
+	})
+	c.wantRefusal(err, codes.Aborted, "durable for another key")
+
 	service := pb.NewDurableServiceClient(c.anonymous(c.token()))
 	reissue := func(name string, csr []byte) error {
 		_, err := service.Reissue(c.ctx, &pb.ReissueRequest{Name: name, Csr: csr})
@@ -30,7 +35,6 @@ func TestOnlyTheRecordedKeyOfDurableCredentialsIsReissued(t *testing.T) {
 	}
 	c.wantRefusal(reissue("admin", nil), codes.Unauthenticated, "not valid DER")
 
-	var err error
 	for tries := 0; status.Code(err) != codes.ResourceExhausted && tries < 200; tries++ {
 		err = reissue("plain", csrs["plain"])
 	}

@@ -14,13 +14,14 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
+	"github.com/eyewall-k8s/eyewall/pkg/render"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
 
 var durableName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$`)
 
 // DurableAdmin is a second admin that a cluster starts with, without its key. Its credentials never expire, and outlive
-// rotations of Eyewall's CA that they miss.
+// rotations of Eyewall's CA that they miss. In Kubernetes it is in system:masters, as the first admin is.
 type DurableAdmin struct {
 	Name string `yaml:"name"`
 	ID   string `yaml:"id"`
@@ -62,5 +63,8 @@ func (d DurableAdmin) Record(now time.Time) *storage.Access {
 	if err != nil || len(hash) != sha256.Size || d.ID == "" || !durableName.MatchString(d.Name) || d.Name == desired.AdminName {
 		return nil
 	}
-	return &storage.Access{Id: d.ID, Name: d.Name, Role: string(identity.Admin), CreateTime: timestamppb.New(now), DurableKeyHash: hash}
+	return &storage.Access{
+		Id: d.ID, Name: d.Name, Role: string(identity.Admin), CreateTime: timestamppb.New(now), DurableKeyHash: hash,
+		KubernetesGroups: []string{render.AdminGroup},
+	}
 }
