@@ -67,6 +67,7 @@ func TestClusterWithFlannel(t *testing.T) {
 	t.Run("each component has its own identity", func(t *testing.T) { eachComponentHasItsOwnIdentity(t, k) })
 	t.Run("admin and bootstrap credentials are separate", func(t *testing.T) { adminAndBootstrapCredentialsAreSeparate(t, k) })
 	t.Run("Kubernetes access ends with the person's", func(t *testing.T) { kubernetesAccessEndsWithThePersons(t, k) })
+	t.Run("kubectl uses merged contexts", func(t *testing.T) { kubectlUsesMergedContexts(t, k) })
 	t.Run("only kubelet client requests are approved unasked", func(t *testing.T) {
 		onlyKubeletClientRequestsAreApprovedUnasked(t, k, kubelet)
 	})

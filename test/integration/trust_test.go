@@ -39,7 +39,7 @@ func ctlOnTerminal(t *testing.T, c *loopback.Cluster, answer string, args ...str
 	ctx, cancel := context.WithTimeout(t.Context(), loopback.Patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, filepath.Join(loopback.BinDir(), "ctl"), args...)
-	cmd.Stdin, cmd.Env = terminal, []string{"EYEWALL_CONFIG=" + c.Credentials}
+	cmd.Stdin, cmd.Env = terminal, []string{"EYEWALL_CONFIG=" + c.Credentials, "HOME=" + filepath.Join(c.Dir, "home")}
 	printed, err := cmd.CombinedOutput()
 	return string(printed), err
 }
