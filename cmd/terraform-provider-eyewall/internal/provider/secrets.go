@@ -103,7 +103,8 @@ func newBootSecrets(servers []string) (*secrets.Set, *identity.Credentials, erro
 	if err != nil {
 		return nil, nil, err
 	}
-	return set, set.Admin, nil
+	own, err := set.AddDurable("terraform", now)
+	return set, own, err
 }
 
 // ModifyPlan keeps all that an update leaves alone known, so that new servers disturb no user data.
