@@ -114,8 +114,11 @@ func TestBadUserDataFailsTheFirstPlan(t *testing.T) {
 	)
 	f := newFolder(t)
 	configure := func(body string) {
-		f.Configure(t, "resource \"eyewall_secrets\" \"s\" {}\ndata \"eyewall_user_data\" \"u\" {\n"+
-			strings.ReplaceAll(body, "; ", "\n")+bootPackage+"}")
+		f.Configure(t, `
+variable "name" { default = "Node_1" }
+resource "eyewall_secrets" "s" {}
+data "eyewall_user_data" "u" {
+`+strings.ReplaceAll(body, "; ", "\n")+bootPackage+"}")
 	}
 	large := `config = yamlencode({name = "a", kubernetesVersion = "v1.37.2", ` +
 		`apiServer = {extraFiles = [{name = "a", content = join("", [for i in range(500) : sha256(i)])}]}})`
@@ -149,6 +152,11 @@ func TestBadUserDataFailsTheFirstPlan(t *testing.T) {
 		configure(body)
 		f.Plan().Changes(t, map[string]string{"eyewall_secrets.s": "create"})
 	}
+
+	// OpenTofu shows the provider no variable of a data source until it reads it.
+	configure(worker + "; hostname = var.name")
+	f.Apply().Fails(t, `hostname "Node_1" is not a valid name`)
+	f.Plan().Fails(t, `hostname "Node_1" is not a valid name`)
 }
 
 func bootDecode(t *testing.T, text string, compressed bool) string {
@@ -257,14 +265,12 @@ output "credentials" {
 	w1.StartNodelet(t)
 
 	c.File(t, filepath.Base(c.Credentials), f.Output(t, "credentials"))
-	c.Ctl("apply", "-f", file, "--yes", "--no-wait").OK(t)
-	loopback.Eventually(t, "the addon is in Kubernetes", func() error {
-		api, err := kubernetes.NewForConfig(c.Kubeconfig(t, "admin"))
-		if err == nil {
-			_, err = api.CoreV1().ConfigMaps("default").Get(t.Context(), "network", metav1.GetOptions{})
-		}
-		return err
-	})
+	c.Ctl("apply", "-f", file, "--yes").OK(t)
+	c.Ctl("wait", "--for", "converged", "--timeout", "110s").OK(t)
+	api, err := kubernetes.NewForConfig(c.Kubeconfig(t, "admin"))
+	bootCheck(t, err)
+	_, err = api.CoreV1().ConfigMaps("default").Get(t.Context(), "network", metav1.GetOptions{})
+	bootCheck(t, err)
 	c2.RunControlPlane(command(c2)...).OK(t)
 	c.Ctl("node", "list").OK(t).Prints(t, "c1", "c2", "w1")
 }

@@ -51,7 +51,8 @@ func (userDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp
 	}
 	response.Schema = schema.Schema{
 		Description: "What a machine reads at its first boot to set up containerd, install Eyewall, and create or join a cluster. " +
-			"It is read only once, so give the machine `lifecycle { ignore_changes = [user_data] }`.",
+			"It is read only once, so give the machine `lifecycle { ignore_changes = [user_data] }`. A mistake fails the plan. " +
+			"While the secret or the token is yet to be made, one that comes from a variable fails the apply instead, before the machine is made.",
 		Attributes: map[string]schema.Attribute{
 			"format": optional("`cloud-init`, the default, for Debian or Ubuntu; or `ignition`, for Flatcar."),
 			"role":   schema.StringAttribute{Required: true, Description: "`controller` or `worker`."},
