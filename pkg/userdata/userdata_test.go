@@ -148,7 +148,8 @@ func TestTheSizeIsLimited(t *testing.T) {
 }
 
 func TestTextIsRefusedOrCannotLeaveItsFlag(t *testing.T) {
-	inert := regexp.MustCompile(`\n  \S*nodelet join --keep-trying( --(server|name|address)=([\w.,:/-]+|"[\w.,:\[\]-]+"))+ --token-file \S+; \\\n`)
+	inert := regexp.MustCompile(`\n  \S*nodelet join --keep-trying` +
+		`( --(server|name|address)=([\w.,:/-]+|"[\w.,:\[\]-]+"))+ --token-file \S+; \\\n`)
 	pieces := []string{"a", "b.c", "192.0.2.1", "::1", "[::1]", ":80", "/24", ",", "-", "'", `"`, "$", "%", "\n", " ", ";", "`", `\`, "*"}
 	text := rapid.Map(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 3), func(s []string) string { return strings.Join(s, "") })
 	rapid.Check(t, func(t *rapid.T) {

@@ -90,7 +90,7 @@ func (userDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp
 					"It is http or https, or for cloud-init a file:/// in the machine's image.",
 			},
 			"package_sha256":     schema.StringAttribute{Required: true, Description: "The SHA-256 of that file, as in a release's SHA256SUMS."},
-			"cni_plugins_url":    optional("Where the host fetches the CNI project's archive of plugins. Ignition requires it; cloud-init uses apt."),
+			"cni_plugins_url":    optional("Where the host fetches the CNI project's archive of plugins. Only Ignition takes it, and needs it."),
 			"cni_plugins_sha256": optional("The SHA-256 of that archive."),
 			"max_size": schema.Int64Attribute{
 				Optional: true, Validators: []validator.Int64{int64validator.Between(1, math.MaxInt32)},

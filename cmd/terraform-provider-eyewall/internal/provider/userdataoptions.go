@@ -115,7 +115,8 @@ func downloadOf(url, sha256 types.String) userdata.Download {
 
 // reportUserData gives each of the SDK's errors under the name of its attribute.
 func reportUserData(diagnostics *diag.Diagnostics, err error, attributes map[string]string) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+	var joined interface{ Unwrap() []error }
+	if errors.As(err, &joined) {
 		for _, each := range joined.Unwrap() {
 			reportUserData(diagnostics, each, attributes)
 		}
