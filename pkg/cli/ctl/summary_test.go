@@ -16,7 +16,9 @@ func TestTheNearestExpiryIsOfTheClusterOrOfTheCaller(t *testing.T) {
 	for _, c := range []struct {
 		ca, leaf     int64
 		holder, want string
-	}{{9, 8, "admin", "server.crt on c1"}, {7, 8, "admin", "the etcd CA"}, {7, 8, "jo", "your credentials"}, {7, 4, "jo", "server.crt on c1"}} {
+	}{
+		{9, 8, "admin", "server.crt on c1"}, {7, 8, "admin", "the etcd CA"}, {7, 8, "jo", "your credentials"}, {7, 4, "jo", "server.crt on c1"},
+	} {
 		got := nearestExpiry(&pb.ListCertificatesResponse{
 			Authorities:  []*pb.Authority{{Name: "etcd", ExpireTime: day(c.ca)}},
 			Certificates: []*pb.CertificateStatus{{Node: "w1", Path: "/pending"}, {Node: "c1", Path: "/pki/server.crt", ExpireTime: day(c.leaf)}},

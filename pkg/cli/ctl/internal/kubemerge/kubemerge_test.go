@@ -142,7 +142,8 @@ func TestEachEntryGoesWhereKubectlWouldPutIt(t *testing.T) {
 
 func TestWhatMayBeAnotherClustersIsReplacedOnlyOnRequest(t *testing.T) {
 	ca := newCA(t)
-	added, same := ours("prod", "https://a", "new", ca), "clusters: [{name: prod, cluster: {server: 'https://a', certificate-authority: ca}}]\n"
+	added := ours("prod", "https://a", "new", ca)
+	same := "clusters: [{name: prod, cluster: {server: 'https://a', certificate-authority: ca}}]\n"
 	for says, old := range map[string]string{
 		"another server":                string(ours("prod", "https://b", "old", ca)),
 		"another CA":                    string(ours("prod", "https://a", "old", newCA(t))),
