@@ -18,6 +18,14 @@ func (c *Client) NewCredentials(ctx context.Context, request *pb.CreateAccessReq
 	}
 	request = proto.CloneOf(request)
 	request.Csr = csr
+	return c.NewCredentialsFor(ctx, request, key)
+}
+
+// NewCredentialsFor is NewCredentials for a request that has its csr, whose private key is key, in PEM. A caller that
+// repeats a request ID needs it, since durable credentials are bound to the key of the first attempt.
+func (c *Client) NewCredentialsFor(
+	ctx context.Context, request *pb.CreateAccessRequest, key []byte,
+) (*identity.Credentials, *pb.Access, error) {
 	issued, err := c.CreateAccess(ctx, request)
 	if err != nil {
 		return nil, nil, err

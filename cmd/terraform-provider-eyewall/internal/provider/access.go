@@ -22,6 +22,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/eyewall-k8s/eyewall/pkg/client"
+	"github.com/eyewall-k8s/eyewall/pkg/pki"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -107,9 +108,13 @@ func (r *accessResource) Create(ctx context.Context, request resource.CreateRequ
 		if err := awaitCluster(waiting, c); err != nil {
 			return err
 		}
-		wanted := m.request()
+		key, csr, err := pki.NewKeyAndCSR()
+		if err != nil {
+			return err
+		}
+		wanted := m.request(csr)
 		access, err := persist(ctx, time.Minute, func(ctx context.Context) (*pb.Access, error) {
-			credentials, access, err := c.NewCredentials(ctx, wanted)
+			credentials, access, err := c.NewCredentialsFor(ctx, wanted, key)
 			if err == nil {
 				m.Issued = types.StringValue(string(credentials.Marshal()))
 			}
@@ -123,9 +128,9 @@ func (r *accessResource) Create(ctx context.Context, request resource.CreateRequ
 	}
 }
 
-func (m accessModel) request() *pb.CreateAccessRequest {
+func (m accessModel) request(csr []byte) *pb.CreateAccessRequest {
 	request := &pb.CreateAccessRequest{
-		RequestId: rand.Text(), Name: m.Name.ValueString(), Durable: m.Durable.ValueBool(),
+		RequestId: rand.Text(), Name: m.Name.ValueString(), Durable: m.Durable.ValueBool(), Csr: csr,
 		Role: pb.AccessRole(pb.AccessRole_value["ACCESS_ROLE_"+strings.ToUpper(m.Role.ValueString())]),
 	}
 	if !m.TTL.IsNull() {
