@@ -79,6 +79,7 @@ func (eyewall) Configure(ctx context.Context, request provider.ConfigureRequest,
 func (eyewall) Resources(context.Context) []func() resource.Resource {
 	return []func() resource.Resource{
 		newSecretsResource,
+		newClusterResource,
 		newJoinTokenResource,
 		newAccessResource,
 		newNodeResources(),

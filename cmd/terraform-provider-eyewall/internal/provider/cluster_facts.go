@@ -1,0 +1,113 @@
+package provider
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/eyewall-k8s/eyewall/pkg/client"
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// clusterFacts are the computed attributes of eyewall_cluster.
+type clusterFacts struct {
+	Name              types.String `tfsdk:"name"`
+	Revision          types.Int64  `tfsdk:"revision"`
+	KubernetesVersion types.String `tfsdk:"kubernetes_version"`
+	LiveConfig        types.String `tfsdk:"live_config"`
+	RolledOut         types.Bool   `tfsdk:"rolled_out"`
+}
+
+// factsOf follow from the config alone. Terraform plans again as it applies, and allows no value to differ then.
+func factsOf(cluster *config.Cluster) clusterFacts {
+	redacted, _ := cluster.Redacted()
+	return clusterFacts{
+		Name: types.StringValue(cluster.Name), Revision: types.Int64Unknown(), KubernetesVersion: types.StringValue(cluster.KubernetesVersion),
+		LiveConfig: types.StringValue(string(redacted.YAML())), RolledOut: types.BoolValue(true),
+	}
+}
+
+// sighting is a cluster as it is.
+type sighting struct {
+	client.LiveConfig
+	rolledOut bool
+	origin    origin
+}
+
+func (s sighting) facts() clusterFacts {
+	facts := factsOf(s.Cluster)
+	facts.Revision, facts.RolledOut = types.Int64Value(int64(s.Revision)), types.BoolValue(s.rolledOut)
+	return facts
+}
+
+// origin is the oldest revision that a cluster keeps. It tells clusters of one name apart, and unlike a key, it outlives
+// rotations and restores.
+type origin struct {
+	Revision uint32    `json:"revision"`
+	Time     time.Time `json:"time"`
+}
+
+const originKey = "origin"
+
+func (o origin) keep(ctx context.Context, private privateState) diag.Diagnostics {
+	data, _ := json.Marshal(o) // A number and a valid time always encode.
+	return private.SetKey(ctx, originKey, data)
+}
+
+// expectation says which cluster a state is of. The zero value fits any.
+type expectation struct {
+	name   string
+	origin origin
+}
+
+func expectedCluster(ctx context.Context, state clusterModel, private privateState) expectation {
+	e := expectation{name: state.Name.ValueString()}
+	data, _ := private.GetKey(ctx, originKey)
+	_ = json.Unmarshal(data, &e.origin) // An import has none yet.
+	return e
+}
+
+func (e expectation) check(name string, history []*pb.Revision) error {
+	if e.name != "" && name != e.name {
+		return fmt.Errorf("the credentials are those of the cluster %s, not of %s; give the right ones", name, e.name)
+	}
+	// A cluster that has only later revisions may have dropped this one.
+	i := slices.IndexFunc(history, func(r *pb.Revision) bool { return r.GetNumber() >= e.origin.Revision })
+	if e.origin.Revision != 0 &&
+		(i < 0 || history[i].GetNumber() == e.origin.Revision && !history[i].GetCreateTime().AsTime().Equal(e.origin.Time)) {
+		return fmt.Errorf("the credentials are those of another cluster that is also named %s; give the right ones, or if the cluster "+
+			"was built anew, forget the old one with `tofu state rm`", name)
+	}
+	return nil
+}
+
+// observe fails for a cluster that is not the expected one.
+func observe(ctx context.Context, c *client.Client, expected expectation) (seen sighting, err error) {
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	if seen.LiveConfig, err = c.Config(ctx); err != nil {
+		return sighting{}, err
+	}
+	history, err := c.History(ctx)
+	if err != nil {
+		return sighting{}, err
+	}
+	slices.SortFunc(history, func(a, b *pb.Revision) int { return cmp.Compare(a.GetNumber(), b.GetNumber()) })
+	if err := expected.check(seen.Cluster.Name, history); err != nil {
+		return sighting{}, err
+	}
+	if len(history) > 0 {
+		seen.origin = origin{history[0].GetNumber(), history[0].GetCreateTime().AsTime()}
+	}
+	response, err := c.GetStatus(ctx, &pb.GetStatusRequest{})
+	changes := func(op *pb.Operation) bool { return op.GetKind() == "change" || op.GetKind() == "upgrade" }
+	seen.rolledOut = len(response.GetStatus().GetUnmet()) == 0 && !slices.ContainsFunc(response.GetStatus().GetOperations(), changes)
+	return seen, err
+}
