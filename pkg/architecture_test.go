@@ -119,8 +119,8 @@ func TestImportsPointDown(t *testing.T) {
 func TestRaftAndKubernetesClientsHaveOneImporterEach(t *testing.T) {
 	for _, p := range list(t, "linux", "./...") {
 		for _, imported := range p.Imports {
-			// The types of a kubeconfig file and of its plugin's answer, and the list of Kubernetes' kinds, are no clients.
-			client := strings.HasPrefix(imported, "k8s.io/client-go/") && !strings.HasPrefix(imported, "k8s.io/client-go/tools/clientcmd/api") &&
+			// What edits a kubeconfig file, the types of its plugin's answer, and the list of Kubernetes' kinds, are no clients.
+			client := strings.HasPrefix(imported, "k8s.io/client-go/") && !strings.HasPrefix(imported, "k8s.io/client-go/tools/clientcmd") &&
 				imported != "k8s.io/client-go/kubernetes/scheme" && imported != "k8s.io/client-go/pkg/apis/clientauthentication/v1"
 			raft := strings.HasPrefix(imported, "github.com/hashicorp/raft")
 			if client && family(p.ImportPath) != "kube" || raft && family(p.ImportPath) != "store" {

@@ -67,16 +67,15 @@ func (a *app) printKubeconfig(
 	name := cmd.Flags().String("cluster-name", "", "what the file calls the cluster, to merge two that have one name (default its own)")
 	flags := addMergeFlags(cmd)
 	cmd.RunE = a.online(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
-		into, err := flags.paths()
-		if err != nil {
+		if err := flags.check(); err != nil {
 			return err
 		}
 		file, err := write(ctx, cmd, c, args)
 		if err == nil && *name != "" {
 			file, err = renameCluster(file, *name)
 		}
-		if err == nil && len(into) > 0 {
-			return a.mergeKubeconfig(cmd, into, file, *flags.overwrite)
+		if err == nil && *flags.merge {
+			return a.mergeKubeconfig(cmd, file, *flags.overwrite)
 		}
 		if err == nil && a.format == cli.JSONFormat {
 			file, err = yaml.YAMLToJSON(file)

@@ -20,23 +20,19 @@ func addMergeFlags(cmd *cobra.Command) mergeFlags {
 	}
 }
 
-// paths returns the files to merge into, or none. It comes before a credential is issued, since Kubernetes cannot revoke one.
-func (f mergeFlags) paths() ([]string, error) {
-	if !*f.merge {
-		if *f.overwrite {
-			return nil, errors.New("--overwrite goes with --merge")
-		}
-		return nil, nil
+// check comes before a credential is issued, since Kubernetes cannot revoke one.
+func (f mergeFlags) check() error {
+	switch {
+	case *f.merge:
+		return kubemerge.Check()
+	case *f.overwrite:
+		return errors.New("--overwrite goes with --merge")
 	}
-	paths, err := kubemerge.Paths()
-	if err != nil {
-		return nil, err
-	}
-	return paths, kubemerge.Check(paths)
+	return nil
 }
 
-func (a *app) mergeKubeconfig(cmd *cobra.Command, paths []string, file []byte, overwrite bool) error {
-	result, err := kubemerge.Merge(cmd.Context(), paths, file, overwrite)
+func (a *app) mergeKubeconfig(cmd *cobra.Command, file []byte, overwrite bool) error {
+	result, err := kubemerge.Merge(file, overwrite)
 	if errors.Is(err, kubemerge.ErrTaken) {
 		return fmt.Errorf("%w; keep both with --cluster-name OTHER, or replace it with --overwrite", err)
 	} else if err != nil {
