@@ -102,6 +102,7 @@ func (r *accessResource) Create(ctx context.Context, request resource.CreateRequ
 	if response.Diagnostics.Append(request.Plan.Get(ctx, &m)...); response.Diagnostics.HasError() {
 		return
 	}
+	defer r.settings.recall(ctx, m.connection, response.Private)()
 	err := r.settings.use(ctx, m.connection, func(c *client.Client) error {
 		waiting, cancel := context.WithTimeout(ctx, durationOr(m.Timeout, bootTimeout))
 		defer cancel()

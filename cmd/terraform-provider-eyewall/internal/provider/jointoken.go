@@ -100,6 +100,7 @@ func (r *joinTokenResource) Create(ctx context.Context, request resource.CreateR
 	if response.Diagnostics.Append(request.Plan.Get(ctx, &m)...); response.Diagnostics.HasError() {
 		return
 	}
+	defer r.settings.recall(ctx, m.connection, response.Private)()
 	err := r.settings.use(ctx, m.connection, func(c *client.Client) error {
 		created, err := createJoinToken(ctx, c, m.request(), durationOr(m.Timeout, bootTimeout))
 		m.ID, m.Token = types.StringValue(created.GetJoinToken().GetId()), types.StringValue(created.GetToken())

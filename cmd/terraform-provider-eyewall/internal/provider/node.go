@@ -122,6 +122,7 @@ func (r *nodeResource) Create(ctx context.Context, request resource.CreateReques
 	if response.Diagnostics.Append(request.Plan.Get(ctx, &m)...); response.Diagnostics.HasError() {
 		return
 	}
+	defer r.settings.recall(ctx, m.connection, response.Private)()
 	err := r.settings.use(ctx, m.connection, func(c *client.Client) error {
 		node, err := r.awaitHost(ctx, c, nodeName(m.Name.ValueString()), durationOr(m.Timeout, bootTimeout))
 		m.record(node)
