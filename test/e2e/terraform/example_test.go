@@ -3,6 +3,7 @@
 package terraform
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,7 +11,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
 	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/tofu"
@@ -48,6 +48,8 @@ func TestTheExample(t *testing.T) {
 	if *controllers >= 3 {
 		step("a replaced controller", (*site).replaceController)
 	}
+	step("a new pool", (*site).addPool)
+	step("revoked credentials", (*site).replaceCredentials)
 	step("destroy", (*site).destroy)
 }
 
@@ -87,9 +89,8 @@ func (s *site) expectAPIServers(t *testing.T, flag string, want bool) {
 func (s *site) flag(t *testing.T) {
 	s.setFlags(t, goodFlag)
 	plan := s.tofu.Plan().Changes(t, updatesCluster)
-	t.Log(plan.Stdout)
-	// Only Eyewall's plan knows which component restarts, and on which host.
-	plan.Says(t, goodFlag, "kube-apiserver", "restart")
+	// Only Eyewall's plan knows which component restarts.
+	plan.Says(t, goodFlag, ": restart kube-apiserver")
 	s.expectAPIServers(t, goodFlag, false)
 	s.apply(t, tofu.PlanFile).OK(t)
 	s.expectAPIServers(t, goodFlag, true)
@@ -111,8 +112,7 @@ func (s *site) badFlag(t *testing.T) {
 func (s *site) drift(t *testing.T) {
 	const label = "set-by-hand"
 	s.ctl(t, "config", "set", "nodePools.default.labels."+label+"=here", "--yes")
-	plan := s.tofu.Plan().Changes(t, updatesCluster)
-	t.Log(plan.Says(t, label).Stdout)
+	s.tofu.Plan().Changes(t, updatesCluster).Says(t, label, "changes made with ctl")
 	s.apply(t, tofu.PlanFile).OK(t)
 	if config := s.ctl(t, "config", "get"); strings.Contains(config, label) {
 		t.Errorf("the config kept the label:\n%s", config)
@@ -127,7 +127,7 @@ func (s *site) importCluster(t *testing.T) {
 	defer func() { s.tofu.Env = nil }()
 	s.tofu.Import(clusterResource, "prod").OK(t)
 	// The state gains the module's credentials, and from then on needs no others.
-	t.Log(s.tofu.Plan().Changes(t, updatesCluster).Stdout)
+	s.tofu.Plan().Changes(t, updatesCluster)
 	s.apply(t, tofu.PlanFile).OK(t)
 	s.tofu.Env = nil
 	s.tofu.Plan().Empty(t)
@@ -136,14 +136,16 @@ func (s *site) importCluster(t *testing.T) {
 	}
 }
 
+type joinToken struct {
+	ID, Role, Pool, State string
+	Uses                  int
+}
+
 // liveTokens returns the workers' join tokens that work.
-func (s *site) liveTokens(t *testing.T) []*pb.JoinToken {
+func (s *site) liveTokens(t *testing.T) (tokens []joinToken) {
 	t.Helper()
-	list := &pb.ListJoinTokensResponse{}
-	s.ctlJSON(t, list, "join-token", "list")
-	return slices.DeleteFunc(list.GetJoinTokens(), func(token *pb.JoinToken) bool {
-		return token.GetState() != "valid" || token.GetRole() != pb.NodeRole_NODE_ROLE_WORKER
-	})
+	cluster.Check(t, json.Unmarshal([]byte(s.ctl(t, "join-token", "list", "-o", "json")), &tokens))
+	return slices.DeleteFunc(tokens, func(token joinToken) bool { return token.State != "valid" || token.Role != "NODE_ROLE_WORKER" })
 }
 
 // rotate begins and ends the rotation between two runs of tofu.
@@ -209,7 +211,7 @@ func (s *site) replaceWorker(t *testing.T) {
 	if host := hostOfPod(); host != "w2" {
 		t.Errorf("the pod is on %s", host)
 	}
-	if tokens := s.liveTokens(t); len(tokens) != 1 || tokens[0].GetUses() != 1 {
+	if tokens := s.liveTokens(t); len(tokens) != 1 || tokens[0].Uses != 1 {
 		t.Errorf("want one token, of the new CA, which w1 has used; got %v", tokens)
 	}
 	s.ExpectService(t, "after", "w2", "w1")
@@ -227,6 +229,34 @@ func (s *site) replaceController(t *testing.T) {
 	s.tofu.Env = nil
 	s.ctl(t, "wait", "--nodes", fmt.Sprint(len(s.vars.Controllers)+len(s.vars.Workers)), "--timeout", cluster.Patience.String())
 	s.expectAPIServers(t, goodFlag, true)
+	s.tofu.Plan().Empty(t)
+}
+
+// override gives the example's module more arguments.
+func (s *site) override(t *testing.T, name, arguments string) {
+	t.Helper()
+	s.tofu.Write(t, name+"_override.tf", "module \"cluster\" {\n"+arguments+"\n}\n")
+}
+
+func (s *site) addPool(t *testing.T) {
+	s.override(t, "pool", "pools = { spot = { ephemeral = true } }")
+	s.tofu.Plan().Changes(t, map[string]string{clusterResource: "update", `module.cluster.eyewall_join_token.pool["spot"]`: "create"})
+	s.apply(t, tofu.PlanFile).OK(t)
+	if tokens := s.liveTokens(t); !slices.ContainsFunc(tokens, func(token joinToken) bool { return token.Pool == "spot" }) {
+		t.Errorf("the pool has no token: %v", tokens)
+	}
+	cluster.Check(t, cluster.Contains(s.tofu.State(t), "--leave-on-shutdown"))
+	s.tofu.Plan().Empty(t)
+}
+
+// replaceCredentials follows docs/terraform.md.
+func (s *site) replaceCredentials(t *testing.T) {
+	s.ctl(t, "access", "revoke", "terraform")
+	s.tofu.Plan().Fails(t, "revoked")
+	issued := s.ctl(t, "access", "create", "terraform-2", "--role", "admin", "--durable", "--kubernetes-group", "system:masters")
+	s.tofu.Write(t, "new.yaml", issued)
+	s.override(t, "credentials", `credentials = file("new.yaml")`)
+	s.apply(t, "-refresh=false").OK(t).Says(t, "0 added", "0 destroyed")
 	s.tofu.Plan().Empty(t)
 }
 

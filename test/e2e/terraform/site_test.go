@@ -16,7 +16,6 @@ import (
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -115,15 +114,10 @@ func (s *site) ctl(t *testing.T, args ...string) string {
 	return s.Console.Must(t, "ctl", slices.Concat([]string{"--config", operatorFile}, args)...)
 }
 
-func (s *site) ctlJSON(t *testing.T, into proto.Message, args ...string) {
-	t.Helper()
-	cluster.Check(t, protojson.Unmarshal([]byte(s.ctl(t, append(args, "-o", "json")...)), into))
-}
-
 func (s *site) status(t *testing.T) *pb.Status {
 	t.Helper()
 	status := &pb.Status{}
-	s.ctlJSON(t, status, "status")
+	cluster.Check(t, protojson.Unmarshal([]byte(s.ctl(t, "status", "-o", "json")), status))
 	return status
 }
 
