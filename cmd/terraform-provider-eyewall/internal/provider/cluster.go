@@ -136,9 +136,7 @@ func (r *clusterResource) Read(ctx context.Context, request resource.ReadRequest
 	defer r.settings.recall(ctx, m.connection, response.Private)()
 	var seen sighting
 	err := r.settings.use(ctx, m.connection, func(c *client.Client) (err error) {
-		seen, err = persist(ctx, electionTimeout, func(ctx context.Context) (sighting, error) {
-			return observe(ctx, c, expectedCluster(ctx, m, request.Private))
-		})
+		seen, err = observe(ctx, c, expectedCluster(ctx, m, request.Private))
 		return err
 	})
 	if err != nil {

@@ -25,6 +25,7 @@ func (r *clusterResource) Create(ctx context.Context, request resource.CreateReq
 	if response.Diagnostics.Append(request.Plan.Get(ctx, &m)...); response.Diagnostics.HasError() {
 		return
 	}
+	defer r.settings.recall(ctx, m.connection, response.Private)()
 	var seen sighting
 	err := r.within(ctx, m, func(ctx context.Context, c *client.Client) (err error) {
 		seen, err = m.create(ctx, c)
@@ -81,7 +82,7 @@ func (r *clusterResource) Update(ctx context.Context, request resource.UpdateReq
 			return nil
 		}
 		// The old file stays in the state, beside what the cluster has now. That is worth a moment after an interrupt too.
-		if after, err := observe(context.WithoutCancel(ctx), c, expected); err == nil {
+		if after, err := observeOnce(context.WithoutCancel(ctx), c, expected); err == nil {
 			seen = after
 		} else {
 			seen.rolledOut = false

@@ -88,8 +88,12 @@ func (e expectation) check(name string, history []*pb.Revision) error {
 	return nil
 }
 
-// observe fails for a cluster that is not the expected one.
-func observe(ctx context.Context, c *client.Client, expected expectation) (seen sighting, err error) {
+// observe rides out an election, and fails for a cluster that is not the expected one.
+func observe(ctx context.Context, c *client.Client, expected expectation) (sighting, error) {
+	return persist(ctx, electionTimeout, func(ctx context.Context) (sighting, error) { return observeOnce(ctx, c, expected) })
+}
+
+func observeOnce(ctx context.Context, c *client.Client, expected expectation) (seen sighting, err error) {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	if seen.LiveConfig, err = c.Config(ctx); err != nil {

@@ -68,7 +68,7 @@ func (r *clusterResource) planCreation(ctx context.Context, m *clusterModel, dia
 			return err
 		}
 		defer c.Close()
-		if seen, err := observe(ctx, c, expectation{}); err == nil {
+		if seen, err := observeOnce(ctx, c, expectation{}); err == nil {
 			p, err := m.propose(ctx, c, seen)
 			if err != nil {
 				return err
@@ -102,9 +102,7 @@ func (r *clusterResource) planUpdate(
 	c, err := r.settings.open(ctx, to)
 	if err == nil {
 		defer c.Close()
-		seen, err = persist(ctx, electionTimeout, func(ctx context.Context) (sighting, error) {
-			return observe(ctx, c, expectedCluster(ctx, state, private))
-		})
+		seen, err = observe(ctx, c, expectedCluster(ctx, state, private))
 	}
 	if err != nil && !known {
 		unseen("The credentials or the servers are known only after the apply")
