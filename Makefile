@@ -31,7 +31,8 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 export KUBE_VERSION
 export CGO_ENABLED := 0
 
-MODULES := . test
+PROVIDER := ./cmd/terraform-provider-eyewall
+MODULES := . test $(PROVIDER)
 # What ctl config init writes.
 NEWEST_KUBE := 1.37
 TOOLS := go run ./test/cmd/tools
@@ -40,7 +41,7 @@ LAB_TOOLS := kubernetes etcd containerd coredns probe
 RELEASE_TOOLS := released released-sdk-user
 GO_TEST := $(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test)
 # These do one thing at a time. The race detector would take minutes over their large inputs, or to compile Helm again.
-SEQUENTIAL := ./pkg/config/... ./pkg/leader/internal/decide ./pkg/state ./pkg/operation ./pkg/plan ./pkg/render ./pkg/cli ./pkg/cli/ctl/... ./cmd/ctl ./test/cmd/reference
+SEQUENTIAL := ./pkg/config/... ./pkg/leader/internal/decide ./pkg/state ./pkg/operation ./pkg/plan ./pkg/render ./pkg/cli ./pkg/cli/ctl/... ./pkg/clusterfile/... ./cmd/ctl $(PROVIDER)/... ./test/cmd/reference
 RACED = $$(go list $(1) | grep -vxF "$$(go list $(SEQUENTIAL))")
 RUN_FLAG := $(if $(value RUN),-run '$(value RUN)')
 # The scenarios mostly wait, so more of them run at once than a small machine has cores.
@@ -96,6 +97,8 @@ lint: apidiff ## Run linters and check that generated code and go.mod files are 
 	diff -rq proto "$$fresh/proto" && diff -rq docs/reference "$$fresh/reference" || { echo 'Generated code is stale; run: make generate' >&2; exit 1; }
 	for module in $(MODULES); do GOWORK=off go -C $$module mod tidy -diff; done
 	GOWORK=off go build ./...
+	@linked() { go list -deps -f '{{with .Module}}{{.Path}} {{.Version}}{{end}}' ./cmd/... | sort -u; }; \
+	diff <(GOWORK=off linked) <(linked) || { echo 'Another module raises what the programs link; require the same version in go.mod' >&2; exit 1; }
 	for module in $(MODULES); do go -C $$module vet -tags lab,long ./...; done
 	@linter=$$($(TOOLS) golangci-lint); \
 	for module in $(MODULES); do echo "golangci-lint in $$module"; (cd $$module && "$$linter" run ./...); done
@@ -189,7 +192,7 @@ robustness: ## Run concurrent clients against three daemons under faults, for DU
 	$(GO_TEST) ./test/robustness -count=1 -v -timeout 0 -run Faults -seed $(SEED) -duration $(DURATION)
 
 fuzz: ## Run every fuzz target for FUZZTIME
-	@packages=$$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.Dir}}{{end}}' ./... ./test/...); \
+	@packages=$$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.Dir}}{{end}}' ./... ./test/... $(PROVIDER)/...); \
 	while read -r dir; do \
 		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\)(.*/\1/p' "$$dir"/*_test.go); do \
 			echo "$$target in $$dir"; \
