@@ -63,7 +63,8 @@ func (c *Client) PlanConfig(ctx context.Context, change ConfigChange) (*pb.Plan,
 	if err != nil {
 		return nil, err
 	}
-	response, err := c.PlanChange(ctx, &pb.PlanChangeRequest{Change: file, SkipDryRun: change.SkipDryRun, IgnoreFindings: change.IgnoreFindings})
+	request := &pb.PlanChangeRequest{Change: file, SkipDryRun: change.SkipDryRun, IgnoreFindings: change.IgnoreFindings}
+	response, err := c.PlanChange(ctx, request)
 	return response.GetPlan(), err
 }
 

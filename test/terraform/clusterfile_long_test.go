@@ -164,7 +164,8 @@ func TestClusterFileChangesThroughTheGates(t *testing.T) {
 	step("a flag, with a worker that joins between plan and apply", func(t *testing.T) {
 		file += "apiServer: {extraArgs: [--v=2]}\nkubelet: {config: {maxPods: 64}}\n"
 		f.declare(t, file)
-		f.planUpdate(t, "Eyewall's plan for loopback", "apiServer.extraArgs: [] -> [--v=2]", "c1: restart", "kube-apiserver")
+		f.planUpdate(t, "Eyewall's plan for loopback", "apiServer.extraArgs: [] -> [--v=2]", "c1: restart", "kube-apiserver",
+			`+ "kubelet.config.maxPods" = "64"`)
 		worker = c.Worker(t, "w1")
 		c.Converge(t, 2)
 		f.settle(t, c)
@@ -222,7 +223,8 @@ func TestClusterFileChangesThroughTheGates(t *testing.T) {
 		worker.Nodelet.Signal(t, syscall.SIGSTOP)
 		keepsFileSecrets(t, f.Apply().Fails(t, "was rolled back: timed out after 5s, nodelet on w1"))
 		worker.Nodelet.Signal(t, syscall.SIGCONT)
-		if state := f.State(t); strings.Contains(state, "maxPods: 4100") || !strings.Contains(state, `"revision":`+before) {
+		if state := f.State(t); strings.Contains(state, "maxPods: 4100") || !strings.Contains(state, `"kubelet.config.maxPods":"64"`) ||
+			!strings.Contains(state, `"revision":`+before) {
 			t.Errorf("the state is not that of revision %s", before)
 		}
 		f.planUpdate(t, "kubelet.config.maxPods: 64 -> 4100")
@@ -374,12 +376,13 @@ func TestClusterFileDriftAndUnfinishedChanges(t *testing.T) {
 
 	step("destroying deletes nothing, and needs no cluster", func(t *testing.T) {
 		state, before := f.State(t), c.Ctl("config", "get").OK(t).Stdout
-		f.declare(t, file+"network: {podCIDR: 10.64.0.0/14}\n") // A file that can no longer be applied is no obstacle.
 		f.Destroy().OK(t).Says(t, "deletes nothing", "1 destroyed")
 		if c.Ctl("config", "get").OK(t).Stdout != before {
 			t.Error("the config has changed")
 		}
 		f.Write(t, "terraform.tfstate", state)
+		f.declare(t, file+"network: {podCIDR: 10.64.0.0/14}\n")
+		f.Destroy().Fails(t, "cannot change on a live cluster", "add -refresh=false")
 		h.ControlPlane.Stop(t)
 		f.Plan().Fails(t, "Cannot read the cluster loopback", "-refresh=false")
 		f.Destroy("-refresh=false").OK(t).Says(t, "1 destroyed")

@@ -103,10 +103,10 @@ func (*clusterResource) Schema(_ context.Context, _ resource.SchemaRequest, resp
 			"name":               schema.StringAttribute{Computed: true, Description: "The cluster's name."},
 			"revision":           schema.Int64Attribute{Computed: true, Description: "The newest revision of the config that was not reverted."},
 			"kubernetes_version": schema.StringAttribute{Computed: true, Description: "The version of Kubernetes in that revision."},
-			"live_config": schema.StringAttribute{
-				Computed: true,
-				Description: "That revision with every default, as a viewer gets it: without manifests, files' contents, passwords and " +
-					"variables' values. Changes and drift show here.",
+			"live_config": schema.MapAttribute{
+				Computed: true, ElementType: types.StringType,
+				Description: "The fields of that revision, by paths such as `network.podCIDR`, with values in YAML. Manifests, files' contents, " +
+					"passwords and variables' values are hidden, as from a viewer. Changes and drift show here.",
 			},
 			"rolled_out": schema.BoolAttribute{
 				Computed:    true,
@@ -117,7 +117,9 @@ func (*clusterResource) Schema(_ context.Context, _ resource.SchemaRequest, resp
 }
 
 // ValidateConfig runs several times in each plan, so it leaves the addons, whose charts may have to be fetched, to ModifyPlan.
-func (*clusterResource) ValidateConfig(ctx context.Context, request resource.ValidateConfigRequest, response *resource.ValidateConfigResponse) {
+func (*clusterResource) ValidateConfig(
+	ctx context.Context, request resource.ValidateConfigRequest, response *resource.ValidateConfigResponse,
+) {
 	var m clusterModel
 	if response.Diagnostics.Append(request.Config.Get(ctx, &m)...); m.Config.IsNull() || m.Config.IsUnknown() || m.BaseDir.IsUnknown() {
 		return
@@ -156,8 +158,9 @@ func (r *clusterResource) Read(ctx context.Context, request resource.ReadRequest
 func (*clusterResource) ImportState(ctx context.Context, request resource.ImportStateRequest, response *resource.ImportStateResponse) {
 	response.Diagnostics.Append(response.Private.SetKey(ctx, importedKey, []byte("true"))...)
 	response.Diagnostics.Append(response.State.Set(ctx, clusterModel{
-		connection: noConnection(), clusterFacts: clusterFacts{Name: types.StringValue(request.ID)},
-		BaseDir: types.StringValue(defaultBaseDir), WaitFor: types.StringValue(defaultWaitFor), WaitForNodes: types.Int64Value(0),
+		connection:   noConnection(),
+		clusterFacts: clusterFacts{Name: types.StringValue(request.ID), LiveConfig: types.MapNull(types.StringType)},
+		BaseDir:      types.StringValue(defaultBaseDir), WaitFor: types.StringValue(defaultWaitFor), WaitForNodes: types.Int64Value(0),
 		Timeout: types.StringValue(defaultClusterTimeout), SkipDryRun: types.BoolValue(false), IgnoreFindings: types.ListNull(types.StringType),
 	})...)
 }

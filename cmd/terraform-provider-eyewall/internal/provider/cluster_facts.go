@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
@@ -21,16 +23,24 @@ type clusterFacts struct {
 	Name              types.String `tfsdk:"name"`
 	Revision          types.Int64  `tfsdk:"revision"`
 	KubernetesVersion types.String `tfsdk:"kubernetes_version"`
-	LiveConfig        types.String `tfsdk:"live_config"`
+	LiveConfig        types.Map    `tfsdk:"live_config"`
 	RolledOut         types.Bool   `tfsdk:"rolled_out"`
 }
 
 // factsOf follow from the config alone. Terraform plans again as it applies, and allows no value to differ then.
 func factsOf(cluster *config.Cluster) clusterFacts {
 	redacted, _ := cluster.Redacted()
+	fields := map[string]attr.Value{}
+	for _, field := range config.Diff(nil, redacted) {
+		// In parentheses is the size of what stands for a secret.
+		if strings.HasPrefix(field.New, "(") {
+			field.New = "(hidden)"
+		}
+		fields[field.Path] = types.StringValue(field.New)
+	}
 	return clusterFacts{
 		Name: types.StringValue(cluster.Name), Revision: types.Int64Unknown(), KubernetesVersion: types.StringValue(cluster.KubernetesVersion),
-		LiveConfig: types.StringValue(string(redacted.YAML())), RolledOut: types.BoolValue(true),
+		LiveConfig: types.MapValueMust(types.StringType, fields), RolledOut: types.BoolValue(true),
 	}
 }
 

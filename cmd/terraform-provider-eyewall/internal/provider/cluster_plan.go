@@ -41,7 +41,7 @@ func (r *clusterResource) ModifyPlan(ctx context.Context, request resource.Modif
 	}
 	m.clusterFacts = clusterFacts{
 		Name: types.StringUnknown(), Revision: types.Int64Unknown(), KubernetesVersion: types.StringUnknown(),
-		LiveConfig: types.StringUnknown(), RolledOut: types.BoolUnknown(),
+		LiveConfig: types.MapUnknown(types.StringType), RolledOut: types.BoolUnknown(),
 	}
 	var err error
 	if creating {
@@ -117,7 +117,7 @@ func (r *clusterResource) planUpdate(
 	}
 	p, err := m.propose(ctx, c, seen)
 	if err != nil {
-		return err
+		return withWayToDestroy(err)
 	}
 	p.show(diagnostics, !seen.rolledOut)
 	if m.clusterFacts = factsOf(p.change.Cluster); !p.changes() {
@@ -132,6 +132,15 @@ func (r *clusterResource) planUpdate(
 		*m = state
 	}
 	return nil
+}
+
+// withWayToDestroy helps whoever wants a new cluster for a change that this one cannot follow. A destroy begins with an
+// ordinary plan, which a provider cannot tell from any other.
+func withWayToDestroy(err error) error {
+	if strings.Contains(err.Error(), "on a live cluster") || strings.Contains(err.Error(), "cannot be downgraded") {
+		return fmt.Errorf("%w\n\nTo destroy while the file says this, add -refresh=false", err)
+	}
+	return err
 }
 
 // canKeep reports whether Terraform would take the state as the plan for m.
@@ -196,7 +205,7 @@ func (m *clusterModel) propose(ctx context.Context, c *client.Client, seen sight
 	switch {
 	case err != nil:
 	case len(p.plan.GetUpgradeCheck().GetBlockers()) > 0:
-		err = errors.New("the upgrade would fail; mend the cause, or if a finding is wrong, put its ID in ignore_findings:\n" + unwrapped(p.text()))
+		err = errors.New("the upgrade would fail; mend the cause, or put a wrong finding's ID in ignore_findings:\n" + unwrapped(p.text()))
 	case len(p.plan.GetDryRun().GetRefused()) > 0:
 		err = errors.New("the apiserver refuses an object; correct it, or set skip_dry_run:\n" + unwrapped(p.text()))
 	}
