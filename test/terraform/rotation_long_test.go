@@ -34,7 +34,13 @@ output "secrets" {
 	foundForRotation(t, c1, "--secrets-file", secretsFile)
 	c.Converge(t, 1)
 
-	f.Configure(t, secrets+`
+	f.Write(t, "cluster.yaml", loopback.ClusterFile(""))
+	resources := secrets + `
+resource "eyewall_cluster" "this" {
+  credentials = eyewall_secrets.this.credentials
+  config      = file("cluster.yaml")
+  timeout     = "1m"
+}
 resource "eyewall_join_token" "workers" {
   credentials = eyewall_secrets.this.credentials
   role        = "worker"
@@ -45,13 +51,18 @@ resource "eyewall_access" "ci" {
   role        = "viewer"
   durable     = true
 }
-data "eyewall_status" "as_ci" { credentials = eyewall_access.ci.issued_credentials }
-output "name" { value = data.eyewall_status.as_ci.name }
 output "token" {
   value     = eyewall_join_token.workers.token
   sensitive = true
-}`)
+}
+`
+	// Creating would wait for Kubernetes.
+	f.Env = []string{"EYEWALL_CONFIG=" + c.Credentials}
+	f.Configure(t, resources)
+	f.Import("eyewall_cluster.this", "loopback").OK(t)
+	f.Configure(t, resources+`data "eyewall_status" "as_ci" { credentials = eyewall_access.ci.issued_credentials }`)
 	f.Apply().OK(t)
+	f.Env = nil
 
 	for range 2 {
 		c.Ctl("rotate", "ca", "eyewall", "--yes").OK(t)
@@ -60,6 +71,10 @@ output "token" {
 		f.Apply().OK(t)
 		f.Plan().Empty(t)
 	}
+	c.Ctl("rotate", "ca", "eyewall", "--yes").OK(t)
+	f.Write(t, "cluster.yaml", loopback.ClusterFile("kubelet: {config: {maxPods: 42}}\n"))
+	f.Apply().OK(t)
+	c.Ctl("config", "get").OK(t).Prints(t, "maxPods: 42")
 	c.Host(t, "w1").Join(c1.Server(), f.Output(t, "token")).OK(t)
 
 	// The first controller's user data founds a second cluster at its address, with the first CA and the provider's own record.
@@ -69,7 +84,19 @@ output "token" {
 	twin.Address = c1.Address
 	twin.Init(t, loopback.ClusterFile(""), "--secrets-file", secretsFile).OK(t)
 	twin.StartControlPlane(t).AwaitLog(t, "msg=serving")
-	f.Apply().Fails(t, "Cannot read the credentials ci", "Cannot read the join token", "another CA")
+	f.Configure(t, resources)
+	f.Apply().Fails(t, "with eyewall_cluster.this", "with eyewall_access.ci", "with eyewall_join_token.workers", "another CA")
+
+	twin.ControlPlane.Kill()
+	c1.StartControlPlane(t)
+	c1.StartNodelet(t)
+	c.Status(t)
+	c.Ctl("access", "revoke", "terraform").OK(t)
+	f.Apply().Fails(t, "were revoked")
+	f.Write(t, "new.yaml", c.Ctl("access", "create", "terraform", "--role", "admin", "--durable").OK(t).Stdout)
+	f.Configure(t, strings.ReplaceAll(resources, "eyewall_secrets.this.credentials", `file("new.yaml")`))
+	f.Apply("-refresh=false").OK(t)
+	f.Plan().Empty(t)
 }
 
 func TestTheProviderRenewsAFileButNotText(t *testing.T) {
