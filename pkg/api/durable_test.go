@@ -30,7 +30,8 @@ func TestOnlyTheRecordedKeyOfDurableCredentialsIsReissued(t *testing.T) {
 		_, err := service.Reissue(c.ctx, &pb.ReissueRequest{Name: name, Csr: csr})
 		return err
 	}
-	for name, csr := range map[string][]byte{"lasting": newCSR(), "plain": csrs["plain"], "admin": csrs["lasting"], "nobody": csrs["lasting"]} {
+	wrong := map[string][]byte{"lasting": newCSR(), "plain": csrs["plain"], "admin": csrs["lasting"], "nobody": csrs["lasting"]}
+	for name, csr := range wrong {
 		c.wantRefusal(reissue(name, csr), codes.Unauthenticated, "no durable credentials with that name and key")
 	}
 	c.wantRefusal(reissue("admin", nil), codes.Unauthenticated, "not valid DER")

@@ -34,7 +34,8 @@ const (
 	// attemptPause is short, since each attempt spends seconds looking for a controller.
 	attemptPause = 500 * time.Millisecond
 
-	credentialsDescription = "The text of a credentials file, such as `eyewall_secrets.NAME.credentials`. Without it, the provider's are used. " +
+	credentialsDescription = "The text of a credentials file, such as `eyewall_secrets.NAME.credentials`. " +
+		"Without it, the provider's are used. " +
 		"Text outlives a rotation of the eyewall CA only if the credentials are durable. A refresh uses those in the state, so " +
 		"replace ones that have stopped working with `-refresh=false`."
 	serversDescription = "Controllers, each as HOST or HOST:PORT. They replace those in the credentials."
