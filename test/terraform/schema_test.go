@@ -18,7 +18,7 @@ type block struct {
 }
 
 // secretName matches the names of attributes that hold a key or a token, or a file that may.
-var secretName = regexp.MustCompile(`(^|_)(credentials|token|secrets?|secrets_file|key|password|passphrase|kubeconfig|user_data(_base64)?)$`)
+var secretName = regexp.MustCompile(`(^|_)(credentials|token|secrets?(_file)?|key|password|passphrase|kubeconfig|user_data(_base64)?)$`)
 
 func TestEveryAttributeIsDescribedAndEverySecretIsSensitive(t *testing.T) {
 	t.Parallel()
@@ -40,6 +40,9 @@ func TestEveryAttributeIsDescribedAndEverySecretIsSensitive(t *testing.T) {
 	if len(provider.Provider.Block.Attributes) == 0 {
 		t.Fatal("the provider has no schema")
 	}
+	if len(provider.Resources) == 0 || len(provider.Data) == 0 || len(provider.Ephemeral) == 0 {
+		t.Fatalf("a kind of schema is missing: %v", provider)
+	}
 	checkBlock(t, "provider", provider.Provider.Block)
 	for _, kind := range []schemas{provider.Resources, provider.Data, provider.Ephemeral} {
 		for name, schema := range kind {
@@ -57,7 +60,8 @@ func checkBlock(t *testing.T, path string, b block) {
 		if attribute.Description == "" {
 			t.Errorf("%s.%s has no description", path, name)
 		}
-		if secretName.MatchString(name) && !attribute.Sensitive {
+		// The provider's config is a path. Any other is a cluster file, which may hold passwords.
+		if (secretName.MatchString(name) || name == "config" && path != "provider") && !attribute.Sensitive {
 			t.Errorf("%s.%s is not sensitive", path, name)
 		}
 		if attribute.Nested != nil {

@@ -61,8 +61,9 @@ func (r *nodeResource) Configure(_ context.Context, request resource.ConfigureRe
 
 func (*nodeResource) Schema(_ context.Context, _ resource.SchemaRequest, response *resource.SchemaResponse) {
 	response.Schema = schema.Schema{
-		Description: "One enrolment of a host. Creating it waits until the host has joined and is healthy. Destroying it drains the host and " +
-			"removes it for good, controllers one at a time. A blocked drain is an error, unless the host is dead, or is not being replaced " +
+		Description: "One enrolment of a host. Creating it waits until the host has joined and is healthy, and Ready if the pod " +
+			"network is Eyewall's. Destroying it drains the host and removes it for good, controllers one at a time. " +
+			"A blocked drain is an error, unless the host is dead, or is not being replaced " +
 			"and leaves its pods nowhere to go. The last controller is forgotten with a warning, and cannot be replaced. " +
 			"With `create_before_destroy`, the new host needs a new name. Import it by its name.",
 		Attributes: withConnection(map[string]schema.Attribute{
@@ -177,6 +178,9 @@ func hostLack(ctx context.Context, c *client.Client, node *pb.Node) (string, err
 	}
 	// The status knows whether this cluster's Nodes must be Ready.
 	s, err := readStatus(ctx, c, electionTimeout)
+	if err == nil && !s.GetApi() && !s.GetConverged() {
+		return "Kubernetes does not answer, so nothing is known of its Node; `ctl status` says why", nil
+	}
 	if i := slices.IndexFunc(s.GetProblems(), func(p *pb.Problem) bool {
 		return p.GetNode() == node.GetName() && p.GetBlocks() != pb.Condition_CONDITION_UNSPECIFIED
 	}); i >= 0 {
