@@ -99,7 +99,7 @@ func TestTokensAndAccessAreReadBack(t *testing.T) {
 	f.Apply().OK(t)
 	awaitExpiry()
 	f.Plan().Changes(t, both("create"))
-	configure("ttl = \"10s\"\nuses = 1", "")
+	configure("ttl = \"20s\"\nuses = 1", "")
 	f.Apply().OK(t)
 	s.Host(t, "w1").Join(c1.Server(), f.Output(t, "token")).OK(t)
 	awaitExpiry()

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -19,10 +22,19 @@ const (
 	censusPause = 3 * time.Second
 )
 
+// The reasons not to wait for a drain.
+const (
+	forced          = "`force` is set"
+	hostIsDead      = "The host is neither connected nor Ready"
+	podsAreStranded = "No host stays that could take its pods"
+)
+
 // drain returns nil once the host may be removed. Its removal ends a drain that is unfinished.
 func (d *departure) drain(ctx context.Context) error {
 	op, own, err := d.beginDrain(ctx)
-	if err != nil {
+	if status.Code(err) == codes.FailedPrecondition {
+		return d.withoutDrain(ctx, err)
+	} else if err != nil {
 		return fmt.Errorf("drain it: %w", err)
 	}
 	obstacle, err := d.followDrain(ctx, op.GetId())
@@ -32,7 +44,7 @@ func (d *departure) drain(ctx context.Context) error {
 	case err != nil || obstacle == "":
 		return err
 	case d.force:
-		d.skipDrain("`force` is set", obstacle)
+		d.skipDrain(forced, obstacle)
 		return nil
 	}
 	fate := fmt.Sprintf("operation %d has been left as it is", op.GetId())
@@ -42,6 +54,25 @@ func (d *departure) drain(ctx context.Context) error {
 	return fmt.Errorf("its drain did not finish: %s.\n\n%s stays in the cluster, and %s. Give the pods room elsewhere or relax their "+
 		"disruption budget, and apply again. To remove it undrained, run `ctl node remove %[2]s`, or apply `force = true` first",
 		obstacle, d.name, fate)
+}
+
+// withoutDrain follows a refusal to drain, as of a host that never returned from its reboot. Only a dead host goes on, or force.
+func (d *departure) withoutDrain(ctx context.Context, refusal error) error {
+	for {
+		node, err := d.look(ctx)
+		switch {
+		case err != nil:
+			return err
+		case d.force:
+			d.skipDrain(forced, refusal.Error())
+			return nil
+		case d.dead(node):
+			d.skipDrain(hostIsDead, refusal.Error())
+			return nil
+		case d.silent.since.IsZero(), !watch.Sleep(ctx, nodePause):
+			return fmt.Errorf("drain it: %w", refusal)
+		}
+	}
 }
 
 // beginDrain takes up a drain that is under way, such as that of a run that was killed.
@@ -100,10 +131,10 @@ func (d *departure) followDrain(ctx context.Context, id uint32) (obstacle string
 		case op.GetEndTime() != nil:
 			return obstacle, nil
 		case d.dead(node):
-			d.skipDrain("The host is neither connected nor Ready", obstacle)
+			d.skipDrain(hostIsDead, obstacle)
 			return "", nil
 		case stranded.lasted(nowhere, strandedTimeout), nowhere && (late || paused):
-			d.skipDrain("No host stays that could take its pods", obstacle)
+			d.skipDrain(podsAreStranded, obstacle)
 			return "", nil
 		case late, paused && d.silent.since.IsZero():
 			return obstacle, nil
