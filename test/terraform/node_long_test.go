@@ -315,7 +315,8 @@ func TestABlockedDrain(t *testing.T) {
 	}
 
 	t.Log("it is an error that names the budget, and the host stays in service")
-	f.Destroy("-target=eyewall_node.w1").Fails(t, "pod default/guarded-w1 (The disruption budget guarded", "ctl node remove w1", "force = true")
+	f.Destroy("-target=eyewall_node.w1").
+		Fails(t, "pod default/guarded-w1 (The disruption budget guarded", "ctl node remove w1", "force = true")
 	s.expectRecorded(t, "w1")
 	if err := expect.Gone(pods.Get(ctx, "free-w1", metav1.GetOptions{})); err != nil {
 		t.Error(err)
