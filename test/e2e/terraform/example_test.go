@@ -49,6 +49,7 @@ func TestTheExample(t *testing.T) {
 		step("a replaced controller", (*site).replaceController)
 	}
 	step("a new pool", (*site).addPool)
+	step("user data for Ignition", (*site).planIgnition)
 	step("revoked credentials", (*site).replaceCredentials)
 	step("destroy", (*site).destroy)
 }
@@ -247,6 +248,16 @@ func (s *site) addPool(t *testing.T) {
 	}
 	cluster.Check(t, cluster.Contains(s.tofu.State(t), "--leave-on-shutdown"))
 	s.tofu.Plan().Empty(t)
+}
+
+// planIgnition boots nothing: new user data must leave the machines alone.
+func (s *site) planIgnition(t *testing.T) {
+	defer s.override(t, "format", "")
+	s.override(t, "format", fmt.Sprintf("user_data_format = %q\ncni_plugins = { url = %q, sha256 = %q }",
+		"ignition", "http://"+cloudAddress+"/cni.tgz", s.vars.PackageSHA256))
+	if plan := s.tofu.Plan().Empty(t).JSON(t); !strings.Contains(plan, `\"ignition\":`) || !strings.Contains(plan, "cni.tgz") {
+		t.Error("the plan has no user data for Ignition")
+	}
 }
 
 // replaceCredentials follows docs/terraform.md.

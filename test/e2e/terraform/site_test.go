@@ -68,7 +68,14 @@ func newSite(t *testing.T) *site {
 	console.Install(t, filepath.Join(checkout, "bin"))
 	cluster.Check(t, files.Copy(program, console.Path("/usr/bin/tofu")))
 	cluster.Check(t, os.CopyFS(console.Path("/root/mirror"), os.DirFS(filepath.Join(checkout, "dist/terraform"))))
-	cluster.Check(t, os.CopyFS(console.Path("/root/terraform"), os.DirFS(filepath.Join(checkout, "deploy/terraform"))))
+	// A checkout may also hold the state and variables of somebody's own run.
+	for _, dir := range []string{".", "example"} {
+		paths, err := filepath.Glob(filepath.Join(moduleDir, dir, "*.tf"))
+		cluster.Check(t, err)
+		for _, path := range paths {
+			console.WriteFile(t, filepath.Join("/root/terraform", dir, filepath.Base(path)), expect.File(t, path))
+		}
+	}
 
 	s := &site{cloud: newCloud(t, c, debs[0]), vars: variables{
 		Controllers:       map[string]string{},
