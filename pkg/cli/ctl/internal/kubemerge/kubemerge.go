@@ -111,7 +111,8 @@ func taken(all, added *api.Config) string {
 	}
 	for _, name := range slices.Sorted(maps.Keys(all.Contexts)) {
 		if other := all.Contexts[name]; other.Cluster != context.Cluster && (name == added.CurrentContext || other.AuthInfo == context.AuthInfo) {
-			return fmt.Sprintf("%s has a context %q with the user %q, for the cluster %q", other.LocationOfOrigin, name, other.AuthInfo, other.Cluster)
+			return fmt.Sprintf("%s has a context %q with the user %q, for the cluster %q",
+				other.LocationOfOrigin, name, other.AuthInfo, other.Cluster)
 		}
 	}
 	return ""

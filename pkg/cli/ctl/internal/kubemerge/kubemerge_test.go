@@ -177,7 +177,8 @@ func TestAMergeRespectsKubectlsLock(t *testing.T) {
 	path := put(t, filepath.Join(t.TempDir(), "config"), theirs)
 	lock := put(t, path+".lock", "")
 	use(t, path)
-	if _, err := Merge(ours("prod", "https://a", "t", newCA(t)), false); err == nil || !strings.Contains(err.Error(), lock) || text(path) != theirs {
+	_, err := Merge(ours("prod", "https://a", "t", newCA(t)), false)
+	if err == nil || !strings.Contains(err.Error(), lock) || text(path) != theirs {
 		t.Errorf("under another's lock: %v", err)
 	}
 }
