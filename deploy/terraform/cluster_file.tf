@@ -15,8 +15,11 @@ locals {
   ]
   # An override with upstream's own image would hold back an upgrade, and poseidon's flannel-cni does not fit Eyewall's manifest.
   overrides = {
-    for name, image in local.images : name => image
-    if contains(local.overridable, name) && image != "registry.k8s.io/${name}:${local.version}" && !strcontains(image, "poseidon/flannel-cni")
+    for name, image in local.images : name => image if alltrue([
+      contains(local.overridable, name),
+      image != "registry.k8s.io/${name}:${local.version}",
+      !strcontains(image, "poseidon/flannel-cni"),
+    ])
   }
 
   network = contains(["calico", "kube-router"], lower(var.networking)) ? "none" : lower(var.networking)
@@ -73,6 +76,6 @@ output "cluster_file" {
   }
   precondition {
     condition     = contains(["", local.version], local.stated_version)
-    error_message = "kubernetes_version is ${local.stated_version}, but container_images has ${local.version}. Change or remove those images."
+    error_message = "kubernetes_version is ${local.stated_version}, but container_images has ${local.version}. Make them agree."
   }
 }
