@@ -61,7 +61,8 @@ func TestDistIsReproducibleAndListsWhatItLinks(t *testing.T) {
 	if again := expect.File(t, filepath.Join(second, "SHA256SUMS")); again != sums {
 		t.Errorf("one build has\n%sand the other\n%s", sums, again)
 	}
-	for _, kind := range []string{".deb", ".rpm", ".tar.gz", ".cdx.json", "/terraform-provider-eyewall_1.2.3_linux_" + runtime.GOARCH + ".zip"} {
+	provider := "/terraform-provider-eyewall_1.2.3_linux_" + runtime.GOARCH + ".zip"
+	for _, kind := range []string{".deb", ".rpm", ".tar.gz", ".cdx.json", provider} {
 		if !strings.Contains(sums, kind+"\n") {
 			t.Errorf("there is no %s in\n%s", kind, sums)
 		}
