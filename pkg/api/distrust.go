@@ -65,7 +65,7 @@ func checkCaller(ctx context.Context, s state.State, caller identity.Identity) e
 	if forwarded(ctx) {
 		// An honest client tries another controller.
 		via, _ := rpc.Peer(ctx)
-		if s.GetNodes()[via.Name].GetController().GetCompromised() || !desired.Genuine(s, via, peerChain(ctx)) {
+		if s.Node(via.Name).GetController().GetCompromised() || !desired.Genuine(s, via, peerChain(ctx)) {
 			return refusal.Unavailable.Errorf("%s may not call for others, since it is compromised or its certificate is forged", via.Name)
 		}
 	}

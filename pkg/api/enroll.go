@@ -64,7 +64,7 @@ func (n *nodeService) Enroll(ctx context.Context, request *pb.EnrollRequest) (*p
 
 	s, now := n.Store.State(), time.Now()
 	response := &pb.EnrollResponse{
-		Cluster: s.GetClusterName(), Pool: s.GetNodes()[node.GetName()].GetPool(), Ca: desired.Trusted(s, state.EyewallCA), Servers: s.Servers(),
+		Cluster: s.GetClusterName(), Pool: s.Node(node.GetName()).GetPool(), Ca: desired.Trusted(s, state.EyewallCA), Servers: s.Servers(),
 	}
 	who := identity.Identity{Role: identity.Node, Name: node.GetName(), ID: id}
 	response.Certificate, err = n.Resolver.SignIdentity(s, who, a.nodelet, now)

@@ -247,7 +247,7 @@ func (g *gate) admit(ctx context.Context, c *call, allowStale bool) (*otherLeade
 		g.awaitRecord(ctx, caller)
 	}
 	s := g.Store.State()
-	if rule.newcomers && s.GetRemovedNodes()[caller.ID] == nil {
+	if rule.newcomers && s.RemovedNode(caller.ID) == nil {
 		return nil, nil
 	}
 	if err := checkRecord(s, peer); err != nil {
@@ -310,11 +310,11 @@ func checkRecord(s state.State, who identity.Identity) error {
 	case identity.Anonymous:
 		return nil
 	case identity.Node, identity.Controller:
-		node := s.GetNodes()[who.Name]
+		node := s.Node(who.Name)
 		if node.GetId() == who.ID && (who.Role == identity.Node || node.GetController() != nil) {
 			return nil
 		}
-		if removed := s.GetRemovedNodes()[who.ID]; removed != nil {
+		if removed := s.RemovedNode(who.ID); removed != nil {
 			return rpc.Removed("the node " + who.Name + " was removed from the cluster: " + removed.GetReason())
 		}
 	default:

@@ -105,7 +105,7 @@ func (o Options) kubernetesEndpoint(s state.State) (*pb.GetKubernetesAccessRespo
 	return &pb.GetKubernetesAccessResponse{
 		Cluster: cluster.Name,
 		// The applier is a controller whose apiserver works, if any does.
-		Server: render.ExternalURL(cluster, desired.RenderNode(s.GetNodes()[s.GetApplier()])),
+		Server: render.ExternalURL(cluster, desired.RenderNode(s.Node(s.GetApplier()))),
 		Ca:     desired.Trusted(s, state.KubernetesCA),
 	}, nil
 }

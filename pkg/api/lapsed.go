@@ -14,7 +14,7 @@ import (
 func (g *gate) lapsed(peer identity.Identity) error {
 	s := g.Store.State()
 	// A replica that lags may not know a new controller yet, so only a known removal counts.
-	if peer.Role == identity.Controller && s.GetRemovedNodes()[peer.ID] == nil {
+	if peer.Role == identity.Controller && s.RemovedNode(peer.ID) == nil {
 		return nil
 	}
 	return checkRecord(s, peer)

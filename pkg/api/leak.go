@@ -27,7 +27,7 @@ func (c *clusterService) planAnswer(
 	var notes []string
 	for _, name := range op.GetRotateAll().GetCompromised() {
 		name, isNode := strings.CutPrefix(name, nodePrefix)
-		node := s.GetNodes()[name]
+		node := s.Node(name)
 		if !isNode || node == nil || state.Leaving(node) && node.GetController().GetCompromised() {
 			continue
 		}

@@ -97,7 +97,7 @@ func (l *limits) screenJoin(address netip.Addr, s state.State, candidate *pb.Can
 		// A host whose answer was lost has used its token up, and may still finish.
 		token, err := s.FindToken(presented.ID, presented.SecretHash())
 		if err == nil && (state.TokenStateAt(token, time.Now()) == state.TokenValid ||
-			s.GetNodes()[candidate.GetName()].GetJoinTokenId() == token.GetId()) {
+			s.Node(candidate.GetName()).GetJoinTokenId() == token.GetId()) {
 			return nil
 		}
 	}

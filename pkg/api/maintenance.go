@@ -102,7 +102,7 @@ func describeMaintenance(ctx context.Context, s state.State, op *storage.Operati
 	names := op.GetMaintenance().GetPending()
 	plan.Summary = op.GetSummary()
 	for _, name := range names {
-		if s.GetNodes()[name].GetController() != nil {
+		if s.Node(name).GetController() != nil {
 			plan.Controllers = append(plan.Controllers, name)
 		} else {
 			plan.Workers = append(plan.Workers, name)
@@ -112,7 +112,7 @@ func describeMaintenance(ctx context.Context, s state.State, op *storage.Operati
 		return
 	}
 	plan.Evictions = evictions(ctx, s, names)
-	if len(s.GetNodes()) == 1 {
+	if s.NodeCount() == 1 {
 		plan.Consequences = append(plan.Consequences, "the cluster has no other node, so evicted pods run nowhere until it is uncordoned")
 	}
 	if kind.Of(op) != kind.Reboot {

@@ -23,7 +23,7 @@ type nodeService struct {
 
 // self returns the record of the node that calls.
 func self(s state.State, c *call) (*storage.Node, error) {
-	return s.GetNodes()[c.caller.Name], checkRecord(s, c.caller)
+	return s.Node(c.caller.Name), checkRecord(s, c.caller)
 }
 
 // SignCertificates signs only what the node's own bundle, as rendered here, describes.

@@ -76,7 +76,7 @@ func (p *peerService) ShareSealingKeys(ctx context.Context, _ *pb.ShareSealingKe
 
 // refuseLeaving keeps what replaces a controller's keys from that controller, once its removal has begun.
 func (p *peerService) refuseLeaving(ctx context.Context) error {
-	if caller := callOf(ctx).caller; state.Leaving(p.Store.State().GetNodes()[caller.Name]) {
+	if caller := callOf(ctx).caller; state.Leaving(p.Store.State().Node(caller.Name)) {
 		return refusal.Denied.Errorf("%s is being removed", caller.Name)
 	}
 	return nil

@@ -20,7 +20,7 @@ import (
 func nodeName(hostname string) string { return strings.ToLower(strings.TrimSuffix(hostname, ".")) }
 
 func findNode(s state.State, name string) (*storage.Node, error) {
-	if node := s.GetNodes()[nodeName(name)]; node != nil {
+	if node := s.Node(nodeName(name)); node != nil {
 		return node, nil
 	}
 	return nil, refusal.NotFound.Errorf("there is no node %.80q; `ctl node list` shows them", name)
@@ -39,7 +39,7 @@ func (c *clusterService) RemoveNode(ctx context.Context, request *pb.RemoveNodeR
 	for {
 		s, changed := c.Store.Watch()
 		// The leader starts the token's rotation by itself, so it happens even if the caller has gone.
-		if s.GetNodes()[nodeName(request.GetName())].GetId() != id && !s.GetTokenLeaked() {
+		if s.Node(nodeName(request.GetName())).GetId() != id && !s.GetTokenLeaked() {
 			for _, op := range slices.Backward(s.GetOperations()) {
 				if request.GetCompromised() && keys.Named(op.GetRotation().GetKey()).Material == keys.Token {
 					response.Operation = call.term.Survey().Operation(op)
@@ -140,7 +140,7 @@ func compromiseNotes(s state.State, node *storage.Node, hostBound bool) []string
 		notes[1] = "its kubelet can write nothing and cannot renew, and no host can join under its name until its certificates expire"
 		gets = "would enrol another host"
 	}
-	if token := s.GetJoinTokens()[node.GetJoinTokenId()]; token != nil && state.TokenStateAt(token, time.Now()) == state.TokenValid {
+	if token := s.JoinToken(node.GetJoinTokenId()); token != nil && state.TokenStateAt(token, time.Now()) == state.TokenValid {
 		notes = append(notes, "the join token that enrolled it is still valid, and "+gets+"; "+
 			"end it with `ctl join-token revoke "+token.GetId()+"`")
 	}

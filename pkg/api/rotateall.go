@@ -162,7 +162,7 @@ func resolveCompromised(s state.State, names []string) (all []string, news bool,
 func findCompromised(s state.State, name string, known []string) (string, error) {
 	var found []string
 	asNode, asAccess := nodeName(strings.TrimPrefix(name, nodePrefix)), strings.TrimPrefix(name, accessPrefix)
-	if s.GetNodes()[asNode] != nil || wasNode(s, asNode) || slices.Contains(known, nodePrefix+asNode) {
+	if s.Node(asNode) != nil || wasNode(s, asNode) || slices.Contains(known, nodePrefix+asNode) {
 		found = append(found, nodePrefix+asNode)
 	}
 	if s.GetAccess()[asAccess] != nil || slices.Contains(known, accessPrefix+asAccess) {
@@ -179,7 +179,7 @@ func findCompromised(s state.State, name string, known []string) (string, error)
 }
 
 func wasNode(s state.State, name string) bool {
-	for _, removed := range s.GetRemovedNodes() {
+	for _, removed := range s.AllRemovedNodes() {
 		if removed.GetName() == name {
 			return true
 		}

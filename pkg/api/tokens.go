@@ -49,7 +49,7 @@ func (c *clusterService) CreateJoinToken(ctx context.Context, request *pb.Create
 	if err != nil {
 		return nil, err
 	}
-	record = c.Store.State().GetJoinTokens()[id]
+	record = c.Store.State().JoinToken(id)
 	if token, err = c.deriveToken(s, record, requestID); err != nil || !bytes.Equal(token.SecretHash(), record.GetSecretHash()) {
 		return nil, refusal.Conflict.Errorf("a key was rotated since the first try, so the token %s cannot be shown; revoke it and make another",
 			id)
@@ -119,7 +119,7 @@ func (c *clusterService) describeToken(
 }
 
 func (c *clusterService) ListJoinTokens(_ context.Context, request *pb.ListJoinTokensRequest) (*pb.ListJoinTokensResponse, error) {
-	all := c.Store.State().GetJoinTokens()
+	all := maps.Collect(c.Store.State().AllJoinTokens())
 	ids := slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(id string) bool { return all[id].GetRevokeTime() != nil })
 	ids, next := page(ids, request, func(id string) string { return id })
 	response := &pb.ListJoinTokensResponse{NextPageToken: next}
@@ -131,7 +131,7 @@ func (c *clusterService) ListJoinTokens(_ context.Context, request *pb.ListJoinT
 
 func (c *clusterService) RevokeJoinToken(ctx context.Context, request *pb.RevokeJoinTokenRequest) (*pb.RevokeJoinTokenResponse, error) {
 	// A refused command stays in raft's log, and this "ID" may be a whole token given by mistake.
-	if c.Store.State().GetJoinTokens()[request.GetId()] == nil {
+	if c.Store.State().JoinToken(request.GetId()) == nil {
 		return nil, refusal.NotFound.Errorf("no join token has that ID; `ctl join-token list` shows them")
 	}
 	_, err := callOf(ctx).write(ctx, &storage.Command{

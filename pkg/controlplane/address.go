@@ -91,7 +91,7 @@ func soleController(s state.State, who identity.Identity) (*storage.Node, error)
 			others = append(others, node.GetName())
 		}
 	}
-	self := s.GetNodes()[who.Name]
+	self := s.Node(who.Name)
 	switch {
 	case len(others) > 0:
 		return nil, fmt.Errorf("%s is not the only controller: the cluster also has %s. Remove this one with `ctl node remove`, "+
@@ -186,7 +186,7 @@ func restartsOf(s state.State, process string) uint32 {
 
 // moveCredentials writes the controller's own last, since they tell whether the change is complete.
 func (d dataDir) moveCredentials(s state.State, resolver *desired.Resolver, own *controller, enrolment *identity.Credentials) error {
-	addresses := s.GetNodes()[own.self.Name].GetAddresses()
+	addresses := s.Node(own.self.Name).GetAddresses()
 	// It may have been deleted on purpose.
 	if admin, err := identity.ReadCredentials(d.path(layout.AdminFile)); err == nil {
 		admin.Servers, admin.LearnedServers = rpc.WithFallbacks(s.Servers(), admin.Servers), nil
@@ -216,7 +216,7 @@ func checkMoveComplete(s state.State, own *controller) error {
 	if !s.Exists() {
 		return nil
 	}
-	if self := s.GetNodes()[own.self.Name]; self.GetId() == own.self.ID && !slices.Equal(self.GetAddresses(), own.credentials.Addresses) {
+	if self := s.Node(own.self.Name); self.GetId() == own.self.ID && !slices.Equal(self.GetAddresses(), own.credentials.Addresses) {
 		return fmt.Errorf("a change of this controller's address was interrupted; finish it with `controlplane-d change-address --address %s`",
 			strings.Join(self.GetAddresses(), ","))
 	}

@@ -68,7 +68,7 @@ func (c *keyFollower) follow(ctx context.Context, s state.State) error {
 		c.Monitor.Custody.Set(&pb.Custody{Issuer: c.issuer, SealingKeys: c.Resolver.SealingKeys().Generations(), Purged: c.purged})
 	}()
 	// A controller that has just joined passes through states from before it did.
-	if s.GetNodes()[c.self.Name].GetId() != c.self.ID {
+	if s.Node(c.self.Name).GetId() != c.self.ID {
 		return nil
 	}
 	fetchErr := c.fetchSealingKeys(ctx, s)

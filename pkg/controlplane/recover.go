@@ -29,7 +29,7 @@ func Recover(ctx context.Context, directory string, confirm func(dropped []strin
 	if err != nil {
 		return err
 	}
-	self := s.GetNodes()[own.self.Name]
+	self := s.Node(own.self.Name)
 	if self.GetId() != own.self.ID || state.Leaving(self) {
 		return fmt.Errorf("%s is not a full controller in its own copy of the state; recover another, or restore a backup", own.self.Name)
 	}

@@ -38,7 +38,7 @@ func RestoreFrom(host Host, read func(etcd io.Writer) (backup.Summary, error)) (
 	if err != nil {
 		return summary, err
 	}
-	if err := nodename.CheckNew(host.Name); err != nil && summary.State.GetNodes()[host.Name] == nil {
+	if err := nodename.CheckNew(host.Name); err != nil && summary.State.Node(host.Name) == nil {
 		return summary, err
 	}
 	f, err := newFounder(host)

@@ -121,7 +121,7 @@ func serve(stop context.Context, port *rpc.Port, options api.Options, leading le
 	}
 	group.Go(func() error {
 		// A replica that lags may not know a new controller yet, so only a known removal shuts one out.
-		port.Serve(ctx, func(peer identity.Identity) bool { return replica.State().GetRemovedNodes()[peer.ID] == nil })
+		port.Serve(ctx, func(peer identity.Identity) bool { return replica.State().RemovedNode(peer.ID) == nil })
 		return nil
 	})
 	group.Go(func() error { return api.Serve(ctx, port, options) })

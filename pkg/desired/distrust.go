@@ -20,7 +20,7 @@ func Genuine(s state.State, who identity.Identity, chain identity.Chain) bool {
 		return true
 	}
 	var known []byte
-	switch node := s.GetNodes()[who.Name]; {
+	switch node := s.Node(who.Name); {
 	case who.Role == identity.Node:
 		known = node.GetKeyHash()
 	case who.Role == identity.Controller:

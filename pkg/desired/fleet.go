@@ -226,7 +226,7 @@ func (r *rendering) list(f *fleet) {
 	}
 	r.listed, r.listing = f.nodes, memo{}
 	if max(len(r.hosts), len(r.entries)) > len(f.nodes) {
-		gone := func(name string, _ hostPart) bool { return f.state.GetNodes()[name] == nil }
+		gone := func(name string, _ hostPart) bool { return f.state.Node(name) == nil }
 		maps.DeleteFunc(r.hosts, gone)
 		maps.DeleteFunc(r.entries, gone)
 		maps.DeleteFunc(r.bundles, func(name string, _ cachedBundle) bool { return gone(name, hostPart{}) })
@@ -252,7 +252,7 @@ func (r *rendering) applier(f *fleet, self *storage.Node) (*pb.Part, error) {
 	if r.listing[key] != nil {
 		return r.listing[key], nil
 	}
-	head, err := bundle.NewPart(render.Applier(r.target, RenderNode(self), nil, slices.Sorted(maps.Keys(f.state.GetRemovedNodes()))))
+	head, err := bundle.NewPart(render.Applier(r.target, RenderNode(self), nil, f.state.RemovedIDs()))
 	pieces := append(make([]*pb.Part, 0, len(f.nodes)+1), head)
 	for _, node := range f.nodes {
 		entry := r.entries[node.GetName()]

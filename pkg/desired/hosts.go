@@ -25,7 +25,7 @@ func Addresses(node *storage.Node) []netip.Addr {
 }
 
 // OnLoopback reports whether the cluster's hosts are addresses of one machine's loopback interface.
-func OnLoopback(s state.State) bool { return Addresses(s.GetNodes()[s.GetApplier()])[0].IsLoopback() }
+func OnLoopback(s state.State) bool { return Addresses(s.Node(s.GetApplier()))[0].IsLoopback() }
 
 // RenderNode returns a node as the renderer takes it.
 func RenderNode(node *storage.Node) render.Node {

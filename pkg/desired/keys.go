@@ -161,5 +161,5 @@ func (r *Resolver) SignIdentity(s state.State, who identity.Identity, request pk
 	if err != nil {
 		return nil, err
 	}
-	return ca.Sign(request, who.Leaf(Addresses(s.GetNodes()[who.Name])...), now)
+	return ca.Sign(request, who.Leaf(Addresses(s.Node(who.Name))...), now)
 }

@@ -84,7 +84,7 @@ func Stale(s state.State, resolver *desired.Resolver, controllers []*pb.Controll
 	return &pb.Status{
 		Name: c.Name, KubernetesVersion: c.KubernetesVersion, Revision: s.GetRevision(), Stale: true,
 		BackupTime: s.GetBackupTime(), Format: s.GetFormat(), Renderer: c.Release.Renderer(),
-		Controllers: controllers, Nodes: &pb.NodeCounts{Enrolled: uint32(len(s.GetNodes()))},
+		Controllers: controllers, Nodes: &pb.NodeCounts{Enrolled: uint32(s.NodeCount())},
 		Components: Take(s, resolver, Unheard, s.GetCreateTime().AsTime(), s.GetCreateTime().AsTime()).Components(c),
 		Problems:   append([]*pb.Problem{cause}, raftProblems(controllers)...),
 	}, nil

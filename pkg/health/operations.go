@@ -30,12 +30,12 @@ func (s *Survey) Decide(op *storage.Operation) operation.Decision {
 // RestartsEtcd returns the controller whose running etcd member a step of an operation restarts, or nil.
 func (s *Survey) RestartsEtcd(op *storage.Operation, step *storage.StepOperation) *storage.Node {
 	wave := step.GetMove().GetWave()
-	if len(wave) != 1 || !state.VotesInEtcd(s.State.GetNodes()[wave[0]]) {
+	if len(wave) != 1 || !state.VotesInEtcd(s.State.Node(wave[0])) {
 		return nil
 	}
 	for _, node := range s.nodesFor(op) {
 		if node.Name == wave[0] && node.ChangesEtcd && node.EtcdUp {
-			return s.State.GetNodes()[node.Name]
+			return s.State.Node(node.Name)
 		}
 	}
 	return nil

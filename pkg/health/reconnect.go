@@ -21,10 +21,10 @@ func ReconnectDelay(s state.State, node *storage.Node) time.Duration {
 	if node.GetController() != nil {
 		return 0
 	}
-	return time.Duration(int(node.GetSubnet())%max(1, len(s.GetNodes()))) * reconnectTurn
+	return time.Duration(int(node.GetSubnet())%max(1, s.NodeCount())) * reconnectTurn
 }
 
 // reconnecting reports whether nodes may still be on their way to this leader, and so do not count as absent.
 func (s *Survey) reconnecting(now time.Time) bool {
-	return now.Sub(s.Since) < reconnectGrace+time.Duration(len(s.State.GetNodes()))*reconnectTurn
+	return now.Sub(s.Since) < reconnectGrace+time.Duration(s.State.NodeCount())*reconnectTurn
 }

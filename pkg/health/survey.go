@@ -93,7 +93,7 @@ func Unheard(string) Observation { return Observation{} }
 
 // Take surveys the nodes of s. observed takes a node ID.
 func Take(s state.State, resolver *desired.Resolver, observed func(id string) Observation, since, now time.Time) *Survey {
-	survey := &Survey{State: s, Resolver: resolver, Now: now, Since: since, Nodes: make([]Node, 0, len(s.GetNodes()))}
+	survey := &Survey{State: s, Resolver: resolver, Now: now, Since: since, Nodes: make([]Node, 0, s.NodeCount())}
 	for _, record := range s.SortedNodes() {
 		survey.Nodes = append(survey.Nodes, survey.judge(record, observed(record.GetId())))
 	}

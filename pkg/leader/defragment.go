@@ -122,7 +122,7 @@ func memberNamed(seen *pb.EtcdStatus, name string) *pb.EtcdMemberStatus {
 func (t *Term) defragmentMember(ctx context.Context, s state.State, op *storage.Operation) error {
 	d := op.GetDefragmentation()
 	name := d.GetMembers()[op.GetPhase()]
-	node := s.GetNodes()[name]
+	node := s.Node(name)
 	if !slices.Contains(etcdVoters(s), node) {
 		return nil
 	}
@@ -156,7 +156,7 @@ func (t *Term) defragmentMember(ctx context.Context, s state.State, op *storage.
 		return err
 	}
 	defer client.Close()
-	if last := s.GetNodes()[d.GetMembers()[len(d.GetMembers())-1]]; member.GetLeader() && last != nil && last != node {
+	if last := s.Node(d.GetMembers()[len(d.GetMembers())-1]); member.GetLeader() && last != nil && last != node {
 		// Leadership has moved since the plan was made.
 		if err := handOver(ctx, client, last); err != nil {
 			return fmt.Errorf("etcd on %s to hand over its leadership: %w", name, err)
@@ -235,7 +235,7 @@ func (t *Term) clearEtcdAlarms(ctx context.Context, s state.State, op *storage.O
 	}
 	var answering []*storage.Node
 	for _, member := range quota.Voters(seen) {
-		if node := s.GetNodes()[member.GetName()]; node != nil {
+		if node := s.Node(member.GetName()); node != nil {
 			answering = append(answering, node)
 		}
 	}

@@ -13,7 +13,7 @@ const dryRunTimeout = 20 * time.Second
 
 // DryRun tries the objects that are new or changed in after on the applier's apiserver. It does not wait for one that is known to be down.
 func (t *Term) DryRun(ctx context.Context, s state.State, before, after []*pb.Addon) *pb.DryRun {
-	applier := s.GetNodes()[s.GetApplier()]
+	applier := s.Node(s.GetApplier())
 	if report := t.sessions.observation(applier.GetId()).Report.GetApplier(); report == nil || report.GetApiError() != "" {
 		return &pb.DryRun{Skipped: "no apiserver is known to answer on " + applier.GetName()}
 	}

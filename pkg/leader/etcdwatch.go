@@ -212,7 +212,7 @@ func (t *Term) measureEtcd(ctx context.Context) {
 }
 
 func (t *Term) readUsage(ctx context.Context, s state.State, name string) ([]etcd.Usage, error) {
-	node := s.GetNodes()[name]
+	node := s.Node(name)
 	if node == nil {
 		return nil, nil
 	}

@@ -14,7 +14,7 @@ const evictionsTimeout = 30 * time.Second
 // Evictions lists what draining some nodes would cost. No names stand for all nodes. It does not wait for an apiserver
 // that is known to be down.
 func (t *Term) Evictions(ctx context.Context, s state.State, nodes []string) *pb.Evictions {
-	applier := s.GetNodes()[s.GetApplier()]
+	applier := s.Node(s.GetApplier())
 	if report := t.sessions.observation(applier.GetId()).Report.GetApplier(); report == nil || report.GetApiError() != "" {
 		return &pb.Evictions{Skipped: "no apiserver is known to answer on " + applier.GetName()}
 	}

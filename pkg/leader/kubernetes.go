@@ -30,7 +30,7 @@ const (
 
 // dialKubernetes connects to the applier's apiserver, which works if any does.
 func (t *Term) dialKubernetes(s state.State) (*kube.Client, error) {
-	return t.dialAPIServer(s, s.GetNodes()[s.GetApplier()])
+	return t.dialAPIServer(s, s.Node(s.GetApplier()))
 }
 
 func (t *Term) dialAPIServer(s state.State, controller *storage.Node) (*kube.Client, error) {
@@ -50,7 +50,7 @@ func (t *Term) dialAPIServer(s state.State, controller *storage.Node) (*kube.Cli
 func (t *Term) CheckKubelet(ctx context.Context, node *storage.Node) error {
 	s, through := t.Store.State(), node
 	if !node.GetController().GetServing() || !state.VotesInEtcd(node) || node.GetController().GetRebuilding() != nil {
-		through = s.GetNodes()[s.GetApplier()]
+		through = s.Node(s.GetApplier())
 	}
 	client, err := t.dialAPIServer(s, through)
 	if err != nil {
@@ -76,7 +76,7 @@ func apiServerURL(node *storage.Node) string {
 
 // neverRan reports whether the hosts only write files, and nothing has run from those.
 func (t *Term) neverRan(s state.State) bool {
-	report := t.sessions.observation(s.GetNodes()[s.GetApplier()].GetId()).Report
+	report := t.sessions.observation(s.Node(s.GetApplier()).GetId()).Report
 	return !s.EtcdHasRun() && report.GetFilesOnly() && report.GetApplier().GetApiError() != ""
 }
 

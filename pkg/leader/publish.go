@@ -20,12 +20,12 @@ func (t *Term) publish(ctx context.Context) {
 		// Read after the sessions are fixed, the state knows each of their nodes, or has removed it.
 		s, changed := t.Store.Watch()
 		all := slices.Collect(maps.Values(t.sessions.latest))
-		maps.DeleteFunc(t.sessions.latest, func(id string, session *Session) bool { return s.GetNodes()[session.node].GetId() != id })
+		maps.DeleteFunc(t.sessions.latest, func(id string, session *Session) bool { return s.Node(session.node).GetId() != id })
 		t.sessions.mu.Unlock()
 
 		began := time.Now()
 		due := slices.DeleteFunc(all, func(session *Session) bool {
-			node, before := s.GetNodes()[session.node], session.published
+			node, before := s.Node(session.node), session.published
 			if node.GetId() != session.id {
 				return false
 			}
@@ -40,10 +40,10 @@ func (t *Term) publish(ctx context.Context) {
 			session.Wake()
 		}
 		// Only joins and removals come in bursts.
-		if len(s.GetNodes()) != nodes && !watch.Sleep(ctx, rest) {
+		if s.NodeCount() != nodes && !watch.Sleep(ctx, rest) {
 			return
 		}
-		nodes = len(s.GetNodes())
+		nodes = s.NodeCount()
 		select {
 		case <-changed:
 		case <-ctx.Done():
@@ -61,7 +61,7 @@ const reportTime = 200 * time.Microsecond
 func (t *Term) ReportDelay(s state.State, node *storage.Node) time.Duration {
 	spread := time.Duration(t.crowd.Load()) * reportTime
 	if node.GetName() == s.GetApplier() {
-		spread = time.Duration(len(s.GetNodes())) * reportTime
+		spread = time.Duration(s.NodeCount()) * reportTime
 	}
 	return spread/2 + rand.N(spread+1)
 }

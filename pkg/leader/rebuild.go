@@ -105,7 +105,7 @@ func (t *Term) recordRebuild(ctx context.Context, op *storage.Operation, step *s
 }
 
 func (t *Term) advanceRebuild(ctx context.Context, survey *health.Survey, op *storage.Operation) error {
-	node := survey.State.GetNodes()[op.GetRebuild().GetNode()]
+	node := survey.State.Node(op.GetRebuild().GetNode())
 	record, phase := node.GetController(), state.CurrentPhase(op).GetName()
 	switch {
 	case phase == task.CheckQuorum:

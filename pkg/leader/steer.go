@@ -79,7 +79,7 @@ func (t *Term) stepOperations(ctx context.Context, survey *health.Survey) *stora
 }
 
 func (t *Term) nameApplier(survey *health.Survey) *storage.Command {
-	name := decide.Applier(survey, t.Monitor.Health(survey.State.GetNodes()[survey.State.GetApplier()]).Reachable())
+	name := decide.Applier(survey, t.Monitor.Health(survey.State.Node(survey.State.GetApplier())).Reachable())
 	if name == "" {
 		return nil
 	}

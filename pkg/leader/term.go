@@ -156,7 +156,7 @@ func (t *Term) loop(ctx context.Context, purpose string, act func(context.Contex
 		}
 		select {
 		case <-urged:
-		case <-time.After(settle + restAfter(time.Duration(len(t.Store.State().GetNodes()))*surveyTime)):
+		case <-time.After(settle + restAfter(time.Duration(t.Store.State().NodeCount())*surveyTime)):
 		case <-ctx.Done():
 			return
 		}

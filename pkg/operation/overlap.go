@@ -51,7 +51,7 @@ func (e engine) overlap() Decision {
 func (e engine) stillOnOldKey() (seen, absent []string, behind string) {
 	key := keys.Named(e.op.GetRotation().GetKey())
 	for _, node := range e.view.Nodes {
-		usesKey := key.OnWorkers || e.state.GetNodes()[node.Name].GetController() != nil
+		usesKey := key.OnWorkers || e.state.Node(node.Name).GetController() != nil
 		mustRestart := node.Controller && key.Method == keys.Rolling
 		uncertifiedKubelet := node.Uncertified && key.SignsKubelets
 		switch {

@@ -23,7 +23,7 @@ type pace struct {
 }
 
 func paceOf(s state.State, rollout config.Rollout) pace {
-	return pace{rollout, len(s.GetNodes()) - len(s.Controllers())}
+	return pace{rollout, s.NodeCount() - len(s.Controllers())}
 }
 
 func (p pace) timeout() *durationpb.Duration { return durationpb.New(p.rollout.Timeout.Std()) }

@@ -36,7 +36,7 @@ func (e engine) stalled(progressed time.Time) bool {
 // The start of a host that has joined since the wave began is none of the addons' progress.
 func (e engine) anyProgress() (last time.Time) {
 	for _, node := range e.view.Nodes {
-		if node.Progressed.After(last) && !e.state.GetNodes()[node.Name].GetJoinTime().AsTime().After(e.waveBegan()) {
+		if node.Progressed.After(last) && !e.state.Node(node.Name).GetJoinTime().AsTime().After(e.waveBegan()) {
 			last = node.Progressed
 		}
 	}

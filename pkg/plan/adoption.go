@@ -93,7 +93,7 @@ func Adoption(survey *health.Survey, running Running) (*pb.AdoptionPlan, error) 
 // AdoptionOutline returns the part of the plan that holds at any time.
 func AdoptionOutline(s state.State) *pb.AdoptionPlan {
 	p := &pb.AdoptionPlan{
-		Cluster: s.GetClusterName(), Tool: s.GetAdoption().GetTool(), Workers: uint32(len(s.GetNodes()) - len(s.Controllers())),
+		Cluster: s.GetClusterName(), Tool: s.GetAdoption().GetTool(), Workers: uint32(s.NodeCount() - len(s.Controllers())),
 		Done: s.GetTarget().GetStage() == pb.AdoptionStage_ADOPTION_STAGE_DONE,
 	}
 	for _, node := range s.Controllers() {
@@ -109,10 +109,10 @@ func (a adoptionCheck) nodes(running Running) {
 		a.awaited.add("the apiserver on ", s.GetApplier(), " does not list the Nodes: "+running.NodesErr.Error())
 		return
 	}
-	strangers := maps.Clone(s.GetNodes())
+	known := map[string]bool{}
 	for _, node := range running.Nodes {
-		record := s.GetNodes()[node.Name]
-		delete(strangers, node.Name)
+		record := s.Node(node.Name)
+		known[node.Name] = true
 		internal := func(address corev1.NodeAddress) bool {
 			return address.Type == corev1.NodeInternalIP && slices.Contains(record.GetAddresses(), address.Address)
 		}
@@ -135,8 +135,10 @@ func (a adoptionCheck) nodes(running Running) {
 			a.awaited.add("Kubernetes does not have ", node.Name, " as Ready; mend that first")
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(strangers)) {
-		a.obstacles.add("Kubernetes has no Node for ", name, "; run `ctl node remove`, and if its Node has another name, join again with --name")
+	for _, node := range s.SortedNodes() {
+		if name := node.GetName(); !known[name] {
+			a.obstacles.add("Kubernetes has no Node for ", name, "; run `ctl node remove`, and if its Node has another name, join again with --name")
+		}
 	}
 }
 
@@ -230,7 +232,7 @@ func (a adoptionCheck) etcd(running Running) {
 	known := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(s.GetAdoption().GetHosts())) {
 		url := s.GetAdoption().GetHosts()[name].GetEtcdPeerUrl()
-		listed, enrolled := slices.Contains(running.PeerURLs, url), s.GetNodes()[name] != nil
+		listed, enrolled := slices.Contains(running.PeerURLs, url), s.Node(name) != nil
 		switch known[url] = true; {
 		case url != "" && enrolled && !listed:
 			a.obstacles.add("etcd has no member on ", name, "; if that is no controller any more, run `ctl node remove`")

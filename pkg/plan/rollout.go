@@ -36,7 +36,7 @@ func changeOrUpgrade(
 	if err != nil {
 		return nil, err
 	}
-	workers := len(s.GetNodes()) - len(s.Controllers())
+	workers := s.NodeCount() - len(s.Controllers())
 	under, ahead := crossingOf(settled, live), crossingOf(live, next)
 	underWay := under.Etcd || under.Kubernetes
 	if underWay && (ahead.Etcd || ahead.Kubernetes) {

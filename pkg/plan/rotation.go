@@ -139,7 +139,7 @@ func amend(live *config.Cluster, op *storage.Operation, options RotationOptions)
 // describePhases renders each phase for one controller and one worker. Keys change all alike.
 func describePhases(s state.State, resolver *desired.Resolver, op *storage.Operation) (phases []*pb.RotationPhase, err error) {
 	var worker *storage.Node
-	for _, node := range s.GetNodes() {
+	for _, node := range s.SortedNodes() {
 		if node.GetController() == nil {
 			worker = node
 			break
@@ -152,7 +152,7 @@ func describePhases(s state.State, resolver *desired.Resolver, op *storage.Opera
 		if phase.GetQuiet() {
 			continue
 		}
-		controller := s.GetNodes()[s.GetApplier()]
+		controller := s.Node(s.GetApplier())
 		for node, restarts := range map[*storage.Node]*[]string{controller: &shown.ControllerRestarts, worker: &shown.WorkerRestarts} {
 			if node == nil {
 				continue

@@ -69,8 +69,8 @@ func validCredentials(s state.State, now time.Time, wanted func(*storage.Access)
 }
 
 func validTokens(s state.State, now time.Time, wanted func(*storage.JoinToken) bool) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.GetJoinTokens())), func(id string) bool {
-		return state.TokenStateAt(s.GetJoinTokens()[id], now) != state.TokenValid || !wanted(s.GetJoinTokens()[id])
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(maps.Collect(s.AllJoinTokens()))), func(id string) bool {
+		return state.TokenStateAt(s.JoinToken(id), now) != state.TokenValid || !wanted(s.JoinToken(id))
 	})
 }
 

@@ -105,7 +105,7 @@ func verifyBackup(ctx context.Context, source io.Reader, name string, identities
 	}
 	sound := &soundBackup{
 		Cluster: s.GetClusterName(), Time: summary.Time.UTC(), KubernetesVersion: cluster.KubernetesVersion,
-		Revision: s.GetRevision(), Nodes: len(s.GetNodes()),
+		Revision: s.GetRevision(), Nodes: s.NodeCount(),
 	}
 	if !summary.HasEtcd {
 		return sound, nil

@@ -133,7 +133,7 @@ func Change(s state.State) *storage.Command {
 	return &storage.Command{Action: &storage.Command_AddRevision{AddRevision: &storage.AddRevision{
 		Base:      s.GetRevision(),
 		Revision:  &storage.Revision{Number: number, ConfigBlob: s.GetRevisions()[s.GetRevision()].GetConfigBlob()},
-		Operation: operation.Change("change", number, config.Rollout{Timeout: config.Duration(Timeout), MaxUnavailable: "2"}, len(s.GetNodes())),
+		Operation: operation.Change("change", number, config.Rollout{Timeout: config.Duration(Timeout), MaxUnavailable: "2"}, s.NodeCount()),
 		Pools:     []string{config.ControllerPool, config.DefaultPool},
 	}}}
 }

@@ -27,14 +27,14 @@ func TokenForIdentity(s state.State, resolver *desired.Resolver) *Rotation {
 // since until then the kubelet can renew.
 func Bars(survey *health.Survey) *storage.StepBars {
 	s, step := survey.State, &storage.StepBars{}
-	if s.GetFormat() < state.BarFormat || len(s.GetRemovedNodes()) == 0 {
+	if s.GetFormat() < state.BarFormat || s.RemovedNodeCount() == 0 {
 		return nil
 	}
 	// A shared token could still get a removed node a certificate from a new authority.
 	unshared := survey.Resolver.TokenUnshared(s) && len(survey.Resolver.MisfitTokens(s)) == 0
 	oldestCA := s.Key(state.KubernetesCA, s.Generations(state.KubernetesCA)[0]).GetCreateTime().AsTime()
 	stand := survey.BarsStand()
-	for id, removed := range s.GetRemovedNodes() {
+	for id, removed := range s.AllRemovedNodes() {
 		switch end := removed.GetBarEndTime(); {
 		case removed.GetUnbarred():
 		case end == nil && stand:

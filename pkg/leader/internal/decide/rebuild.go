@@ -90,7 +90,7 @@ func Overtaking(survey *health.Survey) *storage.Operation {
 
 // RebuildWaits returns what the hosts have yet to do in a rebuild's phase, in words that follow "waiting for", or nil.
 func RebuildWaits(survey *health.Survey, op *storage.Operation) error {
-	node := survey.State.GetNodes()[op.GetRebuild().GetNode()]
+	node := survey.State.Node(op.GetRebuild().GetNode())
 	record, seen := node.GetController(), survey.Node(node.GetName())
 	host := func(done bool, what string) error {
 		if done {
@@ -140,7 +140,7 @@ func otherVoter(survey *health.Survey, node *storage.Node, matches func(*health.
 // FailedRebuild returns why a rebuild ends, or "" if it goes on. waits is what its phase still waits for, if anything.
 func FailedRebuild(survey *health.Survey, op *storage.Operation, waits error) string {
 	rebuild := op.GetRebuild()
-	node, again := survey.State.GetNodes()[rebuild.GetNode()], "mend that, and run `ctl etcd rebuild "+rebuild.GetNode()+"` again"
+	node, again := survey.State.Node(rebuild.GetNode()), "mend that, and run `ctl etcd rebuild "+rebuild.GetNode()+"` again"
 	if node.GetId() != rebuild.GetNodeId() || state.Leaving(node) {
 		return rebuild.GetNode() + " was removed from the cluster"
 	}
