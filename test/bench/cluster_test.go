@@ -18,7 +18,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
 	"github.com/eyewall-k8s/eyewall/test/e2e/kubeadm"
 	"github.com/eyewall-k8s/eyewall/test/tools"
@@ -90,6 +89,7 @@ func measureKubeadm(tb testing.TB, all figures, c *cluster.Cluster) {
 	syscall.Sync()
 	start := time.Now()
 	runKubeadm(tb, c)
+	awaitControlPlanes(tb, c)
 	awaitReady(tb, c)
 	all.add("kubeadm-ready-s", time.Since(start).Seconds())
 	if len(hostsNamed(c, "c")) == 3 {
@@ -119,24 +119,16 @@ func measureEyewall(tb testing.TB, all figures, c *cluster.Cluster) {
 		})
 	}
 	check(tb, joins.Wait())
-	awaitReady(tb, c)
-	// kubeadm's joins return only once each etcd member has joined, so Eyewall's must have too.
-	poll(tb, "etcd's members", func() bool {
-		return !slices.ContainsFunc(controllers, func(n *cluster.Node) bool {
-			_, err := os.Stat(n.Path(bundle.ManifestPath(bundle.APIServer)))
-			return err != nil
-		})
-	})
-	all.add("ready-s", time.Since(start).Seconds())
 	c.Wait(tb, len(c.Nodes()))
-	all.add("all-healthy-s", time.Since(start).Seconds())
-	if dir := os.Getenv("EYEWALL_BENCH_LOGS"); dir != "" {
-		check(tb, c.Lab.SaveLogs(dir))
-	}
+	awaitReady(tb, c)
+	all.add("ready-s", time.Since(start).Seconds())
 	if len(controllers) == 3 {
 		start = time.Now()
 		c.Change(tb, "config", "set", "apiServer.extraArgs="+changedFlag)
 		all.add("flag-s", time.Since(start).Seconds())
+	}
+	if dir := os.Getenv("EYEWALL_BENCH_LOGS"); dir != "" {
+		check(tb, c.Lab.SaveLogs(dir))
 	}
 }
 

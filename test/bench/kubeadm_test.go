@@ -54,6 +54,26 @@ func runKubeadm(tb testing.TB, c *cluster.Cluster) {
 	}, hostsNamed(c, "c"), hostsNamed(c, "w"))
 }
 
+func apiServerHealth(n *cluster.Node) string { return fmt.Sprintf("https://%s:6443/readyz", n.IPv4) }
+
+// answers reports whether a health endpoint is well, as a host itself sees it.
+func answers(n *cluster.Node, url string) bool {
+	transport := &http.Transport{DialContext: n.DialContext, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}
+	response, err := (&http.Client{Transport: transport, Timeout: time.Second}).Get(url)
+	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+}
+
+// awaitControlPlanes asks the endpoints that `ctl wait` rests on. It does not wait for the pods' readiness, which lags behind them.
+func awaitControlPlanes(tb testing.TB, c *cluster.Cluster) {
+	for _, n := range hostsNamed(c, "c") {
+		for _, url := range []string{
+			"http://127.0.0.1:2381/readyz", apiServerHealth(n), "https://127.0.0.1:10257/healthz", "https://127.0.0.1:10259/readyz",
+		} {
+			poll(tb, url+" on "+n.Name, func() bool { return answers(n, url) })
+		}
+	}
+}
+
 // editManifests adds a flag on one controller after another, each once the last is healthy again.
 func editManifests(tb testing.TB, c *cluster.Cluster, flag string) {
 	const manifest = "/etc/kubernetes/manifests/kube-apiserver.yaml"
@@ -61,13 +81,7 @@ func editManifests(tb testing.TB, c *cluster.Cluster, flag string) {
 		n.WriteFile(tb, "/etc/kubernetes/edited",
 			strings.Replace(n.ReadFile(tb, manifest), "    - kube-apiserver\n", "    - kube-apiserver\n    - "+flag+"\n", 1))
 		n.Must(tb, "mv", "/etc/kubernetes/edited", manifest)
-		transport := &http.Transport{
-			DialContext: c.Lab.DialContext, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true,
-		}
-		ready := func() bool {
-			response, err := (&http.Client{Transport: transport, Timeout: time.Second}).Get(fmt.Sprintf("https://%s:6443/readyz", n.IPv4))
-			return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
-		}
+		ready := func() bool { return answers(n, apiServerHealth(n)) }
 		poll(tb, "the old apiserver to stop", func() bool { return !ready() })
 		poll(tb, "the new apiserver", ready)
 	}
