@@ -13,11 +13,28 @@ const (
 	followShare = 20
 	// maxFollowRest bounds what a look that was held up, by a slow client say, delays the next.
 	maxFollowRest = 2 * time.Second
+	// followCredit is how long a follower can save its share for. The looks at the end of an operation are slow, since they
+	// wait for new bundles to be rendered, and a rest for those would delay the news that it has ended.
+	followCredit = 10 * time.Second
 )
+
+// followBudget keeps a follower to its share. Its zero value has all the credit that there is.
+type followBudget struct {
+	// paid is when the looks so far will have been rested for.
+	paid time.Time
+}
+
+// restAfter returns the rest that is due now, after a look.
+func (b *followBudget) restAfter(took time.Duration) time.Duration {
+	rest := min(max(time.Until(b.paid), -followCredit)+followShare*took, maxFollowRest)
+	b.paid = time.Now().Add(rest)
+	return max(rest, 0)
+}
 
 // Follow calls look now, and again whenever the state or a report changes and at every tick, until
 // look is done or fails, or the term ends.
 func (t *Term) Follow(ctx context.Context, look func() (done bool, err error)) error {
+	var budget followBudget
 	for {
 		_, written := t.Store.Watch()
 		_, reported := t.sessions.changed.Watch()
@@ -25,7 +42,7 @@ func (t *Term) Follow(ctx context.Context, look func() (done bool, err error)) e
 		if done, err := look(); done || err != nil {
 			return err
 		}
-		if !watch.Sleep(ctx, settle+min(followShare*time.Since(began), maxFollowRest)) {
+		if !watch.Sleep(ctx, settle+budget.restAfter(time.Since(began))) {
 			return ctx.Err()
 		}
 		select {
