@@ -173,8 +173,9 @@ func (h *handover) endPod(ctx context.Context, name string) error {
 		return nil
 	}
 	// As in retire: the next pod of this name would otherwise sit out a back-off.
-	old := oldPod{uid, time.Now()}
-	within(ctx, 2*maxCleanup, func() bool { return h.machine.cleanedUp(old) })
+	old := findOldPod(h.machine.host, uid)
+	old.stopped = time.Now()
+	within(ctx, 2*maxCleanup, old.cleanedUp)
 	if _, err := os.Stat(h.path(bundle.KubeletDir + "/pods/" + uid)); err == nil && !ended() {
 		// A kubelet that has never heard from an apiserver removes no pod, and has started this one again.
 		h.machine.kubelet.Stop(ctx)

@@ -42,6 +42,7 @@ func (a *agent) observe(ctx context.Context) error {
 		prover.end(ctx)
 	}()
 	lastGood, learner, oldHost := time.Now(), &intake{}, &lookout{}
+	var pace patience.Pace
 	for {
 		o, changed := a.outcome.Watch()
 		prepared, progressed := a.preparation.Watch()
@@ -50,6 +51,7 @@ func (a *agent) observe(ctx context.Context) error {
 		look, done := a.whileWritten(ctx, o.written)
 		way.begin(a.desired.Get().spec.GetTrial().GetId())
 		var seen []process
+		var due time.Time
 		report := &pb.Report{
 			NodeletVersion: version.String(), BundleFormat: format.NewestBundle, FilesOnly: a.machine == nil, Boot: a.bootStatus(),
 			ApplyError: cmp.Or(prepared.obstacle, message(o.err), o.retiring), FailedHash: prepared.failedHash,
@@ -70,7 +72,7 @@ func (a *agent) observe(ctx context.Context) error {
 				continue
 			}
 			processes := judge.review(look, seen, o.written.spec.GetTrial().GetLeadThrough())
-			report.Components = processes.statuses(seen)
+			report.Components, due = processes.statuses(seen), processes.due
 			a.describeHost(look, report)
 			report.AppliedHash, report.Applier = o.written.hash, a.applier.Status()
 			trial := prover.review(look, report, processes)
@@ -114,27 +116,31 @@ func (a *agent) observe(ctx context.Context) error {
 		}
 		done()
 
-		pause := idleCheck
+		pause, starting := idleCheck, []func(context.Context) error(nil)
 		if !slices.ContainsFunc(report.GetComponents(), func(c *pb.ComponentStatus) bool { return !c.GetHealthy() }) &&
 			!slices.ContainsFunc(report.GetCertificates(), func(c *pb.CertificateStatus) bool {
 				return c.GetState() == pb.CertificateState_CERTIFICATE_STATE_PENDING
 			}) {
 			lastGood = time.Now()
 		} else if time.Since(lastGood) < eagerFor {
-			pause = eagerCheck
+			pause, starting = eagerCheck, watchers.unanswered(a.Root)
 		}
 		// On a slow host the checks would otherwise take the CPU from what they wait for.
-		rest := turn.Rest(0)
+		rest := pace.Rest(turn.Rest(0))
 		resting, done := a.whileWritten(ctx, o.written)
+		resting, awake := untilNews(resting, due, starting)
 		watch.Sleep(resting, rest)
-		done()
 		select {
 		case <-changed:
 		case <-progressed:
 		case <-moved:
 		case <-a.applier.Changed():
 		case <-time.After(pause - rest):
-		case <-ctx.Done():
+		case <-resting.Done():
+		}
+		awake()
+		done()
+		if ctx.Err() != nil {
 			return nil
 		}
 	}
@@ -192,6 +198,9 @@ type watchers map[string]*podWatcher
 type podWatcher struct {
 	probe.Watcher
 	container string
+	// endpoint is where the container was last probed, and answered is true once it has been well there.
+	endpoint *pb.Endpoint
+	answered bool
 }
 
 // of returns the watcher of a pod, with no connection to an earlier container.
@@ -200,14 +209,31 @@ func (w watchers) of(name, container string) *podWatcher {
 		w[name] = &podWatcher{}
 	}
 	if w[name].container != container {
-		w[name].container = container
+		w[name].container, w[name].endpoint, w[name].answered = container, nil, false
 		w[name].Close()
 	}
 	return w[name]
 }
 
+func (w *podWatcher) ask(ctx context.Context, root string, endpoint *pb.Endpoint) error {
+	err := w.Get(ctx, root, endpoint, "")
+	w.endpoint, w.answered = endpoint, w.answered || err == nil
+	return err
+}
+
+// unanswered returns a probe for each container that runs and has never been well.
+func (w watchers) unanswered(root string) (probes []func(context.Context) error) {
+	for _, watcher := range w {
+		if watcher.endpoint != nil && !watcher.answered {
+			probes = append(probes, func(ctx context.Context) error { return watcher.ask(ctx, root, watcher.endpoint) })
+		}
+	}
+	return probes
+}
+
 func (w watchers) close() {
 	for _, watcher := range w {
+		watcher.endpoint = nil
 		watcher.Close()
 	}
 }
@@ -263,7 +289,7 @@ func (a *agent) ownComponents(ctx context.Context, o outcome, watchers watchers)
 			p.Message = cmp.Or(facts.Shortage(pod.GetManifest()), h.Message)
 		case h.Healthy && pod.GetProbe() != nil:
 			probes.Go(func() {
-				p.Message = message(watcher.Get(ctx, a.Root, pod.GetProbe(), ""))
+				p.Message = message(watcher.ask(ctx, a.Root, pod.GetProbe()))
 				p.Healthy, p.answers, p.slow = p.GetMessage() == "", p.GetMessage() == "", watcher.Slow()
 			})
 		default:

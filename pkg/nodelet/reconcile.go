@@ -51,6 +51,7 @@ type outcome struct {
 }
 
 func (a *agent) reconcile(ctx context.Context) error {
+	var retiring patience.Pace
 	for {
 		prepared, changed := a.preparation.Watch()
 		held, pause := prepared.ready, resync
@@ -64,7 +65,8 @@ func (a *agent) reconcile(ctx context.Context) error {
 			after := a.apply(ctx, held, before)
 			switch {
 			case after.retiring != "":
-				pause = patience.Rest(retirePoll, time.Since(began))
+				// The runtime is slow to answer just as a container ends.
+				pause = retiring.Rest(patience.Rest(retirePoll, time.Since(began)))
 			case after.err != nil:
 				pause = turn.Rest(retry)
 				if message(after.err) != message(before.err) && !errors.Is(after.err, errDownloading) && ctx.Err() == nil {

@@ -3,11 +3,11 @@ package nodelet
 import (
 	"context"
 	"maps"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
+	"github.com/eyewall-k8s/eyewall/pkg/host/cri"
 	"github.com/eyewall-k8s/eyewall/pkg/host/files"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -15,11 +15,6 @@ import (
 const (
 	// retirePoll is added to every gap between an old pod and its successor.
 	retirePoll = 100 * time.Millisecond
-	// The kubelet frees a pod's name once it has torn down the volumes, which it polls for. That has
-	// happened when the pod's directory is gone and minCleanup has passed. maxCleanup is for a
-	// directory that stays, as under another --root-dir.
-	minCleanup = time.Second
-	maxCleanup = 5 * time.Second
 	// retireLimit is past two grace periods of 30 seconds, the apiserver's and then etcd's.
 	retireLimit = 70 * time.Second
 )
@@ -28,13 +23,25 @@ const (
 type retirement struct {
 	since time.Time
 	// ending holds the old versions that the kubelet is not yet done with, by name.
-	ending map[string]oldPod
+	ending map[string]*oldPod
 }
 
-type oldPod struct {
-	uid string
-	// lastRunning is when it was last seen to run.
-	lastRunning time.Time
+// note takes in what the runtime shows, and reports whether every old pod has stopped.
+func (r *retirement) note(host Host, running map[string]cri.Health) (stopped bool) {
+	for name, health := range running {
+		if uid := health.OutdatedUID; uid != "" && (r.ending[name] == nil || r.ending[name].uid != uid) {
+			r.ending[name] = findOldPod(host, uid)
+		}
+	}
+	stopped = true
+	for name, old := range r.ending {
+		if running[name].OutdatedUID != "" {
+			old.stopped, old.freed, stopped = time.Time{}, false, false
+		} else if old.stopped.IsZero() {
+			old.stopped = time.Now()
+		}
+	}
+	return stopped
 }
 
 // retire replaces a static pod in two steps, by keeping its manifest out of want until the old
@@ -46,17 +53,17 @@ type oldPod struct {
 func (m *machine) retire(ctx context.Context, spec *pb.Spec, kubeletHash string, want *files.Want) string {
 	r := &m.retirement
 	if r.ending == nil {
-		*r = retirement{since: time.Now(), ending: map[string]oldPod{}}
+		*r = retirement{since: time.Now(), ending: map[string]*oldPod{}}
 	}
 	// Only a running kubelet stops pods.
 	var ending []string
 	if time.Since(r.since) < retireLimit && m.kubelet.Health(ctx, kubeletHash).Healthy {
 		running, _ := m.runtime.Get().PodHealth(ctx, m.name, spec.GetStaticPods())
+		if r.note(m.host, running) {
+			awaitCleanup(ctx, r.ending)
+		}
 		for _, pod := range spec.GetStaticPods() {
-			if uid := running[pod.GetName()].OutdatedUID; uid != "" {
-				r.ending[pod.GetName()] = oldPod{uid, time.Now()}
-			}
-			if old, found := r.ending[pod.GetName()]; found && !m.cleanedUp(old) {
+			if old := r.ending[pod.GetName()]; old != nil && !old.cleanedUp() {
 				ending = append(ending, pod.GetName())
 			}
 		}
@@ -80,7 +87,7 @@ func (m *machine) retire(ctx context.Context, spec *pb.Spec, kubeletHash string,
 	}
 	if slices.Contains(ending, bundle.Etcd) {
 		absent = append(absent, bundle.APIServer)
-		if time.Since(r.ending[bundle.APIServer].lastRunning) < retirePoll {
+		if old := r.ending[bundle.APIServer]; old != nil && old.stopped.IsZero() {
 			want.Hold = append(want.Hold, bundle.ManifestPath(bundle.Etcd))
 		}
 	}
@@ -106,10 +113,4 @@ func (m *machine) stopLingering(ctx context.Context, spec *pb.Spec) {
 			m.log.Warn("cannot stop the old pod", "pod", pod.GetName(), "cause", err)
 		}
 	}
-}
-
-func (m *machine) cleanedUp(old oldPod) bool {
-	_, err := os.Stat(m.host.path(bundle.KubeletDir + "/pods/" + old.uid))
-	ended := time.Since(old.lastRunning)
-	return ended > maxCleanup || ended > minCleanup && err != nil
 }

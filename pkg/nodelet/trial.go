@@ -35,6 +35,8 @@ type standing struct {
 	passed time.Time
 	// progressed is when the host last made headway.
 	progressed time.Time
+	// due is when the first probation that is under way ends, or zero.
+	due time.Time
 }
 
 // trial judges the processes that a bundle has changed, until each has passed. Its zero value judges none.
@@ -52,6 +54,8 @@ type subject struct {
 	// steady is since when it has been healthy with this many restarts.
 	steady   time.Time
 	restarts uint32
+	// due is when its probation ends, if that is all that it waits for.
+	due time.Time
 	// mustLead is true for a controller manager that has yet to. stood is when it began to try.
 	mustLead bool
 	stood    time.Time
@@ -112,6 +116,9 @@ func (t *trial) review(ctx context.Context, seen []process, leadThrough *pb.Endp
 				}
 			}
 			failed := t.judge(ctx, s, p, leadThrough)
+			if !s.due.IsZero() && (state.due.IsZero() || s.due.Before(state.due)) {
+				state.due = s.due
+			}
 			if p.GetHealthy() {
 				delete(t.subjects, p.GetName())
 			} else {
@@ -153,6 +160,7 @@ func (t *trial) excuse(ctx context.Context, s *subject, p process) {
 
 // judge reports whether a process has failed for good: it has exited twice with no excuse.
 func (t *trial) judge(ctx context.Context, s *subject, p process, leadThrough *pb.Endpoint) (failed bool) {
+	s.due = time.Time{}
 	exits := p.GetRestarts() - min(s.excused, p.GetRestarts())
 	if p.exited {
 		exits++
@@ -186,7 +194,7 @@ func (t *trial) judge(ctx context.Context, s *subject, p process, leadThrough *p
 		return s.mustLead && time.Since(s.stood) > 2*t.election.Window()
 	}
 	if time.Since(s.steady) < probation {
-		p.Healthy, p.Message = false, "has only just started"
+		p.Healthy, p.Message, s.due = false, "has only just started", s.steady.Add(probation)
 	}
 	return false
 }
