@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -81,16 +82,24 @@ func (f *fleet) leader(tb testing.TB) *loopback.Host {
 }
 
 func scrape(tb testing.TB, h *loopback.Host, name string) float64 {
-	response, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get("http://" + metricsAddress(h) + "/metrics")
-	check(tb, err)
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	check(tb, err)
-	_, rest, _ := strings.Cut(string(text), "\n"+name+" ")
-	var value float64
-	_, err = fmt.Sscan(rest, &value)
+	value, err := metric(h, name)
 	check(tb, err)
 	return value
+}
+
+func metric(h *loopback.Host, name string) (value float64, err error) {
+	response, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get("http://" + metricsAddress(h) + "/metrics")
+	if err != nil {
+		return 0, err
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	if err != nil {
+		return 0, err
+	}
+	_, rest, _ := strings.Cut(string(text), "\n"+name+" ")
+	_, err = fmt.Sscan(rest, &value)
+	return value, err
 }
 
 type delivery struct {
@@ -164,25 +173,56 @@ func BenchmarkFleet(b *testing.B) {
 	}
 }
 
+// failover kills the leader, and starts it again once every node is back.
+func (f *fleet) failover(tb testing.TB, all figures, prefix string, count int) {
+	leader, bundles := f.leader(tb), call[int](tb, f.crowd, "Bundles", true)
+	term := scrape(tb, leader, "eyewall_raft_term")
+	call[bool](tb, f.crowd, "ExpectNewLeader", true)
+	var open float64
+	for _, h := range f.controllers {
+		if h != leader {
+			open += scrape(tb, h, "process_open_fds")
+		}
+	}
+	all.add(prefix+"idle-connections/node", open/float64(count))
+	start := time.Now()
+	leader.ControlPlane.Kill()
+	all.add(prefix+"back-s", call[Arrivals](tb, f.crowd, "Await", Awaited{newLeader, count}).since(start, 100).Seconds())
+	all.add(prefix+"elections", scrape(tb, f.leader(tb), "eyewall_raft_term")-term)
+	leader.StartControlPlane(tb, "--metrics-address", metricsAddress(leader))
+	f.Converge(tb, count+3)
+	all.add(prefix+"bundles-resent", float64(call[int](tb, f.crowd, "Bundles", true)-bundles))
+}
+
+// restartFollowers ends the nodes' idle connections, as a new release on the controllers does.
+func (f *fleet) restartFollowers(tb testing.TB) {
+	leader := f.leader(tb)
+	for _, h := range f.controllers {
+		if h != leader {
+			h.ControlPlane.Kill()
+			h.StartControlPlane(tb, "--metrics-address", metricsAddress(h))
+			loopback.Eventually(tb, h.Name+" follows again", func() error {
+				if led, err := metric(h, "eyewall_raft_has_leader"); led == 0 {
+					return errors.Join(errors.New("it knows of no leader"), err)
+				}
+				return nil
+			})
+		}
+	}
+}
+
 func BenchmarkFailover(b *testing.B) {
 	for _, count := range []int{500, 5000} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			all, f := figures{}, startFleet(b, 3)
 			f.grow(b, count)
+			f.Converge(b, count+3)
 			for range *rounds {
-				f.Converge(b, count+3)
 				// By then each node has connected to every controller, as in a fleet at rest.
 				time.Sleep(time.Minute + 5*time.Second)
-				leader, bundles := f.leader(b), call[int](b, f.crowd, "Bundles", true)
-				term := scrape(b, leader, "eyewall_raft_term")
-				call[bool](b, f.crowd, "ExpectNewLeader", true)
-				start := time.Now()
-				leader.ControlPlane.Kill()
-				all.add("back-s", call[Arrivals](b, f.crowd, "Await", Awaited{newLeader, count}).since(start, 100).Seconds())
-				all.add("elections", scrape(b, f.leader(b), "eyewall_raft_term")-term)
-				leader.StartControlPlane(b, "--metrics-address", metricsAddress(leader))
-				f.Converge(b, count+3)
-				all.add("bundles-resent", float64(call[int](b, f.crowd, "Bundles", true)-bundles))
+				f.failover(b, all, "", count)
+				f.restartFollowers(b)
+				f.failover(b, all, "cold-", count)
 			}
 			all.report(b, "")
 		})
