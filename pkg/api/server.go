@@ -57,6 +57,10 @@ func Serve(ctx context.Context, port *rpc.Port, options Options) error {
 	g := &gate{Options: options, rules: rules(), limits: newLimits(), witness: newWitness(options)}
 	cluster := &clusterService{Options: options, planning: make(turns, 1), witness: g.witness}
 	port.SetStanding(g)
+	port.SetAwaitLead(func(ctx context.Context) error {
+		_, err := options.Terms.Until(ctx, func(term *leader.Term) bool { return term != nil })
+		return err
+	})
 	group, ctx := errgroup.WithContext(ctx)
 	for _, t := range []*tally{g.witness.reads, g.witness.refusals} {
 		group.Go(func() error {

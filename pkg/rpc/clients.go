@@ -30,7 +30,7 @@ func (c *trackedConn) Close() error {
 	return c.Conn.Close()
 }
 
-// shake makes the handshake of a new connection, and closes it if that fails.
+// shake makes the handshake of a new connection.
 func (c *clients) shake(ctx context.Context, raw net.Conn) (*tls.Conn, error) {
 	c.mu.Lock()
 	config := c.config
@@ -38,13 +38,11 @@ func (c *clients) shake(ctx context.Context, raw net.Conn) (*tls.Conn, error) {
 	tracked := &trackedConn{raw, c}
 	conn := tls.Server(tracked, config)
 	if err := conn.HandshakeContext(ctx); err != nil {
-		_ = raw.Close()
 		return nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.config != config && !identity.StillTrusts(c.config, conn.ConnectionState()) {
-		_ = raw.Close()
 		return nil, identity.ErrOtherCA
 	}
 	c.open[tracked] = conn

@@ -32,10 +32,11 @@ const (
 
 // Port is a controller's one TLS port. It sorts connections by protocol and by the client's role.
 type Port struct {
-	listener net.Listener
-	lineage  string
-	clients  clients
-	standing atomic.Pointer[Standing]
+	listener  net.Listener
+	lineage   string
+	clients   clients
+	standing  atomic.Pointer[Standing]
+	awaitLead atomic.Pointer[func(context.Context) error]
 
 	// Genuine, if it is set before Serve, says whether a controller's certificate is good enough to speak raft.
 	Genuine func(identity.Identity, identity.Chain) bool
@@ -52,6 +53,9 @@ type Standing interface {
 
 // SetStanding sends to Hosts the operators and controllers that are not in good standing. Call it before accepting from either.
 func (p *Port) SetStanding(standing Standing) { p.standing.Store(&standing) }
+
+// SetAwaitLead has the Port answer Conn.SeekLeader. await returns nil once this controller leads.
+func (p *Port) SetAwaitLead(await func(context.Context) error) { p.awaitLead.Store(&await) }
 
 // NewPort takes over a listener.
 func NewPort(listener net.Listener, config *tls.Config, lineage string) *Port {
@@ -96,6 +100,8 @@ func (p *Port) Serve(ctx context.Context, member func(identity.Identity) bool) {
 			defer cancel()
 			conn, err := p.clients.shake(ctx, raw)
 			if err != nil {
+				answerSeeker(ctx, err, p.awaitLead.Load())
+				_ = raw.Close()
 				return
 			}
 			if to, sorted := p.sort(ctx, conn, member); to == nil || !to.offer(ctx, sorted) {

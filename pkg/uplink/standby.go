@@ -24,6 +24,8 @@ const (
 	standbySpread = 8
 	// standbyRetry is about the least pause between two calls to one controller.
 	standbyRetry = 2 * time.Second
+	// crowdedTurn is the turn from which so many nodes are ahead in the queue that a needless handshake holds others up.
+	crowdedTurn = 100 * time.Millisecond
 )
 
 var errOtherLeader = errors.New("another controller leads")
@@ -51,6 +53,8 @@ type place struct {
 	abandon  context.CancelCauseFunc
 }
 
+func (s *standby) crowded() bool { return time.Duration(s.turn.Load()) >= crowdedTurn }
+
 func (s *standby) follow(held Held) {
 	next, last := controllers{held.Spec.GetServers(), held.Bundle.GetEpoch()}, s.controllers.Get()
 	if next.epoch != last.epoch || !slices.Equal(next.addresses, last.addresses) {
@@ -75,14 +79,33 @@ func (s *standby) run(ctx context.Context) {
 	}
 }
 
+// awaitTurn returns once the node may call a controller, or false if ctx ends. In a crowd, a node that loses its stream meanwhile
+// waits anew, since the handshakes of those that have no stream come first.
+func (s *standby) awaitTurn(ctx context.Context, elsewhere func(place) bool, pause time.Duration) bool {
+	for {
+		at, moved := s.place.Watch()
+		var due <-chan time.Time
+		if elsewhere(at) {
+			due = time.After(standbySpread*time.Duration(s.turn.Load()) + pause/2 + rand.N(pause+1))
+			if !s.crowded() {
+				moved = nil
+			}
+		}
+		select {
+		case <-due:
+			return true
+		case <-moved:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
 // attend moves the node to one controller whenever that leads and the node is elsewhere, until ctx ends.
 func (s *standby) attend(ctx context.Context, address string, epoch uint64) {
 	elsewhere := func(at place) bool { return at.accepted && at.address != address }
 	for pause := time.Duration(0); ; {
-		if _, err := s.place.Until(ctx, elsewhere); err != nil {
-			return
-		}
-		if !watch.Sleep(ctx, standbySpread*time.Duration(s.turn.Load())+pause/2+rand.N(pause+1)) {
+		if !s.awaitTurn(ctx, elsewhere, pause) {
 			return
 		}
 		asked, moved := s.place.Watch()

@@ -77,7 +77,9 @@ func (l *Link) Run(ctx context.Context) error {
 		if !watch.Sleep(ctx, turn+pause/2+rand.N(pause/2)) {
 			return nil
 		}
-		pause = min(2*pause, maxRedial)
+		if pause = min(2*pause, maxRedial); l.standby.crowded() && !summoned {
+			l.conn.SeekLeader(ctx)
+		}
 	}
 }
 
