@@ -26,6 +26,8 @@ const (
 	standbyRetry = 2 * time.Second
 	// crowdedTurn is the turn from which so many nodes are ahead in the queue that a needless handshake holds others up.
 	crowdedTurn = 100 * time.Millisecond
+	// crowdedHold is added to such a node's wait, so that those behind it have their streams first.
+	crowdedHold = 15 * time.Second
 )
 
 var errOtherLeader = errors.New("another controller leads")
@@ -86,10 +88,13 @@ func (s *standby) awaitTurn(ctx context.Context, elsewhere func(place) bool, pau
 		at, moved := s.place.Watch()
 		var due <-chan time.Time
 		if elsewhere(at) {
-			due = time.After(standbySpread*time.Duration(s.turn.Load()) + pause/2 + rand.N(pause+1))
-			if !s.crowded() {
+			wait := standbySpread*time.Duration(s.turn.Load()) + pause/2 + rand.N(pause+1)
+			if s.crowded() {
+				wait += crowdedHold
+			} else {
 				moved = nil
 			}
+			due = time.After(wait)
 		}
 		select {
 		case <-due:

@@ -10,7 +10,7 @@ func TestInACrowdANodeCallsNoOtherControllerUntilItHasAStreamAgain(t *testing.T)
 	const outage = time.Minute
 	for turn, want := range map[time.Duration]time.Duration{
 		crowdedTurn / 2: standbySpread * crowdedTurn / 2,
-		time.Second:     outage + standbySpread*time.Second,
+		time.Second:     outage + crowdedHold + standbySpread*time.Second,
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var s standby

@@ -21,7 +21,7 @@ func BenchmarkFrozenLeader(b *testing.B) {
 			for range *rounds {
 				f.Converge(b, count+3)
 				// By then each node has called every controller.
-				time.Sleep(45 * time.Second)
+				time.Sleep(time.Minute)
 				leader := f.leader(b)
 				follower := f.controllers[slices.IndexFunc(f.controllers, func(h *loopback.Host) bool { return h != leader })].ControlPlane.PID()
 				resident, _ := usage(b, follower)
