@@ -1,6 +1,7 @@
 package uplink
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -117,10 +118,14 @@ func (l *Link) noteMisdated(replaced map[string]*storage.IssuedCertificate, now 
 	}
 }
 
+func sameTrust(a, b *pb.EyewallTrust) bool {
+	return b != nil && bytes.Equal(a.GetAccepted(), b.GetAccepted()) && bytes.Equal(a.GetSigner(), b.GetSigner())
+}
+
 // renewIdentity brings nodelet's own credentials to the CAs of a bundle. They reach the disk before that bundle does.
 func (l *Link) renewIdentity(ctx context.Context, trust *pb.EyewallTrust) error {
 	held := l.Wallet.Credentials()
-	if trust == nil || proto.Equal(trust, l.trusted) {
+	if trust == nil || sameTrust(trust, l.trusted) {
 		return nil
 	}
 	certificate := held.Certificate

@@ -54,6 +54,7 @@ type Link struct {
 	// trusted is what the Wallet was last brought to.
 	trusted *pb.EyewallTrust
 	good    span
+	opener  opener
 	standby standby
 }
 

@@ -220,7 +220,7 @@ func (l *Link) accept(ctx context.Context, b *pb.Bundle) error {
 			offered, have)
 	}
 	bundle.Fill(b, held)
-	spec, err := bundle.Open(b.GetParts())
+	spec, err := l.opener.open(b.GetParts())
 	if err != nil {
 		return err
 	}
@@ -249,7 +249,7 @@ func (l *Link) hold(ctx context.Context, b *pb.Bundle, spec *pb.Spec) error {
 	return nil
 }
 
-func sameDescription(a, b *pb.Certificate) bool { return proto.Equal(a, b) }
+func sameDescription(a, b *pb.Certificate) bool { return a == b || proto.Equal(a, b) }
 
 func (l *Link) take(before, next Held, issued int) {
 	if l.good.bundle = next.Bundle; next.Bundle != before.Bundle || issued > 0 {
