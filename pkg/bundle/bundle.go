@@ -41,7 +41,7 @@ func Hash(parts []*pb.Part) string {
 	if len(parts) == 0 {
 		return ""
 	}
-	var hashes []byte
+	hashes := make([]byte, 0, 512)
 	for _, part := range parts {
 		hashes = append(hashes, part.GetHash()...)
 	}
@@ -50,7 +50,7 @@ func Hash(parts []*pb.Part) string {
 
 // PartHashes lists the parts of a bundle.
 func PartHashes(b *pb.Bundle) []string {
-	var hashes []string
+	hashes := slices.Grow([]string(nil), len(b.GetParts()))
 	for _, part := range b.GetParts() {
 		hashes = append(hashes, part.GetHash())
 	}
@@ -109,7 +109,9 @@ func Open(parts []*pb.Part) (*pb.Spec, error) {
 
 func digest(data []byte) string {
 	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
+	var text [2 * sha256.Size]byte
+	hex.Encode(text[:], sum[:])
+	return string(text[:])
 }
 
 // HoldsOthers reports whether other objects live in those of a kind, given as schema.GroupKind prints

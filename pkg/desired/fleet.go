@@ -44,6 +44,8 @@ type rendering struct {
 	// parts are those that hold the bootstrap token.
 	parts memo
 	*hostRendering
+	// bundles are those of the nodes that do not apply the addons. Of the bootstrap tokens they hold only the one in use, which is token.
+	token   uint32
 	bundles map[string]cachedBundle
 }
 
@@ -144,7 +146,14 @@ func (r *Resolver) rendering(f *fleet, target *storage.Target) (*rendering, erro
 	if err != nil {
 		return nil, err
 	}
-	rendered := &rendering{key: key, target: t, parts: memo{}, bundles: map[string]cachedBundle{}}
+	rendered := &rendering{key: key, target: t, parts: memo{}, token: target.GetKeys()[state.BootstrapToken].GetSigner()}
+	if i := slices.IndexFunc(r.renderings, func(other *rendering) bool {
+		return other.hostKey == hostKey && other.token == rendered.token
+	}); i >= 0 {
+		rendered.bundles = r.renderings[i].bundles
+	} else {
+		rendered.bundles = map[string]cachedBundle{}
+	}
 	if i := slices.IndexFunc(r.renderings, func(other *rendering) bool { return other.hostKey == hostKey }); i >= 0 {
 		rendered.hostRendering = r.renderings[i].hostRendering
 	} else {
@@ -190,9 +199,9 @@ func (f *fleet) bundle(r *rendering, node *storage.Node) (*Bundle, error) {
 	if cached := r.bundles[node.GetName()]; cached.record == node && !applies {
 		return cached.bundle, nil
 	}
-	var parts []*pb.Part
-	var errs []error
-	add := func(part *pb.Part, err error) { parts, errs = append(parts, part), append(errs, err) }
+	parts := make([]*pb.Part, 0, 2)
+	var failure error
+	add := func(part *pb.Part, err error) { parts, failure = append(parts, part), cmp.Or(failure, err) }
 	add(r.parts.get("pool/"+node.GetPool(), func() (*pb.Spec, error) { return render.Pool(t, node.GetPool()) }))
 	add(r.host(node))
 	if routed || applies {
@@ -209,8 +218,8 @@ func (f *fleet) bundle(r *rendering, node *storage.Node) (*Bundle, error) {
 			add(r.listing.get(fmt.Sprint("barred/", len(barred)), func() (*pb.Spec, error) { return render.Bar(t, barred) }))
 		}
 	}
-	if err := cmp.Or(errs...); err != nil {
-		return nil, fmt.Errorf("render the bundle of %s: %w", node.GetName(), err)
+	if failure != nil {
+		return nil, fmt.Errorf("render the bundle of %s: %w", node.GetName(), failure)
 	}
 	b := &Bundle{parts, bundle.Hash(parts)}
 	if !routed && !applies {

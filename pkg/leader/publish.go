@@ -24,21 +24,8 @@ func (t *Term) publish(ctx context.Context) {
 		t.sessions.mu.Unlock()
 
 		began := time.Now()
-		due := slices.DeleteFunc(all, func(session *Session) bool {
-			node, before := s.Node(session.node), session.published
-			if node.GetId() != session.id {
-				return false
-			}
-			if b, err := t.Resolver.Bundle(s, node); err == nil {
-				session.published = b.Hash
-			}
-			return session.published == before
-		})
+		t.wakeChanged(s, all)
 		rest := restAfter(time.Since(began))
-		t.crowd.Store(int64(len(due)))
-		for _, session := range due {
-			session.Wake()
-		}
 		// Only joins and removals come in bursts.
 		if s.NodeCount() != nodes && !watch.Sleep(ctx, rest) {
 			return
@@ -48,6 +35,32 @@ func (t *Term) publish(ctx context.Context) {
 		case <-changed:
 		case <-ctx.Done():
 			return
+		}
+	}
+}
+
+// wakeBatch is how many sessions are looked at before any of them is woken: enough to tell what share of the fleet a write concerns.
+const wakeBatch = 256
+
+// wakeChanged has the first bundles go out while the rest are rendered. The sessions are in no order, so each batch is a fair sample.
+func (t *Term) wakeChanged(s state.State, all []*Session) {
+	var seen, woken int
+	for batch := range slices.Chunk(all, wakeBatch) {
+		seen += len(batch)
+		due := slices.DeleteFunc(batch, func(session *Session) bool {
+			node, before := s.Node(session.node), session.published
+			if node.GetId() != session.id {
+				return false
+			}
+			if b, err := t.Resolver.Bundle(s, node); err == nil {
+				session.published = b.Hash
+			}
+			return session.published == before
+		})
+		woken += len(due)
+		t.crowd.Store(int64(woken * len(all) / seen))
+		for _, session := range due {
+			session.Wake()
 		}
 	}
 }
