@@ -157,6 +157,7 @@ func (s *Survey) Operation(op *storage.Operation) *pb.Operation {
 	if op.GetEndTime() == nil {
 		decision := s.Decide(op)
 		shown.Phase, shown.WaitingFor = state.CurrentPhase(op).GetName(), decision.Waiting
+		shown.Progress = s.phaseProgress(op)
 		if decision.Idle && !op.GetHeld() {
 			shown.State = pb.OperationState_OPERATION_STATE_WAITING
 		}

@@ -235,7 +235,9 @@ type Operation struct {
 	// Later releases may add more.
 	Kind string `protobuf:"bytes,12,opt,name=kind,proto3" json:"kind,omitempty"`
 	// When the phase ends, if it only lets time pass and is no rotation's overlap. Absent at other times.
-	WaitEndTime   *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=wait_end_time,json=waitEndTime,proto3" json:"wait_end_time,omitempty"`
+	WaitEndTime *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=wait_end_time,json=waitEndTime,proto3" json:"wait_end_time,omitempty"`
+	// Absent unless it is going forward through a phase that takes nodes in turn. Absent from an older controller.
+	Progress      *PhaseProgress `protobuf:"bytes,14,opt,name=progress,proto3" json:"progress,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -361,6 +363,84 @@ func (x *Operation) GetWaitEndTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Operation) GetProgress() *PhaseProgress {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
+// PhaseProgress says which nodes a phase has reached. A node that the phase does not affect is in no part of it.
+type PhaseProgress struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those that the phase has moved on from.
+	ControllersDone []string `protobuf:"bytes,1,rep,name=controllers_done,json=controllersDone,proto3" json:"controllers_done,omitempty"`
+	// Those in the latest wave.
+	ControllersChanging []string `protobuf:"bytes,2,rep,name=controllers_changing,json=controllersChanging,proto3" json:"controllers_changing,omitempty"`
+	WorkersDone         uint32   `protobuf:"varint,3,opt,name=workers_done,json=workersDone,proto3" json:"workers_done,omitempty"`
+	WorkersChanging     uint32   `protobuf:"varint,4,opt,name=workers_changing,json=workersChanging,proto3" json:"workers_changing,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+func (x *PhaseProgress) Reset() {
+	*x = PhaseProgress{}
+	mi := &file_eyewall_v1_operation_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PhaseProgress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PhaseProgress) ProtoMessage() {}
+
+func (x *PhaseProgress) ProtoReflect() protoreflect.Message {
+	mi := &file_eyewall_v1_operation_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PhaseProgress.ProtoReflect.Descriptor instead.
+func (*PhaseProgress) Descriptor() ([]byte, []int) {
+	return file_eyewall_v1_operation_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *PhaseProgress) GetControllersDone() []string {
+	if x != nil {
+		return x.ControllersDone
+	}
+	return nil
+}
+
+func (x *PhaseProgress) GetControllersChanging() []string {
+	if x != nil {
+		return x.ControllersChanging
+	}
+	return nil
+}
+
+func (x *PhaseProgress) GetWorkersDone() uint32 {
+	if x != nil {
+		return x.WorkersDone
+	}
+	return 0
+}
+
+func (x *PhaseProgress) GetWorkersChanging() uint32 {
+	if x != nil {
+		return x.WorkersChanging
+	}
+	return 0
+}
+
 // Failure says why a gate failed.
 type Failure struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -373,7 +453,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_eyewall_v1_operation_proto_msgTypes[1]
+	mi := &file_eyewall_v1_operation_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -385,7 +465,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_operation_proto_msgTypes[1]
+	mi := &file_eyewall_v1_operation_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -398,7 +478,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_operation_proto_rawDescGZIP(), []int{1}
+	return file_eyewall_v1_operation_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Failure) GetMessage() string {
@@ -436,7 +516,7 @@ type Revision struct {
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_eyewall_v1_operation_proto_msgTypes[2]
+	mi := &file_eyewall_v1_operation_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -448,7 +528,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_operation_proto_msgTypes[2]
+	mi := &file_eyewall_v1_operation_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -461,7 +541,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_operation_proto_rawDescGZIP(), []int{2}
+	return file_eyewall_v1_operation_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Revision) GetNumber() uint32 {
@@ -546,7 +626,7 @@ type AuditEntry struct {
 
 func (x *AuditEntry) Reset() {
 	*x = AuditEntry{}
-	mi := &file_eyewall_v1_operation_proto_msgTypes[3]
+	mi := &file_eyewall_v1_operation_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -558,7 +638,7 @@ func (x *AuditEntry) String() string {
 func (*AuditEntry) ProtoMessage() {}
 
 func (x *AuditEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_eyewall_v1_operation_proto_msgTypes[3]
+	mi := &file_eyewall_v1_operation_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -571,7 +651,7 @@ func (x *AuditEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditEntry.ProtoReflect.Descriptor instead.
 func (*AuditEntry) Descriptor() ([]byte, []int) {
-	return file_eyewall_v1_operation_proto_rawDescGZIP(), []int{3}
+	return file_eyewall_v1_operation_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *AuditEntry) GetTime() *timestamppb.Timestamp {
@@ -649,7 +729,7 @@ var File_eyewall_v1_operation_proto protoreflect.FileDescriptor
 const file_eyewall_v1_operation_proto_rawDesc = "" +
 	"\n" +
 	"\x1aeyewall/v1/operation.proto\x12\n" +
-	"eyewall.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x84\x04\n" +
+	"eyewall.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbb\x04\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12\x14\n" +
@@ -667,7 +747,13 @@ const file_eyewall_v1_operation_proto_rawDesc = "" +
 	"\vresume_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"resumeTime\x12\x12\n" +
 	"\x04kind\x18\f \x01(\tR\x04kind\x12>\n" +
-	"\rwait_end_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vwaitEndTime\"5\n" +
+	"\rwait_end_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vwaitEndTime\x125\n" +
+	"\bprogress\x18\x0e \x01(\v2\x19.eyewall.v1.PhaseProgressR\bprogress\"\xbb\x01\n" +
+	"\rPhaseProgress\x12)\n" +
+	"\x10controllers_done\x18\x01 \x03(\tR\x0fcontrollersDone\x121\n" +
+	"\x14controllers_changing\x18\x02 \x03(\tR\x13controllersChanging\x12!\n" +
+	"\fworkers_done\x18\x03 \x01(\rR\vworkersDone\x12)\n" +
+	"\x10workers_changing\x18\x04 \x01(\rR\x0fworkersChanging\"5\n" +
 	"\aFailure\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x10\n" +
 	"\x03log\x18\x02 \x03(\tR\x03log\"\xad\x02\n" +
@@ -729,35 +815,37 @@ func file_eyewall_v1_operation_proto_rawDescGZIP() []byte {
 }
 
 var file_eyewall_v1_operation_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_eyewall_v1_operation_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_eyewall_v1_operation_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_eyewall_v1_operation_proto_goTypes = []any{
 	(OperationState)(0),           // 0: eyewall.v1.OperationState
 	(AuditKind)(0),                // 1: eyewall.v1.AuditKind
 	(Control)(0),                  // 2: eyewall.v1.Control
 	(*Operation)(nil),             // 3: eyewall.v1.Operation
-	(*Failure)(nil),               // 4: eyewall.v1.Failure
-	(*Revision)(nil),              // 5: eyewall.v1.Revision
-	(*AuditEntry)(nil),            // 6: eyewall.v1.AuditEntry
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(*PhaseProgress)(nil),         // 4: eyewall.v1.PhaseProgress
+	(*Failure)(nil),               // 5: eyewall.v1.Failure
+	(*Revision)(nil),              // 6: eyewall.v1.Revision
+	(*AuditEntry)(nil),            // 7: eyewall.v1.AuditEntry
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
 }
 var file_eyewall_v1_operation_proto_depIdxs = []int32{
 	0,  // 0: eyewall.v1.Operation.state:type_name -> eyewall.v1.OperationState
-	7,  // 1: eyewall.v1.Operation.create_time:type_name -> google.protobuf.Timestamp
-	7,  // 2: eyewall.v1.Operation.end_time:type_name -> google.protobuf.Timestamp
-	4,  // 3: eyewall.v1.Operation.failure:type_name -> eyewall.v1.Failure
-	7,  // 4: eyewall.v1.Operation.resume_time:type_name -> google.protobuf.Timestamp
-	7,  // 5: eyewall.v1.Operation.wait_end_time:type_name -> google.protobuf.Timestamp
-	7,  // 6: eyewall.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
-	0,  // 7: eyewall.v1.Revision.state:type_name -> eyewall.v1.OperationState
-	4,  // 8: eyewall.v1.Revision.failure:type_name -> eyewall.v1.Failure
-	7,  // 9: eyewall.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
-	1,  // 10: eyewall.v1.AuditEntry.kind:type_name -> eyewall.v1.AuditKind
-	7,  // 11: eyewall.v1.AuditEntry.last_time:type_name -> google.protobuf.Timestamp
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	8,  // 1: eyewall.v1.Operation.create_time:type_name -> google.protobuf.Timestamp
+	8,  // 2: eyewall.v1.Operation.end_time:type_name -> google.protobuf.Timestamp
+	5,  // 3: eyewall.v1.Operation.failure:type_name -> eyewall.v1.Failure
+	8,  // 4: eyewall.v1.Operation.resume_time:type_name -> google.protobuf.Timestamp
+	8,  // 5: eyewall.v1.Operation.wait_end_time:type_name -> google.protobuf.Timestamp
+	4,  // 6: eyewall.v1.Operation.progress:type_name -> eyewall.v1.PhaseProgress
+	8,  // 7: eyewall.v1.Revision.create_time:type_name -> google.protobuf.Timestamp
+	0,  // 8: eyewall.v1.Revision.state:type_name -> eyewall.v1.OperationState
+	5,  // 9: eyewall.v1.Revision.failure:type_name -> eyewall.v1.Failure
+	8,  // 10: eyewall.v1.AuditEntry.time:type_name -> google.protobuf.Timestamp
+	1,  // 11: eyewall.v1.AuditEntry.kind:type_name -> eyewall.v1.AuditKind
+	8,  // 12: eyewall.v1.AuditEntry.last_time:type_name -> google.protobuf.Timestamp
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_operation_proto_init() }
@@ -771,7 +859,7 @@ func file_eyewall_v1_operation_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_eyewall_v1_operation_proto_rawDesc), len(file_eyewall_v1_operation_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
