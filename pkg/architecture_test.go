@@ -36,7 +36,7 @@ func layers() map[string]int {
 			"internal/adoption internal/corefile internal/grace internal/keys internal/nodename internal/pinning internal/release " +
 			"internal/atrest internal/backupspec internal/fieldpath internal/scope internal/space internal/yamltext",
 		pureCore: "desired health operation plan render state " +
-			"internal/describe internal/quota " +
+			"internal/describe internal/progress internal/quota " +
 			"internal/predecessor internal/upgradecheck " +
 			"internal/delta internal/format internal/kind internal/quorum internal/registry internal/task internal/undo leader/internal/decide",
 		edges: "assets backup client clusterfile disk enroll etcd host kube metrics rpc secrets store userdata " +

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,16 +14,21 @@ import (
 	"golang.org/x/term"
 )
 
-// terminalWidth returns the width of a stream, or 0 if it is no terminal that takes escape codes.
-func terminalWidth(stream any) int {
-	file, ok := stream.(*os.File)
-	if !ok || !term.IsTerminal(int(file.Fd())) || !enableEscapes(file) {
-		return 0
+// TerminalSize returns the columns and lines of w. ok is false if it is no terminal that takes escape codes.
+func TerminalSize(w io.Writer) (width, height int, ok bool) {
+	file, ok := w.(*os.File)
+	if !ok || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" || !enableEscapes(file) {
+		return 0, 0, false
 	}
-	if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
-		return width
-	}
-	return 80
+	// A serial console knows no size.
+	width, height, _ = term.GetSize(int(file.Fd()))
+	return cmp.Or(max(width, 0), 80), cmp.Or(max(height, 0), 24), true
+}
+
+// terminalWidth is 0 for what is no such terminal.
+func terminalWidth(w io.Writer) int {
+	width, _, _ := TerminalSize(w)
+	return width
 }
 
 // Interactive reports whether the command can ask a person.
@@ -44,7 +50,7 @@ const (
 // Highlight prints text, with the first occurrence of a part in colour if w is a terminal and NO_COLOR is not set.
 func Highlight(w io.Writer, text, part string, colour Colour) {
 	before, after, found := strings.Cut(text, part)
-	if !found || terminalWidth(w) == 0 || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" {
+	if !found || terminalWidth(w) == 0 || os.Getenv("NO_COLOR") != "" {
 		Printf(w, "%s", text)
 		return
 	}

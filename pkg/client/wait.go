@@ -41,22 +41,32 @@ func (g Goal) Blockers(s *pb.Status) []*pb.Problem {
 // Wait returns once the cluster meets a goal. It calls progress, unless that is nil, with what is in the
 // way, at each change and every second. It waits out controllers that do not answer.
 func (c *Client) Wait(ctx context.Context, goal Goal, progress func(blockers []*pb.Problem)) (*pb.Status, error) {
-	var latest *pb.Status
+	return c.WaitWithStatus(ctx, goal, func(_ *pb.Status, blockers []*pb.Problem) {
+		if progress != nil {
+			progress(blockers)
+		}
+	})
+}
+
+// WaitWithStatus is Wait for a caller that shows more than what is in the way. The status is nil while no controller
+// answers, and the one blocker then says why.
+func (c *Client) WaitWithStatus(ctx context.Context, goal Goal, progress func(*pb.Status, []*pb.Problem)) (*pb.Status, error) {
+	var latest, current *pb.Status
 	var blockers []*pb.Problem
 	err := follow(ctx, c.watchStatus, func() (bool, error) {
 		response, err := c.GetStatus(ctx, &pb.GetStatusRequest{})
 		if status.Code(err) == codes.Unavailable {
-			blockers = []*pb.Problem{{Component: "controlplane-d", Message: err.Error()}}
+			current, blockers = nil, []*pb.Problem{{Component: "controlplane-d", Message: err.Error()}}
 		}
 		if err != nil {
 			return false, err
 		}
 		latest = response.GetStatus()
-		blockers = goal.Blockers(latest)
+		current, blockers = latest, goal.Blockers(latest)
 		return len(blockers) == 0, nil
 	}, func() {
 		if progress != nil && len(blockers) > 0 {
-			progress(blockers)
+			progress(current, blockers)
 		}
 	})
 	return latest, err

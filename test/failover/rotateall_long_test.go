@@ -108,7 +108,7 @@ func TestStolenCredentialsDieAtOnceWhileRotateAllLosesCtlAndItsLeaders(t *testin
 	away.StartNodelet(t)
 	c.awaitWaiting(t, id, "rotate the kubernetes CA", "ctl operation resume")
 	w1.Nodelet.Signal(t, syscall.SIGSTOP)
-	ctl := c.Start(t, "ctl", loopback.Command{Program: "ctl", Args: append(command, "--yes")})
+	ctl := c.Start(t, "ctl", loopback.Command{Program: "ctl", Args: append(command, "--yes", "-v")})
 	ctl.AwaitLog(t, "under way already")
 	ctl.AwaitLog(t, "nodelet on w1")
 	ctl.Kill()

@@ -60,7 +60,7 @@ func TestARotationOutlivesCtlAndItsLeaders(t *testing.T) {
 
 	var fresh string
 	for _, phase := range []string{"trust the new key", "use the new key", "renew the kubelets' certificates"} {
-		ctl := c.Start(t, "ctl", loopback.Command{Program: "ctl", Args: []string{"rotate", "ca", "kubernetes", "--yes"}})
+		ctl := c.Start(t, "ctl", loopback.Command{Program: "ctl", Args: []string{"rotate", "ca", "kubernetes", "--yes", "-v"}})
 		ctl.AwaitLog(t, "("+phase+"): waiting for nodelet on w1")
 		ctl.Kill()
 		c.Ctl("operation", "pause").OK(t)

@@ -131,7 +131,7 @@ func TestOperationsCanBeWatchedPausedAndAborted(t *testing.T) {
 
 	t.Run("Ctrl-C leaves it running and says how to watch it", func(t *testing.T) {
 		ctl := c.Start(t, "ctl", loopback.Command{Program: "ctl", Args: []string{"config", "set", "kubelet.config.maxPods=41", "--yes"}})
-		ctl.AwaitLog(t, "waiting for no controller")
+		ctl.AwaitLog(t, "waiting, since no controller")
 		if ctl.Signal(t, os.Interrupt); ctl.Wait(t) != 1 {
 			t.Error("want exit status 1")
 		}

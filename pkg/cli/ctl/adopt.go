@@ -12,6 +12,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/progress"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -74,15 +75,16 @@ Until the last controller has moved, a failed gate or "ctl operation abort" retu
 
 // awaitAdoptionPlan asks again for as long as all that stands in the way may pass by itself.
 func awaitAdoptionPlan(ctx context.Context, cmd *cobra.Command, c *client.Client, limit time.Duration) (*pb.AdoptResponse, error) {
-	progress := cli.NewProgress(cmd)
-	defer progress.Clear()
+	const title = "Checking that the cluster can be adopted"
+	view, end := startView(cmd, progress.Snapshot{Title: title})
+	defer end()
 	for began := time.Now(); ; {
 		response, err := callAdopt(ctx, c, &pb.AdoptRequest{ValidateOnly: true})
 		plan := response.GetPlan()
 		if len(plan.GetAwaited()) == 0 || len(plan.GetObstacles()) > 0 || time.Since(began) > limit {
 			return response, err
 		}
-		progress.Show("waiting, since " + plan.GetAwaited()[0])
+		view.Show(progress.Snapshot{Title: title, Awaited: plan.GetAwaited()[0]})
 		if !watch.Sleep(ctx, time.Second) {
 			return nil, errors.New("interrupted; nothing was changed")
 		}

@@ -27,6 +27,7 @@ type operationFlags struct {
 }
 
 func addOperationFlags(cmd *cobra.Command) operationFlags {
+	addVerboseFlag(cmd)
 	return operationFlags{
 		yes:     cli.YesFlag(cmd),
 		noWait:  cmd.Flags().Bool("no-wait", false, "start the operation and return"),

@@ -145,6 +145,7 @@ func (a *app) nodeRemove() *cobra.Command {
 	yes := cli.YesFlag(cmd)
 	compromised := cmd.Flags().Bool("compromised", false, "also replace the bootstrap token at once")
 	timeout := cli.DurationFlag(cmd, "timeout", 5*time.Minute, "how long to wait; the removal itself goes on")
+	addVerboseFlag(cmd)
 	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
 		name := args[0]
 		checking, cancel := context.WithTimeout(ctx, callTimeout)
@@ -167,7 +168,9 @@ func (a *app) nodeRemove() *cobra.Command {
 
 		removing, cancel := context.WithTimeout(ctx, *timeout)
 		defer cancel()
+		end := showRemoval(removing, cmd, c, name)
 		removed, err := c.RemoveNode(removing, &pb.RemoveNodeRequest{Name: name, Compromised: *compromised})
+		end()
 		if status.Code(err) == codes.DeadlineExceeded || errors.Is(ctx.Err(), context.Canceled) {
 			return fmt.Errorf("stopped waiting; if the removal of %s has begun it goes on, and `ctl status` shows it", name)
 		} else if err != nil {

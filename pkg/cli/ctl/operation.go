@@ -14,6 +14,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/progress"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -81,6 +82,7 @@ func (a *app) operationWatch() *cobra.Command {
 		Use: "watch [ID]", Short: "Follow an operation until it ends or pauses", Args: cobra.MaximumNArgs(1), Example: "  ctl operation watch",
 	}
 	timeout := cli.DurationFlag(cmd, "timeout", time.Hour, "how long to wait; the operation itself goes on")
+	addVerboseFlag(cmd)
 	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, args []string) error {
 		op, err := pickOperation(ctx, c, args)
 		if err == nil {
@@ -172,13 +174,9 @@ func (a *app) operationAbort() *cobra.Command {
 func await(ctx context.Context, cmd *cobra.Command, c *client.Client, id uint32, timeout time.Duration) (*pb.Operation, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	progress := cli.NewProgress(cmd)
-	op, err := c.WaitOperation(ctx, id, func(op *pb.Operation) {
-		if op.GetWaitingFor() != "" {
-			progress.Show(fmt.Sprintf("%s (%s): waiting for %s", cli.Word(op.GetState()), op.GetPhase(), op.GetWaitingFor()))
-		}
-	})
-	progress.Clear()
+	view, end := startView(cmd, progress.Snapshot{Title: fmt.Sprintf("Operation %d", id)})
+	op, err := c.WaitOperation(ctx, id, showOperation(ctx, c, view))
+	end()
 	goesOn := fmt.Sprintf("operation %d goes on; watch it with `ctl operation watch %[1]d`", id)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):

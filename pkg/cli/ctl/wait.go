@@ -12,14 +12,14 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
-	"github.com/eyewall-k8s/eyewall/pkg/health"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/progress"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
 func (a *app) wait() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "wait", Short: "Wait until the cluster is ready", Args: cli.Args(0),
-		Long: `Wait until the cluster meets a condition, and show what is in the way meanwhile.
+		Long: `Wait until the cluster meets a condition, and show how far it has come meanwhile.
 
   api        Kubernetes answers.
   converged  Also: no change is under way, paused or standing as failed, and at least --nodes nodes,
@@ -31,6 +31,7 @@ func (a *app) wait() *cobra.Command {
 	nodes := cmd.Flags().Uint("nodes", 0, "how many nodes to expect, controllers included")
 	condition := cmd.Flags().String("for", "ready", "api, converged or ready")
 	timeout := cli.DurationFlag(cmd, "timeout", 10*time.Minute, "how long to wait")
+	addVerboseFlag(cmd)
 	cmd.RunE = a.waiting(func(ctx context.Context, cmd *cobra.Command, c *client.Client, _ []string) error {
 		goal := client.Goal{Nodes: int(*nodes), Condition: pb.Condition(pb.Condition_value["CONDITION_"+strings.ToUpper(*condition)])}
 		if goal.Condition == pb.Condition_CONDITION_UNSPECIFIED {
@@ -39,13 +40,21 @@ func (a *app) wait() *cobra.Command {
 		ctx, cancel := context.WithTimeout(ctx, *timeout)
 		defer cancel()
 
-		progress := cli.NewProgress(cmd)
+		snapshot := progress.Snapshot{Condition: goal.Condition, Nodes: goal.Nodes}
+		view, end := startView(cmd, snapshot)
 		last := []*pb.Problem{{Component: "controlplane-d", Message: "has not answered"}}
-		status, err := c.Wait(ctx, goal, func(blockers []*pb.Problem) {
-			last = blockers
-			progress.Show("waiting for " + health.Describe(blockers[0]))
+		status, err := c.WaitWithStatus(ctx, goal, func(status *pb.Status, blockers []*pb.Problem) {
+			if last = blockers; status == nil {
+				snapshot.Silence = blockers[0].GetMessage()
+			} else {
+				snapshot.Status, snapshot.Blockers, snapshot.Silence = status, blockers, ""
+			}
+			view.Show(snapshot)
 		})
-		progress.Clear()
+		if err == nil {
+			view.Show(progress.Snapshot{Condition: goal.Condition, Nodes: goal.Nodes, Status: status})
+		}
+		elapsed := end()
 		switch {
 		case errors.Is(err, context.DeadlineExceeded):
 			return fmt.Errorf("timed out after %s waiting for %s:\n%s", *timeout, cli.Word(goal.Condition),
@@ -56,7 +65,7 @@ func (a *app) wait() *cobra.Command {
 			return err
 		}
 		return a.format.Print(cmd, status, func(w io.Writer) {
-			cli.Printf(w, "%s: %s after %s, %d of %d nodes healthy\n", status.GetName(), cli.Word(goal.Condition), progress.Elapsed(),
+			cli.Printf(w, "%s: %s after %s, %d of %d nodes healthy\n", status.GetName(), cli.Word(goal.Condition), elapsed,
 				status.GetNodes().GetConverged(), status.GetNodes().GetEnrolled())
 		})
 	})

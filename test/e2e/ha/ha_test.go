@@ -5,6 +5,7 @@ package ha
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -70,10 +71,36 @@ func startAtOnce(t *testing.T, c *cluster.Cluster) {
 		})
 	}
 	cluster.Check(t, hosts.Wait())
-	c1.Must(t, "ctl", "--config", "/root/secrets/admin.yaml", "wait", "--nodes", "5", "--timeout", cluster.Patience.String())
+	wait := c1.Command(t.Context(), "ctl", "--config", "/root/secrets/admin.yaml", "wait", "--nodes", "5",
+		"--timeout", cluster.Patience.String())
+	said, err := wait.CombinedOutput()
+	if err != nil {
+		t.Fatalf("ctl wait: %v\n%s", err, said)
+	}
+	expectOnlySteps(t, string(said))
 	t.Logf("3 controllers and 2 workers were ready after %.1f s", time.Since(begin).Seconds())
 	c.Connect(t)
 	c.ExpectReplicas(t, metav1.NamespaceSystem, "coredns", 3)
+}
+
+var rawError = regexp.MustCompile(`Forbidden|Unauthorized|Internal Server Error|connection refused|https?://|\] (late|problem): `)
+
+// expectOnlySteps holds ctl wait to plain words, each said once.
+func expectOnlySteps(t *testing.T, said string) {
+	t.Logf("ctl wait said:\n%s", said)
+	if raw := rawError.FindAllString(said, -1); len(raw) > 0 {
+		t.Errorf("a normal bring-up printed raw errors: %q", raw)
+	}
+	steps := map[string]int{}
+	for line := range strings.Lines(said) {
+		_, step, _ := strings.Cut(strings.TrimSpace(line), "s] ")
+		if steps[step]++; steps[step] > 1 {
+			t.Errorf("%q was said again", step)
+		}
+	}
+	if steps["c2: ready"]+steps["c3: ready"] == 0 {
+		t.Error("no controller was said to be ready")
+	}
 }
 
 func pointName(t *testing.T, c *cluster.Cluster, at *cluster.Node) {

@@ -22,7 +22,7 @@ import (
 // waitLog is what the controller's own ctl wait printed while the cluster came up, and then its CPU time.
 const waitLog = "ctl-wait.log"
 
-var downloading = regexp.MustCompile(`Downloading the kubelet .*\(\d+%\)`)
+var downloading = regexp.MustCompile(`c1: downloading the kubelet .*\(\d+%\)`)
 
 // setUp starts the servers and makes the secrets. The replacer fills in an example's words in capitals.
 func (s *site) setUp(t *testing.T, watched <-chan struct{}) *strings.Replacer {
