@@ -1,10 +1,13 @@
 package lab
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
+
+	"github.com/eyewall-k8s/eyewall/test/tools"
 )
 
 // RegistriesDir is where each host's containerd looks for the hosts.toml of a registry.
@@ -15,6 +18,19 @@ const (
 	baseSpec         = "/etc/containerd/base-spec.json"
 )
 
+// findContainerd returns the directory of the runtime that hosts run, and whether that is containerd 1.
+func findContainerd(ctx context.Context, quick bool, kubernetesVersion string) (dir string, containerd1 bool, err error) {
+	if !quick {
+		dir, err = tools.Containerd(ctx)
+		return dir, false, err
+	}
+	if dir, err = tools.QuickContainerd(ctx, kubernetesVersion); err != nil {
+		return "", false, err
+	}
+	major, _, err := tools.ContainerdVersion(ctx, dir)
+	return dir, major == 1, err
+}
+
 // configureContainerd runs inside a host. It leaves alone what an earlier boot or a test wrote.
 func configureContainerd(lab labRecord) error {
 	if _, err := os.Stat(containerdConfig); err == nil {
@@ -23,7 +39,15 @@ func configureContainerd(lab labRecord) error {
 	if err := writeBaseSpec(); err != nil {
 		return err
 	}
-	return os.WriteFile(containerdConfig, fmt.Appendf(nil, `version = 3
+	settings := containerd2Settings
+	if lab.Containerd1 {
+		settings = containerd1Settings
+	}
+	text := fmt.Appendf(nil, settings, lab.Sandbox, RegistriesDir, !lab.Machine.NegativeOOMScores, baseSpec, lab.Systemd)
+	return os.WriteFile(containerdConfig, text, 0o644)
+}
+
+const containerd2Settings = `version = 3
 
 [plugins."io.containerd.cri.v1.images".pinned_images]
 sandbox = %q
@@ -40,8 +64,29 @@ disable_apparmor = true
 runtime_type = "io.containerd.runc.v2"
 base_runtime_spec = %q
 options.SystemdCgroup = %t
-`, lab.Sandbox, RegistriesDir, !lab.Machine.NegativeOOMScores, baseSpec, lab.Systemd), 0o644)
-}
+`
+
+// containerd1Settings says the same, and names the plugins' folder, which Debian's build has elsewhere.
+const containerd1Settings = `version = 2
+
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = %[1]q
+restrict_oom_score_adj = %[3]t
+disable_apparmor = true
+
+[plugins."io.containerd.grpc.v1.cri".registry]
+config_path = %[2]q
+
+[plugins."io.containerd.grpc.v1.cri".cni]
+bin_dir = "/opt/cni/bin"
+
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+base_runtime_spec = %[4]q
+
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
+SystemdCgroup = %[5]t
+`
 
 // writeBaseSpec makes /sys/module read-only in every container. A privileged one mounts a writable
 // sysfs of its own, where kube-proxy would resize the machine's conntrack table if a test forgot

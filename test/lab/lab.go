@@ -40,6 +40,8 @@ type Options struct {
 	Images []string
 	// Systemd makes systemd each host's process 1, and the runtime's cgroup driver. Units log to /var/log/NAME.log.
 	Systemd bool
+	// QuickContainerd lets hosts run the distribution's containerd, if that saves compiling the pinned one.
+	QuickContainerd bool
 }
 
 // A Lab is a network and the hosts on it. Its methods are safe for concurrent use.
@@ -87,11 +89,12 @@ func prepare(ctx context.Context, options Options) (labRecord, []image, error) {
 	if err != nil {
 		return labRecord{}, nil, err
 	}
-	kubernetes, err := tools.Kubernetes(ctx, cmp.Or(options.KubernetesVersion, tools.KubernetesVersion()))
+	version := cmp.Or(options.KubernetesVersion, tools.KubernetesVersion())
+	kubernetes, err := tools.Kubernetes(ctx, version)
 	if err != nil {
 		return labRecord{}, nil, err
 	}
-	containerd, err := tools.Containerd(ctx)
+	containerd, containerd1, err := findContainerd(ctx, options.QuickContainerd, version)
 	if err != nil {
 		return labRecord{}, nil, err
 	}
@@ -103,7 +106,7 @@ func prepare(ctx context.Context, options Options) (labRecord, []image, error) {
 	if err != nil {
 		return labRecord{}, nil, err
 	}
-	record := labRecord{Machine: machine, CNIDir: system.cniDir, Sandbox: sandbox, Systemd: options.Systemd}
+	record := labRecord{Machine: machine, CNIDir: system.cniDir, Sandbox: sandbox, Systemd: options.Systemd, Containerd1: containerd1}
 	if options.BinDir != "" {
 		dir, err := filepath.Abs(options.BinDir)
 		if err == nil {

@@ -30,6 +30,8 @@ type labRecord struct {
 	CNIDir   string
 	Sandbox  string // the reference of the pause image
 	Store    string // the image store that each new host gets a clone of
+
+	Containerd1 bool // containerd 1 has settings and flags of its own
 }
 
 // A programDir is a directory of the machine that hosts see, read-only, on their PATH.

@@ -83,13 +83,17 @@ func (l *Lab) makeStore(ctx context.Context, images []image, store string) (err 
 	if err := h.PowerOn(ctx); err != nil {
 		return err
 	}
+	args := []string{"--namespace=k8s.io", "images", "import", "--local", "--discard-unpacked-layers", "-"}
+	if l.record.Containerd1 {
+		args = []string{"--namespace=k8s.io", "images", "import", "-"}
+	}
 	for _, image := range images {
 		progress("building image %s", image.reference)
 		archive, err := image.archive(ctx)
 		if err != nil {
 			return fmt.Errorf("build %s: %w", image.reference, err)
 		}
-		cmd := h.Command(ctx, "ctr", "--namespace=k8s.io", "images", "import", "--local", "--discard-unpacked-layers", "-")
+		cmd := h.Command(ctx, "ctr", args...)
 		cmd.Stdin = archive
 		if output, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("import %s: %w\n%s", image.reference, err, output)

@@ -4,11 +4,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 )
@@ -17,7 +19,8 @@ import (
 const strip = "-s -w"
 
 // A module is a directory under modules/ whose go.mod pins some programs. It is outside the
-// workspace so that their dependencies and ours never raise each other.
+// workspace so that their dependencies and ours never raise each other. Where both pin
+// the same version of a library, they share its compiled form in Go's build cache.
 type module struct {
 	name     string
 	upstream string            // the requirement whose version is the programs' version
@@ -58,8 +61,8 @@ func (m module) version() (string, error) {
 	return string(match[1]), nil
 }
 
-// dir returns the cached directory of the module's programs.
-func (m module) dir(ctx context.Context) (string, error) {
+// key names the module's entry in the cache.
+func (m module) key() (string, error) {
 	source, err := m.source()
 	if err != nil {
 		return "", err
@@ -69,10 +72,37 @@ func (m module) dir(ctx context.Context) (string, error) {
 		return "", err
 	}
 	sum, err := digest(source, fmt.Sprint(m))
+	return m.name + "-" + version + "-" + sum, err
+}
+
+// dir returns the cached directory of the module's programs.
+func (m module) dir(ctx context.Context) (string, error) {
+	key, err := m.key()
 	if err != nil {
 		return "", err
 	}
-	return cached(ctx, m.name+"-"+version+"-"+sum, func(dir string) error { return m.build(ctx, dir) })
+	return cached(ctx, key, func(dir string) error { return m.build(ctx, dir) })
+}
+
+// built reports whether the module's programs are in the cache.
+func (m module) built() bool {
+	root, rootErr := CacheDir()
+	key, keyErr := m.key()
+	return rootErr == nil && keyErr == nil && exists(filepath.Join(root, key))
+}
+
+// download gets the source of the module's programs and compiles nothing. It does nothing if they are cached.
+func (m module) download(ctx context.Context) error {
+	if m.built() {
+		return nil
+	}
+	source, err := m.source()
+	if err != nil {
+		return err
+	}
+	// Unlike go mod download, this leaves out what only other programs and platforms import.
+	args := []string{"list", "-deps", "-buildvcs=false", "-tags=" + m.tags}
+	return goCommand(ctx, source, []string{"GOWORK=off"}, slices.AppendSeq(args, maps.Values(m.programs))...)
 }
 
 // program returns the cached program that is named like the module.

@@ -29,6 +29,12 @@ func fromConda(ctx context.Context, dir, version string, packages, programs []st
 			return errUnavailable
 		}
 	}
+	// Two clients that unpack the same package into their shared cache could spoil each other's files.
+	unlock, err := files.Lock(ctx, filepath.Join(filepath.Dir(dir), "conda.lock"))
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	prefix := filepath.Join(dir, "environment")
 	defer func() { err = errors.Join(err, os.RemoveAll(prefix)) }()
 

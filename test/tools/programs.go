@@ -21,12 +21,14 @@ const (
 )
 
 // Etcd returns the path of the etcd server.
-func Etcd(ctx context.Context) (string, error) {
+func Etcd(ctx context.Context) (string, error) { return etcdModule().program(ctx) }
+
+func etcdModule() module {
 	return module{
 		name:     "etcd",
 		upstream: "go.etcd.io/etcd/server/v3",
 		programs: map[string]string{"etcd": "go.etcd.io/etcd/server/v3"},
-	}.program(ctx)
+	}
 }
 
 // Etcd35 returns the path of the etcd 3.5 that kubeadm 1.33 pins. Only long runs use it.
@@ -40,23 +42,29 @@ func Etcd35(ctx context.Context) (string, error) {
 }
 
 // CoreDNS returns the path of a CoreDNS that has only the plugins Eyewall uses.
-func CoreDNS(ctx context.Context) (string, error) {
+func CoreDNS(ctx context.Context) (string, error) { return coreDNSModule().program(ctx) }
+
+func coreDNSModule() module {
 	return module{
 		name:     "coredns",
 		upstream: "github.com/coredns/coredns",
 		programs: map[string]string{"coredns": "."},
-	}.program(ctx)
+	}
 }
 
+func containerdPrograms() []string { return []string{"containerd", "containerd-shim-runc-v2", "ctr"} }
+
 // Containerd returns a directory that holds containerd, its runc shim and ctr.
-func Containerd(ctx context.Context) (binDir string, err error) {
+func Containerd(ctx context.Context) (binDir string, err error) { return containerdModule().dir(ctx) }
+
+func containerdModule() module {
 	const upstream = "github.com/containerd/containerd/v2"
 	return module{
 		name:     "containerd",
 		upstream: upstream,
-		programs: commands(upstream, "containerd", "containerd-shim-runc-v2", "ctr"),
+		programs: commands(upstream, containerdPrograms()...),
 		tags:     "no_btrfs,no_devmapper,no_zfs",
-	}.dir(ctx)
+	}
 }
 
 // Probe returns the path of a static build of test/cmd/probe.

@@ -61,7 +61,7 @@ func demo(ctx context.Context, name, binDir string) error {
 		return err
 	}
 	fmt.Println(strings.Join(images, "\n"))
-	l, err := lab.New(ctx, lab.Options{Name: name, KubernetesVersion: version, BinDir: binDir, Images: images})
+	l, err := lab.New(ctx, lab.Options{Name: name, KubernetesVersion: version, BinDir: binDir, Images: images, QuickContainerd: true})
 	if err != nil {
 		return err
 	}

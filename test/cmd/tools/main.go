@@ -1,4 +1,4 @@
-// Command tools gets pinned tools if they are missing, and prints where each is, one a line.
+// Command tools gets pinned tools if they are missing, several at once, and prints where each is, one a line.
 package main
 
 import (
@@ -13,8 +13,13 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/eyewall-k8s/eyewall/test/tools"
 )
+
+// atOnce lets one tool's downloads and linking overlap another's compiling. Each go command fills every core, so more only take memory.
+const atOnce = 3
 
 func main() {
 	asPath := flag.Bool("path", false, "print the tools' directories on one line, for use in PATH")
@@ -30,12 +35,18 @@ func main() {
 
 func run(ctx context.Context, names []string, asPath bool) error {
 	known := map[string]func(context.Context) (string, error){
-		"apidiff":            tools.Apidiff,
-		"buf":                tools.Buf,
-		"cache":              func(context.Context) (string, error) { return tools.CacheDir() },
-		"conformance":        conformance,
-		"containerd":         tools.Containerd,
-		"coredns":            tools.CoreDNS,
+		"apidiff":     tools.Apidiff,
+		"buf":         tools.Buf,
+		"cache":       func(context.Context) (string, error) { return tools.CacheDir() },
+		"conformance": conformance,
+		"containerd":  tools.Containerd,
+		"coredns":     tools.CoreDNS,
+		"demo-containerd": func(ctx context.Context) (string, error) {
+			return tools.QuickContainerd(ctx, tools.KubernetesVersion())
+		},
+		"demo-downloads": func(ctx context.Context) (string, error) {
+			return "", tools.DownloadForDemo(ctx, tools.KubernetesVersion())
+		},
 		"etcd":               tools.Etcd,
 		"etcd35":             tools.Etcd35,
 		"golangci-lint":      tools.GolangciLint,
@@ -50,22 +61,27 @@ func run(ctx context.Context, names []string, asPath bool) error {
 		"rclone":             tools.Rclone,
 		"released":           tools.Released,
 		"released-api":       tools.ReleasedAPI,
-		"released-sdk-user":  tools.ReleasedSDKUser,
+		"released-sdk-user":  releasedSDKUser,
 		"released-version":   always(tools.ReleasedVersion()),
 	}
 	if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return known[name] == nil }) {
 		return fmt.Errorf("usage: tools [-path] NAME..., with names from: %s", strings.Join(slices.Sorted(maps.Keys(known)), ", "))
 	}
-	var paths []string
-	for _, name := range names {
-		path, err := known[name](ctx)
-		if err != nil {
+	paths := make([]string, len(names))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for i, name := range names {
+		group.Go(func() error {
+			path, err := known[name](ctx)
+			if info, err := os.Stat(path); asPath && err == nil && !info.IsDir() {
+				path = filepath.Dir(path)
+			}
+			paths[i] = path
 			return err
-		}
-		if info, err := os.Stat(path); asPath && err == nil && !info.IsDir() {
-			path = filepath.Dir(path)
-		}
-		paths = append(paths, path)
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
 	}
 	separator := "\n"
 	if asPath {
@@ -77,6 +93,14 @@ func run(ctx context.Context, names []string, asPath bool) error {
 
 func always(answer string) func(context.Context) (string, error) {
 	return func(context.Context) (string, error) { return answer, nil }
+}
+
+// releasedSDKUser waits for the release's programs, or both would compile the same packages at once.
+func releasedSDKUser(ctx context.Context) (string, error) {
+	if _, err := tools.Released(ctx); err != nil {
+		return "", err
+	}
+	return tools.ReleasedSDKUser(ctx)
 }
 
 // conformance gets what only `make conformance` needs, and names the suite.
