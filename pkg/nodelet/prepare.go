@@ -36,7 +36,7 @@ type preparation struct {
 	failedHash string
 }
 
-// prepare gets what a bundle needs before anything that runs is touched: images, the kubelet, a drain.
+// prepare gets what a bundle needs before anything that runs is touched: images, the kubelet, a rehearsal, a drain.
 func (a *agent) prepare(ctx context.Context) error {
 	for ctx.Err() == nil {
 		held, changed := a.desired.Watch()
@@ -113,7 +113,10 @@ func (a *agent) succeed(ctx context.Context, before, held *desiredState, progres
 		return nil, err
 	}
 	// Before the drain, which may take away the pods that serve DNS. They must then come up elsewhere.
-	baseline := a.baselineFor(ctx, before, held, progress)
+	baseline, err := a.baselineAndRehearsal(ctx, before, held, progress)
+	if err != nil {
+		return nil, err
+	}
 	if err := cmp.Or(ctx.Err(), a.drain(ctx, before, held, baseline, progress)); err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/host/routed"
 	"github.com/eyewall-k8s/eyewall/pkg/host/vip"
 	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/registries"
+	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/rehearsal"
 	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/takeover"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -83,7 +84,7 @@ func (h Host) undo(ctx context.Context, progress func(step string)) error {
 		return err
 	}
 
-	if err := registries.Remove(h.Root); err != nil {
+	if err := errors.Join(registries.Remove(h.Root), rehearsal.RemoveFiles(h.Root)); err != nil {
 		return err
 	}
 	tree, err := files.Open(h.Root, inventoryPath)

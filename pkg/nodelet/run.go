@@ -21,6 +21,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/internal/grace"
 	"github.com/eyewall-k8s/eyewall/pkg/kube"
 	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/registries"
+	"github.com/eyewall-k8s/eyewall/pkg/nodelet/internal/rehearsal"
 	"github.com/eyewall-k8s/eyewall/pkg/rpc"
 	"github.com/eyewall-k8s/eyewall/pkg/uplink"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
@@ -59,7 +60,8 @@ type agent struct {
 	// These are for `ctl logs`.
 	ownLog, kubeletLog *logs.Recent
 	// machine is nil when nodelet writes files only.
-	machine *machine
+	machine    *machine
+	rehearsals rehearsal.Host
 	// cached is the bundle that was on the disk at the start.
 	cached *pb.Bundle
 
@@ -108,7 +110,7 @@ func Run(ctx context.Context, options RunOptions) error {
 	options.KubeletOutput = io.MultiWriter(kubeletLog, cmp.Or(options.KubeletOutput, io.Discard))
 	a := &agent{
 		RunOptions: options, log: options.Log, self: self, applier: kube.NewApplier(options.Root, options.Log),
-		ownLog: ownLog, kubeletLog: kubeletLog,
+		ownLog: ownLog, kubeletLog: kubeletLog, rehearsals: rehearsal.Host{Root: options.Root, NodeName: self.Name, Log: options.Log},
 	}
 	held, err := options.readCache(self.ID)
 	if errors.Is(err, errDamagedCache) {
@@ -155,7 +157,7 @@ func (a *agent) run(stop context.Context) error {
 	}
 	if a.machine != nil {
 		loops = append(loops, a.machine.runKubelet, a.machine.runProxy, a.machine.cutBackOffs, a.machine.serveEtcdHook, a.watchRegistries)
-		loops = append(loops, a.keepRegistered, a.keepAddress)
+		loops = append(loops, a.keepRegistered, a.keepAddress, a.clearRehearsals)
 	}
 	for _, loop := range loops {
 		group.Go(func() error { return loop(ctx) })
