@@ -14,8 +14,13 @@ import (
 	"github.com/eyewall-k8s/eyewall/test/e2e/cluster"
 )
 
-// undoLimit is from the command to a healthy cluster.
-const undoLimit = time.Minute
+const (
+	// undoLimit is from the command to a healthy cluster.
+	undoLimit = time.Minute
+	// unrehearsed is no number. Only the kubelet knows its value, so a flag that has it reaches the real pod.
+	unrehearsed     = "$(KUBERNETES_SERVICE_HOST)"
+	exitedAtTheGate = "container kube-apiserver exited with code 1: Error: invalid argument"
+)
 
 // writeTimes tells whether anything that a host runs has been touched.
 func writeTimes(t *testing.T, n *cluster.Node) string {
@@ -101,7 +106,7 @@ func nodeAlone(t *testing.T, c *cluster.Cluster) {
 			cluster.Check(t, n.Process(cluster.ControlPlane).Signal(s))
 		}
 	}
-	c.Change(t, "config", "set", "scheduler.extraArgs=--no-such-flag", "--no-wait")
+	c.Change(t, "config", "set", "scheduler.extraArgs=--config=/no-such-file", "--no-wait")
 	cluster.Eventually(t, "the old scheduler to be retired", func() error {
 		if manifestIs(func(text string) bool { return text == good })() == nil {
 			return os.ErrExist
@@ -109,7 +114,7 @@ func nodeAlone(t *testing.T, c *cluster.Cluster) {
 		return nil
 	})
 	signal(syscall.SIGSTOP)
-	cluster.Eventually(t, "the bad manifest", manifestIs(func(text string) bool { return strings.Contains(text, "no-such-flag") }))
+	cluster.Eventually(t, "the bad manifest", manifestIs(func(text string) bool { return strings.Contains(text, "no-such-file") }))
 	cluster.Eventually(t, "the node to go back by itself", manifestIs(func(text string) bool { return text == good }))
 	signal(syscall.SIGCONT)
 

@@ -17,7 +17,7 @@ const (
 func TestThreeControllers(t *testing.T) {
 	c := cluster.Start(t, cluster.Options{Name: "three", Version: older, UpgradeTo: newer}, 3, 1)
 	c.Step(t, "the same file again writes nothing", sameFileAgain)
-	c.Step(t, "a bad apiserver flag is undone", undone("apiServer.extraArgs=--no-such-flag", "unknown flag: --no-such-flag", undoLimit))
+	c.Step(t, "a bad apiserver flag is undone", undone("apiServer.extraArgs=--v="+unrehearsed, exitedAtTheGate, undoLimit))
 	c.Step(t, "a bad kubelet setting is undone", undone("kubelet.config.maxPods=-1", "maxPods", undoLimit))
 	c.Step(t, "a bad etcd flag is undone", badEtcdFlagIsUndone)
 	c.Step(t, "an image that does not exist is undone",
@@ -36,7 +36,7 @@ func TestThreeControllers(t *testing.T) {
 func TestOneController(t *testing.T) {
 	c := cluster.Start(t, cluster.Options{Name: "one", Version: older, UpgradeTo: newer}, 1, 2)
 	c.Step(t, "a bad apiserver flag is undone with no apiserver up",
-		undone("apiServer.extraArgs=--no-such-flag", "unknown flag: --no-such-flag", undoLimit))
+		undone("apiServer.extraArgs=--v="+unrehearsed, exitedAtTheGate, undoLimit))
 	c.Step(t, "a Service answers throughout an upgrade", upgradeWhileServing)
 	c.Step(t, "a dead worker holds up no good change and lets no bad one pass", deadWorker)
 }

@@ -49,5 +49,5 @@ func badEtcdFlagIsUndone(t *testing.T, c *cluster.Cluster) {
 	if leader, _ := etcdElection(t, c); leader.Name == first {
 		first = "c2"
 	}
-	undoneOn(first, "etcd.extraArgs=--no-such-flag", "flag provided but not defined", undoLimit)(t, c)
+	undoneOn(first, "etcd.extraArgs=--snapshot-count="+unrehearsed, "container etcd exited with code 2: invalid value", undoLimit)(t, c)
 }

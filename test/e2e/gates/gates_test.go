@@ -26,12 +26,16 @@ const (
 
 func TestAChangeMustProveThatTheClusterWorks(t *testing.T) {
 	c := cluster.Start(t, cluster.Options{Name: "gates", BinDir: *binDir}, 1, 3)
-	c.Step(t, "an apiserver address with nothing at it",
-		stopsAt("c1", "cannot renew its Lease", "apiServer.hosts=[10.99.0.200]", "apiServer.localProxy=null", timeout))
+	c.Step(t, "a mistyped flag on the only controller fails no request", unnoticed(commonMistakes()))
 	c.Step(t, "a static pod that cuts workers off", cutOff)
 	if testing.Short() {
 		return
 	}
+	c.Step(t, "nor do rarer mistakes", unnoticed(rarerMistakes()))
+	c.Step(t, "a nodelet that is killed in a rehearsal leaves nothing", killedInARehearsal)
+	c.Step(t, "a good command line gets through its rehearsal", rehearsedAndTaken)
+	c.Step(t, "an apiserver address with nothing at it",
+		stopsAt("c1", "cannot renew its Lease", "apiServer.hosts=[10.99.0.200]", "apiServer.localProxy=null", timeout))
 	c.Step(t, "a DNS address with nothing at it", stopsAt("c1", "no longer resolves", "kubelet.config.clusterDNS=[10.3.0.99]", timeout))
 	c.Step(t, "an apiserver that no longer authorises kubelets",
 		stopsAt("c1", "Lease", "apiServer.extraArgs=--authorization-mode=RBAC", longTimeout))

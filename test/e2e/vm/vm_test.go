@@ -63,13 +63,14 @@ func badChangeIsReverted(t *testing.T, s *site) {
 		return s.ctl(t, "config", "get") + on(t, s.c1, "cat "+bundle.ManifestPath(bundle.Scheduler))
 	}
 	before := state()
-	_, err := s.tryCtl(t.Context(), "config", "set", "scheduler.extraArgs=--no-such-flag", "--yes", "--timeout", patience.String())
+	// A rehearsal of the scheduler reads no file, so this reaches the gate.
+	_, err := s.tryCtl(t.Context(), "config", "set", "scheduler.extraArgs=--config=/no-such-file", "--yes", "--timeout", patience.String())
 	if err == nil {
 		t.Fatal("the change succeeded")
 	}
 	_, said, _ := strings.Cut(err.Error(), "error: ")
 	t.Log(said)
-	cluster.Check(t, cluster.Contains(said, "rolled back", "on c1", "unknown flag: --no-such-flag"))
+	cluster.Check(t, cluster.Contains(said, "rolled back", "on c1", "open /no-such-file"))
 	s.awaitReady(t)
 	if state() != before {
 		t.Error("the config or the scheduler's manifest kept the change")
