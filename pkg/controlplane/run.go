@@ -73,6 +73,7 @@ func Run(ctx context.Context, run RunOptions) (err error) {
 	port := rpc.NewPort(listener, own.serverTLS, own.lineage)
 	replica, err := openWhenThereIsRoom(ctx, store.Options{
 		Dir: dir.path(raftDir), ID: own.self.ID, Listener: port.Raft(), Dial: rpc.RaftDialer(own.clientTLS, own.lineage, dial), Log: log,
+		Lean: true,
 	})
 	if replica == nil {
 		return err

@@ -1,7 +1,7 @@
 package state
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 	"time"
 
@@ -15,8 +15,8 @@ const BarFormat = 7
 // BarredNames returns the names of removed nodes that may still have a certificate and have not joined again, sorted.
 func (s State) BarredNames() []string {
 	var names []string
-	for _, removed := range s.GetRemovedNodes() {
-		if s.GetNodes()[removed.GetName()] == nil && !removed.GetUnbarred() {
+	for _, removed := range s.AllRemovedNodes() {
+		if s.Node(removed.GetName()) == nil && !removed.GetUnbarred() {
 			names = append(names, removed.GetName())
 		}
 	}
@@ -27,8 +27,8 @@ func (s State) BarredNames() []string {
 // CheckNameIsSafe refuses the name of a compromised node while it is barred. A join lifts the bar, and Kubernetes
 // cannot tell the two hosts' certificates apart.
 func (s State) CheckNameIsSafe(name string) error {
-	for _, removed := range s.GetRemovedNodes() {
-		if removed.GetName() != name || !removed.GetCompromised() || removed.GetUnbarred() {
+	for removed := range s.indexed().namesakes(name) {
+		if !removed.GetCompromised() || removed.GetUnbarred() {
 			continue
 		}
 		until := "they have expired"
@@ -42,15 +42,16 @@ func (s State) CheckNameIsSafe(name string) error {
 }
 
 func (s State) stepBars(step *storage.StepBars) {
-	s.RemovedNodes = maps.Clone(s.GetRemovedNodes())
+	changes := map[string]*storage.RemovedNode{}
 	edit := func(ids []string, change func(*storage.RemovedNode)) {
 		for _, id := range ids {
-			if removed := s.GetRemovedNodes()[id]; removed != nil {
-				s.RemovedNodes[id] = shallow(removed)
-				change(s.RemovedNodes[id])
+			if removed := cmp.Or(changes[id], s.RemovedNode(id)); removed != nil {
+				changes[id] = shallow(removed)
+				change(changes[id])
 			}
 		}
 	}
 	edit(step.GetStanding(), func(removed *storage.RemovedNode) { removed.BarEndTime = step.GetEndTime() })
 	edit(step.GetEnded(), func(removed *storage.RemovedNode) { removed.Unbarred = true })
+	s.setRemoved(changes)
 }

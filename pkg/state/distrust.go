@@ -70,7 +70,7 @@ func (s State) revokeAllBut(c *storage.Command, holder *storage.Holder) {
 	if slices.Sort(names); len(names) > 0 {
 		s.record(c.GetTime(), c.GetActor(), "revoke, since the keys have leaked, the credentials "+strings.Join(names, ", "), "done")
 	}
-	for _, id := range slices.Collect(maps.Keys(s.GetJoinTokens())) {
+	for id := range maps.Collect(s.AllJoinTokens()) {
 		_ = s.revokeJoinToken(c, id) // It fails only for an unknown ID.
 	}
 }

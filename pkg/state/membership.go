@@ -31,8 +31,8 @@ func (s State) EtcdHasRun() bool {
 	return slices.ContainsFunc(s.Controllers(), func(node *storage.Node) bool { return node.GetController().GetEtcd().GetStarted() })
 }
 
-func (s State) node(name, id string) (*storage.Node, error) {
-	node := s.GetNodes()[name]
+func (s State) nodeWithID(name, id string) (*storage.Node, error) {
+	node := s.Node(name)
 	if node == nil || node.GetId() != id {
 		return nil, refusal.NotFound.Errorf("the node %s is not in the cluster", name)
 	}
@@ -40,18 +40,20 @@ func (s State) node(name, id string) (*storage.Node, error) {
 }
 
 func (s State) removeNode(c *storage.Command, remove *storage.RemoveNode) error {
-	node, err := s.node(remove.GetName(), remove.GetId())
+	node, err := s.nodeWithID(remove.GetName(), remove.GetId())
 	switch {
 	case err != nil:
 		return err
 	case node.GetController() != nil && !Leaving(node) && s.takesControllers():
 		return s.CheckAdopted("the removal of a controller")
 	case node.GetController() == nil || remove.GetFinish() && Leaving(node):
-		s.bury(node, c.GetTime(), remove.GetReason(), remove.GetPermanent())
 		// Not before, since a controller that is leaving still gets bundles.
 		compromised := remove.GetCompromised() || node.GetController().GetCompromised()
 		s.TokenLeaked = s.GetTokenLeaked() || compromised
-		s.RemovedNodes[node.GetId()].Compromised = compromised && s.GetFormat() >= BarFormat
+		s.bury(node, &storage.RemovedNode{
+			RemoveTime: c.GetTime(), Reason: remove.GetReason(), Permanent: remove.GetPermanent(),
+			Compromised: compromised && s.GetFormat() >= BarFormat,
+		})
 		return nil
 	case !remove.GetPermanent() || remove.GetFinish():
 		return refusal.Precondition.Errorf("%s is a controller; only a worker can leave. Use `ctl node remove`", node.GetName())
@@ -59,7 +61,7 @@ func (s State) removeNode(c *storage.Command, remove *storage.RemoveNode) error 
 		err = s.beginLeaving(node, c.GetTime())
 	}
 	if remove.GetCompromised() {
-		s.editController(s.GetNodes()[node.GetName()], func(c *storage.Controller) { c.Compromised = true })
+		s.editController(s.Node(node.GetName()), func(c *storage.Controller) { c.Compromised = true })
 		s.noteLeak(node.GetName())
 	}
 	return err
@@ -112,24 +114,23 @@ func (s State) editController(node *storage.Node, change func(*storage.Controlle
 	s.setNode(node.GetName(), node)
 }
 
-func (s State) bury(node *storage.Node, now *timestamppb.Timestamp, reason string, permanent bool) {
+// bury removes a node, and completes the record that takes its place.
+func (s State) bury(node *storage.Node, record *storage.RemovedNode) {
 	s.setNode(node.GetName(), nil)
 	s.Target = shallow(s.GetTarget())
 	s.Target.Renewals = without(s.GetTarget().GetRenewals(), func(name string, _ uint32) bool {
 		return strings.HasPrefix(name, Restart(node.GetName(), ""))
 	})
-	longAgo := now.AsTime().Add(-removedNodeMemory)
-	kept := without(s.GetRemovedNodes(), func(_ string, old *storage.RemovedNode) bool {
-		barred := old.GetBarEndTime() != nil && !old.GetUnbarred()
-		return !old.GetPermanent() && !barred && old.GetRemoveTime().AsTime().Before(longAgo)
-	})
-	s.RemovedNodes = with(kept, node.GetId(), &storage.RemovedNode{
-		Name: node.GetName(), RemoveTime: now, Reason: reason, Subnet: node.GetSubnet(), Permanent: permanent,
-	})
+	changes := map[string]*storage.RemovedNode{}
+	for _, id := range s.index.forgettableBefore(record.GetRemoveTime().AsTime().Add(-removedNodeMemory)) {
+		changes[id] = nil
+	}
+	record.Name, record.Subnet, changes[node.GetId()] = node.GetName(), node.GetSubnet(), record
+	s.setRemoved(changes)
 }
 
 func (s State) updateController(update *storage.UpdateController) error {
-	node, err := s.node(update.GetName(), update.GetId())
+	node, err := s.nodeWithID(update.GetName(), update.GetId())
 	if err != nil {
 		return err
 	}
@@ -149,7 +150,7 @@ func (s State) updateController(update *storage.UpdateController) error {
 }
 
 func (s State) setApplier(name string) error {
-	if node := s.GetNodes()[name]; node.GetController() == nil || Leaving(node) {
+	if node := s.Node(name); node.GetController() == nil || Leaving(node) {
 		return refusal.Precondition.Errorf("%s is not a controller", name)
 	}
 	s.Applier = name
@@ -167,11 +168,11 @@ func Refound(s State, founder *storage.Node, maxNodes int, lineage, reason strin
 	s = s.successor()
 	for _, old := range s.Controllers() {
 		if old.GetId() != founder.GetId() {
-			s.bury(old, timestamppb.New(now), reason, true)
+			s.bury(old, &storage.RemovedNode{RemoveTime: timestamppb.New(now), Reason: reason, Permanent: true})
 		}
 	}
 	founder = shallow(founder)
-	if s.GetNodes()[founder.GetName()].GetId() != founder.GetId() {
+	if s.Node(founder.GetName()).GetId() != founder.GetId() {
 		if rivals := s.Rivals(founder); len(rivals) > 0 {
 			return State{}, refusal.Exists.Errorf("the worker %s holds this host's name or address; choose another with --name or --address",
 				rivals[0].GetName())

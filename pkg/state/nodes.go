@@ -2,10 +2,8 @@ package state
 
 import (
 	"bytes"
-	"maps"
 	"net"
 	"slices"
-	"sort"
 	"strconv"
 	"strings"
 	"time"
@@ -15,7 +13,7 @@ import (
 )
 
 // SortedNodes returns every node, by name. The slice must not be modified. States whose nodes are the same may share it.
-func (s State) SortedNodes() []*storage.Node { return slices.Clip(s.indexed().sorted[byName]) }
+func (s State) SortedNodes() []*storage.Node { return s.indexed().nodes.sorted() }
 
 // Controllers returns the controllers in the order in which they joined.
 func (s State) Controllers() []*storage.Node { return slices.Clone(s.indexed().controllers) }
@@ -36,7 +34,7 @@ func (s State) Servers() []string {
 
 // Enrolled returns the record that an earlier join of the same host made, or nil.
 func (s State) Enrolled(candidate *storage.Node) *storage.Node {
-	node := s.GetNodes()[candidate.GetName()]
+	node := s.Node(candidate.GetName())
 	if node != nil && bytes.Equal(node.GetKeyHash(), candidate.GetKeyHash()) &&
 		slices.Equal(node.GetAddresses(), candidate.GetAddresses()) && node.GetRole() == candidate.GetRole() &&
 		bytes.Equal(node.GetController().GetKeyHash(), candidate.GetController().GetKeyHash()) {
@@ -48,12 +46,13 @@ func (s State) Enrolled(candidate *storage.Node) *storage.Node {
 // Rivals returns the nodes that hold a candidate's name, its key or one of its addresses, by name.
 func (s State) Rivals(candidate *storage.Node) []*storage.Node {
 	x := s.indexed()
-	rivals := []*storage.Node{s.GetNodes()[candidate.GetName()], x.find(byKey, candidate)}
+	keyHolder, _ := x.byKey.Get(string(candidate.GetKeyHash()))
+	rivals := []*storage.Node{s.Node(candidate.GetName()), keyHolder}
 	for _, address := range candidate.GetAddresses() {
-		probe := &storage.Node{Addresses: []string{address}}
-		rivals = append(rivals, x.find(byFirstAddress, probe), x.find(byLastAddress, probe))
+		holder, _ := x.byAddress.Get(address)
+		rivals = append(rivals, holder)
 	}
-	slices.SortFunc(rivals, compareIn(byName))
+	slices.SortFunc(rivals, byName)
 	return slices.DeleteFunc(slices.Compact(rivals), func(rival *storage.Node) bool { return rival == nil })
 }
 
@@ -69,7 +68,7 @@ func sharedAddress(a, b *storage.Node) string {
 // CheckEnrolment refuses a new node that its token, the other nodes or the pod range do not allow.
 func (s State) CheckEnrolment(enroll *storage.EnrollNode, now time.Time) error {
 	node := enroll.GetNode()
-	token := s.GetJoinTokens()[node.GetJoinTokenId()]
+	token := s.JoinToken(node.GetJoinTokenId())
 	if token == nil {
 		return refusal.Unauthenticated.Errorf("wrong token: the join token is unknown to this cluster")
 	}
@@ -97,7 +96,7 @@ func (s State) CheckEnrolment(enroll *storage.EnrollNode, now time.Time) error {
 				sharedAddress(rival, node), rival.GetName())
 		}
 	}
-	if len(s.GetNodes())-len(rivals) >= int(enroll.GetMaxNodes()) {
+	if s.NodeCount()-len(rivals) >= int(enroll.GetMaxNodes()) {
 		return refusal.Precondition.Errorf("the pod network has no room for another node: network.podCIDR and the provider allow %d; "+
 			"remove a node first", enroll.GetMaxNodes())
 	}
@@ -114,42 +113,34 @@ func (s State) enrollNode(c *storage.Command, enroll *storage.EnrollNode) (strin
 	}
 	node := shallow(enroll.GetNode())
 	for _, rival := range s.Rivals(node) {
-		s.bury(rival, c.GetTime(), "the new host "+node.GetName()+" took its place", false)
+		s.bury(rival, &storage.RemovedNode{RemoveTime: c.GetTime(), Reason: "the new host " + node.GetName() + " took its place"})
 	}
 	node.JoinTime, node.Subnet = c.GetTime(), s.freeSubnet(node.GetName(), enroll.GetMaxNodes())
 	s.setNode(node.GetName(), node)
 
-	token := shallow(s.GetJoinTokens()[node.GetJoinTokenId()])
+	token := shallow(s.JoinToken(node.GetJoinTokenId()))
 	token.Uses++
-	s.JoinTokens = with(s.GetJoinTokens(), token.GetId(), token)
+	s.setTokens(map[string]*storage.JoinToken{token.GetId(): token})
 	return node.GetId(), nil
 }
 
 // freeSubnet prefers the subnet that the name last had, then one that no removed node had, whose
 // pods may still be running somewhere.
 func (s State) freeSubnet(name string, count uint32) uint32 {
-	taken, tainted := func(subnet uint32) bool { return s.index.find(bySubnet, &storage.Node{Subnet: subnet}) != nil }, map[uint32]bool{}
 	var namesake *storage.RemovedNode
-	for _, id := range slices.Sorted(maps.Keys(s.GetRemovedNodes())) {
-		removed := s.GetRemovedNodes()[id]
-		tainted[removed.GetSubnet()] = true
-		if removed.GetName() == name && (namesake == nil || removed.GetRemoveTime().AsTime().After(namesake.GetRemoveTime().AsTime())) {
+	for removed := range s.index.namesakes(name) {
+		if namesake == nil || removed.GetRemoveTime().AsTime().After(namesake.GetRemoveTime().AsTime()) {
 			namesake = removed
 		}
 	}
-	if namesake != nil && !taken(namesake.GetSubnet()) {
+	if _, vacant := s.index.vacated.Get(namesake.GetSubnet()); namesake != nil && vacant {
 		return namesake.GetSubnet()
 	}
-	// Up to the first gap, each node's subnet is its place in this order.
-	nodes, fallback := s.index.sorted[bySubnet], count
-	for subnet := uint32(sort.Search(len(nodes), func(i int) bool { return nodes[i].GetSubnet() != uint32(i) })); subnet < count; subnet++ {
-		switch {
-		case taken(subnet):
-		case !tainted[subnet]:
-			return subnet
-		default:
-			fallback = min(fallback, subnet)
-		}
+	if subnet := s.index.firstUnclaimed(); subnet < count {
+		return subnet
 	}
-	return fallback
+	if subnet, _, found := s.index.vacated.Min(); found {
+		return min(subnet, count)
+	}
+	return count
 }

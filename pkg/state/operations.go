@@ -3,7 +3,6 @@ package state
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -178,7 +177,7 @@ func (s State) move(op *storage.Operation, move *storage.StepOperation_Move, bac
 	case back:
 		moved := op.GetMoved()
 		if op.GetAllMoved() {
-			moved = slices.Sorted(maps.Keys(s.GetNodes()))
+			moved = s.index.nodes.rows.Keys()
 		}
 		op.AllMoved = false
 		op.Moved = slices.DeleteFunc(slices.Clone(moved), func(name string) bool { return slices.Contains(move.GetNodes(), name) })

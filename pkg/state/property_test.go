@@ -203,6 +203,8 @@ func TestApplyIsPureAndReplicasAgree(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s, now := tc.Bare(2, 1), tc.Start()
 		states, snapshots := []state.State{s}, [][]byte{testca.Must(s.Marshal())}
+		lean := s.Lean()
+		leans := []state.State{lean}
 		var log [][]byte
 		for range rapid.IntRange(10, 40).Draw(t, "commands") {
 			name := pick(t, names...)
@@ -225,7 +227,11 @@ func TestApplyIsPureAndReplicasAgree(t *testing.T) {
 					t.Fatalf("a retry happened again: %q, then %q, %v", result, same, err)
 				}
 			}
-			s = next
+			nextLean, leanResult, leanErr := state.Apply(lean, c)
+			if leanResult != result || fmt.Sprint(leanErr) != fmt.Sprint(err) {
+				t.Fatalf("the lean state gives %q, %v, and the filled one %q, %v", leanResult, leanErr, result, err)
+			}
+			s, lean, leans = next, nextLean, append(leans, nextLean)
 			checkInvariants(t, s)
 			states, snapshots = append(states, s), append(snapshots, testca.Must(s.Marshal()))
 		}
@@ -235,6 +241,10 @@ func TestApplyIsPureAndReplicasAgree(t *testing.T) {
 				t.Fatalf("state %d was modified by a later command", cut)
 			}
 			replica := testca.Must(state.Unmarshal(snapshot))
+			if (len(log)-cut)%4 == 0 {
+				checkLean(t, leans[cut], states[cut])
+				replica = replica.Lean()
+			}
 			for _, entry := range log[cut:] {
 				c := &storage.Command{}
 				if err := proto.Unmarshal(entry, c); err != nil {

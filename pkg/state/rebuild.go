@@ -74,7 +74,7 @@ func (s State) failRebuilds(cause string, now time.Time) {
 // withdraw takes a controller out of service and, given where its data goes, out of etcd. It keeps its place among the
 // serving controllers, as in a restart, so that no other host's bundle changes.
 func (s State) withdraw(rebuild *storage.Rebuild, aside string) error {
-	node, err := s.node(rebuild.GetNode(), rebuild.GetNodeId())
+	node, err := s.nodeWithID(rebuild.GetNode(), rebuild.GetNodeId())
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func (s State) leaveRebuild(c *storage.Command, op *storage.Operation) {
 	if op.GetRebuild() == nil || Queued(op) {
 		return
 	}
-	node, _ := s.node(op.GetRebuild().GetNode(), op.GetRebuild().GetNodeId())
+	node, _ := s.nodeWithID(op.GetRebuild().GetNode(), op.GetRebuild().GetNodeId())
 	if rebuilding := node.GetController().GetRebuilding(); rebuilding != nil && rebuilding.GetAside() == "" {
 		s.editController(node, func(c *storage.Controller) { c.Rebuilding = nil })
 	}

@@ -130,7 +130,7 @@ func (s State) retire(c *storage.Command, name string) {
 	if s.dropUnaccepted(name); name == EyewallCA {
 		s.revokeUnrenewed(c)
 	}
-	for id, token := range s.GetJoinTokens() {
+	for id, token := range maps.Collect(s.AllJoinTokens()) {
 		// An honest host would refuse the server, but the token's secret alone would still enrol one.
 		if keys.Named(name).PinnedByJoinTokens && s.Key(name, token.GetCaGeneration()) == nil {
 			_ = s.revokeJoinToken(c, id) // It fails only for an unknown ID.

@@ -26,6 +26,7 @@ const Format = 1
 const maxReceipts = 1024
 
 // State is one version of the replicated state. Nothing reachable from it may be modified.
+// Its fields are all filled unless it comes of Lean.
 type State struct {
 	*storage.State
 	index *index
@@ -39,7 +40,7 @@ func (s State) Exists() bool { return s.GetEpoch() > 0 }
 
 // Marshal returns a snapshot. Equal states give equal bytes.
 func (s State) Marshal() ([]byte, error) {
-	return proto.MarshalOptions{Deterministic: true}.Marshal(s.State)
+	return proto.MarshalOptions{Deterministic: true}.Marshal(s.Filled().State)
 }
 
 // Unmarshal reads a snapshot.
@@ -48,7 +49,7 @@ func Unmarshal(data []byte) (State, error) {
 	if err := proto.Unmarshal(data, s.State); err != nil {
 		return State{}, fmt.Errorf("decode the state: %w", err)
 	}
-	s.index = newIndex(s.GetNodes())
+	s.index = newIndex(s.State)
 	return s, CheckFormat(s.GetFormat())
 }
 

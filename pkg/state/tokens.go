@@ -44,7 +44,7 @@ func RoleName(role pb.NodeRole) string {
 
 // FindToken returns the join token with this ID and secret, whatever its state.
 func (s State) FindToken(id string, secretHash []byte) (*storage.JoinToken, error) {
-	token := s.GetJoinTokens()[id]
+	token := s.JoinToken(id)
 	if token == nil || subtle.ConstantTimeCompare(token.GetSecretHash(), secretHash) != 1 {
 		return nil, refusal.Unauthenticated.Errorf("wrong token: the join token is unknown to this cluster; " +
 			"make one with `ctl join-token create`")
@@ -73,31 +73,34 @@ func CheckToken(token *storage.JoinToken, role pb.NodeRole, now time.Time) error
 }
 
 func (s State) createJoinToken(c *storage.Command, token *storage.JoinToken) error {
-	if s.GetJoinTokens()[token.GetId()] != nil {
+	if s.JoinToken(token.GetId()) != nil {
 		return refusal.Conflict.Errorf("a join token has the ID %s already; try again", token.GetId())
 	}
-	inUse := map[string]bool{}
-	for _, node := range s.GetNodes() {
-		inUse[node.GetJoinTokenId()] = true
+	longAgo, changes := c.GetTime().AsTime().Add(-endedTokenMemory), map[string]*storage.JoinToken{}
+	for id, old := range s.AllJoinTokens() {
+		if old.GetCreateTime().AsTime().Before(longAgo) && old.GetRevokeTime().AsTime().Before(longAgo) &&
+			TokenStateAt(old, longAgo) != TokenValid {
+			changes[id] = nil
+		}
 	}
-	longAgo := c.GetTime().AsTime().Add(-endedTokenMemory)
-	kept := without(s.GetJoinTokens(), func(id string, old *storage.JoinToken) bool {
-		return !inUse[id] && old.GetCreateTime().AsTime().Before(longAgo) && old.GetRevokeTime().AsTime().Before(longAgo) &&
-			TokenStateAt(old, longAgo) != TokenValid
-	})
-	s.JoinTokens = with(kept, token.GetId(), token)
+	// One that a node joined with stays.
+	for _, node := range s.SortedNodes() {
+		delete(changes, node.GetJoinTokenId())
+	}
+	changes[token.GetId()] = token
+	s.setTokens(changes)
 	return nil
 }
 
 func (s State) revokeJoinToken(c *storage.Command, id string) error {
-	token := s.GetJoinTokens()[id]
+	token := s.JoinToken(id)
 	if token == nil {
 		return refusal.NotFound.Errorf("no join token has that ID; `ctl join-token list` shows them")
 	}
 	if token.GetRevokeTime() == nil {
 		token = shallow(token)
 		token.RevokeTime = c.GetTime()
-		s.JoinTokens = with(s.GetJoinTokens(), id, token)
+		s.setTokens(map[string]*storage.JoinToken{id: token})
 	}
 	return nil
 }

@@ -23,15 +23,25 @@ type fsm struct {
 	state watch.Value[state.State]
 	// mark is nil when a log is only being read.
 	mark *commitMark
+	lean bool
 	// halted is set by an entry that this release cannot read. Skipping it would fork the replica,
 	// so nothing more is applied or snapshotted.
 	halted watch.Value[error]
 }
 
-func newFSM(mark *commitMark) *fsm {
-	f := &fsm{applied: state.Empty(), mark: mark}
+func newFSM(mark *commitMark, lean bool) *fsm {
+	f := &fsm{mark: mark, lean: lean}
+	f.applied = f.shaped(state.Empty())
 	f.state.Set(f.applied)
 	return f
+}
+
+// shaped returns s in the form that the store's owner has asked for. Apply keeps a state's form.
+func (f *fsm) shaped(s state.State) state.State {
+	if f.lean {
+		return s.Lean()
+	}
+	return s.Filled()
 }
 
 func (f *fsm) advance(to state.State) {
@@ -80,7 +90,7 @@ func (f *fsm) Restore(source io.ReadCloser) error {
 		f.halted.Set(fmt.Errorf("cannot read the raft snapshot: %w", err))
 		return err
 	}
-	f.advance(restored)
+	f.advance(f.shaped(restored))
 	return nil
 }
 

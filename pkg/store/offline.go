@@ -25,12 +25,13 @@ func Read(dir string) (s state.State, err error) {
 		return s, fmt.Errorf("open the raft log in %s: %w", dir, err)
 	}
 	defer func() { err = errors.Join(err, logs.Close()) }()
-	return replay(snapshots, logs, math.MaxUint64)
+	s, err = replay(snapshots, logs, math.MaxUint64)
+	return s.Filled(), err
 }
 
-// replay applies to the newest snapshot the entries after it, up to an index.
+// replay applies to the newest snapshot the entries after it, up to an index. The state is lean.
 func replay(snapshots raft.SnapshotStore, logs raft.LogStore, through uint64) (s state.State, err error) {
-	replica := newFSM(nil)
+	replica := newFSM(nil, true)
 	next := uint64(1)
 	list, err := snapshots.List()
 	if err != nil {

@@ -49,6 +49,8 @@ type Options struct {
 	Listener net.Listener
 	Dial     func(ctx context.Context, address string) (net.Conn, error)
 	Log      *slog.Logger
+	// Lean has State and Watch return lean states, so that a write copies no table: see [state.State.Lean].
+	Lean bool
 }
 
 // Store is one replica.
@@ -85,10 +87,10 @@ func Open(options Options) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, logs.Close())
 	}
-	s := &Store{id: options.ID, dir: options.Dir, snapshots: snapshots, fsm: newFSM(mark), logs: logs, disk: disk}
+	s := &Store{id: options.ID, dir: options.Dir, snapshots: snapshots, fsm: newFSM(mark, options.Lean), logs: logs, disk: disk}
 	// What cannot be replayed here stops raft too, with a better reason.
 	if known, err := replay(snapshots, logs, mark.index); err == nil {
-		s.fsm.state.Set(known)
+		s.fsm.state.Set(s.fsm.shaped(known))
 	}
 	s.transport = raft.NewNetworkTransportWithLogger(streamLayer{options.Listener, options.Dial, s}, 2, peerTimeout, logger)
 
