@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"path/filepath"
@@ -37,9 +38,14 @@ func create(t *testing.T, initial state.State) string {
 
 // lead opens the one voter in dir, calls work in its first term, and closes it.
 func lead(t *testing.T, dir string, work func(context.Context, *Store)) error {
+	return leadWith(t, Options{Dir: dir}, work)
+}
+
+func leadWith(t *testing.T, options Options, work func(context.Context, *Store)) error {
 	listener := testca.Must(net.Listen("tcp", "127.0.0.1:0"))
 	defer listener.Close()
-	s, err := Open(Options{Dir: dir, ID: "c1", Listener: listener, Log: slog.New(slog.DiscardHandler)})
+	options.ID, options.Listener, options.Log = "c1", listener, slog.New(slog.DiscardHandler)
+	s, err := Open(options)
 	if err != nil {
 		return err
 	}
@@ -136,5 +142,32 @@ func TestAReplicaWithNoQuorumKnowsWhatWasCommittedAndNoMore(t *testing.T) {
 	defer s.Close()
 	if tokens := s.State().GetJoinTokens(); tokens["committed"] == nil || tokens["undecided"] != nil {
 		t.Errorf("it knows %v", tokens)
+	}
+}
+
+func TestOnlyAStoreThatWasAskedGivesLeanStates(t *testing.T) {
+	dir := create(t, tc.Bare(1, 0))
+	for i, lean := range []bool{true, false, true, false} {
+		check := func(when string, s state.State, nodes int) {
+			if s.NodeCount() != nodes || len(s.GetNodes()) != nodes || (len(s.Nodes) == nodes) == lean {
+				t.Errorf("%s with Lean %v: %d nodes, %d in the field, want %d", when, lean, s.NodeCount(), len(s.Nodes), nodes)
+			}
+		}
+		if err := leadWith(t, Options{Dir: dir, Lean: lean}, func(ctx context.Context, s *Store) {
+			check("at the start", s.State(), 1+i)
+			_, err := s.Apply(ctx, tc.Enroll(s.State(), tc.Worker(fmt.Sprint("w", i), 100+i)))
+			if i == 0 {
+				err = errors.Join(err, s.Snapshot(ctx))
+			}
+			if err != nil {
+				t.Error(err)
+			}
+			check("after a write", s.State(), 2+i)
+		}); err != nil {
+			t.Fatal(err)
+		}
+		if read := testca.Must(Read(dir)); len(read.Nodes) != 2+i {
+			t.Errorf("Read gives the nodes %v", read.Nodes)
+		}
 	}
 }
