@@ -183,6 +183,7 @@ conformance: build ## Run upstream's conformance suite on the default cluster; u
 
 bench: build ## Measure Eyewall beside kubeadm and etcd, which takes about 35 minutes; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) kubeadm >/dev/null
+	go test -run '^$$' -bench '$(or $(value RUN),State)' ./pkg/state
 	$(LAB_BENCH) -bench '$(or $(value RUN),Cluster|IdleWorker|Fleet|Failover|Flood)' -rounds $(ROUNDS)
 
 soak: ## Replace nodes and rotate secrets for 20 minutes, and check that the leader levels off
