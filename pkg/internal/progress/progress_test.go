@@ -156,10 +156,11 @@ func TestACauseAppearsOnceItIsLateOrWillNotMend(t *testing.T) {
 		{problem("c2", "etcd", "waiting for the image e:1; if that lasts, check its name"), "c2: waiting for the image e:1", "15 problem"},
 		{problem("c2", "etcd", "it did not start; it is tried again, or remove it with `ctl node remove`"), "c2: etcd has failed", "5 problem"},
 		{problem("c2", "nodelet", "write /etc/kubernetes/a: no space left on device"), "c2: cannot apply its configuration", "5 problem"},
+		{problem("c2", "nodelet", "etcd does not start: it exited with code 2"), "c2: cannot apply its configuration", "5 problem"},
 		{problem("c2", "nodelet", "not connected; check that it runs"), "c2: waiting for nodelet to connect", "20 problem"},
 		{problem("c2", "runtime", "dial unix /run/c.sock: no such file"), "c2: waiting for the container runtime", "5 problem"},
 		{problem("c2", "kubelet", "its Node is missing; the kubelet cannot register it: Unauthorized"), "c2: waiting for its Node", "45 late"},
-		{problem("c2", "novelty", "words of a later release"), "c2: checking novelty", "45 late"},
+		{problem("c2", "novelty", "words of a later release"), "c2: running the novelty check", "45 late"},
 		{problem("c2", "soak", "10m to go"), "c2: soaking", ""},
 		{problem("w1", "kubelet", "the kubelet failed (exit status 1)"), "workers: 0 of 1 healthy", "5 problem"},
 		{problem("", "coredns", "0 of 2 available"), "addons: waiting for coredns", "45 late"},
@@ -227,6 +228,20 @@ func TestSilenceIsExplainedOnceItOutlastsAnElection(t *testing.T) {
 	expect(t, w.rows())
 }
 
+func TestNodesThatHaveYetToJoinAreToldOnce(t *testing.T) {
+	var w watcher
+	w.watch(30, func(second int) progress.Snapshot { return waiting(cluster(second/10, 2), 5) })
+	expect(t, w.steps, "2 waiting for more nodes to join: 2 of 5 have")
+	expect(t, []string{w.last.Waiting}, "waiting for more nodes to join: 4 of 5 have")
+}
+
+func TestACauseIsNotRepeatedByTheOperationThatWaitsForIt(t *testing.T) {
+	var w watcher
+	status := cluster(0, 1, problem("c2", "etcd", "it exited"), problem("", "operation 1", "bring up the cluster: etcd on c2: it exited"))
+	w.watch(200, func(int) progress.Snapshot { return waiting(status, 0) })
+	expect(t, w.steps, "5 problem: etcd on c2: it exited")
+}
+
 func TestFiveThousandWorkersComeUpInFourLines(t *testing.T) {
 	var w watcher
 	w.watch(251, func(second int) progress.Snapshot {
@@ -238,6 +253,12 @@ func TestFiveThousandWorkersComeUpInFourLines(t *testing.T) {
 	})
 	expect(t, w.steps, "63 workers: 1260 of 5000 healthy", "125 workers: 2500 of 5000 healthy", "188 workers: 3760 of 5000 healthy",
 		"250 workers: 5000 of 5000 healthy")
+}
+
+func TestAJoinDoesNotSeemToGoBackAtEachNewConfiguration(t *testing.T) {
+	var w watcher
+	w.see(waiting(cluster(0, 1, problem("c2", "nodelet", "has not yet applied its desired state"), problem("c2", "etcd", "is a learner")), 0))
+	expect(t, w.rows(), "+ c1: ready", "~ c2: joining etcd", "+ addons: applied")
 }
 
 func TestAStatusThatIsCutShortProvesNoJoin(t *testing.T) {

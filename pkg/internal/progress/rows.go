@@ -75,7 +75,12 @@ func (t *Tracker) seeControllers(s Snapshot) {
 			// Its turn is over, and the status may be a moment older.
 			row.Text, row.State = "done", Done
 		case len(waits) > 0:
-			if row.Text = waits[0].words; !waits[0].queued {
+			w := waits[0]
+			if w.words == applying && len(waits) > 1 && waits[1].place <= atAPIServer && !waits[1].queued {
+				// Each step of a join comes as a new configuration, and the row would seem to go back.
+				w = waits[1]
+			}
+			if row.Text = w.words; !w.queued {
 				row.State = Busy
 			}
 		case changing:
@@ -214,11 +219,4 @@ func (t *Tracker) seeAddons(s Snapshot, waits []wait) {
 			t.milestone(c.GetName()+": available", slices.Contains(names, c.GetName()), settled && c.GetState() == "available")
 		}
 	}
-}
-
-func plural(count int, noun string) string {
-	if count != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(count) + " " + noun
 }

@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -56,13 +57,15 @@ const (
 	silence = "the controllers"
 )
 
+const applying = "applying its configuration"
+
 var (
 	// rawError matches what libraries and servers say, as opposed to Eyewall.
 	rawError = regexp.MustCompile(`\b[45]\d\d [A-Z]|\bEOF\b|(?i:connection re(fused|set)|deadline exceeded|timed out|timeout|rpc error|` +
 		`dial tcp|tls:|x509:|forbidden|unauthorized|https?://|etcdserver:|no route to host|error)`)
 	// lasting matches what waiting seldom mends.
 	lasting = regexp.MustCompile(`exited|kubelet failed|not started, because|evicted|ErrImage|ImagePull|InvalidImageName|CrashLoop|` +
-		`it is tried again|mend the cause|count towards quorum|fell silent|^paused, `)
+		`it is tried again|mend the cause|count towards quorum`)
 	// working matches the work that nodelet reports in place of an error, such as "stopping the old etcd".
 	working   = regexp.MustCompile(`^[A-Za-z]+ing\b`)
 	onNode    = regexp.MustCompile(`(?s)^(\S+) on ([^\s:]+): (.*)$`)
@@ -105,17 +108,17 @@ func ofHost(p *pb.Problem) wait {
 		w.place = atAPIServer
 	}
 	switch {
-	case lasting.MatchString(message):
+	case component != bundle.Nodelet && lasting.MatchString(message):
 		w.words, w.grace = component+" has failed", faultGrace
 		w.joining = component == bundle.ControlPlaneD || strings.Contains(message, "`ctl ") && component == bundle.Etcd
 	case says("Downloading "):
 		w.words, w.news = "d"+message[1:], true
 	case says("waiting for the image "):
 		w.words, w.grace = head(message), imageGrace
-	case says("not connected"):
+	case says("not connected"), says("fell silent"):
 		w.words, w.grace = "waiting for nodelet to connect", absenceGrace
 	case says("has not yet applied"):
-		w.words = "applying its configuration"
+		w.words = applying
 	case component == bundle.Nodelet && working.MatchString(message):
 		if w.words = plain(message); w.words != message {
 			w.grace = retryGrace
@@ -150,7 +153,7 @@ func ofHost(p *pb.Problem) wait {
 	case slices.Contains([]string{bundle.Etcd, bundle.APIServer, bundle.ControllerManager, bundle.Scheduler}, component):
 		w.words, w.joining = "starting "+component, message == "is starting"
 	default:
-		w.words = "checking " + component
+		w.words = "running the " + component + " check"
 	}
 	return w
 }
@@ -210,10 +213,10 @@ func waitsOf(s Snapshot) (waits []wait) {
 			w = ofHost(p)
 		case component == "nodes":
 			w.cause = ""
-			if missing := s.Nodes - int(s.Status.GetNodes().GetEnrolled()); missing > 0 {
-				w.words, w.cause = "waiting for "+plural(missing, "more node")+" to join", health.Describe(p)
+			if joined := int(s.Status.GetNodes().GetEnrolled()); joined < s.Nodes {
+				w.words, w.cause, w.news = fmt.Sprintf("waiting for more nodes to join: %d of %d have", joined, s.Nodes), health.Describe(p), true
 			}
-		case strings.HasPrefix(component, "operation ") && !lasting.MatchString(p.GetMessage()):
+		case strings.HasPrefix(component, "operation ") && !strings.HasPrefix(p.GetMessage(), "paused"):
 		case isAddon(s.Status, component):
 			w = ofAnAddon(s, component, p.GetMessage())
 		default:
