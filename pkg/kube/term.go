@@ -77,13 +77,14 @@ func (t *term) run(ctx context.Context) {
 // serve works for as long as the apiserver is ready. Starting over after an outage is what brings
 // the watches back at once and restarts the Leases' clocks.
 func (t *term) serve(ctx context.Context, client *conn.Client) {
+	var pace patience.Pace
 	for began := time.Now(); ; {
 		turn := patience.Begin()
 		if t.probe(ctx, client) == nil {
 			break
 		}
 		// The poll adds a fiftieth at most to a wait that is long already.
-		if !watch.Sleep(ctx, turn.Rest(min(max(connectPoll, time.Since(began)/50), 2*readyPoll))) {
+		if !watch.Sleep(ctx, pace.Rest(turn.Rest(min(max(connectPoll, time.Since(began)/50), 2*readyPoll)))) {
 			return
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/eyewall-k8s/eyewall/pkg/host/kubelet"
+	"github.com/eyewall-k8s/eyewall/pkg/kube"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -15,8 +16,9 @@ const (
 	bootstrapPoll = 50 * time.Millisecond
 	// shortBackOff is how long a kubelet may have failed before starting anew is quicker than its next try.
 	shortBackOff = 1500 * time.Millisecond
-	// tokenLead lets the applier create the bootstrap token on an apiserver that has just turned ready.
-	tokenLead = 150 * time.Millisecond
+	// credentialWait lets the applier admit kubelets to an apiserver that has just turned ready. One that is refused
+	// waits for longer than this before it asks again.
+	credentialWait = 2 * time.Second
 	// apiserverWait covers a first controller that has its images. After it the kubelet starts anyway, and says what is wrong.
 	apiserverWait = 15 * time.Second
 )
@@ -25,11 +27,29 @@ const (
 func (m *machine) runKubelet(ctx context.Context) error {
 	for waited := time.Duration(0); waited < apiserverWait && kubelet.ClientCertificate() == nil; waited += bootstrapPoll {
 		spec, err := m.started.Until(ctx, func(spec *pb.Spec) bool { return spec != nil })
-		if err != nil || len(spec.GetStaticPods()) > 0 || spec.GetProxy() == nil || m.proxy.Err() == nil || !watch.Sleep(ctx, bootstrapPoll) {
+		if err != nil || len(spec.GetStaticPods()) > 0 || spec.GetProxy() == nil {
+			break
+		}
+		if m.proxy.Err() == nil {
+			m.awaitCredential(ctx)
+			break
+		}
+		if !watch.Sleep(ctx, bootstrapPoll) {
 			break
 		}
 	}
 	return m.kubelet.Run(ctx)
+}
+
+// awaitCredential returns when Kubernetes would take the kubelet's request for a certificate, or after credentialWait.
+func (m *machine) awaitCredential(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, credentialWait)
+	defer cancel()
+	for kube.TryBootstrap(ctx, m.host.Root) != nil {
+		if !watch.Sleep(ctx, 2*bootstrapPoll) {
+			return
+		}
+	}
 }
 
 // cutBackOffs restarts a host's first kubelet when what it has been waiting for arrives: an apiserver,
@@ -43,8 +63,10 @@ func (m *machine) cutBackOffs(ctx context.Context) error {
 			since = time.Now()
 		}
 		if !served && m.proxy.Err() == nil {
-			if served = true; age > shortBackOff && watch.Sleep(ctx, tokenLead) {
-				m.restartIdleKubelet("an apiserver is ready")
+			if served = true; age > shortBackOff {
+				if m.awaitCredential(ctx); ctx.Err() == nil && kubelet.ClientCertificate() == nil {
+					m.restartIdleKubelet("an apiserver is ready")
+				}
 			}
 		}
 		// The poll adds a hundredth at most to a wait that is long already.

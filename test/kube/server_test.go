@@ -201,7 +201,7 @@ func (s *apiserver) start(flags ...string) {
 		"--client-ca-file=" + s.path("ca.crt"), "--tls-cert-file=" + s.path("server.pem"), "--tls-private-key-file=" + s.path("server.pem"),
 		"--service-account-issuer=https://issuer.invalid",
 		"--service-account-key-file=" + s.path("server.pem"), "--service-account-signing-key-file=" + s.path("server.pem"),
-		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction", "--allow-privileged",
+		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction", "--allow-privileged", "--enable-bootstrap-token-auth",
 		// Both count on the controller manager.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
 		"--audit-policy-file=" + s.path("audit.yaml"), "--audit-log-path=" + s.path("audit.log"),

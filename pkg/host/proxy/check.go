@@ -50,6 +50,7 @@ func (p *Proxy) checkAll(ctx context.Context) {
 func (p *Proxy) check(ctx context.Context, b *backend) {
 	var watcher probe.Watcher
 	defer watcher.Close()
+	var eagerPace, thriftyPace patience.Pace
 	for {
 		p.mu.Lock()
 		endpoint := b.endpoint
@@ -60,7 +61,7 @@ func (p *Proxy) check(ctx context.Context, b *backend) {
 			return
 		}
 		p.record(b, err)
-		eager, thrifty := turn.Rest(eagerInterval), turn.Thrift()
+		eager, thrifty := eagerPace.Rest(turn.Rest(eagerInterval)), thriftyPace.Rest(turn.Thrift())
 
 		_, lost := p.lost.Watch()
 		p.mu.Lock()
