@@ -59,6 +59,27 @@ func (l *loader) checkUpgrade(live, c *Cluster) {
 		}
 	}
 	l.checkEtcdUpgrade(live.EtcdRelease(), c.EtcdRelease())
+	l.checkLearnerLimit(live, c)
+}
+
+// twoLearnersRenderer is the first that gives etcd room for two learners.
+const twoLearnersRenderer = 7
+
+// checkLearnerLimit keeps that room. A member that restarts reads its recent joins again, and panics at one that breaks its limit.
+func (l *loader) checkLearnerLimit(live, c *Cluster) {
+	lowered := func(c *Cluster) (path string) {
+		if args := commandLine(c.Etcd.ExtraArgs); args.number("max-learners", args.number("experimental-max-learners", 2)) < 2 {
+			return "etcd.extraArgs"
+		}
+		if limit, err := strconv.Atoi(c.Etcd.ExtraEnv["ETCD_MAX_LEARNERS"]); err == nil && limit < 2 {
+			return "etcd.extraEnv"
+		}
+		return ""
+	}
+	if path := lowered(c); path != "" && lowered(live) == "" && live.Release.Renderer() >= twoLearnersRenderer {
+		l.errorf(path, "etcd's limit on learners cannot go below 2 on a live cluster, since a member that has seen two would not start again; "+
+			"remove the setting")
+	}
 }
 
 func (l *loader) checkEtcdUpgrade(was, now *version.Version) {

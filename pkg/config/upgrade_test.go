@@ -41,6 +41,11 @@ func TestVersionsFollowTheSkewPolicyAndEtcdsFloors(t *testing.T) {
 		"etcd 3.5 at its floor":    {atVersion(was, "etcd:3.5.32-0"), atVersion(was), ""},
 		"etcd 3.6 below its floor": {atVersion(was, "etcd:v3.6.10"), atVersion(was, "etcd:v3.7.0"),
 			"images.overrides.etcd: …go to 3.6.11 or later"},
+		"fewer learners":      {atVersion(was), atVersion(was) + "etcd: {extraArgs: [--max-learners=1]}", "etcd.extraArgs: …below 2"},
+		"fewer by a variable": {atVersion(was), atVersion(was) + "etcd: {extraEnv: {ETCD_MAX_LEARNERS: '1'}}", "etcd.extraEnv: …below 2"},
+		"more learners":       {atVersion(was), atVersion(was) + "etcd: {extraArgs: [--max-learners=3]}", ""},
+		"as few as before": {atVersion(was) + "etcd: {extraArgs: [--max-learners=1]}",
+			atVersion(next) + "etcd: {extraArgs: [--max-learners=1]}", ""},
 		"etcd 3.6 at its floor": {atVersion(was, "etcd:v3.6.11"), atVersion(was, "etcd:v3.7.0"), ""},
 	} {
 		t.Run(name, func(t *testing.T) {

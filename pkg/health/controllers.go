@@ -58,7 +58,7 @@ func (s *Survey) joinProblems() []*pb.Problem {
 		case s.WithoutKubernetes() && (!controller.GetEtcd().GetSoleSurvivor() || !s.State.EtcdHasRun()):
 			continue
 		case controller.GetEtcd() == nil:
-			problem.Message = "waits to be added as a learner; etcd takes one at a time, once it votes in raft and while all members are up"
+			problem.Message = "waits to be added as a learner; they join in turn, each once it votes in raft and while all members are up"
 		case controller.GetEtcd().GetLearner():
 			problem.Message = "is a learner, and catching up"
 		case controller.GetEtcd().GetSoleSurvivor():

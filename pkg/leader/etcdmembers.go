@@ -123,10 +123,33 @@ func (t *Term) addLearner(ctx context.Context, step etcdStep) (*storage.Command,
 	}), nil
 }
 
+// addSecondLearner returns nil if there is none to add, or etcd will not have it. It then joins in its turn.
+func (t *Term) addSecondLearner(ctx context.Context, step etcdStep) *storage.Command {
+	s := step.survey.State
+	if step.node = decide.SecondLearner(step.survey, t.peers(s, t.Monitor.Health)); step.node == nil {
+		return nil
+	}
+	// A member that has seen two learners does not restart with room for one, so no rollback may lead there.
+	for number := range s.GetRevisions() {
+		if cluster, err := t.Resolver.Config(s, number); err != nil || !render.EtcdTakesTwoLearners(cluster) {
+			return nil
+		}
+	}
+	command, err := t.addLearner(ctx, step)
+	if err != nil {
+		t.Log.Debug("etcd takes no second learner", "node", step.node.GetName(), "error", err)
+	}
+	return command
+}
+
 func (t *Term) promoteLearner(ctx context.Context, step etcdStep) (*storage.Command, error) {
 	member, present := etcd.Find(step.members, peerURL(step.node))
 	var err error
 	if present && member.Learner && member.Name != "" {
+		// Not sooner: a member starts only if the list in its flags is the present one.
+		if command := t.addSecondLearner(ctx, step); command != nil {
+			return command, nil
+		}
 		err = step.client.Promote(ctx, member)
 		member.Learner = err != nil
 	}

@@ -123,6 +123,12 @@ func TestCoreDNSPrefersControllersAndSeparateNodes(t *testing.T) {
 	})
 }
 
+func TestCoreDNSGrowsBeforeANewControllerServes(t *testing.T) {
+	target := cluster(t)
+	target.Servers = []string{"192.0.2.11:7443", "192.0.2.12:7443", "192.0.2.13:7443"}
+	wantEqual(t, "replicas", *objects[appsv1.Deployment](t, target)["coredns"].Spec.Replicas, 3)
+}
+
 func TestGrowthScalesCoreDNSAndRollsNoPod(t *testing.T) {
 	for _, target := range providers(t) {
 		before := allPods(t, target)

@@ -108,8 +108,10 @@ func coreDNSPlacement(t *Target) (int, []corev1.TopologySpreadConstraint) {
 	case t.SingleNode:
 		// A second pod would be Pending for ever.
 		return 1, onSeveralNodes(app, 1)
-	default:
+	case lacks(c, earlyDNSReplicas):
 		return max(2, len(t.Controllers)), onSeveralNodes(app, 1)
+	default:
+		return max(2, len(t.Controllers), len(t.Servers)), onSeveralNodes(app, 1)
 	}
 }
 

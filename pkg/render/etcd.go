@@ -71,6 +71,9 @@ func etcd(t *Target, n Node) (*pb.Spec, error) {
 		alive:     httpGet(corev1.URISchemeHTTP, metrics.host, bundle.EtcdMetricsPort, "/livez"),
 		healthy:   &pb.Endpoint{Url: metrics.http() + "/readyz"},
 	}
+	if EtcdTakesTwoLearners(c) {
+		proc.flags = append(proc.flags, "--max-learners=2")
+	}
 	if n.Etcd.Learner {
 		// etcd never calls a learner ready.
 		proc.healthy.Url = metrics.http() + "/livez"

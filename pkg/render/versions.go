@@ -25,6 +25,10 @@ const (
 	everyKindJudged difference = 5
 	// narrowBar keeps the policy that bars removed nodes away from the resources that no kubelet can write.
 	narrowBar difference = 6
+	// twoLearners lets a cluster's second and third members join etcd side by side.
+	twoLearners difference = 7
+	// earlyDNSReplicas counts a controller for CoreDNS from its enrolment, so that its pod starts beside its control plane.
+	earlyDNSReplicas difference = 7
 )
 
 // lacks reports whether a config is rendered by a version from before a difference.

@@ -15,7 +15,7 @@ import (
 // new one, and pkg/render/versions.go says how the older ones differ.
 const (
 	First  = 1
-	Newest = 6
+	Newest = 7
 )
 
 // Release is never modified. Nil stands for this program's own, which a config has until it is stored.

@@ -82,7 +82,7 @@ func (s *scenario) upgrade(t *testing.T) {
 		t.Errorf("the operation is of the kind %q", op.GetKind())
 	}
 	s.settle(t)
-	s.expectVersions(t, 9, 6)
+	s.expectVersions(t, 9, 7)
 	s.expectNewManifests(t, true)
 	if status := s.Ctl(t, "status"); strings.Contains(status, upgradeCommand) {
 		t.Errorf("the status still asks for an upgrade:\n%s", status)

@@ -10,13 +10,14 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/health"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
 	storage "github.com/eyewall-k8s/eyewall/proto/eyewall/storage/v1"
 )
 
 const (
-	// learnerPatience is how long a learner may take to start. etcd has room for one, so a dead one
-	// blocks every other join. It doubles with each failed join, for a nodelet that reports no progress.
+	// learnerPatience is how long a learner may take to start. A dead one blocks every
+	// later join. It doubles with each failed join, for a nodelet that reports no progress.
 	learnerPatience = 45 * time.Second
 	// learnerStall is how long a slow learner may show no progress, or a started one no sign of catching up.
 	learnerStall = 30 * time.Second
@@ -40,41 +41,68 @@ const (
 	AddLearner
 )
 
-// Etcd puts removals before joins, and finishes one join before it begins the next.
+func (p Peer) etcd() *storage.EtcdMember { return p.Record.GetController().GetEtcd() }
+
+// mayJoin asks for a vote in raft first, since two voters survive no failure in etcd either.
+func mayJoin(survey *health.Survey, peer Peer) bool {
+	failure := peer.Record.GetController().GetSetback()
+	mayRetry := !failure.GetFinal() && survey.Now.Sub(failure.GetTime().AsTime()) > rejoinPause
+	seen := survey.Node(peer.Record.GetName())
+	fit := seen.Problem == nil
+	if rebuilding := peer.Record.GetController().GetRebuilding(); rebuilding != nil {
+		// Applied, its old data is out of the way. No other fault of the host is a reason to leave etcd a member short.
+		fit = rebuilding.GetAside() != "" && seen.Applied
+	}
+	return peer.Voter && peer.etcd() == nil && survey.DiskFaults[peer.Record.GetId()] == "" && fit && mayRetry
+}
+
+// Etcd puts removals before joins, and finishes the joins that have begun, oldest first, before it begins another.
 func Etcd(survey *health.Survey, peers []Peer) (EtcdAction, *storage.Node) {
-	member := func(peer Peer) *storage.EtcdMember { return peer.Record.GetController().GetEtcd() }
 	// A voter that has yet to apply its bundle may be about to restart.
 	unsettled := func(peer Peer) bool {
 		seen := survey.Node(peer.Record.GetName())
 		return state.VotesInEtcd(peer.Record) && seen.Connected && (!seen.Applied || !seen.Runs(bundle.Etcd))
 	}
-	// Two voters survive no failure in etcd either, so a controller first earns its vote in raft.
-	mayJoin := func(peer Peer) bool {
-		failure := peer.Record.GetController().GetSetback()
-		mayRetry := !failure.GetFinal() && survey.Now.Sub(failure.GetTime().AsTime()) > rejoinPause
-		seen := survey.Node(peer.Record.GetName())
-		fit := seen.Problem == nil
-		if rebuilding := peer.Record.GetController().GetRebuilding(); rebuilding != nil {
-			// Applied, its old data is out of the way. No other fault of the host is a reason to leave etcd a member short.
-			fit = rebuilding.GetAside() != "" && seen.Applied
-		}
-		return peer.Voter && member(peer) == nil && survey.DiskFaults[peer.Record.GetId()] == "" && fit && mayRetry
+	oldestLearner := func(peer Peer) bool {
+		return peer.etcd().GetLearner() && !slices.ContainsFunc(peers, func(other Peer) bool {
+			return other.etcd().GetLearner() && other.etcd().GetAddTime().AsTime().Before(peer.etcd().GetAddTime().AsTime())
+		})
 	}
 	for _, rule := range []struct {
 		action  EtcdAction
 		applies func(Peer) bool
 	}{
 		{RemoveMember, func(peer Peer) bool { return state.Leaving(peer.Record) }},
-		{ConfirmSurvivor, func(peer Peer) bool { return member(peer).GetSoleSurvivor() }},
-		{PromoteLearner, func(peer Peer) bool { return member(peer).GetLearner() }},
+		{ConfirmSurvivor, func(peer Peer) bool { return peer.etcd().GetSoleSurvivor() }},
+		{PromoteLearner, oldestLearner},
 		{Wait, unsettled},
-		{AddLearner, mayJoin},
+		{AddLearner, func(peer Peer) bool { return mayJoin(survey, peer) }},
 	} {
 		if i := slices.IndexFunc(peers, rule.applies); i >= 0 {
 			return rule.action, peers[i].Record
 		}
 	}
 	return Wait, nil
+}
+
+// SecondLearner returns the controller to add beside a sole voter's learner, once that has started and before it votes, or nil.
+// After that vote etcd takes no member for five seconds, which two voters would have to get through with no failure.
+//
+// Each member holds a change of members to its own limit on learners, so all must have the same flags. They have, unless
+// an operation has run since the learner was added.
+func SecondLearner(survey *health.Survey, peers []Peer) *storage.Node {
+	members := slices.DeleteFunc(slices.Clone(peers), func(peer Peer) bool { return peer.etcd() == nil })
+	learners := slices.DeleteFunc(slices.Clone(members), func(peer Peer) bool { return !peer.etcd().GetLearner() })
+	if len(members) != 2 || len(learners) != 1 || slices.ContainsFunc(survey.State.GetOperations(), func(op *storage.Operation) bool {
+		earlier := op.GetEndTime() != nil && op.GetEndTime().AsTime().Before(learners[0].etcd().GetAddTime().AsTime())
+		return !earlier && kind.Of(op) != kind.BringUp
+	}) {
+		return nil
+	}
+	if i := slices.IndexFunc(peers, func(peer Peer) bool { return mayJoin(survey, peer) }); i >= 0 {
+		return peers[i].Record
+	}
+	return nil
 }
 
 // FailedJoin returns why a learner that could not be promoted must leave etcd again, or nil if it has more time.
