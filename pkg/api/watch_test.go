@@ -17,6 +17,11 @@ import (
 
 func TestWatchStatusSendsOnlyWhatHasChanged(t *testing.T) {
 	c := start(t)
+	// The leader's first steps of the bring-up are changes too.
+	steps := testca.Must(c.admin.WatchOperation(c.ctx, &pb.WatchOperationRequest{Id: 1}))
+	for waiting := ""; waiting == ""; {
+		waiting = testca.Must(steps.Recv()).GetOperation().GetWaitingFor()
+	}
 	stream := testca.Must(pb.NewWatchServiceClient(c.as(layout.AdminFile)).WatchStatus(c.ctx, &pb.WatchStatusRequest{}))
 	for want := uint32(1); want <= 2; want++ {
 		if got := testca.Must(stream.Recv()).GetStatus(); got.GetNodes().GetEnrolled() != want {
