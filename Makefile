@@ -25,11 +25,23 @@ PROCS ?=
 VM_FLAGS ?=
 #: HOLD          for make e2e-adopt and e2e-terraform: how long to keep a lab for debugging, such as 30m
 HOLD ?=
+#: DWARF=1       compile with the information that a debugger needs, as the go command does by itself
+DWARF ?=
+#: COMMITS       what make bench-demo times, one after another (default HEAD)
+COMMITS ?= HEAD
 #: VERSION       what the programs report (default from git)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
 export KUBE_VERSION
 export CGO_ENABLED := 0
+
+# Only a debugger reads DWARF, and writing it is a sixth of the compiler's work. Every target leaves it out, so that all share one cache.
+NO_DWARF := -gcflags=all=-dwarf=false
+OWN_GOFLAGS := $(filter-out $(NO_DWARF),$(shell go env GOFLAGS 2>/dev/null))
+export GOFLAGS := $(strip $(if $(filter 1,$(DWARF)),,$(NO_DWARF)) $(OWN_GOFLAGS))
+# A program records its flags, and a release has the same bytes however it is built.
+AS_RELEASE := GOFLAGS='$(OWN_GOFLAGS)'
+GO_BUILD = go build -ldflags '$(if $(filter 1,$(DWARF)),,-w )-X github.com/eyewall-k8s/eyewall/pkg/version.release=$(VERSION)' -o bin/
 
 PROVIDER := ./cmd/terraform-provider-eyewall
 MODULES := . test $(PROVIDER)
@@ -43,6 +55,8 @@ GO_TEST := $(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test)
 # These do one thing at a time. The race detector would take minutes over their large inputs, or to compile Helm again.
 SEQUENTIAL := ./pkg/config/... ./pkg/leader/internal/decide ./pkg/state ./pkg/operation ./pkg/plan ./pkg/render ./pkg/cli ./pkg/cli/ctl/... ./pkg/clusterfile/... ./cmd/ctl $(PROVIDER)/... ./test/cmd/reference
 RACED = $$(go list $(1) | grep -vxF "$$(go list $(SEQUENTIAL))")
+# Runs two commands at once, waits for both, and fails if either does. It is a pipe because a command behind & ignores Ctrl-C.
+BESIDE = $(1) >/dev/null | $(2)
 RUN_FLAG := $(if $(value RUN),-run '$(value RUN)')
 # The scenarios mostly wait, so more of them run at once than a small machine has cores.
 LAB_TEST = go test $(if $(SUDO),-exec '$(AS_ROOT)') -tags lab -count=1 -p 1 -parallel 4 -timeout 60m -v $(RUN_FLAG)
@@ -54,7 +68,7 @@ SUDO := sudo
 AS_ROOT = sudo env "EYEWALL_CACHE=$(shell $(TOOLS) cache)" "EYEWALL_LAB_DIR=$(EYEWALL_LAB_DIR)" "KUBE_VERSION=$(KUBE_VERSION)"
 endif
 
-.PHONY: help build dist generate baseline apidiff lint test test-long e2e e2e-adopt e2e-upkeep e2e-security e2e-install e2e-changes e2e-day e2e-rotation e2e-release e2e-terraform e2e-vm conformance bench soak robustness fuzz demo demo-down lab-command
+.PHONY: help build dist generate baseline apidiff lint test test-long e2e e2e-adopt e2e-upkeep e2e-security e2e-install e2e-changes e2e-day e2e-rotation e2e-release e2e-terraform e2e-vm conformance bench soak robustness fuzz demo demo-down demo-build bench-demo lab-command
 
 help: ## Show this list
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | awk -F '\t' '{ printf "  make %-13s %s\n", $$1, $$2 }'
@@ -62,10 +76,10 @@ help: ## Show this list
 	@sed -n 's/^#: /  /p' Makefile
 
 build: ## Build controlplane-d, nodelet and ctl into bin/
-	go build -ldflags '-X github.com/eyewall-k8s/eyewall/pkg/version.release=$(VERSION)' -o bin/ ./cmd/...
+	$(GO_BUILD) ./cmd/...
 
 dist: ## Build archives, .deb and .rpm packages, the Terraform provider and their checksums into dist/
-	@tools=$$($(TOOLS) -path nfpm); PATH=$$tools:$$PATH deploy/package/dist.sh '$(VERSION)' dist
+	@tools=$$($(TOOLS) -path nfpm); PATH=$$tools:$$PATH $(AS_RELEASE) deploy/package/dist.sh '$(VERSION)' dist
 
 generate: ## Regenerate the code in proto/, the pages in docs/reference/ and the schema's help
 	@tools=$$($(TOOLS) -path buf protoc-gen-go protoc-gen-go-grpc); PATH=$$tools:$$PATH; \
@@ -161,7 +175,7 @@ e2e-install: build dist ## Bring up lab clusters from the .deb, the archive and 
 	GOBIN="$$installed/bin" go -C "$$installed/source" install ./cmd/...; \
 	released=$$($(TOOLS) released-version); \
 	git -C "$$installed/source" checkout --quiet "$$released"; \
-	PLATFORMS=linux/$$(go env GOARCH) make -C "$$installed/source" dist VERSION="$$released"; \
+	PLATFORMS=linux/$$(go env GOARCH) $(AS_RELEASE) make -C "$$installed/source" dist VERSION="$$released"; \
 	$(LAB_TEST) ./test/e2e/install -installed "$$installed/bin" -first-release "$$installed/source/dist"
 
 e2e-terraform: build ## Run the Terraform example with OpenTofu, on lab hosts that boot from its user data; uses sudo, dpkg and systemd
@@ -186,6 +200,10 @@ bench: build ## Measure Eyewall beside kubeadm and etcd, which takes about 35 mi
 	go test -run '^$$' -bench '$(or $(value RUN),State)' ./pkg/state
 	$(LAB_BENCH) -bench '$(or $(value RUN),Cluster|IdleWorker|Fleet|Failover|Flood)' -rounds $(ROUNDS)
 
+bench-demo: lab-command ## Time git clone and make demo with empty caches, for each of COMMITS; uses sudo
+	@$(AS_ROOT) bin/lab check
+	$(AS_RELEASE) test/bench/demo.sh $(COMMITS)
+
 soak: ## Replace nodes and rotate secrets for 20 minutes, and check that the leader levels off
 	go test -tags lab -run '^$$' -benchtime 1x -timeout 0 ./test/bench -bench Soak
 
@@ -201,11 +219,19 @@ fuzz: ## Run every fuzz target for FUZZTIME
 		done; \
 	done <<<"$$packages"
 
-demo: build lab-command ## Start a cluster in the lab and show each step; uses sudo if it can
-	@if $(AS_ROOT) bin/lab check; then $(TOOLS) $(LAB_TOOLS) >/dev/null && $(AS_ROOT) bin/lab demo; else exec bin/lab plain; fi
+demo: demo-build ## Start a cluster in the lab and show each step; uses sudo if it can
+	@$(AS_ROOT) bin/lab check || exec bin/lab plain; \
+	$(call BESIDE,$(TOOLS) etcd coredns demo-containerd probe,$(AS_ROOT) bin/lab prepare); \
+	$(AS_ROOT) bin/lab demo
+
+# Downloads run beside compiles. Compiles take turns, or each would compile the libraries that they share.
+demo-build:
+	@$(call BESIDE,go list -deps ./cmd/... ./test/cmd/lab,$(TOOLS) cache >/dev/null)
+	@echo 'Compiling Eyewall, which takes a few minutes the first time'
+	@$(call BESIDE,$(TOOLS) demo-downloads,$(GO_BUILD) ./cmd/... ./test/cmd/lab)
 
 demo-down: lab-command ## Remove that cluster
 	@$(AS_ROOT) bin/lab down
 
 lab-command:
-	@go build -o bin/ ./test/cmd/lab
+	@$(GO_BUILD) ./test/cmd/lab
