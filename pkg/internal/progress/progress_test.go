@@ -89,7 +89,7 @@ func replay(t *testing.T, each func(at time.Duration, status *pb.Status) (more b
 	}
 	for line := range bytes.Lines(data) {
 		var record struct {
-			MS     time.Duration
+			MS     int
 			Status json.RawMessage
 		}
 		status := &pb.Status{}
@@ -99,7 +99,7 @@ func replay(t *testing.T, each func(at time.Duration, status *pb.Status) (more b
 		if err := protojson.Unmarshal(record.Status, status); err != nil {
 			t.Fatal(err)
 		}
-		if !each(record.MS*time.Millisecond, status) {
+		if !each(time.Duration(record.MS)*time.Millisecond, status) {
 			return
 		}
 	}

@@ -70,7 +70,11 @@ func tool(t *testing.T, pattern string) string {
 	cache := cmp.Or(os.Getenv("EYEWALL_CACHE"), filepath.Join(testca.Must(os.UserCacheDir()), "eyewall"))
 	found := testca.Must(filepath.Glob(filepath.Join(cache, pattern)))
 	if len(found) == 0 {
-		t.Skip("no " + pattern + "; `go run ./test/cmd/tools etcd kubernetes` gets it")
+		stop := t.Skip
+		if os.Getenv("MAKELEVEL") != "" {
+			stop = t.Fatal
+		}
+		stop("no " + pattern + "; `go run ./test/cmd/tools etcd kubernetes` gets it")
 	}
 	return filepath.Dir(found[len(found)-1])
 }

@@ -65,6 +65,17 @@ func TestWhatTheRealProgramsRefuse(t *testing.T) {
 	}
 }
 
+func TestEtcdMayLogBesideItsData(t *testing.T) {
+	s := newSite(t, bundle.Etcd)
+	s.bin = tool(t, "etcd-*/etcd")
+	expect(t, s.try(t, setting{args: []string{"--log-outputs=/no/such/data/etcd.log"}, patch: func(pod *corev1.Pod) {
+		data := corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: bundle.EtcdDataDir}}
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "data", VolumeSource: data})
+		c := &pod.Spec.Containers[0]
+		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: "data", MountPath: "/no/such/data"})
+	}}), undecided)
+}
+
 func TestOnlyProofRefusesAChange(t *testing.T) {
 	exits := func(code int, cause string) func(context.Context) (cri.GuestExit, error) {
 		return func(context.Context) (cri.GuestExit, error) { return cri.GuestExit{Code: code, Cause: cause}, nil }

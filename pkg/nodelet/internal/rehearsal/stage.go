@@ -62,6 +62,8 @@ func (s *stage) mount(pod *corev1.Pod) (mounts []*runtimeapi.Mount, err error) {
 		source := pod.Spec.Volumes[v].HostPath
 		hostPath := path.Join(source.Path, m.SubPath)
 		if hostPath == bundle.EtcdDataDir && s.name == bundle.Etcd {
+			// The data stays out of reach, and so does any other file that a flag names there.
+			s.writable, s.shared = append(s.writable, path.Clean(m.MountPath)), append(s.shared, path.Clean(m.MountPath))
 			continue
 		}
 		shown, err := s.show(hostPath, ptr.Deref(source.Type, ""), path.Join(s.dir, strconv.Itoa(i)))
