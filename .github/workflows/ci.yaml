@@ -25,6 +25,10 @@ jobs:
         with:
           go-version-file: go.mod
           cache-dependency-path: "**/go.sum"
+      - uses: opentofu/setup-opentofu@v1
+        with:
+          tofu_version: 1.11.5
+          tofu_wrapper: false
       - uses: actions/cache@v4
         with:
           path: ~/.cache/eyewall

@@ -40,7 +40,7 @@ func TestLearnerThatNeverStartsMakesWayForAnother(t *testing.T) {
 	dead, live := c.enrol(t, "c2", c1), c.enrol(t, "c3", c1)
 	dead.StartControlPlane(t)
 	dead.StartNodelet(t)
-	// etcd has room for one learner, and the bad case is that the dead one has it.
+	// No second learner is added until the first has started, so the bad case is that the dead one is first.
 	loopback.AwaitText(t, dead.Path(bundle.ManifestPath(bundle.Etcd)), "--initial-cluster-state=existing")
 	c3 := c.boot(t, live)
 	c.AwaitStatus(t, "raft has not waited for etcd", func(s *pb.Status) bool { return len(voters(s)) == 3 })

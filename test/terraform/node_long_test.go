@@ -253,6 +253,36 @@ func TestControllersGoOneAtATimeAndTheLastStays(t *testing.T) {
 	s.expectRecorded(t, last)
 }
 
+func TestTheLastControllerStaysWhileAWorkerDoes(t *testing.T) {
+	s := newSite(t)
+	s.Found(t, "c1", loopback.ClusterFile(noNetwork)).StartKubelet(t, bundle.Etcd, bundle.APIServer)
+	s.Worker(t, "w1")
+	s.manage(t, "c1", "w1")
+	s.tofu.Apply().OK(t)
+
+	s.manage(t, "w1")
+	s.tofu.Apply().Fails(t, "This removes the controller c1", "w1 still needs it")
+	s.expectRecorded(t, "c1")
+	s.manage(t, "c1 force = true", "w1")
+	s.tofu.Apply().OK(t)
+	s.manage(t, "w1")
+	s.tofu.Apply().OK(t).Says(t, "Forgot c1")
+}
+
+func TestNothingIsTakenForGoneInAnotherCluster(t *testing.T) {
+	s := newSite(t)
+	s.Found(t, "c1", loopback.ClusterFile(noNetwork)).StartKubelet(t, bundle.Etcd, bundle.APIServer)
+	s.manage(t, "c1")
+	s.tofu.Write(t, "issued.tf", issuing("", ""))
+	s.tofu.Apply().OK(t)
+
+	other := &site{Cluster: loopback.New(t), tofu: s.tofu}
+	other.Found(t, "c1", loopback.ClusterFile(""))
+	other.manage(t, "c1")
+	s.tofu.Apply().Fails(t, "another cluster", "Cannot read the node", "Cannot read the join token", "Cannot read the credentials")
+	s.expectRecorded(t, "c1")
+}
+
 func TestADeadControllerGoesBeforeOneThatQuorumNeeds(t *testing.T) {
 	s := newSite(t)
 	c1 := s.Found(t, "c1", loopback.ClusterFile(""))

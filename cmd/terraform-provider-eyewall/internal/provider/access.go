@@ -103,7 +103,7 @@ func (r *accessResource) Create(ctx context.Context, request resource.CreateRequ
 		return
 	}
 	defer r.settings.recall(ctx, m.connection, response.Private)()
-	err := r.settings.use(ctx, m.connection, func(c *client.Client) error {
+	err := r.settings.useOwn(ctx, m.connection, response.Private, func(c *client.Client) error {
 		waiting, cancel := context.WithTimeout(ctx, durationOr(m.Timeout, bootTimeout))
 		defer cancel()
 		if err := awaitCluster(waiting, c); err != nil {
@@ -161,7 +161,7 @@ func (r *accessResource) Read(ctx context.Context, request resource.ReadRequest,
 		return
 	}
 	defer r.settings.recall(ctx, m.connection, response.Private)()
-	err := r.settings.use(ctx, m.connection, func(c *client.Client) error {
+	err := r.settings.useOwn(ctx, m.connection, response.Private, func(c *client.Client) error {
 		live, err := m.live(ctx, c)
 		if err == nil && !live {
 			response.State.RemoveResource(ctx)

@@ -151,9 +151,10 @@ func (r *clusterResource) within(ctx context.Context, m clusterModel, work func(
 func logOperation(ctx context.Context) func(*pb.Operation) {
 	var last string
 	return func(op *pb.Operation) {
-		if now := op.GetWaitingFor(); now != last && now != "" {
+		// What it waits for may quote a component, and so a secret.
+		if now := op.GetPhase(); now != last && now != "" {
 			last = now
-			tflog.Info(ctx, fmt.Sprintf("operation %d (%s) waits for %s", op.GetId(), op.GetPhase(), now))
+			tflog.Info(ctx, fmt.Sprintf("operation %d is in the phase %q", op.GetId(), now))
 		}
 	}
 }

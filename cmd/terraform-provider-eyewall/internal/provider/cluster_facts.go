@@ -1,16 +1,12 @@
 package provider
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
-	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/eyewall-k8s/eyewall/pkg/client"
@@ -57,20 +53,6 @@ func (s sighting) facts() clusterFacts {
 	return facts
 }
 
-// origin is the oldest revision that a cluster keeps. It tells clusters of one name apart, and unlike a key, it outlives
-// rotations and restores.
-type origin struct {
-	Revision uint32    `json:"revision"`
-	Time     time.Time `json:"time"`
-}
-
-const originKey = "origin"
-
-func (o origin) keep(ctx context.Context, private privateState) diag.Diagnostics {
-	data, _ := json.Marshal(o) // A number and a valid time always encode.
-	return private.SetKey(ctx, originKey, data)
-}
-
 // expectation says which cluster a state is of. The zero value fits any.
 type expectation struct {
 	name   string
@@ -78,24 +60,14 @@ type expectation struct {
 }
 
 func expectedCluster(ctx context.Context, state clusterModel, private privateState) expectation {
-	e := expectation{name: state.Name.ValueString()}
-	data, _ := private.GetKey(ctx, originKey)
-	_ = json.Unmarshal(data, &e.origin) // An import has none yet.
-	return e
+	return expectation{state.Name.ValueString(), storedOrigin(ctx, private)}
 }
 
 func (e expectation) check(name string, history []*pb.Revision) error {
 	if e.name != "" && name != e.name {
 		return fmt.Errorf("the credentials are those of the cluster %s, not of %s; give the right ones", name, e.name)
 	}
-	// A cluster that has only later revisions may have dropped this one.
-	i := slices.IndexFunc(history, func(r *pb.Revision) bool { return r.GetNumber() >= e.origin.Revision })
-	if e.origin.Revision != 0 &&
-		(i < 0 || history[i].GetNumber() == e.origin.Revision && !history[i].GetCreateTime().AsTime().Equal(e.origin.Time)) {
-		return fmt.Errorf("the credentials are those of another cluster that is also named %s; give the right ones, or if the cluster "+
-			"was built anew, forget the old one with `tofu state rm`", name)
-	}
-	return nil
+	return e.origin.check(history, "that is also named "+name)
 }
 
 // observe rides out an election, and fails for a cluster that is not the expected one.
@@ -113,13 +85,10 @@ func observeOnce(ctx context.Context, c *client.Client, expected expectation) (s
 	if err != nil {
 		return sighting{}, err
 	}
-	slices.SortFunc(history, func(a, b *pb.Revision) int { return cmp.Compare(a.GetNumber(), b.GetNumber()) })
 	if err := expected.check(seen.Cluster.Name, history); err != nil {
 		return sighting{}, err
 	}
-	if len(history) > 0 {
-		seen.origin = origin{history[0].GetNumber(), history[0].GetCreateTime().AsTime()}
-	}
+	seen.origin = originOf(history)
 	response, err := c.GetStatus(ctx, &pb.GetStatusRequest{})
 	changes := func(op *pb.Operation) bool { return op.GetKind() == "change" || op.GetKind() == "upgrade" }
 	seen.rolledOut = len(response.GetStatus().GetUnmet()) == 0 && !slices.ContainsFunc(response.GetStatus().GetOperations(), changes)

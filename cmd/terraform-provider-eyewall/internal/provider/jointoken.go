@@ -101,7 +101,7 @@ func (r *joinTokenResource) Create(ctx context.Context, request resource.CreateR
 		return
 	}
 	defer r.settings.recall(ctx, m.connection, response.Private)()
-	err := r.settings.use(ctx, m.connection, func(c *client.Client) error {
+	err := r.settings.useOwn(ctx, m.connection, response.Private, func(c *client.Client) error {
 		created, err := createJoinToken(ctx, c, m.request(), durationOr(m.Timeout, bootTimeout))
 		m.ID, m.Token = types.StringValue(created.GetJoinToken().GetId()), types.StringValue(created.GetToken())
 		m.Expires = timeValue(created.GetJoinToken().GetExpireTime())
@@ -155,7 +155,7 @@ func (r *joinTokenResource) Read(ctx context.Context, request resource.ReadReque
 		return
 	}
 	defer r.settings.recall(ctx, m.connection, response.Private)()
-	err := r.settings.use(ctx, m.connection, func(c *client.Client) error {
+	err := r.settings.useOwn(ctx, m.connection, response.Private, func(c *client.Client) error {
 		tokens, err := persist(ctx, electionTimeout, c.JoinTokens)
 		if err == nil && !slices.ContainsFunc(tokens, m.stands) {
 			response.State.RemoveResource(ctx)

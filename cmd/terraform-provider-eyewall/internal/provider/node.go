@@ -64,7 +64,7 @@ func (*nodeResource) Schema(_ context.Context, _ resource.SchemaRequest, respons
 		Description: "One enrolment of a host. Creating it waits until the host has joined and is healthy, and Ready if the pod " +
 			"network is Eyewall's. Destroying it drains the host and removes it for good, controllers one at a time. " +
 			"A blocked drain is an error, unless the host is dead, or is not being replaced " +
-			"and leaves its pods nowhere to go. The last controller is forgotten with a warning, and cannot be replaced. " +
+			"and leaves its pods nowhere to go. The last controller cannot be replaced, and is forgotten once no other host is connected. " +
 			"With `create_before_destroy`, the new host needs a new name. Import it by its name.",
 		Attributes: withConnection(map[string]schema.Attribute{
 			"name": schema.StringAttribute{
@@ -116,6 +116,14 @@ func nodeName(name string) string { return strings.ToLower(strings.TrimSuffix(na
 
 func (*nodeResource) ModifyPlan(ctx context.Context, request resource.ModifyPlanRequest, response *resource.ModifyPlanResponse) {
 	noteForGood(ctx, request, response)
+	if !request.Plan.Raw.IsNull() || request.State.Raw.IsNull() {
+		return
+	}
+	var m nodeModel
+	if response.Diagnostics.Append(request.State.Get(ctx, &m)...); m.Role.ValueString() == enumWord(pb.NodeRole_NODE_ROLE_CONTROLLER) {
+		response.Diagnostics.AddWarning("This removes the controller "+m.Name.ValueString(),
+			"The cluster is lost with the machine of its last controller. To rename or move controllers, add the new ones in an earlier apply.")
+	}
 }
 
 func (r *nodeResource) Create(ctx context.Context, request resource.CreateRequest, response *resource.CreateResponse) {
@@ -124,7 +132,7 @@ func (r *nodeResource) Create(ctx context.Context, request resource.CreateReques
 		return
 	}
 	defer r.settings.recall(ctx, m.connection, response.Private)()
-	err := r.settings.use(ctx, m.connection, func(c *client.Client) error {
+	err := r.settings.useOwn(ctx, m.connection, response.Private, func(c *client.Client) error {
 		node, err := r.awaitHost(ctx, c, nodeName(m.Name.ValueString()), durationOr(m.Timeout, bootTimeout))
 		m.record(node)
 		return err
@@ -215,7 +223,7 @@ func (r *nodeResource) Read(ctx context.Context, request resource.ReadRequest, r
 		return
 	}
 	defer r.settings.recall(ctx, m.connection, response.Private)()
-	err := r.settings.use(ctx, m.connection, func(c *client.Client) error {
+	err := r.settings.useOwn(ctx, m.connection, response.Private, func(c *client.Client) error {
 		node, err := findNode(ctx, c, m.Name.ValueString())
 		switch {
 		case err != nil:

@@ -75,9 +75,11 @@ func (d *departure) run(ctx context.Context) (err error) {
 	switch {
 	case errors.Is(err, errGone):
 	case errors.Is(err, errLastController) && (d.forGood || d.force):
+		if err := d.outstayOthers(ctx); err != nil {
+			return err
+		}
 		d.warn("Forgot "+d.name+", the last controller", "A cluster cannot remove its last controller. It runs for as long as that machine "+
 			"does, and the disk holds every key of the cluster.")
-		return d.outstayOthers(ctx)
 	case unanswered(err) && d.force:
 		d.warn("Forgot "+d.name+" without removing it", "If the cluster comes back, run `ctl node remove "+d.name+"`.\n\n"+err.Error())
 	case unanswered(err):
@@ -207,14 +209,23 @@ func (d *departure) remove(ctx context.Context) error {
 	}
 }
 
-// outstayOthers keeps the last controller's machine until the hosts that are leaving have no more need of it.
+// outstayOthers keeps the last controller's machine until the hosts that are leaving have no more need of it. One that stays shows
+// that the cluster is not being destroyed: its controllers were only renamed, say.
 func (d *departure) outstayOthers(ctx context.Context) error {
+	var stayed spell
 	for {
 		nodes, _ := persist(ctx, electionTimeout, d.client.Nodes)
-		if !slices.ContainsFunc(nodes, func(node *pb.Node) bool { return node.GetId() != d.id && d.roster.move(node.GetId()) == leaving }) {
+		nodes = slices.DeleteFunc(nodes, func(node *pb.Node) bool { return node.GetId() == d.id })
+		going := slices.ContainsFunc(nodes, func(node *pb.Node) bool { return d.roster.move(node.GetId()) == leaving })
+		stays := slices.IndexFunc(nodes, (*pb.Node).GetConnected)
+		switch {
+		case !going && (stays < 0 || d.force):
 			return nil
-		}
-		if !watch.Sleep(ctx, nodePause) {
+		case stayed.lasted(!going, silenceTimeout):
+			return fmt.Errorf("it is the last controller, and %s still needs it: the cluster would be lost with its machine. Keep it until "+
+				"another controller has joined. To destroy the cluster, destroy its other hosts first, or apply `force = true`",
+				nodes[stays].GetName())
+		case !watch.Sleep(ctx, nodePause):
 			return ctx.Err()
 		}
 	}
