@@ -70,7 +70,7 @@ func defuseEtcd(config *runtimeapi.ContainerConfig) (defused, error) {
 }
 
 // defuseAPIServer gives the apiserver a port of its own and an etcd that never answers. It serves nothing and writes
-// nothing until etcd does. It connects early, for its health checks, but makes its first call only once it has read
+// nothing until etcd does. It connects and asks for etcd's version early, but reads a key only once it has read
 // the files of its authentication, authorization, audit and admission.
 func defuseAPIServer(config *runtimeapi.ContainerConfig, writable []string, started func()) (defused, error) {
 	loopback := &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}
@@ -84,10 +84,12 @@ func defuseAPIServer(config *runtimeapi.ContainerConfig, writable []string, star
 		return defused{}, err
 	}
 	server := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
-		if method, _ := grpc.MethodFromServerStream(stream); !strings.HasPrefix(method, "/etcdserverpb.") {
+		switch method, _ := grpc.MethodFromServerStream(stream); {
+		case !strings.HasPrefix(method, "/etcdserverpb."):
 			return status.Error(codes.Unimplemented, "this is a rehearsal")
+		case !strings.HasPrefix(method, "/etcdserverpb.Maintenance/"):
+			started()
 		}
-		started()
 		<-stream.Context().Done()
 		return stream.Context().Err()
 	}))
