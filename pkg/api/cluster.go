@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/eyewall-k8s/eyewall/pkg/health"
+	"github.com/eyewall-k8s/eyewall/pkg/leader"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -28,15 +29,18 @@ func (*clusterService) GetVersion(context.Context, *pb.GetVersionRequest) (*pb.G
 }
 
 func (c *clusterService) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*pb.GetStatusResponse, error) {
-	term, controllers := callOf(ctx).term, c.Monitor.Controllers()
+	term := callOf(ctx).term
 	if term == nil {
-		status, err := health.Stale(c.Store.State(), c.Resolver, controllers)
+		status, err := health.Stale(c.Store.State(), c.Resolver, c.Monitor.Controllers())
 		return &pb.GetStatusResponse{Status: status}, err
 	}
-	survey := term.Survey()
-	status, err := survey.Status(term.Name, controllers,
-		slices.Concat(term.Warnings(), term.RebootAdvice(survey), c.upgradeNotice(survey.State))...)
+	status, err := c.statusOf(term, term.Survey())
 	return &pb.GetStatusResponse{Status: status}, err
+}
+
+func (c *clusterService) statusOf(term *leader.Term, survey *health.Survey) (*pb.Status, error) {
+	return survey.Status(term.Name, c.Monitor.Controllers(),
+		slices.Concat(term.Warnings(), term.RebootAdvice(survey), c.upgradeNotice(survey.State))...)
 }
 
 func (*clusterService) ListNodes(ctx context.Context, request *pb.ListNodesRequest) (*pb.ListNodesResponse, error) {

@@ -17,6 +17,7 @@ func (c *clusterService) GetHistory(_ context.Context, request *pb.GetHistoryReq
 		revision := &pb.Revision{
 			Number: number, CreateTime: stored.GetCreateTime(), Actor: stored.GetActor(), Source: stored.GetSource(),
 			ChangedPaths: stored.GetChangedPaths(), State: pb.OperationState_OPERATION_STATE_SUCCEEDED, Current: number == s.GetRevision(),
+			Base: stored.GetBase(),
 		}
 		for _, op := range s.GetOperations() {
 			if op.GetRevision() == number {

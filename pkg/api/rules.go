@@ -84,6 +84,12 @@ func rules() map[string]rule {
 
 		pb.WatchService_WatchStatus_FullMethodName: {roles: viewers},
 
+		pb.SurveyService_WatchCluster_FullMethodName: {roles: viewers},
+		pb.SurveyService_GetCourse_FullMethodName:    {roles: viewers},
+		pb.SurveyService_GetHost_FullMethodName:      {roles: viewers},
+		pb.SurveyService_GetDiff_FullMethodName:      {roles: viewers},
+		pb.SurveyService_GetLifetimes_FullMethodName: {roles: viewers},
+
 		pb.EtcdService_GetEtcdStatus_FullMethodName:     {roles: viewers},
 		pb.EtcdService_DefragmentEtcd_FullMethodName:    {roles: operators, audited: true},
 		pb.EtcdService_RebuildEtcdMember_FullMethodName: {roles: operators, audited: true},

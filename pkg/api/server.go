@@ -76,6 +76,7 @@ func Serve(ctx context.Context, port *rpc.Port, options Options) error {
 			grpc.UnaryInterceptor(g.unary), grpc.StreamInterceptor(g.stream), grpc.WaitForHandlers(true))...)
 		pb.RegisterClusterServiceServer(server, cluster)
 		pb.RegisterWatchServiceServer(server, &watchService{cluster: cluster})
+		pb.RegisterSurveyServiceServer(server, &surveyService{cluster: cluster})
 		pb.RegisterRotationServiceServer(server, &rotationService{cluster: cluster})
 		pb.RegisterAdoptionServiceServer(server, &adoptionService{Options: options})
 		pb.RegisterEtcdServiceServer(server, &etcdService{Options: options})

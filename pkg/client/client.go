@@ -86,6 +86,12 @@ func New(credentials *identity.Credentials, servers ...string) (*Client, error) 
 // Servers returns the controllers that the latest answer named, or nil before the first.
 func (c *Client) Servers() []string { return c.learned.Get() }
 
+// Holder returns whose credentials it has.
+func (c *Client) Holder() identity.Identity {
+	holder, _ := c.wallet.Credentials().Identity() // Credentials that name nobody have the zero identity.
+	return holder
+}
+
 // Close ends every call.
 func (c *Client) Close() error {
 	if c.closing != nil {

@@ -22,6 +22,9 @@ func (c *Client) Kubernetes() pb.KubernetesServiceClient {
 	return pb.NewKubernetesServiceClient(caller{c.conn, c})
 }
 
+// Survey returns the calls for programs that show a cluster.
+func (c *Client) Survey() pb.SurveyServiceClient { return pb.NewSurveyServiceClient(caller{c.conn, c}) }
+
 // Adoption returns the call that takes over a cluster which another tool made.
 func (c *Client) Adoption() pb.AdoptionServiceClient {
 	return pb.NewAdoptionServiceClient(caller{c.conn, c})

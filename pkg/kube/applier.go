@@ -129,8 +129,10 @@ func (a *Applier) RepairCount() uint64 { return a.repairCount.Load() }
 // Changed receives a value when Status or Repairs may have changed. It is for one reader.
 func (a *Applier) Changed() <-chan struct{} { return a.changed }
 
-func (a *Applier) repaired(object, detail string) {
-	repair := &pb.Repair{Time: timestamppb.Now(), Object: conn.Bounded(object), Detail: conn.Bounded(detail)}
+func (a *Applier) repaired(object, detail string) { a.repairedIn("", object, detail) }
+
+func (a *Applier) repairedIn(addon, object, detail string) {
+	repair := &pb.Repair{Time: timestamppb.Now(), Addon: addon, Object: conn.Bounded(object), Detail: conn.Bounded(detail)}
 	a.log.Info("repaired drift", "object", repair.GetObject(), "detail", repair.GetDetail())
 	a.repairCount.Add(1)
 	a.repairsMu.Lock()

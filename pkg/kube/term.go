@@ -48,7 +48,7 @@ func newTerm(a *Applier, endpoint *pb.Endpoint) *term {
 	return &term{
 		applier: a, endpoint: endpoint, nodes: keeper, approver: approver.New(a.log), apiError: "the apiserver has not answered yet",
 		addons: addons.NewManager(addons.Config{
-			Log: a.log, Inventory: inv, Nodes: keeper.States, Changed: a.changed.Raise, Repaired: a.repaired,
+			Log: a.log, Inventory: inv, Nodes: keeper.States, Changed: a.changed.Raise, Repaired: a.repairedIn,
 		}),
 	}
 }

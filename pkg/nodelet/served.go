@@ -128,6 +128,9 @@ func describeLeaf(description *pb.Certificate, leaf *x509.Certificate, state pb.
 	}
 	if leaf != nil {
 		status.Serial, status.Issuer, status.ExpireTime = leaf.SerialNumber.Text(16), leaf.Issuer.CommonName, timestamppb.New(leaf.NotAfter)
+		if description.GetPath() != bundle.KubeletClientCertificate {
+			status.RenewTime = timestamppb.New(pki.RenewalTime(leaf))
+		}
 	}
 	return status
 }

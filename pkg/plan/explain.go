@@ -34,14 +34,30 @@ func (p *Proposal) Explain(contents bool) {
 	if p.Accept == nil {
 		return
 	}
-	live, next := p.sides.live, p.sides.next
+	var d delta.Differ
+	p.sides.explainFields(&d, p.Plan.GetFields(), contents)
+	for _, object := range p.Plan.GetObjects() {
+		if bodies, updates := p.sides.updates[object]; updates && contents {
+			object.Diff = d.Objects(bodies[0], bodies[1])
+		}
+	}
+}
+
+// Compare returns the fields that differ between any two configs, as a plan shows them to a viewer.
+func Compare(from, to *config.Cluster) []*pb.FieldChange {
+	fields := changedFields(from, to)
+	sides{live: from, next: to}.explainFields(&delta.Differ{}, fields, false)
+	return fields
+}
+
+func (s sides) explainFields(d *delta.Differ, fields []*pb.FieldChange, contents bool) {
+	live, next := s.live, s.next
 	if !contents {
 		live, _ = live.Redacted()
 		next, _ = next.Redacted()
 	}
-	var d delta.Differ
 	old, updated := valuesOf(live), valuesOf(next)
-	for _, field := range p.Plan.GetFields() {
+	for _, field := range fields {
 		path := field.GetPath()
 		was, _ := old[path].(string)
 		now, isText := updated[path].(string)
@@ -61,17 +77,12 @@ func (p *Proposal) Explain(contents bool) {
 				field.Diff = d.Files(was, now)
 			}
 		case path == "release.renderer" && contents:
-			field.Diff = p.sides.controlPlaneDiff(&d)
+			field.Diff = s.controlPlaneDiff(d)
 		case (wasList || isList) && (len(a) > 0 && len(b) > 0 || len(field.GetOld()+field.GetNew()) > shortList):
 			// A list of named items is listed itself only when its order changes, and each of its items apart.
 			if old[path+"."] == nil {
 				field.Diff = d.Values(a, b)
 			}
-		}
-	}
-	for _, object := range p.Plan.GetObjects() {
-		if bodies, updates := p.sides.updates[object]; updates && contents {
-			object.Diff = d.Objects(bodies[0], bodies[1])
 		}
 	}
 }

@@ -63,10 +63,7 @@ func Make(s state.State, resolver *desired.Resolver, next *config.Cluster, sourc
 		next = next.Clone()
 		next.Release = live.Release
 	}
-	changes := release.Diff(live.Release, next.Release)
-	for _, change := range config.Diff(live, next) {
-		changes = append(changes, &pb.FieldChange{Path: change.Path, Old: change.Old, New: change.New})
-	}
+	changes := changedFields(live, next)
 	if p.Plan.Fields = append(p.Plan.Fields, changes...); len(changes) == 0 {
 		return p, nil
 	}
@@ -108,6 +105,14 @@ func Make(s state.State, resolver *desired.Resolver, next *config.Cluster, sourc
 	p.moveIdentity(live, next)
 	p.Plan.Consequences = append(p.Plan.Consequences, hardeningConsequences(live, next)...)
 	return p, nil
+}
+
+func changedFields(from, to *config.Cluster) []*pb.FieldChange {
+	changes := release.Diff(from.Release, to.Release)
+	for _, change := range config.Diff(from, to) {
+		changes = append(changes, &pb.FieldChange{Path: change.Path, Old: change.Old, New: change.New})
+	}
+	return changes
 }
 
 // raiseFormat returns s as it would be afterwards.

@@ -509,7 +509,9 @@ type Revision struct {
 	// Absent unless a gate failed.
 	Failure *Failure `protobuf:"bytes,7,opt,name=failure,proto3" json:"failure,omitempty"`
 	// It is the revision that changes build on.
-	Current       bool `protobuf:"varint,8,opt,name=current,proto3" json:"current,omitempty"`
+	Current bool `protobuf:"varint,8,opt,name=current,proto3" json:"current,omitempty"`
+	// The revision that it builds on. Absent for the first, and from an older controller.
+	Base          uint32 `protobuf:"varint,9,opt,name=base,proto3" json:"base,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -598,6 +600,13 @@ func (x *Revision) GetCurrent() bool {
 		return x.Current
 	}
 	return false
+}
+
+func (x *Revision) GetBase() uint32 {
+	if x != nil {
+		return x.Base
+	}
+	return 0
 }
 
 // AuditEntry records something that was asked of the cluster. It holds no secret.
@@ -756,7 +765,7 @@ const file_eyewall_v1_operation_proto_rawDesc = "" +
 	"\x10workers_changing\x18\x04 \x01(\rR\x0fworkersChanging\"5\n" +
 	"\aFailure\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x10\n" +
-	"\x03log\x18\x02 \x03(\tR\x03log\"\xad\x02\n" +
+	"\x03log\x18\x02 \x03(\tR\x03log\"\xc1\x02\n" +
 	"\bRevision\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12;\n" +
 	"\vcreate_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -766,7 +775,8 @@ const file_eyewall_v1_operation_proto_rawDesc = "" +
 	"\rchanged_paths\x18\x05 \x03(\tR\fchangedPaths\x120\n" +
 	"\x05state\x18\x06 \x01(\x0e2\x1a.eyewall.v1.OperationStateR\x05state\x12-\n" +
 	"\afailure\x18\a \x01(\v2\x13.eyewall.v1.FailureR\afailure\x12\x18\n" +
-	"\acurrent\x18\b \x01(\bR\acurrent\"\xca\x02\n" +
+	"\acurrent\x18\b \x01(\bR\acurrent\x12\x12\n" +
+	"\x04base\x18\t \x01(\rR\x04base\"\xca\x02\n" +
 	"\n" +
 	"AuditEntry\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +

@@ -577,8 +577,10 @@ type CertificateStatus struct {
 	// In hex. This and the rest are absent while a pending certificate cannot be seen.
 	Serial string `protobuf:"bytes,6,opt,name=serial,proto3" json:"serial,omitempty"`
 	// The common name of the authority that signed it.
-	Issuer        string                 `protobuf:"bytes,7,opt,name=issuer,proto3" json:"issuer,omitempty"`
-	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	Issuer     string                 `protobuf:"bytes,7,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// When nodelet replaces it. Absent for the kubelet's client certificate, which the kubelet renews, and from an older nodelet.
+	RenewTime     *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=renew_time,json=renewTime,proto3" json:"renew_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -665,6 +667,13 @@ func (x *CertificateStatus) GetIssuer() string {
 func (x *CertificateStatus) GetExpireTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.ExpireTime
+	}
+	return nil
+}
+
+func (x *CertificateStatus) GetRenewTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RenewTime
 	}
 	return nil
 }
@@ -984,7 +993,9 @@ type AddonStatus struct {
 	// What it waits for, or why it failed. Absent when it is applied and available.
 	Message string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
 	// Each names a field that another writer keeps changing back, and that writer.
-	Fights        []string `protobuf:"bytes,5,rep,name=fights,proto3" json:"fights,omitempty"`
+	Fights []string `protobuf:"bytes,5,rep,name=fights,proto3" json:"fights,omitempty"`
+	// The first few of those that message only counts, cut short. Absent from an older nodelet.
+	MoreFaults    []string `protobuf:"bytes,6,rep,name=more_faults,json=moreFaults,proto3" json:"more_faults,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1054,6 +1065,13 @@ func (x *AddonStatus) GetFights() []string {
 	return nil
 }
 
+func (x *AddonStatus) GetMoreFaults() []string {
+	if x != nil {
+		return x.MoreFaults
+	}
+	return nil
+}
+
 // Repair records drift that was undone.
 type Repair struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1063,7 +1081,9 @@ type Repair struct {
 	// What was found and what was done.
 	Detail string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
 	// The node that made the repair. The server fills it in.
-	Node          string `protobuf:"bytes,4,opt,name=node,proto3" json:"node,omitempty"`
+	Node string `protobuf:"bytes,4,opt,name=node,proto3" json:"node,omitempty"`
+	// The addon that has the object. Absent for other repairs, and from an older nodelet.
+	Addon         string `protobuf:"bytes,5,opt,name=addon,proto3" json:"addon,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1122,6 +1142,13 @@ func (x *Repair) GetDetail() string {
 func (x *Repair) GetNode() string {
 	if x != nil {
 		return x.Node
+	}
+	return ""
+}
+
+func (x *Repair) GetAddon() string {
+	if x != nil {
+		return x.Addon
 	}
 	return ""
 }
@@ -1302,7 +1329,7 @@ const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1f\n" +
 	"\vtotal_bytes\x18\x02 \x01(\x04R\n" +
 	"totalBytes\x12'\n" +
-	"\x0favailable_bytes\x18\x03 \x01(\x04R\x0eavailableBytes\"\x92\x02\n" +
+	"\x0favailable_bytes\x18\x03 \x01(\x04R\x0eavailableBytes\"\xcd\x02\n" +
 	"\x11CertificateStatus\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1c\n" +
 	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x12\n" +
@@ -1312,7 +1339,9 @@ const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\x06serial\x18\x06 \x01(\tR\x06serial\x12\x16\n" +
 	"\x06issuer\x18\a \x01(\tR\x06issuer\x12;\n" +
 	"\vexpire_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\"\x87\x01\n" +
+	"expireTime\x129\n" +
+	"\n" +
+	"renew_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\trenewTime\"\x87\x01\n" +
 	"\x0fComponentStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\ahealthy\x18\x02 \x01(\bR\ahealthy\x12\x18\n" +
@@ -1343,18 +1372,21 @@ const file_eyewall_v1_report_proto_rawDesc = "" +
 	"\x06status\x18\x02 \x01(\tR\x06status\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x12C\n" +
-	"\x0ftransition_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0etransitionTime\"\x9f\x01\n" +
+	"\x0ftransition_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0etransitionTime\"\xc0\x01\n" +
 	"\vAddonStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x16.eyewall.v1.AddonStateR\x05state\x12\x1c\n" +
 	"\tavailable\x18\x03 \x01(\bR\tavailable\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x12\x16\n" +
-	"\x06fights\x18\x05 \x03(\tR\x06fights\"|\n" +
+	"\x06fights\x18\x05 \x03(\tR\x06fights\x12\x1f\n" +
+	"\vmore_faults\x18\x06 \x03(\tR\n" +
+	"moreFaults\"\x92\x01\n" +
 	"\x06Repair\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
 	"\x06object\x18\x02 \x01(\tR\x06object\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x12\n" +
-	"\x04node\x18\x04 \x01(\tR\x04node\"\xe5\x02\n" +
+	"\x04node\x18\x04 \x01(\tR\x04node\x12\x14\n" +
+	"\x05addon\x18\x05 \x01(\tR\x05addon\"\xe5\x02\n" +
 	"\vLocalStatus\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -1436,22 +1468,23 @@ var file_eyewall_v1_report_proto_depIdxs = []int32{
 	20, // 12: eyewall.v1.HostFacts.upgrade:type_name -> eyewall.v1.UpgradeFacts
 	0,  // 13: eyewall.v1.CertificateStatus.state:type_name -> eyewall.v1.CertificateState
 	21, // 14: eyewall.v1.CertificateStatus.expire_time:type_name -> google.protobuf.Timestamp
-	10, // 15: eyewall.v1.ApplierStatus.addons:type_name -> eyewall.v1.AddonStatus
-	13, // 16: eyewall.v1.ApplierStatus.silent_leases:type_name -> eyewall.v1.ApplierStatus.SilentLeasesEntry
-	14, // 17: eyewall.v1.ApplierStatus.troubled_nodes:type_name -> eyewall.v1.ApplierStatus.TroubledNodesEntry
-	9,  // 18: eyewall.v1.NodeTrouble.conditions:type_name -> eyewall.v1.NodeCondition
-	21, // 19: eyewall.v1.NodeCondition.transition_time:type_name -> google.protobuf.Timestamp
-	1,  // 20: eyewall.v1.AddonStatus.state:type_name -> eyewall.v1.AddonState
-	21, // 21: eyewall.v1.Repair.time:type_name -> google.protobuf.Timestamp
-	2,  // 22: eyewall.v1.LocalStatus.report:type_name -> eyewall.v1.Report
-	15, // 23: eyewall.v1.LocalStatus.clock_skew:type_name -> google.protobuf.Duration
-	21, // 24: eyewall.v1.ApplierStatus.SilentLeasesEntry.value:type_name -> google.protobuf.Timestamp
-	8,  // 25: eyewall.v1.ApplierStatus.TroubledNodesEntry.value:type_name -> eyewall.v1.NodeTrouble
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	21, // 15: eyewall.v1.CertificateStatus.renew_time:type_name -> google.protobuf.Timestamp
+	10, // 16: eyewall.v1.ApplierStatus.addons:type_name -> eyewall.v1.AddonStatus
+	13, // 17: eyewall.v1.ApplierStatus.silent_leases:type_name -> eyewall.v1.ApplierStatus.SilentLeasesEntry
+	14, // 18: eyewall.v1.ApplierStatus.troubled_nodes:type_name -> eyewall.v1.ApplierStatus.TroubledNodesEntry
+	9,  // 19: eyewall.v1.NodeTrouble.conditions:type_name -> eyewall.v1.NodeCondition
+	21, // 20: eyewall.v1.NodeCondition.transition_time:type_name -> google.protobuf.Timestamp
+	1,  // 21: eyewall.v1.AddonStatus.state:type_name -> eyewall.v1.AddonState
+	21, // 22: eyewall.v1.Repair.time:type_name -> google.protobuf.Timestamp
+	2,  // 23: eyewall.v1.LocalStatus.report:type_name -> eyewall.v1.Report
+	15, // 24: eyewall.v1.LocalStatus.clock_skew:type_name -> google.protobuf.Duration
+	21, // 25: eyewall.v1.ApplierStatus.SilentLeasesEntry.value:type_name -> google.protobuf.Timestamp
+	8,  // 26: eyewall.v1.ApplierStatus.TroubledNodesEntry.value:type_name -> eyewall.v1.NodeTrouble
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_eyewall_v1_report_proto_init() }

@@ -13,7 +13,7 @@ import (
 const apiPackage = "eyewall.v1"
 
 // services are those that operators call.
-var services = []protoreflect.FullName{apiPackage + ".ClusterService", apiPackage + ".WatchService"}
+var services = []protoreflect.FullName{apiPackage + ".ClusterService", apiPackage + ".WatchService", apiPackage + ".SurveyService"}
 
 // apiWriter documents services, and each type in the order in which it is first mentioned.
 type apiWriter struct {

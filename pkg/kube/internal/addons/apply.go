@@ -134,7 +134,7 @@ func (w *worker) apply(ctx context.Context, it *item) {
 	if it.drift != "" {
 		it.repairs.Allow()
 		if !sent.yielded || len(sent.changed) > 0 {
-			w.manager.config.Repaired(it.live().String(), it.drift+"; applied again")
+			w.manager.config.Repaired(w.revision.name, it.live().String(), it.drift+"; applied again")
 			it.fields.repaired(time.Now(), sent.changed, sent.writers)
 		}
 	}

@@ -103,7 +103,7 @@ func (m *Manager) passesFor(
 			if refusal.Dead {
 				cause = "has the webhook " + gate.Webhook + ", which does not answer"
 			}
-			m.config.Repaired(gate.Ref.String(), cause+"; added a condition that lets Eyewall pass")
+			m.config.Repaired("", gate.Ref.String(), cause+"; added a condition that lets Eyewall pass")
 		}
 		passes, pause = append(passes, gate.Pass()), max(pause, uptake)
 	}

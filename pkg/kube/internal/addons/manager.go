@@ -37,8 +37,8 @@ type Config struct {
 	Nodes func() (states map[string]nodes.State, known bool)
 	// Changed is called when Status may have changed.
 	Changed func()
-	// Repaired is called when drift has been undone.
-	Repaired func(object, detail string)
+	// Repaired is called when drift has been undone. addon is empty for an object that need not be any addon's.
+	Repaired func(addon, object, detail string)
 }
 
 // Manager holds the wanted addons and what is known of them. It is safe for concurrent use.

@@ -184,7 +184,7 @@ func (w *worker) begin(ctx context.Context, r *run, former *liveRun) {
 	}
 	if interrupted {
 		r.repairs.Allow()
-		w.manager.config.Repaired(r.live().String(), "was deleted before it ended; started again")
+		w.manager.config.Repaired(w.revision.name, r.live().String(), "was deleted before it ended; started again")
 	}
 	r.observe(live)
 }

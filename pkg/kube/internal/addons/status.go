@@ -7,6 +7,12 @@ import (
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
+// These keep an addon's further faults to about a kilobyte of a report.
+const (
+	moreFaults  = 5
+	faultLength = 240
+)
+
 // problems are what keeps an addon from being applied and available, by how bad they are.
 type problems struct{ failed, pending, unavailable []string }
 
@@ -46,15 +52,18 @@ func (w *worker) status() *pb.AddonStatus {
 	p.addRetry(w.pruning, "")
 
 	status := &pb.AddonStatus{Name: w.revision.name, State: pb.AddonState_ADDON_STATE_APPLIED, Fights: w.fights()}
+	worst := p.unavailable
 	switch {
 	case len(p.failed) > 0:
-		status.State, status.Message = pb.AddonState_ADDON_STATE_FAILED, summary(append(p.failed, p.pending...))
+		status.State, worst = pb.AddonState_ADDON_STATE_FAILED, append(p.failed, p.pending...)
 	case len(p.pending) > 0:
-		status.State, status.Message = pb.AddonState_ADDON_STATE_PENDING, summary(p.pending)
-	case len(p.unavailable) > 0:
-		status.Message = summary(p.unavailable)
-	default:
-		status.Available = true
+		status.State, worst = pb.AddonState_ADDON_STATE_PENDING, p.pending
+	}
+	if status.Available = len(worst) == 0; !status.GetAvailable() {
+		status.Message = summary(worst)
+		for _, problem := range worst[1:min(len(worst), 1+moreFaults)] {
+			status.MoreFaults = append(status.MoreFaults, conn.BoundedTo(problem, faultLength))
+		}
 	}
 	return status
 }

@@ -1,0 +1,166 @@
+package api
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/health"
+	"github.com/eyewall-k8s/eyewall/pkg/plan"
+	"github.com/eyewall-k8s/eyewall/pkg/refusal"
+	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
+)
+
+// beatAfter is a little under the leader's tick, so that each tick of a quiet cluster sends a message.
+const beatAfter = 900 * time.Millisecond
+
+type surveyService struct {
+	pb.UnsafeSurveyServiceServer
+	cluster *clusterService
+}
+
+func (v *surveyService) WatchCluster(_ *pb.WatchClusterRequest, stream pb.SurveyService_WatchClusterServer) error {
+	ctx := stream.Context()
+	term := callOf(ctx).term
+	var sent sentCluster
+	var verified time.Time
+	return term.Follow(ctx, func() (bool, error) {
+		survey := term.Survey()
+		status, err := v.cluster.statusOf(term, survey)
+		if err != nil {
+			return false, err
+		}
+		overview := &pb.Overview{Status: status, Etcd: survey.Etcd, Serial: survey.State.GetSerial()}
+		overview.Addons, overview.AddonRepairs = survey.Addons()
+		news := sent.update(overview, survey)
+		if time.Since(verified) >= beatAfter {
+			// A leader that is cut off goes on hearing some nodes, and would show them as well.
+			verified = time.Now()
+			if err := term.Store.Verify(ctx); err != nil {
+				return false, err
+			}
+		} else if proto.Size(news) == 0 {
+			return false, nil
+		}
+		for len(news.GetNodes()) > maxPage {
+			if err := stream.Send(&pb.WatchClusterResponse{Nodes: news.GetNodes()[:maxPage], More: true}); err != nil {
+				return false, err
+			}
+			news.Nodes = news.GetNodes()[maxPage:]
+		}
+		return false, stream.Send(news)
+	})
+}
+
+// sentCluster is what the receiver of a stream holds.
+type sentCluster struct {
+	overview *pb.Overview
+	nodes    map[string]outline
+}
+
+// outline is all of a node that is sent and can change. Comparing thousands of these costs little.
+type outline struct {
+	id, address, message, version      string
+	connected, applied, healthy, ready bool
+	revision                           uint32
+}
+
+func outlineOf(n *pb.Node) outline {
+	o := outline{
+		id: n.GetId(), message: n.GetMessage(), version: n.GetNodeletVersion(), revision: n.GetRevision(),
+		connected: n.GetConnected(), applied: n.GetApplied(), healthy: n.GetHealthy(), ready: n.GetReady(),
+	}
+	if len(n.GetAddresses()) > 0 {
+		o.address = n.GetAddresses()[0]
+	}
+	return o
+}
+
+// update returns what differs, and takes that as sent.
+func (s *sentCluster) update(overview *pb.Overview, survey *health.Survey) *pb.WatchClusterResponse {
+	news := &pb.WatchClusterResponse{}
+	if !proto.Equal(overview, s.overview) {
+		s.overview, news.Overview = overview, overview
+	}
+	if s.nodes == nil {
+		s.nodes = make(map[string]outline, len(survey.Nodes))
+	}
+	for i := range survey.Nodes {
+		node := survey.Show(&survey.Nodes[i])
+		if now := outlineOf(node); now != s.nodes[node.GetName()] {
+			node.Components, node.Repairs, node.Conditions, node.Host, node.Boot = nil, nil, nil, nil, nil
+			s.nodes[node.GetName()], news.Nodes = now, append(news.Nodes, node)
+		}
+	}
+	if len(s.nodes) > len(survey.Nodes) {
+		for name := range s.nodes {
+			if survey.Node(name) == nil {
+				delete(s.nodes, name)
+				news.RemovedNodes = append(news.RemovedNodes, name)
+			}
+		}
+	}
+	return news
+}
+
+func (*surveyService) GetCourse(ctx context.Context, request *pb.GetCourseRequest) (*pb.GetCourseResponse, error) {
+	survey := callOf(ctx).term.Survey()
+	op := survey.State.Operation(request.GetId())
+	if op == nil {
+		return nil, refusal.NotFound.Errorf("there is no operation %d; `ctl operation list` shows those that are kept", request.GetId())
+	}
+	return &pb.GetCourseResponse{Operation: survey.Operation(op), Course: survey.Course(op)}, nil
+}
+
+func (*surveyService) GetHost(ctx context.Context, request *pb.GetHostRequest) (*pb.GetHostResponse, error) {
+	survey := callOf(ctx).term.Survey()
+	record, err := findNode(survey.State, request.GetName())
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := survey.Resolver.Newest(survey.State)
+	if err != nil {
+		return nil, err
+	}
+	node := survey.Node(record.GetName())
+	response := &pb.GetHostResponse{Node: survey.Show(node)}
+	if node.Connected {
+		response.Certificates = node.Report.GetCertificates()
+	}
+	pool, _ := cluster.Pool(record.GetPool())
+	for _, key := range slices.Sorted(maps.Keys(pool.Labels)) {
+		response.Labels = append(response.Labels, key+"="+pool.Labels[key])
+	}
+	for _, taint := range pool.Taints {
+		response.Taints = append(response.Taints, taint.Key+"="+taint.Value+":"+taint.Effect)
+	}
+	return response, nil
+}
+
+func (v *surveyService) GetDiff(ctx context.Context, request *pb.GetDiffRequest) (*pb.GetDiffResponse, error) {
+	s := v.cluster.Store.State()
+	return inTurn(ctx, v.cluster.planning, func() (*pb.GetDiffResponse, error) {
+		var sides []*config.Cluster
+		for _, number := range []uint32{request.GetFromRevision(), request.GetToRevision()} {
+			if s.GetRevisions()[number] == nil {
+				return nil, refusal.NotFound.Errorf("there is no revision %d; `ctl history` shows those that are kept", number)
+			}
+			side, err := v.cluster.Resolver.Config(s, number)
+			if err != nil {
+				return nil, err
+			}
+			sides = append(sides, side)
+		}
+		return &pb.GetDiffResponse{Fields: plan.Compare(sides[0], sides[1])}, nil
+	})
+}
+
+func (*surveyService) GetLifetimes(ctx context.Context, request *pb.GetLifetimesRequest) (*pb.GetLifetimesResponse, error) {
+	survey := callOf(ctx).term.Survey()
+	lifetimes, err := survey.KeyLifetimes()
+	return &pb.GetLifetimesResponse{Keys: lifetimes, Certificates: survey.CertificateGroups(request.GetSearch())}, err
+}
