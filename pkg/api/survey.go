@@ -2,8 +2,8 @@ package api
 
 import (
 	"context"
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -15,8 +15,8 @@ import (
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-// beatAfter is a little under the leader's tick, so that each tick of a quiet cluster sends a message.
-const beatAfter = 900 * time.Millisecond
+// beatAfter is half the leader's tick, so that each tick of a quiet cluster sends a message, even after one that came late.
+const beatAfter = 500 * time.Millisecond
 
 type surveyService struct {
 	pb.UnsafeSurveyServiceServer
@@ -46,14 +46,19 @@ func (v *surveyService) WatchCluster(_ *pb.WatchClusterRequest, stream pb.Survey
 		} else if proto.Size(news) == 0 {
 			return false, nil
 		}
-		for len(news.GetNodes()) > maxPage {
-			if err := stream.Send(&pb.WatchClusterResponse{Nodes: news.GetNodes()[:maxPage], More: true}); err != nil {
-				return false, err
-			}
-			news.Nodes = news.GetNodes()[maxPage:]
-		}
-		return false, stream.Send(news)
+		return false, sendInPieces(news, stream.Send)
 	})
+}
+
+// sendInPieces leaves all but nodes for the last piece.
+func sendInPieces(news *pb.WatchClusterResponse, send func(*pb.WatchClusterResponse) error) error {
+	for len(news.GetNodes()) > maxPage {
+		if err := send(&pb.WatchClusterResponse{Nodes: news.GetNodes()[:maxPage], More: true}); err != nil {
+			return err
+		}
+		news.Nodes = news.GetNodes()[maxPage:]
+	}
+	return send(news)
 }
 
 // sentCluster is what the receiver of a stream holds.
@@ -64,20 +69,18 @@ type sentCluster struct {
 
 // outline is all of a node that is sent and can change. Comparing thousands of these costs little.
 type outline struct {
-	id, address, message, version      string
-	connected, applied, healthy, ready bool
-	revision                           uint32
+	id, pool, addresses, message, version string
+	connected, applied, healthy, ready    bool
+	revision                              uint32
+	lastSeen                              time.Time
 }
 
 func outlineOf(n *pb.Node) outline {
-	o := outline{
-		id: n.GetId(), message: n.GetMessage(), version: n.GetNodeletVersion(), revision: n.GetRevision(),
+	return outline{
+		id: n.GetId(), pool: n.GetPool(), addresses: strings.Join(n.GetAddresses(), " "), message: n.GetMessage(),
+		version: n.GetNodeletVersion(), revision: n.GetRevision(), lastSeen: n.GetLastSeenTime().AsTime(),
 		connected: n.GetConnected(), applied: n.GetApplied(), healthy: n.GetHealthy(), ready: n.GetReady(),
 	}
-	if len(n.GetAddresses()) > 0 {
-		o.address = n.GetAddresses()[0]
-	}
-	return o
 }
 
 // update returns what differs, and takes that as sent.
@@ -132,12 +135,14 @@ func (*surveyService) GetHost(ctx context.Context, request *pb.GetHostRequest) (
 		response.Certificates = node.Report.GetCertificates()
 	}
 	pool, _ := cluster.Pool(record.GetPool())
-	for _, key := range slices.Sorted(maps.Keys(pool.Labels)) {
-		response.Labels = append(response.Labels, key+"="+pool.Labels[key])
+	for key, value := range pool.Labels {
+		response.Labels = append(response.Labels, key+"="+value)
 	}
 	for _, taint := range pool.Taints {
 		response.Taints = append(response.Taints, taint.Key+"="+taint.Value+":"+taint.Effect)
 	}
+	slices.Sort(response.GetLabels())
+	slices.Sort(response.GetTaints())
 	return response, nil
 }
 

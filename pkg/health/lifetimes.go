@@ -5,13 +5,16 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/eyewall-k8s/eyewall/pkg/config"
 	"github.com/eyewall-k8s/eyewall/pkg/desired"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/keys"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
 	"github.com/eyewall-k8s/eyewall/pkg/pki"
+	"github.com/eyewall-k8s/eyewall/pkg/state"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -21,6 +24,12 @@ const (
 	// maxGroups is several times the paths that a controller has, and bounds what a node can make up.
 	maxGroups = 100
 )
+
+// NextTokenRotation returns when the schedule replaces the bootstrap token.
+func NextTokenRotation(s state.State, cluster *config.Cluster) time.Time {
+	current := s.Key(state.BootstrapToken, desired.Signer(s, state.BootstrapToken))
+	return current.GetCreateTime().AsTime().Add(cluster.BootstrapToken.RotateEvery.Std())
+}
 
 // KeyLifetimes returns every generation that is accepted, with its end and its next rotation.
 func (s *Survey) KeyLifetimes() ([]*pb.KeyLifetime, error) {
@@ -54,7 +63,7 @@ func (s *Survey) KeyLifetimes() ([]*pb.KeyLifetime, error) {
 				}
 			case keys.Token:
 				if due {
-					life.RotateTime = timestamppb.New(key.GetCreateTime().AsTime().Add(c.BootstrapToken.RotateEvery.Std()))
+					life.RotateTime = timestamppb.New(NextTokenRotation(s.State, c))
 				}
 			default:
 			}
@@ -73,7 +82,7 @@ func (s *Survey) KeyLifetimes() ([]*pb.KeyLifetime, error) {
 
 // CertificateGroups returns the connected nodes' certificates whose node, component or path has search in it.
 func (s *Survey) CertificateGroups(search string) (groups []*pb.CertificateGroup) {
-	byPath := map[[2]string][]*pb.CertificateStatus{}
+	byPath, ofControllers := map[[2]string][]*pb.CertificateStatus{}, map[[2]string]int{}
 	for i := range s.Nodes {
 		if !s.Nodes[i].Connected {
 			continue
@@ -81,12 +90,20 @@ func (s *Survey) CertificateGroups(search string) (groups []*pb.CertificateGroup
 		for _, c := range s.Nodes[i].Report.GetCertificates() {
 			if strings.Contains(c.GetNode(), search) || strings.Contains(c.GetComponent(), search) || strings.Contains(c.GetPath(), search) {
 				key := [2]string{c.GetComponent(), c.GetPath()}
-				byPath[key] = append(byPath[key], c)
+				if byPath[key] = append(byPath[key], c); s.Nodes[i].Record.GetController() != nil {
+					ofControllers[key]++
+				}
 			}
 		}
 	}
-	paths := slices.SortedFunc(maps.Keys(byPath), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) })
-	for _, key := range paths[:min(len(paths), maxGroups)] {
+	// What a worker makes up must not crowd out what the controllers, or more nodes, have.
+	inOrder := func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }
+	paths := slices.SortedFunc(maps.Keys(byPath), func(a, b [2]string) int {
+		return cmp.Or(cmp.Compare(ofControllers[b], ofControllers[a]), cmp.Compare(len(byPath[b]), len(byPath[a])), inOrder(a, b))
+	})
+	paths = paths[:min(len(paths), maxGroups)]
+	slices.SortFunc(paths, inOrder)
+	for _, key := range paths {
 		all := byPath[key]
 		slices.SortFunc(all, func(a, b *pb.CertificateStatus) int {
 			return cmp.Or(cmp.Compare(settled(a), settled(b)), cmp.Compare(a.GetExpireTime().GetSeconds(), b.GetExpireTime().GetSeconds()),

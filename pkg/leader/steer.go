@@ -17,7 +17,7 @@ import (
 
 // NextTokenRotation returns when the schedule replaces the bootstrap token.
 func NextTokenRotation(s state.State, cluster *config.Cluster) time.Time {
-	return decide.NextTokenRotation(s, cluster)
+	return health.NextTokenRotation(s, cluster)
 }
 
 // steer writes what the cluster calls for until nothing is left. A survey is out of date after a write.

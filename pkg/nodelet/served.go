@@ -63,7 +63,7 @@ func (s sockets) survey(ctx context.Context, held *desiredState, filesOnly bool)
 			if seen.pair, err = tls.X509KeyPair(seen.issued.GetPem(), seen.issued.GetPem()); err != nil {
 				continue
 			}
-			seen.status, s[description.GetPath()] = describeLeaf(description, seen.pair.Leaf, pb.CertificateState_CERTIFICATE_STATE_STORED), seen
+			seen.status, s[description.GetPath()] = seen.describe(description, seen.pair.Leaf, pb.CertificateState_CERTIFICATE_STATE_STORED), seen
 		}
 		socket, err := netip.ParseAddrPort(description.GetSocket())
 		settled := seen.status.GetState() == pb.CertificateState_CERTIFICATE_STATE_SERVED && time.Since(seen.checked) < socketCheck
@@ -107,7 +107,16 @@ func (s *sighting) look(ctx context.Context, description *pb.Certificate) {
 			state = pb.CertificateState_CERTIFICATE_STATE_STALE
 		}
 	}
-	s.status = describeLeaf(description, live, state)
+	s.status = s.describe(description, live, state)
+}
+
+// describe gives a time of renewal only to the certificate in the file. Any other has been replaced already, or is the user's own.
+func (s *sighting) describe(description *pb.Certificate, leaf *x509.Certificate, state pb.CertificateState) *pb.CertificateStatus {
+	status := describeLeaf(description, leaf, state)
+	if s.pair.Leaf.Equal(leaf) {
+		status.RenewTime = timestamppb.New(pki.RenewalTime(leaf))
+	}
+	return status
 }
 
 // kubeletOverdue reports whether the kubelet serves a replaced certificate that is invalid, or in the
@@ -128,9 +137,6 @@ func describeLeaf(description *pb.Certificate, leaf *x509.Certificate, state pb.
 	}
 	if leaf != nil {
 		status.Serial, status.Issuer, status.ExpireTime = leaf.SerialNumber.Text(16), leaf.Issuer.CommonName, timestamppb.New(leaf.NotAfter)
-		if description.GetPath() != bundle.KubeletClientCertificate {
-			status.RenewTime = timestamppb.New(pki.RenewalTime(leaf))
-		}
 	}
 	return status
 }

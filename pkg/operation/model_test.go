@@ -228,10 +228,12 @@ func (w *model) step(t *rapid.T) {
 	if w.op().GetEndTime() != nil {
 		return
 	}
-	step := operation.Next(w.state, w.op(), w.view()).Step
+	view := w.view()
+	step := operation.Next(w.state, w.op(), view).Step
 	if step == nil {
 		return
 	}
+	w.checkStanding(t, view, step)
 	forward := !w.is(pb.OperationState_OPERATION_STATE_REVERTING)
 	rolling := state.CurrentPhase(w.op()).GetOrder() == storage.Order_ORDER_ROLLING
 	moved := w.those(func(m *member) bool { return rolling && slices.Contains(step.GetMove().GetNodes(), m.name) })
@@ -253,6 +255,23 @@ func (w *model) step(t *rapid.T) {
 	}
 	if len(w.exposed) > 1 && !w.forced {
 		t.Fatalf("a target with which %s reached %v", w.harm, w.exposed)
+	}
+}
+
+// checkStanding is the promise that what is shown of a rolling phase is what the engine acts on.
+func (w *model) checkStanding(t *rapid.T, view operation.View, step *storage.StepOperation) {
+	if state.CurrentPhase(w.op()).GetOrder() != storage.Order_ORDER_ROLLING {
+		return
+	}
+	s := operation.StandingOf(w.state, w.op(), view)
+	all := slices.Sorted(slices.Values(slices.Concat(s.Done, s.Changing, s.Pending)))
+	if !slices.IsSorted(s.Done) || !slices.IsSorted(s.Changing) || !slices.IsSorted(s.Pending) || len(slices.Compact(all)) != len(all) {
+		t.Fatalf("the standing is %+v", s)
+	}
+	outOfTurn := slices.ContainsFunc(step.GetMove().GetNodes(), func(name string) bool { return !slices.Contains(s.Pending, name) })
+	goesOn := (step.GetMove() != nil || step.GetEndPhase() != nil) && !w.is(pb.OperationState_OPERATION_STATE_REVERTING)
+	if outOfTurn || goesOn && len(s.Changing) > 0 {
+		t.Fatalf("the standing is %+v, and the next step %v", s, step)
 	}
 }
 

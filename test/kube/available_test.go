@@ -2,6 +2,7 @@ package kube
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 )
 
@@ -15,6 +16,9 @@ func TestAvailabilityFollowsTheRollout(t *testing.T) {
 	}
 	a.set(c.addon("app", web, db))
 	a.awaitAddon("app", applied, "Deployment $NS/web: waiting for the controller manager to act on it (and 1 more)")
+	if got := a.addon("app").GetMoreFaults(); len(got) != 1 || !strings.HasPrefix(got[0], c.expand("StatefulSet $NS/db: waiting")) {
+		t.Errorf("the further faults are %q", got)
+	}
 	c.patch(web, counts(1, 2, 2, 1), "status")
 	a.awaitAddon("app", applied, "Deployment $NS/web: 1 of 2 available")
 	c.patch(web, counts(1, 2, 2, 2), "status")
@@ -22,6 +26,9 @@ func TestAvailabilityFollowsTheRollout(t *testing.T) {
 	a.awaitAddon("app", applied, "StatefulSet $NS/db: 0 of 1 available")
 	c.patch(db, counts(1, 1, 1, 1), "status")
 	a.awaitAvailable("app")
+	if got := a.addon("app").GetMoreFaults(); len(got) > 0 {
+		t.Errorf("an available addon has the faults %q", got)
+	}
 
 	c.patch(db, counts(1, 1, 1, 0), "status")
 	a.awaitAddon("app", applied, "StatefulSet $NS/db: 0 of 1 available")
@@ -32,6 +39,16 @@ func TestAvailabilityFollowsTheRollout(t *testing.T) {
 	}
 	c.patch(web, counts(2, 2, 2, 2), "status")
 	a.awaitAvailable("app")
+
+	var many []string
+	for i := range 8 {
+		many = append(many, deployment(fmt.Sprint("d", i)))
+	}
+	a.apply(c.addon("app", many...))
+	a.awaitAddon("app", applied, "(and 7 more)")
+	if got := a.addon("app").GetMoreFaults(); len(got) != 5 {
+		t.Errorf("of 7 further faults, it names %q", got)
+	}
 }
 
 func TestAPoweredOffHostDoesNotHoldBackADaemonSet(t *testing.T) {

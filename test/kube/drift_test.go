@@ -52,6 +52,9 @@ func TestASecretWrittenAsStringDataIsRepairedAndPruned(t *testing.T) {
 	a.apply(c.addon("app", secret("a: one")))
 	a.repairs("Secret $NS/token", "was edited", func() { c.patch(secret(""), `{data: {a: dHdv}}`) },
 		func() bool { return c.field(secret(""), "data") == "map[a:b25l]" })
+	if got := a.Repairs()[0]; got.GetAddon() != "app" {
+		t.Errorf("the repair is %v, want one in app", got)
+	}
 }
 
 func TestWhatOthersOwnIsLeftAlone(t *testing.T) {

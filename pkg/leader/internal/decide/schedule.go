@@ -33,18 +33,12 @@ type Rotation struct {
 	Cause   string
 }
 
-// NextTokenRotation returns when the schedule replaces the bootstrap token.
-func NextTokenRotation(s state.State, cluster *config.Cluster) time.Time {
-	current := s.Key(state.BootstrapToken, desired.Signer(s, state.BootstrapToken))
-	return current.GetCreateTime().AsTime().Add(cluster.BootstrapToken.RotateEvery.Std())
-}
-
 // DueRotation returns that of a key which has leaked, has reached its age, or would expire. It returns nil if there is none.
 func DueRotation(s state.State, cluster *config.Cluster, now time.Time) *Rotation {
 	switch {
 	case s.GetTokenLeaked():
 		return &Rotation{state.BootstrapToken, durationpb.New(0), "a compromised node was removed"}
-	case s.Rotating(state.BootstrapToken) == nil && !now.Before(NextTokenRotation(s, cluster)):
+	case s.Rotating(state.BootstrapToken) == nil && !now.Before(health.NextTokenRotation(s, cluster)):
 		return &Rotation{state.BootstrapToken, nil, "on schedule"}
 	}
 	for _, name := range desired.Authorities() {
