@@ -23,6 +23,7 @@ type sessions struct {
 // Session is one node's stream.
 type Session struct {
 	all         *sessions
+	blank       func(*pb.Report)
 	node, id    string
 	replaced    chan struct{}
 	wake        watch.Signal
@@ -39,7 +40,7 @@ func (t *Term) Connect(node *storage.Node, report *pb.Report) *Session {
 	all := &t.sessions
 	session := &Session{
 		all: all, node: node.GetName(), id: node.GetId(), replaced: make(chan struct{}), wake: watch.NewSignal(),
-		logRequests: make(chan *pb.LogRequest),
+		logRequests: make(chan *pb.LogRequest), blank: t.blankFailures,
 	}
 	report = session.tidy(report)
 
@@ -115,6 +116,7 @@ func (s *Session) tidy(report *pb.Report) *pb.Report {
 		certificate.Node = s.node
 	}
 	slices.Sort(report.GetApplier().GetReadyNodes())
+	s.blank(report)
 	return report
 }
 

@@ -54,6 +54,7 @@ type Term struct {
 	done     chan struct{}
 	sessions sessions
 	logs     logRequests
+	blanker  blanker
 	urge     watch.Value[struct{}]
 	// crowd is how many nodes the last write woke.
 	crowd atomic.Int64
