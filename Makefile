@@ -25,6 +25,7 @@ PROCS ?=
 VM_FLAGS ?=
 #: HOLD          for make e2e-adopt and e2e-terraform: how long to keep a lab for debugging, such as 30m
 HOLD ?=
+#: SHOTS         for make e2e-dashboard: a folder for screenshots of every view
 #: DWARF=1       compile with the information that a debugger needs, as the go command does by itself
 DWARF ?=
 #: COMMITS       what make bench-demo times, one after another (default HEAD)
@@ -53,7 +54,7 @@ LAB_TOOLS := kubernetes etcd containerd coredns probe
 RELEASE_TOOLS := released released-sdk-user
 GO_TEST := $(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test)
 # These do one thing at a time. The race detector would take minutes over their large inputs, or to compile Helm again.
-SEQUENTIAL := ./pkg/config/... ./pkg/leader/internal/decide ./pkg/state ./pkg/operation ./pkg/plan ./pkg/render ./pkg/cli ./pkg/cli/ctl/... ./pkg/clusterfile/... ./cmd/ctl $(PROVIDER)/... ./test/cmd/reference
+SEQUENTIAL := ./pkg/config/... ./pkg/leader/internal/decide ./pkg/state ./pkg/operation ./pkg/plan ./pkg/render ./pkg/cli ./pkg/cli/ctl ./pkg/cli/ctl/internal/kubemerge ./pkg/clusterfile/... ./cmd/ctl $(PROVIDER)/... ./test/cmd/reference
 RACED = $$(go list $(1) | grep -vxF "$$(go list $(SEQUENTIAL))")
 # Runs two commands at once, waits for both, and fails if either does. It is a pipe because a command behind & ignores Ctrl-C.
 BESIDE = $(1) >/dev/null | $(2)
@@ -68,7 +69,7 @@ SUDO := sudo
 AS_ROOT = sudo env "EYEWALL_CACHE=$(shell $(TOOLS) cache)" "EYEWALL_LAB_DIR=$(EYEWALL_LAB_DIR)" "KUBE_VERSION=$(KUBE_VERSION)"
 endif
 
-.PHONY: help build dist generate baseline apidiff lint test test-long e2e e2e-adopt e2e-upkeep e2e-security e2e-install e2e-changes e2e-day e2e-rotation e2e-release e2e-terraform e2e-vm conformance bench soak robustness fuzz demo demo-down demo-build bench-demo lab-command
+.PHONY: help build dist generate baseline apidiff lint test test-long e2e e2e-adopt e2e-upkeep e2e-security e2e-install e2e-changes e2e-dashboard e2e-day e2e-rotation e2e-release e2e-terraform e2e-vm conformance bench soak robustness fuzz demo demo-down demo-build bench-demo lab-command
 
 help: ## Show this list
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | awk -F '\t' '{ printf "  make %-13s %s\n", $$1, $$2 }'
@@ -118,14 +119,14 @@ lint: apidiff ## Run linters and check that generated code and go.mod files are 
 	for module in $(MODULES); do echo "golangci-lint in $$module"; (cd $$module && "$$linter" run ./...); done
 
 test: ## Run the tests that need no root, with real etcd and kube-apiserver
-	@$(TOOLS) etcd kubernetes grpcurl opentofu rclone >/dev/null
+	@$(TOOLS) chromium etcd kubernetes grpcurl opentofu rclone >/dev/null
 	go test $(RUN_FLAG) $(SEQUENTIAL)
 	$(GO_TEST) $(RUN_FLAG) $(call RACED,./...)
 	@# Each of these packages runs clusters of its own, which is enough for a small machine.
 	$(GO_TEST) $(RUN_FLAG) -p 1 -timeout 30m $(if $(filter 1,$(RACE)),-count=1) $(call RACED,./test/...)
 
 test-long: ## Run the long tests that need no root: etcd, disks, reboots, backups, keys, stolen credentials, make dist
-	@$(TOOLS) etcd etcd35 kubeadm kubernetes opentofu rclone >/dev/null
+	@$(TOOLS) chromium etcd etcd35 kubeadm kubernetes opentofu rclone released >/dev/null
 	$(GO_TEST) -tags long -p 1 -count=1 -timeout 60m \
 		-run '$(or $(value RUN),^($(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' test/*/*_long_test.go | paste -sd'|'))$$)' \
 		$(sort $(dir $(wildcard ./test/*/*_long_test.go)))
@@ -147,6 +148,10 @@ e2e-changes: build ## Run the long lab scenarios: bad changes, rollouts under lo
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
 	@for version in 1.33 1.34; do KUBE_VERSION=$$version $(TOOLS) kubernetes >/dev/null; done
 	$(LAB_TEST) ./test/e2e/changes ./test/e2e/gates
+
+e2e-dashboard: build ## Follow a lab cluster with ctl dashboard in a headless Chromium; uses sudo
+	@$(TOOLS) $(LAB_TOOLS) chromium >/dev/null
+	$(LAB_TEST) ./test/e2e/dashboard $(if $(SHOTS),-shots '$(abspath $(SHOTS))')
 
 e2e-day: build ## Run the long lab scenarios: broken hosts, what the status says of them, settings and a chart; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) >/dev/null
@@ -196,9 +201,9 @@ conformance: build ## Run upstream's conformance suite on the default cluster; u
 	$(LAB_TEST) -timeout 5h -run TestConformance ./test/conformance -focus "$$SPEC_FOCUS" $(if $(PROCS),-procs $(PROCS))
 
 bench: build ## Measure Eyewall beside kubeadm and etcd, which takes about 35 minutes; uses sudo
-	@$(TOOLS) $(LAB_TOOLS) kubeadm >/dev/null
+	@$(TOOLS) $(LAB_TOOLS) chromium kubeadm >/dev/null
 	go test -run '^$$' -bench '$(or $(value RUN),State)' ./pkg/state
-	$(LAB_BENCH) -bench '$(or $(value RUN),Cluster|IdleWorker|Fleet|Failover|Flood)' -rounds $(ROUNDS)
+	$(LAB_BENCH) -bench '$(or $(value RUN),Cluster|IdleWorker|Fleet|Failover|Flood|Dashboard)' -rounds $(ROUNDS)
 
 bench-demo: lab-command ## Time git clone and make demo with empty caches, for each of COMMITS; uses sudo
 	@$(AS_ROOT) bin/lab check

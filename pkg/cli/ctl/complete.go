@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/eyewall-k8s/eyewall/pkg/cli/ctl/internal/verdict"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -72,5 +73,5 @@ func componentNames(ctx context.Context, c *client.Client, _ []string) []string 
 
 func logNames(ctx context.Context, c *client.Client, args []string) []string {
 	response, _ := c.GetNode(ctx, &pb.GetNodeRequest{Name: args[0]})
-	return logsOf(response.GetNode())
+	return verdict.LogsOf(response.GetNode())
 }

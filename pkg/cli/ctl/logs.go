@@ -3,11 +3,9 @@ package ctl
 import (
 	"context"
 	"io"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -37,19 +35,3 @@ and none further than 256 KiB.`,
 	})
 	return cmd
 }
-
-// logsOf returns the components that may have a log on a node.
-func logsOf(node *pb.Node) []string {
-	names := slices.Concat(namesOf(node.GetComponents()), scheduledComponents(), []string{"nodelet", bundle.Kubelet})
-	if node.GetRole() == pb.NodeRole_NODE_ROLE_CONTROLLER {
-		names = append(names, bundle.ControlPlaneD, bundle.Etcd, bundle.APIServer, bundle.ControllerManager, bundle.Scheduler)
-	}
-	if node.GetHost().GetRuntime() != "" {
-		names = append(names, bundle.Runtime)
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-// scheduledComponents have logs only on the nodes where Kubernetes runs them.
-func scheduledComponents() []string { return []string{"coredns", "kube-proxy"} }

@@ -3,10 +3,8 @@ package ctl
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,12 +15,8 @@ import (
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-const (
-	// shownHosts cuts each list of hosts in a plan. -o json has them all.
-	shownHosts = 20
-	// maintenancePlanTimeout leaves the leader time to list a large cluster's pods.
-	maintenancePlanTimeout = time.Minute
-)
+// maintenancePlanTimeout leaves the leader time to list a large cluster's pods.
+const maintenancePlanTimeout = time.Minute
 
 type maintenanceResponse interface {
 	GetPlan() *pb.MaintenancePlan
@@ -91,9 +85,9 @@ func (a *app) maintaining(cmd *cobra.Command, call maintenanceCall) *cobra.Comma
 		}
 		plan := planned.GetPlan()
 		if *planOnly {
-			return a.format.Print(cmd, plan, func(w io.Writer) { printMaintenancePlan(w, plan) })
+			return a.format.Print(cmd, plan, func(w io.Writer) { describe.Maintenance(w, plan) })
 		}
-		printMaintenancePlan(cmd.ErrOrStderr(), plan)
+		describe.Maintenance(cmd.ErrOrStderr(), plan)
 		if plan.GetEvictions() != nil && !*flags.yes {
 			if err := a.confirm(ctx, cmd, c, "Go ahead on"); err != nil {
 				return err
@@ -112,26 +106,4 @@ func (a *app) maintaining(cmd *cobra.Command, call maintenanceCall) *cobra.Comma
 		return a.printOperation(cmd, op)
 	})
 	return cmd
-}
-
-func printMaintenancePlan(w io.Writer, p *pb.MaintenancePlan) {
-	cli.Printf(w, "Cluster %s: %s.\n", p.GetCluster(), p.GetSummary())
-	if len(p.GetCommand()) > 0 {
-		var lines []string
-		add := func(names []string, title string) {
-			if len(names) > 0 {
-				lines = append(lines, title+": "+strings.Join(describe.Cut(names, shownHosts), ", "))
-			}
-		}
-		pace := "one at a time"
-		if p.GetWaveSize() > 1 {
-			pace = fmt.Sprintf("one and then up to %d at a time", p.GetWaveSize())
-		}
-		add(p.GetWorkers(), "workers, "+pace)
-		add(p.GetControllers(), "controllers, one at a time and the leader last")
-		add(p.GetAbsent(), "left out, since they are not connected")
-		describe.Section(w, "Drain, run `"+strings.Join(p.GetCommand(), " ")+"` and uncordon", lines)
-	}
-	describe.Evictions(w, p.GetEvictions())
-	describe.Section(w, "What follows", p.GetConsequences())
 }

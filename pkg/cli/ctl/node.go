@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
+	"github.com/eyewall-k8s/eyewall/pkg/cli/ctl/internal/verdict"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/space"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -32,32 +33,13 @@ func (a *app) nodeList() *cobra.Command {
 				for _, n := range nodes {
 					rows = append(rows, []string{
 						n.GetName(), cli.Word(n.GetRole()), n.GetPool(), strings.Join(n.GetAddresses(), ","),
-						nodeState(n), strconv.Itoa(int(n.GetRevision())), n.GetMessage(),
+						verdict.NodeState(n), strconv.Itoa(int(n.GetRevision())), n.GetMessage(),
 					})
 				}
 				cli.Table(w, rows...)
 			})
 		}),
 	}
-}
-
-// allWell is the one state of a node in which nothing is wrong.
-const allWell = "ready"
-
-func nodeState(n *pb.Node) string {
-	switch {
-	case !n.GetConnected():
-		return "absent"
-	case !n.GetApplied():
-		return "applying"
-	case !n.GetHealthy():
-		return "unhealthy"
-	case !n.GetReady():
-		return "not-ready"
-	case n.GetMessage() != "":
-		return "degraded"
-	}
-	return allWell
 }
 
 func (a *app) nodeDescribe() *cobra.Command {
@@ -87,7 +69,7 @@ func printNode(w io.Writer, n *pb.Node) {
 		{"Joined:", joined},
 		{"Nodelet:", n.GetNodeletVersion()},
 		{"Revision:", strconv.Itoa(int(n.GetRevision()))},
-		{"State:", nodeState(n)},
+		{"State:", verdict.NodeState(n)},
 	}
 	if n.GetMessage() != "" {
 		rows = append(rows, []string{"Problem:", n.GetMessage()})

@@ -13,7 +13,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
-	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/describe"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/progress"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -143,14 +143,8 @@ func (a *app) operationAbort() *cobra.Command {
 			return err
 		}
 		if op.GetEndTime() == nil && !*flags.yes {
-			effect := "restarts what it has changed"
-			if kind.TakesTurns(op.GetKind()) {
-				effect = "takes no further host, and uncordons those that it has cordoned"
-			} else if op.GetKind() == kind.RotateAll {
-				effect = "begins no further rotation, and lets those under way finish"
-			}
 			cli.Printf(cmd.ErrOrStderr(), "Aborting operation %d (%s) of %s %s.\n", op.GetId(), op.GetSummary(),
-				cmp.Or(c.Cluster, "the cluster"), effect)
+				cmp.Or(c.Cluster, "the cluster"), describe.Abort(op))
 			if err := a.confirm(ctx, cmd, c, "Abort it in"); err != nil {
 				return err
 			}

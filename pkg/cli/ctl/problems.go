@@ -1,12 +1,12 @@
 package ctl
 
 import (
-	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
+	"github.com/eyewall-k8s/eyewall/pkg/cli/ctl/internal/verdict"
 	"github.com/eyewall-k8s/eyewall/pkg/health"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -32,35 +32,20 @@ func listProblems(problems []*pb.Problem) string {
 	return text.String()
 }
 
-// sumUpProblems says once what is wrong with several nodes. While a host is unhealthy or Kubernetes is down, it
-// leaves out the addons that are not available.
+// sumUpProblems lists the causes, each with some of its nodes.
 func sumUpProblems(problems []*pb.Problem) string {
-	causes := problems
-	if slices.ContainsFunc(problems, func(p *pb.Problem) bool {
-		return p.GetBlocks() == pb.Condition_CONDITION_API || p.GetBlocks() == pb.Condition_CONDITION_CONVERGED && p.GetNode() != ""
-	}) {
-		causes = slices.DeleteFunc(slices.Clone(problems), func(p *pb.Problem) bool {
-			return p.GetBlocks() == pb.Condition_CONDITION_READY && p.GetNode() == ""
-		})
-	}
+	causes, symptoms := verdict.Causes(problems)
 	var merged []*pb.Problem
-	nodes := map[[2]string][]string{}
-	fault := func(p *pb.Problem) [2]string { return [2]string{p.GetComponent(), p.GetMessage()} }
-	for _, p := range causes {
-		if nodes[fault(p)] == nil {
-			merged = append(merged, proto.CloneOf(p))
-		}
-		nodes[fault(p)] = append(nodes[fault(p)], p.GetNode())
-	}
-	for _, p := range merged {
-		// A status lists only the first problems of a large cluster, so a count of them would mislead.
-		affected := nodes[fault(p)]
-		if p.Node = strings.Join(affected[:min(len(affected), shownAiling)], ", "); len(affected) > shownAiling {
+	for _, cause := range causes {
+		// A count of the nodes would mislead, since the status may not list them all.
+		p := proto.CloneOf(cause.Problem)
+		if p.Node = strings.Join(cause.Nodes[:min(len(cause.Nodes), shownAiling)], ", "); len(cause.Nodes) > shownAiling {
 			p.Node += " and others"
 		}
+		merged = append(merged, p)
 	}
 	text := listProblems(merged)
-	if len(problems) > len(causes) {
+	if symptoms > 0 {
 		text += "  and others that may follow from these; see `ctl status -o yaml`\n"
 	}
 	return text

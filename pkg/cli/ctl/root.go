@@ -49,7 +49,7 @@ func Command() *cobra.Command {
 	a.format.AddTo(root)
 	root.AddCommand(
 		a.status(), a.wait(), a.plan(), a.apply(), a.upgrade(), a.images(), a.render(), a.backup(),
-		a.history(), a.rollback(), a.audit(), a.logs(), a.supportBundle(), a.etcd(),
+		a.history(), a.rollback(), a.audit(), a.logs(), a.supportBundle(), a.etcd(), a.dashboard(),
 		cli.Group("access", "Manage credentials for people and automation", a.accessCreate(), a.accessList(), a.accessRevoke()),
 		cli.Group("operation", "Follow and steer changes that take time",
 			a.operationList(), a.operationWatch(), a.operationPause(), a.operationResume(), a.operationAbort(), a.operationSkipWait()),

@@ -6,23 +6,18 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
+	"github.com/eyewall-k8s/eyewall/pkg/cli/ctl/internal/verdict"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
 	"github.com/eyewall-k8s/eyewall/pkg/health"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
-
-// freshWait covers an election.
-const freshWait = 3 * time.Second
 
 func (a *app) status() *cobra.Command {
 	cmd := &cobra.Command{
@@ -38,7 +33,7 @@ func (a *app) status() *cobra.Command {
 		if *watching {
 			return a.watchStatus(ctx, cmd, c)
 		}
-		s, err := readStatus(ctx, c)
+		s, err := verdict.ReadStatus(ctx, c)
 		if err != nil {
 			return err
 		}
@@ -58,41 +53,13 @@ func (a *app) status() *cobra.Command {
 
 // checkStatus fails unless all is well.
 func checkStatus(s *pb.Status) error {
-	if problems, _ := splitAdvice(s); len(problems) > 0 {
+	if problems, _ := verdict.SplitAdvice(s); len(problems) > 0 {
 		return fmt.Errorf("%s has a problem: %s", s.GetName(), cli.OneLine(health.Describe(problems[0])))
 	}
 	if !s.GetReady() {
 		return fmt.Errorf("%s is not ready", s.GetName())
 	}
 	return nil
-}
-
-func splitAdvice(s *pb.Status) (problems, advice []*pb.Problem) {
-	for _, p := range s.GetProblems() {
-		if p.GetAdvice() {
-			advice = append(advice, p)
-		} else {
-			problems = append(problems, p)
-		}
-	}
-	return problems, advice
-}
-
-// readStatus takes a stale answer only as the last resort: one controller may be cut off while the others have a leader.
-func readStatus(ctx context.Context, c *client.Client) (*pb.Status, error) {
-	fresh, cancel := context.WithTimeout(ctx, freshWait)
-	defer cancel()
-	response, err := c.GetStatus(fresh, &pb.GetStatusRequest{})
-	if unanswered(err) {
-		last, cancel := context.WithTimeout(ctx, freshWait)
-		defer cancel()
-		response, err = c.GetStatus(last, &pb.GetStatusRequest{AllowStale: true})
-	}
-	return response.GetStatus(), err
-}
-
-func unanswered(err error) bool {
-	return status.Code(err) == codes.Unavailable || status.Code(err) == codes.DeadlineExceeded
 }
 
 // watchStatus outlasts controllers that do not answer, since that is when people watch.
@@ -104,11 +71,11 @@ func (a *app) watchStatus(ctx context.Context, cmd *cobra.Command, c *client.Cli
 		case <-ctx.Done():
 			return nil // Ctrl-C is how a watch ends.
 		}
-		s, err := readStatus(ctx, c)
+		s, err := verdict.ReadStatus(ctx, c)
 		switch {
 		case ctx.Err() != nil:
 			continue
-		case unanswered(err):
+		case verdict.Unanswered(err):
 			cli.Warn(cmd, []string{err.Error()})
 		case err != nil:
 			return err
@@ -131,7 +98,7 @@ func (a *app) watchStatus(ctx context.Context, cmd *cobra.Command, c *client.Cli
 }
 
 func printStatus(w io.Writer, s *pb.Status) {
-	state, colour := verdict(s)
+	state, colour := stateOf(s)
 	var controllers, components []string
 	for _, c := range s.GetControllers() {
 		text := describeController(c, s.GetLeader())
@@ -153,7 +120,7 @@ func printStatus(w io.Writer, s *pb.Status) {
 		{"Cluster:", fmt.Sprintf("%s, Kubernetes %s, revision %d", s.GetName(), s.GetKubernetesVersion(), s.GetRevision())},
 		{"State:", state},
 		{"Controllers:", strings.Join(controllers, ", ")},
-		{"Nodes:", fmt.Sprintf("%d enrolled, %d connected, %d %s", nodes.GetEnrolled(), nodes.GetConnected(), nodes.GetReady(), allWell)},
+		{"Nodes:", fmt.Sprintf("%d enrolled, %d connected, %d %s", nodes.GetEnrolled(), nodes.GetConnected(), nodes.GetReady(), verdict.AllWell)},
 		{"Components:", strings.Join(components, ", ")},
 	}
 	if s.GetStale() {
@@ -172,7 +139,7 @@ func printStatus(w io.Writer, s *pb.Status) {
 	cli.Table(&table, rows...)
 	cli.Highlight(w, table.String(), " "+state+"\n", colour)
 
-	problems, advice := splitAdvice(s)
+	problems, advice := verdict.SplitAdvice(s)
 	if len(problems) > 0 {
 		cli.Printf(w, "\nProblems:\n%s", sumUpProblems(problems))
 	}
@@ -219,17 +186,17 @@ func nextCommand(s *pb.Status) string {
 	return ""
 }
 
-func verdict(s *pb.Status) (string, cli.Colour) {
-	switch healthOf(s) {
-	case healthNoQuorum:
+func stateOf(s *pb.Status) (string, cli.Colour) {
+	switch verdict.Of(s) {
+	case verdict.NoQuorum:
 		return "STALE: no quorum, so this is only what one controller last knew", cli.Red
-	case healthProblems:
+	case verdict.Problems:
 		return "serving, with problems", cli.Yellow
-	case healthReady:
+	case verdict.Ready:
 		return "ready", cli.Green
-	case healthNoAPI:
+	case verdict.NoAPI:
 		return "Kubernetes does not answer", cli.Red
-	case healthNotReady:
+	case verdict.NotReady:
 		return "converged, not ready", cli.Yellow
 	}
 	return "not converged", cli.Yellow

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/eyewall-k8s/eyewall/pkg/cli/ctl/internal/verdict"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -35,7 +36,7 @@ func TestOneWordSaysThatANodeIsWell(t *testing.T) {
 		"degraded":  {Connected: true, Applied: true, Healthy: true, Ready: true, Message: "its Node has DiskPressure"},
 		"ready":     {Connected: true, Applied: true, Healthy: true, Ready: true},
 	} {
-		if got := nodeState(node); got != want {
+		if got := verdict.NodeState(node); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
+	"github.com/eyewall-k8s/eyewall/pkg/cli/ctl/internal/verdict"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/contexts"
 )
@@ -78,7 +79,7 @@ func checkSummaries(all []contextSummary, check bool) error {
 	for _, s := range all {
 		if !s.answered() {
 			silent = append(silent, s.Context)
-		} else if check && s.Health != healthReady {
+		} else if check && s.Health != verdict.Ready {
 			ailing = append(ailing, s.Context)
 		}
 	}

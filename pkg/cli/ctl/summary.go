@@ -4,36 +4,21 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
+	"github.com/eyewall-k8s/eyewall/pkg/cli/ctl/internal/verdict"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
 	"github.com/eyewall-k8s/eyewall/pkg/health"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
-// clusterHealth is the verdict of `ctl status` in a word, or why there is none.
-type clusterHealth string
-
-const (
-	healthReady        clusterHealth = "ready"
-	healthProblems     clusterHealth = "problems"
-	healthNotReady     clusterHealth = "not-ready"
-	healthNotConverged clusterHealth = "not-converged"
-	healthNoAPI        clusterHealth = "no-api"
-	healthNoQuorum     clusterHealth = "no-quorum"
-	healthUnreachable  clusterHealth = "unreachable"
-	// healthError is that of credentials that are damaged or refused.
-	healthError clusterHealth = "error"
-)
-
 // summary is one cluster among many.
 type summary struct {
-	Cluster string        `json:"cluster"`
-	Health  clusterHealth `json:"health"`
+	Cluster string         `json:"cluster"`
+	Health  verdict.Health `json:"health"`
 	// Problem is the likeliest cause of any other health than ready.
 	Problem           string `json:"problem,omitempty"`
 	KubernetesVersion string `json:"kubernetesVersion"`
@@ -58,18 +43,20 @@ type ending struct {
 }
 
 // answered reports whether the summary is of a status, and not of the failure to get one.
-func (s *summary) answered() bool { return s.Health != healthUnreachable && s.Health != healthError }
+func (s *summary) answered() bool {
+	return s.Health != verdict.Unreachable && s.Health != verdict.Error
+}
 
 // summarize asks only what a viewer may ask a controller of any release. holder is the name of c's credentials.
-// It takes as long as `ctl status`, and at most freshWait more.
+// It takes as long as `ctl status`, and at most verdict.FreshWait more.
 func summarize(ctx context.Context, c *client.Client, holder string) summary {
-	s, err := readStatus(ctx, c)
+	s, err := verdict.ReadStatus(ctx, c)
 	if err != nil {
 		return failedSummary(c.Cluster, err)
 	}
 	sum := summarizeStatus(s)
 	if !s.GetStale() {
-		ctx, cancel := context.WithTimeout(ctx, freshWait)
+		ctx, cancel := context.WithTimeout(ctx, verdict.FreshWait)
 		defer cancel()
 		certificates, certificatesErr := c.Certificates(ctx)
 		if access, err := c.AllAccess(ctx); err == nil && certificatesErr == nil {
@@ -80,25 +67,20 @@ func summarize(ctx context.Context, c *client.Client, holder string) summary {
 }
 
 func failedSummary(cluster string, err error) summary {
-	sum := summary{Cluster: cluster, Health: healthError, Problem: err.Error(), Releases: []string{}, Operations: []operationSummary{}}
-	if unanswered(err) {
-		sum.Health = healthUnreachable
+	sum := summary{Cluster: cluster, Health: verdict.Error, Problem: err.Error(), Releases: []string{}, Operations: []operationSummary{}}
+	if verdict.Unanswered(err) {
+		sum.Health = verdict.Unreachable
 	}
 	return sum
 }
 
 func summarizeStatus(s *pb.Status) summary {
 	sum := summary{
-		Cluster: s.GetName(), Health: healthOf(s), KubernetesVersion: s.GetKubernetesVersion(),
-		Releases: []string{}, Operations: []operationSummary{},
+		Cluster: s.GetName(), Health: verdict.Of(s), KubernetesVersion: s.GetKubernetesVersion(),
+		Releases: verdict.Releases(s), Operations: []operationSummary{},
 	}
-	if problems, _ := splitAdvice(s); len(problems) > 0 {
+	if problems, _ := verdict.SplitAdvice(s); len(problems) > 0 {
 		sum.Problem = health.Describe(problems[0])
-	}
-	for _, c := range s.GetControllers() {
-		if release := c.GetVersion(); release != "" && !slices.Contains(sum.Releases, release) {
-			sum.Releases = append(sum.Releases, release)
-		}
 	}
 	for _, op := range s.GetOperations() {
 		sum.Operations = append(sum.Operations, operationSummary{op.GetId(), op.GetKind(), op.GetSummary(), cli.Word(op.GetState())})
@@ -107,22 +89,6 @@ func summarizeStatus(s *pb.Status) summary {
 		sum.BackupTime = new(s.GetBackupTime().AsTime())
 	}
 	return sum
-}
-
-func healthOf(s *pb.Status) clusterHealth {
-	switch {
-	case s.GetStale():
-		return healthNoQuorum
-	case s.GetReady() && checkStatus(s) != nil:
-		return healthProblems
-	case s.GetReady():
-		return healthReady
-	case !s.GetApi():
-		return healthNoAPI
-	case s.GetConverged():
-		return healthNotReady
-	}
-	return healthNotConverged
 }
 
 // nearestExpiry leaves out other people's credentials, which are meant to end.

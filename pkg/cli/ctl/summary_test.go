@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/eyewall-k8s/eyewall/pkg/cli/ctl/internal/verdict"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -30,13 +31,13 @@ func TestTheNearestExpiryIsOfTheClusterOrOfTheCaller(t *testing.T) {
 }
 
 func TestALineOfEachClusterAgreesWithItsStatus(t *testing.T) {
-	for want, s := range map[clusterHealth]*pb.Status{
-		healthReady:        {Ready: true, Problems: []*pb.Problem{{Message: "upgrade", Advice: true}}},
-		healthProblems:     {Ready: true, Problems: []*pb.Problem{{Message: "disk\n\x1b[2Jfull"}}},
-		healthNotReady:     {Api: true, Converged: true},
-		healthNotConverged: {Api: true},
-		healthNoAPI:        {},
-		healthNoQuorum:     {Stale: true},
+	for want, s := range map[verdict.Health]*pb.Status{
+		verdict.Ready:        {Ready: true, Problems: []*pb.Problem{{Message: "upgrade", Advice: true}}},
+		verdict.Problems:     {Ready: true, Problems: []*pb.Problem{{Message: "disk\n\x1b[2Jfull"}}},
+		verdict.NotReady:     {Api: true, Converged: true},
+		verdict.NotConverged: {Api: true},
+		verdict.NoAPI:        {},
+		verdict.NoQuorum:     {Stale: true},
 	} {
 		s.Controllers = []*pb.Controller{{Version: "v1"}, {}, {Version: "v2"}, {Version: "v1"}}
 		s.Operations = []*pb.Operation{{Id: 7, State: pb.OperationState_OPERATION_STATE_PAUSED}}

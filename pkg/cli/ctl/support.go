@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/eyewall-k8s/eyewall/pkg/cli"
+	"github.com/eyewall-k8s/eyewall/pkg/cli/ctl/internal/verdict"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/describe"
 	"github.com/eyewall-k8s/eyewall/pkg/version"
@@ -45,7 +46,7 @@ anything shaped like a key or a token wherever they appear. Names and addresses 
 			}
 			ctx, cancel := context.WithTimeout(ctx, supportTimeout)
 			defer cancel()
-			current, err := readStatus(ctx, c)
+			current, err := verdict.ReadStatus(ctx, c)
 			if err != nil {
 				return err
 			}
@@ -118,7 +119,7 @@ func (s *support) gather(ctx context.Context, c *client.Client) error {
 	for _, healthy := range []bool{false, true} {
 		for _, node := range nodes {
 			worker := node.GetRole() == pb.NodeRole_NODE_ROLE_WORKER
-			if (nodeState(node) == allWell) != healthy || !node.GetConnected() || worker && workers == supportWorkers {
+			if (verdict.NodeState(node) == verdict.AllWell) != healthy || !node.GetConnected() || worker && workers == supportWorkers {
 				continue
 			}
 			if s.gatherLogs(ctx, c, node); worker {
@@ -130,11 +131,11 @@ func (s *support) gather(ctx context.Context, c *client.Client) error {
 }
 
 func (s *support) gatherLogs(ctx context.Context, c *client.Client, node *pb.Node) {
-	for _, component := range logsOf(node) {
+	for _, component := range verdict.LogsOf(node) {
 		name := "logs/" + node.GetName() + "/" + url.PathEscape(component) + ".log"
 		response, err := c.GetLogs(ctx, &pb.GetLogsRequest{Node: node.GetName(), Component: component, Lines: supportLines})
 		if err != nil {
-			if status.Code(err) != codes.NotFound || !slices.Contains(scheduledComponents(), component) {
+			if status.Code(err) != codes.NotFound || !slices.Contains(verdict.ScheduledComponents(), component) {
 				s.lacking = append(s.lacking, name+": "+err.Error())
 			}
 			continue

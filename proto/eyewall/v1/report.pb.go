@@ -579,7 +579,8 @@ type CertificateStatus struct {
 	// The common name of the authority that signed it.
 	Issuer     string                 `protobuf:"bytes,7,opt,name=issuer,proto3" json:"issuer,omitempty"`
 	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
-	// When nodelet replaces it. Absent for the kubelet's client certificate, which the kubelet renews, and from an older nodelet.
+	// When nodelet replaces it. Absent for one that it does not issue, such as the kubelet's client certificate, for one that it
+	// has replaced already, and from an older nodelet.
 	RenewTime     *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=renew_time,json=renewTime,proto3" json:"renew_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

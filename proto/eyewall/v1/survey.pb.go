@@ -316,7 +316,8 @@ type Course struct {
 	// The index of the phase that it is in, or in which it ended.
 	Phase uint32 `protobuf:"varint,2,opt,name=phase,proto3" json:"phase,omitempty"`
 	// The nodes whose turn in this phase is over, has come, and has yet to come, each sorted. A node that the phase does not
-	// affect is in none of them. All are absent in a phase that is about no nodes, and once the operation has ended.
+	// affect is in none of them. All are absent in a phase that runs a task, applies addons or waits, in a change that is queued
+	// and has moved no node, and once the operation has ended. On the way back, done also has the nodes that never changed.
 	Done     []string `protobuf:"bytes,3,rep,name=done,proto3" json:"done,omitempty"`
 	Changing []string `protobuf:"bytes,4,rep,name=changing,proto3" json:"changing,omitempty"`
 	Pending  []string `protobuf:"bytes,5,rep,name=pending,proto3" json:"pending,omitempty"`
@@ -686,7 +687,7 @@ type GetLifetimesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Every accepted generation of the authorities, and then of the other keys.
 	Keys []*KeyLifetime `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"`
-	// Those of the connected nodes, by component and path.
+	// Those of the connected nodes, by component and path. There are 100 groups at most.
 	Certificates  []*CertificateGroup `protobuf:"bytes,2,rep,name=certificates,proto3" json:"certificates,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

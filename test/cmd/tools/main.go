@@ -38,6 +38,7 @@ func run(ctx context.Context, names []string, asPath bool) error {
 		"apidiff":     tools.Apidiff,
 		"buf":         tools.Buf,
 		"cache":       func(context.Context) (string, error) { return tools.CacheDir() },
+		"chromium":    tools.Chromium,
 		"conformance": conformance,
 		"containerd":  tools.Containerd,
 		"coredns":     tools.CoreDNS,

@@ -1,0 +1,2 @@
+// Package dashboard tests `ctl dashboard` in a headless Chromium, against real daemons on loopback.
+package dashboard
