@@ -37,6 +37,9 @@ func (c *clusterService) GetLogs(ctx context.Context, request *pb.GetLogsRequest
 		fetch = c.fetchDaemonLog
 	}
 	lines, err := fetch(ctx, node, asked)
+	if request.GetWithoutSecrets() {
+		lines = callOf(ctx).term.WithoutSecrets(lines)
+	}
 	return &pb.GetLogsResponse{Lines: lines}, err
 }
 

@@ -28,7 +28,7 @@ func (v *surveyService) WatchCluster(_ *pb.WatchClusterRequest, stream pb.Survey
 	term := callOf(ctx).term
 	var sent sentCluster
 	var verified time.Time
-	return term.Follow(ctx, func() (bool, error) {
+	return term.FollowClosely(ctx, func() (bool, error) {
 		survey := term.Survey()
 		status, err := v.cluster.statusOf(term, survey)
 		if err != nil {
@@ -65,6 +65,8 @@ func sendInPieces(news *pb.WatchClusterResponse, send func(*pb.WatchClusterRespo
 type sentCluster struct {
 	overview *pb.Overview
 	nodes    map[string]outline
+	// surveyed tells the survey that they are from. Surveys share their nodes until the state or a report changes.
+	surveyed *health.Node
 }
 
 // outline is all of a node that is sent and can change. Comparing thousands of these costs little.
@@ -89,7 +91,10 @@ func (s *sentCluster) update(overview *pb.Overview, survey *health.Survey) *pb.W
 	if !proto.Equal(overview, s.overview) {
 		s.overview, news.Overview = overview, overview
 	}
-	if s.nodes == nil {
+	if s.surveyed == &survey.Nodes[0] {
+		return news
+	}
+	if s.surveyed = &survey.Nodes[0]; s.nodes == nil {
 		s.nodes = make(map[string]outline, len(survey.Nodes))
 	}
 	for i := range survey.Nodes {

@@ -13,6 +13,8 @@ const (
 	followShare = 20
 	// maxFollowRest bounds what a look that was held up, by a slow client say, delays the next.
 	maxFollowRest = 2 * time.Second
+	// closeFollowRest takes its place for a person who watches, and expects news within a second.
+	closeFollowRest = 150 * time.Millisecond
 	// followCredit is how long a follower can save its share for. The looks at the end of an operation are slow, since they
 	// wait for new bundles to be rendered, and a rest for those would delay the news that it has ended.
 	followCredit = 10 * time.Second
@@ -34,6 +36,15 @@ func (b *followBudget) restAfter(took time.Duration) time.Duration {
 // Follow calls look now, and again whenever the state or a report changes and at every tick, until
 // look is done or fails, or the term ends.
 func (t *Term) Follow(ctx context.Context, look func() (done bool, err error)) error {
+	return t.follow(ctx, maxFollowRest, look)
+}
+
+// FollowClosely is Follow with short rests, so it takes more than its share while thousands of nodes change.
+func (t *Term) FollowClosely(ctx context.Context, look func() (done bool, err error)) error {
+	return t.follow(ctx, closeFollowRest, look)
+}
+
+func (t *Term) follow(ctx context.Context, longestRest time.Duration, look func() (done bool, err error)) error {
 	var budget followBudget
 	for {
 		_, written := t.Store.Watch()
@@ -42,7 +53,7 @@ func (t *Term) Follow(ctx context.Context, look func() (done bool, err error)) e
 		if done, err := look(); done || err != nil {
 			return err
 		}
-		if !watch.Sleep(ctx, settle+budget.restAfter(time.Since(began))) {
+		if !watch.Sleep(ctx, settle+min(budget.restAfter(time.Since(began)), longestRest)) {
 			return ctx.Err()
 		}
 		select {

@@ -28,6 +28,9 @@ func BenchmarkDashboard(b *testing.B) {
 	f.grow(b, hosts-1)
 	f.Converge(b, hosts)
 	leader, page := f.controllers[0].ControlPlane.PID(), browser.Start(b).Open(b, "about:blank")
+	// By then the leader has collected the garbage of the nodes' arrival.
+	time.Sleep(2 * time.Minute)
+	all.add("unwatched-leader-cpu-%", idleShare(b, leader, idleTime))
 	const firstPaint = `performance.getEntriesByName("first-contentful-paint")[0].startTime`
 	for round := range *rounds {
 		start := time.Now()
@@ -43,8 +46,8 @@ func BenchmarkDashboard(b *testing.B) {
 		page.Go(b, home)
 		all.add("load-to-all-tiles-ms", milliseconds(painted(b, page, hasTiles(hosts)).Sub(start)))
 		all.add("load-to-first-paint-ms", browser.Eval[float64](b, page, firstPaint))
-		all.add("idle-leader-cpu-%", idleShare(b, leader, idleTime/2))
-		all.add("idle-ctl-cpu-%", idleShare(b, ctl.PID(), idleTime/2))
+		all.add("idle-leader-cpu-%", idleShare(b, leader, idleTime))
+		all.add("idle-ctl-cpu-%", idleShare(b, ctl.PID(), idleTime/3))
 
 		start = time.Now()
 		call[bool](b, f.crowd, "Leave", 1)

@@ -23,7 +23,8 @@ import (
 
 const (
 	// patience is sized for two busy cores, and only a failing test spends it.
-	patience = 2 * time.Minute
+	patience  = 2 * time.Minute
+	maxClicks = 10
 	// Rebound is a name that resolves to loopback, as a stranger's may.
 	Rebound = "rebound.test"
 )
@@ -180,17 +181,26 @@ func (p *Page) Count(t testing.TB, selector string) int {
 	return Eval[int](t, p, Select(selector)+".length")
 }
 
-// Click presses the mouse on an element, once it is on show.
+// Click presses the mouse on an element, once it is on show. If the page has moved under it, it stops that click and tries again.
 func (p *Page) Click(t testing.TB, selector string) {
 	t.Helper()
-	p.Expect(t, selector)
-	p.Await(t, `document.readyState === "complete"`)
-	at := Eval[[2]float64](t, p, `(e => {
-		e.scrollIntoView({block: "center"});
-		const box = e.getBoundingClientRect();
-		return [box.x + box.width / 2, box.y + box.height / 2];
-	})(`+Select(selector)+"[0])")
-	p.do(t, chromedp.MouseClickXY(at[0], at[1]))
+	for missed, tries := true, 0; missed; tries++ {
+		if tries == maxClicks {
+			t.Fatalf("%s cannot be hit", selector)
+		}
+		p.Await(t, `document.readyState === "complete" && (e => {
+			e.scrollIntoView({block: "center"});
+			const box = e.getBoundingClientRect();
+			window.aim = [box.x + box.width / 2, box.y + box.height / 2];
+			window.missed = true;
+			window.onclick = event => !(window.missed = !event.target.closest(`+quote(selector)+`));
+			return true;
+		})(`+Select(selector)+"[0])")
+		at := Eval[[2]float64](t, p, "window.aim")
+		p.do(t, chromedp.MouseClickXY(at[0], at[1]))
+		// This fails, or is false, if the click has led to another page.
+		missed, _ = run(p, chromedp.Evaluate[bool]("window.onclick = null, window.missed === true"))
+	}
 }
 
 // Type presses keys. Package kb of chromedp names those that are no letters.

@@ -113,7 +113,7 @@ func (s *site) goodChange(t *testing.T) {
 func (s *site) badChange(t *testing.T) {
 	before := s.puppet.stall()
 	s.page.Go(t, s.home+s.change(t, "kubelet.config.maxPods=42", "apiServer.extraArgs=[--oidc-client-secret=a-flag-worth-stealing]",
-		"scheduler.extraArgs=['--note="+hostile+"']"))
+		"scheduler.extraArgs=['--note="+hostile+"']", "scheduler.extraEnv.TOKEN="+undone))
 	s.page.Expect(t, tile("w3", "Changing"))
 	// The kubelet fails, and goes on failing until the test has seen the revert.
 	s.puppet.say(func(r *pb.Report) {
@@ -218,6 +218,7 @@ func (s *site) secrets(t *testing.T) {
 	s.page.Review(t, "secrets")
 	s.page.Type(t, "/w2")
 	s.page.Await(t, browser.Select("#certificates tbody tr")+`.every(e => e.innerText.includes("w2"))`)
+	s.page.Expect(t, "#certificates tr", "kubelet-server.pem", "w2")
 	s.page.Type(t, "x")
 	s.page.Expect(t, "#certificates", "No certificate matches")
 }

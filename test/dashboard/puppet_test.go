@@ -69,7 +69,7 @@ func (p *puppet) Report() (*pb.Report, <-chan struct{}) { return p.report.Watch(
 func (*puppet) Disconnected() {}
 
 func (*puppet) ReadLog(*pb.LogRequest) ([]string, error) {
-	return []string{hostile, "logging in with " + password, "TOKEN=" + variable, "a line that reads \u202ebackwards"}, nil
+	return []string{hostile, "logging in with " + password, "TOKEN=" + variable, undone, "a line that reads \u202ebackwards"}, nil
 }
 
 func (p *puppet) Hold(held uplink.Held) { p.update(func() { p.held = held }) }

@@ -43,7 +43,7 @@ func (s *site) hostileText(t *testing.T) {
 	s.page.Expect(t, "#lines", hostile, "logging in with (hidden", "TOKEN=(hidden", "reads \ufffdbackwards")
 	s.page.Review(t, "hostile-node")
 
-	secrets := []string{password, variable, "a-flag-worth-stealing", token, strings.Split(credentials.Key, "\n")[1], "PRIVATE KEY"}
+	secrets := []string{password, variable, undone, "a-flag-worth-stealing", token, strings.Split(credentials.Key, "\n")[1], "PRIVATE KEY"}
 	escaped := url.QueryEscape(hostile)
 	for _, view := range append(views(), "?q="+escaped+"&pool="+escaped+"&state="+escaped, "/nodes/"+url.PathEscape(hostile),
 		"/nodes/w3?log="+escaped, "/secrets?q="+escaped, "/history/audit?q="+escaped+"&kind="+escaped) {
@@ -51,7 +51,12 @@ func (s *site) hostileText(t *testing.T) {
 		// The first message of the stream passes through the script, so that is tried too.
 		html := browser.Eval[string](t, s.page, `new Promise(done => {
 			const own = new EventSource(location.href);
-			own.onmessage = ({data}) => { own.close(); stream.onmessage({data}); done(data + document.documentElement.outerHTML); };
+			own.onmessage = ({data}) => {
+				if (/^null|Reading…|Loading/.test(data)) return;
+				own.close();
+				stream.onmessage({data});
+				done(data + document.documentElement.outerHTML);
+			};
 		})`)
 		for _, secret := range secrets {
 			if strings.Contains(html, secret) {
@@ -143,7 +148,6 @@ func (s *site) viewer(t *testing.T) {
 		if page.Count(t, `form[method="post"], #lines`) > 0 {
 			t.Errorf("%q offers an action or a log", view)
 		}
-		// A viewer's ctl knows no secret to look for, so the leader must have blanked the one that a failure quoted.
 		if strings.Contains(browser.Eval[string](t, page, "document.body.innerHTML"), variable) {
 			t.Errorf("%q shows a secret", view)
 		}

@@ -27,6 +27,8 @@ func check(t *testing.T, err error) {
 const (
 	password = "correct-horse-battery"
 	variable = "a-variable-worth-stealing"
+	// undone is only in a revision that is reverted.
+	undone = "another-variable-to-steal"
 )
 
 const clusterFile = `kubelet: {config: {maxPods: 40}}

@@ -48,7 +48,7 @@ page's URL, whose key lets one browser in.`,
 			// Nothing waits for this: an opener that starts the browser itself returns only when that is closed.
 			browser.Stdout, browser.Stderr = nil, nil
 			go func() {
-				if err := browser.OpenURL(result.URL); err != nil {
+				if err := browser.OpenURL(server.LaunchURL()); err != nil {
 					cli.Warn(cmd, []string{"cannot open a browser (" + err.Error() + "); open the URL yourself"})
 				}
 			}()

@@ -452,9 +452,11 @@ type GetLogsRequest struct {
 	// Absent means 200. At most the last 256 KiB are returned.
 	Lines uint32 `protobuf:"varint,3,opt,name=lines,proto3" json:"lines,omitempty"`
 	// Of a pod, the container before the latest. Of controlplane-d, the journal, with its earlier runs.
-	Previous      bool `protobuf:"varint,4,opt,name=previous,proto3" json:"previous,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Previous bool `protobuf:"varint,4,opt,name=previous,proto3" json:"previous,omitempty"`
+	// Blank the secrets of the config and of its last five revisions, and what is shaped like a key or a token.
+	WithoutSecrets bool `protobuf:"varint,5,opt,name=without_secrets,json=withoutSecrets,proto3" json:"without_secrets,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *GetLogsRequest) Reset() {
@@ -511,6 +513,13 @@ func (x *GetLogsRequest) GetLines() uint32 {
 func (x *GetLogsRequest) GetPrevious() bool {
 	if x != nil {
 		return x.Previous
+	}
+	return false
+}
+
+func (x *GetLogsRequest) GetWithoutSecrets() bool {
+	if x != nil {
+		return x.WithoutSecrets
 	}
 	return false
 }
@@ -2502,12 +2511,13 @@ const file_eyewall_v1_cluster_proto_rawDesc = "" +
 	"\x0eGetNodeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"7\n" +
 	"\x0fGetNodeResponse\x12$\n" +
-	"\x04node\x18\x01 \x01(\v2\x10.eyewall.v1.NodeR\x04node\"t\n" +
+	"\x04node\x18\x01 \x01(\v2\x10.eyewall.v1.NodeR\x04node\"\x9d\x01\n" +
 	"\x0eGetLogsRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1c\n" +
 	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x14\n" +
 	"\x05lines\x18\x03 \x01(\rR\x05lines\x12\x1a\n" +
-	"\bprevious\x18\x04 \x01(\bR\bprevious\",\n" +
+	"\bprevious\x18\x04 \x01(\bR\bprevious\x12'\n" +
+	"\x0fwithout_secrets\x18\x05 \x01(\bR\x0ewithoutSecrets\",\n" +
 	"\x0fGetLogsResponse\x12\x19\n" +
 	"\x05lines\x18\x01 \x03(\tB\x03\x80\x01\x01R\x05lines\"\x8d\x01\n" +
 	"\x11RemoveNodeRequest\x12\x1d\n" +

@@ -128,7 +128,7 @@ func (w *window) overview(t *testing.T, c *cluster.Cluster) {
 
 func (w *window) rollout(t *testing.T, c *cluster.Cluster) {
 	w.follow(t, c, "kubelet.config.maxPods=200")
-	w.Resize(t, 1100, 600, 1.6)
+	w.Resize(t, 1320, 600, 1.25)
 	w.Expect(t, tile("c1", "Changing"))
 	w.Await(t, browser.Shows("#progress", "6 of 10 done, 2 changing")+" && "+browser.Select("#awaited li")+".length === 2")
 	// This is the README's picture.
@@ -172,7 +172,9 @@ func (w *window) addons(t *testing.T, c *cluster.Cluster) {
 	w.Go(t, w.home)
 	w.Expect(t, "#problems li", "shop", "ctl component list")
 	w.Review(t, "lab-problem")
-	c.Change(t, "config", "set", "addons=[]")
+	c.Kubectl(t, "label", "node", "w1", "disk=none")
+	w.Expect(t, "#problems", "No problems")
+	w.Expect(t, "#verdict", "Ready")
 }
 
 // Kubernetes refuses such a label itself, but a Node's conditions hold any text, and the node writes them.

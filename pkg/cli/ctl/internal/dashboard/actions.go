@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -38,11 +39,15 @@ func controlling(control pb.Control) action {
 		op, course := answer.GetOperation(), answer.GetCourse()
 		if !slices.Contains(course.GetControls(), control) {
 			if control == pb.Control_CONTROL_ABORT && course.GetAbortRefusal() != "" {
-				return fmt.Errorf("%s", course.GetAbortRefusal())
+				return errors.New(course.GetAbortRefusal())
 			}
 			return fmt.Errorf("operation %d is %s now, so there is nothing to %s", id, describe.Word(op.GetState()), describe.Word(control))
 		}
 		p.Sections, p.Grave = describeControl(control, op, course), control == pb.Control_CONTROL_ABORT
+		if control == pb.Control_CONTROL_RESUME {
+			// It must not go on past a failure that came later. To stop is as right afterwards as before.
+			p.basis = "failure: " + op.GetFailure().GetMessage()
+		}
 		p.deed = func(ctx context.Context, c *client.Client) (*pb.Operation, error) {
 			response, err := c.ControlOperation(ctx, &pb.ControlOperationRequest{RequestId: p.ID, Id: id, Control: control})
 			return response.GetOperation(), err
@@ -55,6 +60,9 @@ func describeControl(control pb.Control, op *pb.Operation, course *pb.Course) []
 	stands := section{Title: "Where it stands", Lines: []string{
 		op.GetSummary(), fmt.Sprintf("%s, in the phase %q", describe.Word(op.GetState()), op.GetPhase()),
 	}}
+	if op.GetFailure() != nil {
+		stands.Lines = append(stands.Lines, "it has failed: "+op.GetFailure().GetMessage())
+	}
 	for _, hosts := range []struct {
 		title string
 		names []string
@@ -148,9 +156,13 @@ func planMaintenance(ctx context.Context, s *session, verb, node string, p *plan
 		return err
 	}
 	var text strings.Builder
-	describe.Maintenance(&text, response.GetPlan())
+	planned := response.GetPlan()
+	describe.Maintenance(&text, planned)
 	// The first line is the title again.
 	p.Sections = sections(s.scrub.text(text.String()))[1:]
+	// Pods that come back by themselves come and go all the time, and are no reason to ask again.
+	p.basis = fmt.Sprint("plan: ", planned.GetCommand(), planned.GetConsequences(), planned.GetEvictions().GetUnmanaged(),
+		planned.GetEvictions().GetWithEmptyDir())
 	p.deed = func(ctx context.Context, c *client.Client) (*pb.Operation, error) {
 		response, err := call(ctx, c.Maintenance(), node, p.ID)
 		return response.GetOperation(), err

@@ -1,7 +1,10 @@
 package dashboard
 
 import (
+	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
@@ -37,7 +40,7 @@ func addonsPage(v *visit) (any, error) {
 			card.Origin = "Kept by Eyewall"
 		}
 		if report := reports[c.GetName()]; report != nil {
-			card.Faults, card.Fights = append([]string{report.GetMessage()}, report.GetMoreFaults()...), report.GetFights()
+			card.Faults, card.Fights = faultsOf(report), report.GetFights()
 		} else {
 			card.Faults = []string{c.GetMessage()}
 		}
@@ -55,6 +58,20 @@ func addonsPage(v *visit) (any, error) {
 	}
 	slices.SortStableFunc(cards, func(a, b addonCard) int { return rank(a) - rank(b) })
 	return cards, nil
+}
+
+var counted = regexp.MustCompile(`(?s)^(.*) \(and (\d+) more\)$`)
+
+// faultsOf moves the message's count of further faults to the end of those that are listed.
+func faultsOf(report *pb.AddonStatus) []string {
+	faults := append([]string{report.GetMessage()}, report.GetMoreFaults()...)
+	if match := counted.FindStringSubmatch(report.GetMessage()); match != nil {
+		more, _ := strconv.Atoi(match[2])
+		if faults[0], more = match[1], more-len(report.GetMoreFaults()); more > 0 {
+			faults = append(faults, fmt.Sprintf("and %d more", more))
+		}
+	}
+	return faults
 }
 
 func stateOfReport(report *pb.AddonStatus) string {

@@ -77,16 +77,21 @@ func Listen(ctx context.Context, address string, options Options) (*Server, erro
 		return nil, fmt.Errorf("%w; give --listen another port, or 0 for a free one", err)
 	}
 	s := &Server{options: options, listener: listener, templates: templates, base: "/" + strings.ToLower(rand.Text()[:12])}
-	s.guard = newGuard(s.base, s.refuse)
+	home := s.base + "/"
+	if options.Home != "" {
+		home = s.clusterPath(options.Home)
+	}
+	s.guard = newGuard(s.base, home, s.refuse)
 	return s, nil
 }
 
-// URL returns where to begin, with the key.
-func (s *Server) URL() string {
-	path := s.base + "/"
-	if s.options.Home != "" {
-		path = s.clusterPath(s.options.Home)
-	}
+// URL returns where to begin. It has the key, and goes on working in the browser that used that.
+func (s *Server) URL() string { return s.urlOf(s.guard.home) }
+
+// LaunchURL is URL for a program's arguments, which other users can read for as long as it runs. It is worthless once it was used.
+func (s *Server) LaunchURL() string { return s.urlOf("/") }
+
+func (s *Server) urlOf(path string) string {
 	return "http://" + s.listener.Addr().String() + path + "?" + keyParameter + "=" + s.guard.key
 }
 
@@ -130,7 +135,6 @@ func (s *Server) routes() http.Handler {
 	}
 	mux.HandleFunc("POST "+cluster+"/plans", s.acting(s.makePlan))
 	mux.HandleFunc("POST "+cluster+"/plans/{plan}", s.acting(s.carryOut))
-	mux.Handle("GET "+staticPath, http.FileServerFS(files))
 	return mux
 }
 

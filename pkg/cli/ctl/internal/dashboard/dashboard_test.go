@@ -10,6 +10,7 @@ import (
 	"net/http/cookiejar"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -67,7 +68,7 @@ func start(t *testing.T) *site {
 		s.admin.Close()
 	})
 	s.origin, s.home = "http://"+s.listener.Addr().String(), request(t, s.browser, http.MethodGet, s.URL(), "").url
-	s.await(t, s.home, "data-live")
+	s.await(t, s.home, nil, "data-live")
 	return s
 }
 
@@ -99,8 +100,8 @@ func (s *site) post(t *testing.T, address, form string) answer {
 	return request(t, s.browser, http.MethodPost, address, form, "Origin", s.origin)
 }
 
-// await follows a page's stream until it has a phrase, and returns that message.
-func (s *site) await(t *testing.T, address, phrase string) string {
+// await follows a page's stream until it has all the phrases, and returns that message. It calls opened, if any, after the first.
+func (s *site) await(t *testing.T, address string, opened func(), phrases ...string) string {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -113,10 +114,14 @@ func (s *site) await(t *testing.T, address, phrase string) string {
 	}
 	defer response.Body.Close()
 	for lines := bufio.NewReader(response.Body); ; {
-		if line, err := lines.ReadString('\n'); err != nil {
-			t.Errorf("%s never had %q: %v", address, phrase, err)
+		line, err := lines.ReadString('\n')
+		if opened != nil && (err != nil || strings.HasPrefix(line, "data:")) {
+			opened()
+			opened = nil
+		} else if err != nil {
+			t.Errorf("%s never had %q: %v", address, phrases, err)
 			return ""
-		} else if strings.Contains(line, phrase) {
+		} else if !slices.ContainsFunc(phrases, func(phrase string) bool { return !strings.Contains(line, phrase) }) {
 			return line
 		}
 	}
@@ -143,6 +148,8 @@ func TestOnlyTheFirstBrowserAndItsOwnPagesGetIn(t *testing.T) {
 		{"no cookie, for a stream", stranger, get, s.home, []string{"Accept", "text/event-stream"}, "has no key"},
 		{"no cookie, for a form", stranger, post, s.home + "/plans", []string{"Origin", s.origin}, "has no key"},
 		{"no cookie, past the static files", stranger, get, s.origin + "/static/../templates/frame.html", nil, "has no key"},
+		{"no cookie, in the guise of a static file", stranger, get, s.origin + "/static%2F..%2Ftemplates/frame.html", nil, "has no key"},
+		{"the launcher's key again", stranger, get, s.LaunchURL(), nil, "has been used"},
 		{"the key as a cookie", stranger, get, s.home, []string{"Cookie", cookieName + "=" + s.guard.key}, "has no key"},
 		{"a wrong key", stranger, get, s.home + "?key=AAAA", nil, "has no key"},
 		{"the key again", stranger, get, s.URL(), nil, "has been used"},
@@ -163,6 +170,46 @@ func TestOnlyTheFirstBrowserAndItsOwnPagesGetIn(t *testing.T) {
 		if !strings.HasPrefix(got.header.Get("Content-Security-Policy"), "default-src 'none'") {
 			t.Errorf("%s: the policy is %q", c.name, got.header.Get("Content-Security-Policy"))
 		}
+	}
+}
+
+func TestAStaticPathTellsAStrangerNothing(t *testing.T) {
+	s := start(t)
+	for path, code := range map[string]int{"/static/style.css": http.StatusOK, "/static%2Fx": http.StatusNotFound} {
+		if got := request(t, &http.Client{}, http.MethodGet, s.origin+path, ""); got.code != code || strings.Contains(got.body, s.base) {
+			t.Errorf("%s: got %d %.500s", path, got.code, got.body)
+		}
+	}
+}
+
+func TestAContextThatIsReplacedShowsItsNewCredentials(t *testing.T) {
+	s := start(t)
+	planned := s.post(t, s.home+"/plans", "action=pause&operation=1")
+	credentials, _, err := s.admin.NewCredentials(t.Context(), &pb.CreateAccessRequest{Name: "olga", Role: pb.AccessRole_ACCESS_ROLE_OPERATOR})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(s.clusters()[1].Path, credentials.Marshal(), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s.await(t, s.home, nil, "data-live", "olga (operator)")
+	if got := s.post(t, planned.url, ""); !strings.Contains(got.body, "credentials have changed") {
+		t.Errorf("got %s", got.body)
+	}
+}
+
+func TestAPlanThatNoLongerHoldsIsShownAgain(t *testing.T) {
+	s := start(t)
+	planned := s.post(t, s.home+"/plans", "action=drain&node=c1")
+	s.plans.mu.Lock()
+	s.plans.kept[0].basis = "that of another moment"
+	s.plans.mu.Unlock()
+	if got := s.post(t, planned.url, ""); !strings.Contains(got.body, "This is the plan now") ||
+		len(testca.Must(s.admin.Operations(t.Context()))) != 1 {
+		t.Fatalf("got %s", got.body)
+	}
+	if got := s.post(t, planned.url, ""); got.url != s.home+"/operations/2" {
+		t.Errorf("got %s", got.body)
 	}
 }
 
@@ -201,10 +248,16 @@ func TestOnlyAPlanActsAndOnlyOnce(t *testing.T) {
 	if s.post(t, strings.Replace(planned.url, "/prod/", "/damaged/", 1), ""); pauses() != 0 {
 		t.Fatal("something has acted but a plan's confirmation")
 	}
+	var clicks sync.WaitGroup
 	for range 2 {
-		if got := s.post(t, planned.url, ""); got.url != s.home+"/operations/1" || pauses() != 1 {
-			t.Fatalf("a click led to %s, and there are %d pauses", got.url, pauses())
-		}
+		clicks.Go(func() {
+			if got := s.post(t, planned.url, ""); got.url != s.home+"/operations/1" {
+				t.Errorf("a click led to %s", got.body)
+			}
+		})
+	}
+	if clicks.Wait(); pauses() != 1 || !strings.Contains(request(t, s.browser, http.MethodGet, planned.url, "").body, "This was done") {
+		t.Fatalf("there are %d pauses, or the plan does not say that it was carried out", pauses())
 	}
 	if got := s.post(t, s.home+"/plans", "action=pause&operation=1"); !strings.Contains(got.body, "nothing to pause") {
 		t.Errorf("got %s", got.body)
@@ -219,7 +272,7 @@ func TestARollbacksPlanShowsNothingFromInsideAFile(t *testing.T) {
 			Assignments: []string{`apiServer.extraFiles=[{name: users, content: "a: b\nc: ` + word[:3] + `!"}]`},
 		}}}}))
 	}
-	history := request(t, s.browser, http.MethodGet, s.home+"/history", "")
+	history := answer{body: s.await(t, s.home+"/history", nil, `class=\"field`)}
 	for _, got := range []answer{s.post(t, s.home+"/plans", "action=rollback&revision=2"), history} {
 		if !strings.Contains(got.body, "apiServer.extraFiles") || strings.Contains(got.body, "fir!") || strings.Contains(got.body, "sec!") {
 			t.Errorf("got %s", got.body)
@@ -227,7 +280,7 @@ func TestARollbacksPlanShowsNothingFromInsideAFile(t *testing.T) {
 	}
 }
 
-func TestEveryPageFollowsAChangeAtOnce(t *testing.T) {
+func TestEveryOpenPageFollowsAChange(t *testing.T) {
 	s := start(t)
 	var pages sync.WaitGroup
 	for address, phrase := range map[string]string{
@@ -235,13 +288,15 @@ func TestEveryPageFollowsAChangeAtOnce(t *testing.T) {
 		s.home + "/history/audit": "as revision 2", s.home + "/nodes/c1": `count\">2<`, s.home + "/secrets": `count\">2<`,
 		s.home + "/addons": `count\">2<`, s.origin + s.base + "/": "maxPods",
 	} {
-		pages.Go(func() { s.await(t, address, phrase) })
+		opened := make(chan struct{})
+		pages.Go(func() { s.await(t, address, func() { close(opened) }, phrase) })
+		<-opened
 	}
 	testca.Must(s.admin.ApplyChange(t.Context(), &pb.ApplyChangeRequest{Change: &pb.Change{Kind: &pb.Change_Set{Set: &pb.Assignments{
 		Assignments: []string{"kubelet.config.maxPods=41"},
 	}}}}))
 	pages.Wait()
-	if page := s.await(t, s.origin+s.base+"/clusters/damaged", "cannot be read"); strings.Contains(page, "a-secret") {
+	if page := s.await(t, s.origin+s.base+"/clusters/damaged", nil, "cannot be read"); strings.Contains(page, "a-secret") {
 		t.Errorf("got %s", page)
 	}
 	for _, query := range []string{"/nodes/%ff", "/nodes/c1?log=%ff", "/secrets?q=%ff", "/history?from=1", "/history?from=1&to=99"} {

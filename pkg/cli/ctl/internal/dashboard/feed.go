@@ -1,13 +1,14 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -19,18 +20,20 @@ import (
 )
 
 const (
-	// silence is how long a stream is believed. A leader sends every second, and a very busy one every three.
-	silence = 4 * time.Second
-	// firstWait is for the first message, which has every node, and configWait for a config with large addons.
+	// silence is how long a stream is believed. A leader sends every second.
+	silence = 3 * time.Second
+	// firstWait is for the first message, which has every node.
 	firstWait  = 15 * time.Second
-	configWait = 30 * time.Second
 	retryPause = 250 * time.Millisecond
 	// Credentials that are refused are read and tried again ever more seldom, since each try is an entry in the audit log.
 	firstReopen = time.Second
 	lastReopen  = 30 * time.Second
 )
 
-var errSilent = status.Error(codes.Unavailable, "the leader has fallen silent")
+var (
+	errSilent   = status.Error(codes.Unavailable, "the leader has fallen silent")
+	errReplaced = errors.New("the credentials have been replaced")
+)
 
 // feed follows one cluster. Only run sets its fields.
 type feed struct {
@@ -40,10 +43,7 @@ type feed struct {
 	notify  func()
 
 	holder identity.Identity
-	// secrets are those of every revision that was the newest while the feed ran, the last of which is revision.
-	secrets  []string
-	revision uint32
-	scrub    scrubber
+	scrub  scrubber
 }
 
 func newFeed(cluster Cluster, warn func(error), notify func()) *feed {
@@ -61,13 +61,18 @@ func (f *feed) lose(how link, err error) {
 	f.publish(f.latest.Get().lost(how, f.scrub.text(status.Convert(err).Message())))
 }
 
-// run reads the credentials again after a refusal, since another ctl may have renewed them, or the operator replaced them.
+// run reads the credentials again after a refusal, since another ctl may have renewed them.
 func (f *feed) run(ctx context.Context) {
 	for pause := firstReopen; ; pause = min(2*pause, lastReopen) {
 		began := time.Now()
 		err := f.connect(ctx)
-		if ctx.Err() != nil {
+		switch {
+		case ctx.Err() != nil:
 			return
+		case errors.Is(err, errReplaced):
+			// All that is known may be of another cluster.
+			f.publish(&snapshot{link: connecting, fleet: &fleet{}})
+			continue
 		}
 		if f.lose(failed, err); f.latest.Get().heard.After(began) {
 			pause = firstReopen
@@ -78,20 +83,45 @@ func (f *feed) run(ctx context.Context) {
 	}
 }
 
-// connect follows one leader after another, and returns what waiting will not mend.
+// connect returns what waiting will not mend, or errReplaced once the file has other credentials.
 func (f *feed) connect(ctx context.Context) error {
 	if info, err := os.Stat(f.cluster.Path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a file", f.cluster.Path)
 	}
+	opened := f.whose()
 	c, err := client.OpenRenewing(f.cluster.Path, f.warn, f.cluster.Servers...)
 	if err != nil {
 		return err
 	}
 	defer c.Close()
-	opened := *f.latest.Get()
-	f.holder, f.revision = c.Holder(), 0
-	opened.holder = f.holder
-	f.publish(&opened)
+	named := *f.latest.Get()
+	f.holder, named.holder = c.Holder(), c.Holder()
+	f.publish(&named)
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return f.followLeaders(ctx, c) })
+	group.Go(func() error {
+		for watch.Sleep(ctx, beat) {
+			if now := f.whose(); now != "" && now != opened {
+				return errReplaced
+			}
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+// whose returns what stays the same when credentials are renewed, or "" if they cannot be read.
+func (f *feed) whose() string {
+	credentials, err := identity.ReadCredentials(f.cluster.Path)
+	if err != nil {
+		return ""
+	}
+	holder, _ := credentials.Identity() // Reading has checked it.
+	return fmt.Sprint(credentials.Cluster, holder.ID, credentials.Servers)
+}
+
+func (f *feed) followLeaders(ctx context.Context, c *client.Client) error {
 	for again := true; again; again = watch.Sleep(ctx, retryPause) {
 		current, err := verdict.ReadStatus(ctx, c)
 		switch {
@@ -101,11 +131,14 @@ func (f *feed) connect(ctx context.Context) error {
 			return err
 		case current.GetStale():
 			f.scrub.message(current)
-			leaderless := f.latest.Get().lost(noQuorum, current.GetProblems()[0].GetMessage())
+			leaderless := f.latest.Get().lost(noQuorum, "there is no leader")
+			if problems := current.GetProblems(); len(problems) > 0 {
+				leaderless.cause = problems[0].GetMessage()
+			}
 			leaderless.overview = &pb.Overview{Status: current}
 			f.publish(leaderless)
 		default:
-			if err = f.follow(ctx, c, current); !verdict.Unanswered(err) {
+			if err = f.follow(ctx, c); !verdict.Unanswered(err) {
 				return err
 			}
 		}
@@ -114,7 +147,7 @@ func (f *feed) connect(ctx context.Context) error {
 }
 
 // follow is one session. It always fails in the end.
-func (f *feed) follow(ctx context.Context, c *client.Client, first *pb.Status) (err error) {
+func (f *feed) follow(ctx context.Context, c *client.Client) (err error) {
 	ctx, end := context.WithCancelCause(ctx)
 	defer func() {
 		if cause := context.Cause(ctx); errors.Is(cause, errSilent) {
@@ -123,9 +156,6 @@ func (f *feed) follow(ctx context.Context, c *client.Client, first *pb.Status) (
 		f.lose(reconnecting, err)
 		end(nil)
 	}()
-	if err := f.learnSecrets(ctx, c, first); err != nil {
-		return err
-	}
 	watchdog := time.AfterFunc(firstWait, func() { end(errSilent) })
 	defer watchdog.Stop()
 	heard := func(overview *pb.Overview, nodes *fleet, older bool) {
@@ -156,13 +186,7 @@ func (f *feed) stream(ctx context.Context, c *client.Client, heard func(*pb.Over
 			continue
 		}
 		written := news.GetOverview() != nil && news.GetOverview().GetSerial() != overview.GetSerial()
-		if news.GetOverview() != nil {
-			if overview = news.GetOverview(); written {
-				if err := f.learnSecrets(ctx, c, overview.GetStatus()); err != nil {
-					return err
-				}
-			}
-		}
+		overview = cmp.Or(news.GetOverview(), overview)
 		news.Nodes, changed = changed, nil
 		f.scrub.message(news)
 		nodes = nodes.with(news.GetNodes(), news.GetRemovedNodes())
@@ -173,21 +197,4 @@ func (f *feed) stream(ctx context.Context, c *client.Client, heard func(*pb.Over
 			}
 		}
 	}
-}
-
-// learnSecrets reads a revision that is new, so that its secrets are blanked in whatever quotes them. A viewer may not.
-func (f *feed) learnSecrets(ctx context.Context, c *client.Client, current *pb.Status) error {
-	if current.GetRevision() == f.revision || f.holder.Role == identity.Viewer {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, configWait)
-	defer cancel()
-	config, err := c.Config(ctx)
-	if err != nil {
-		return err
-	}
-	_, secrets := config.Cluster.Redacted()
-	f.secrets = slices.Compact(slices.Sorted(slices.Values(append(secrets, f.secrets...))))
-	f.revision, f.scrub = current.GetRevision(), newScrubber(f.secrets)
-	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -26,13 +27,14 @@ const (
 // Browsers send a host's cookies to all its ports, so any other program on loopback would be handed the session. The cookie
 // is therefore for a path that such a program does not know.
 type guard struct {
-	base, key, session string
-	spent              atomic.Bool
-	refuse             func(w http.ResponseWriter, code int, title, text string)
+	// home is the page that the key leads to.
+	base, home, key, session string
+	spent                    atomic.Bool
+	refuse                   func(w http.ResponseWriter, code int, title, text string)
 }
 
-func newGuard(base string, refuse func(http.ResponseWriter, int, string, string)) *guard {
-	return &guard{base: base, key: rand.Text(), session: rand.Text(), refuse: refuse}
+func newGuard(base, home string, refuse func(http.ResponseWriter, int, string, string)) *guard {
+	return &guard{base: base, home: home, key: rand.Text(), session: rand.Text(), refuse: refuse}
 }
 
 func (g *guard) around(next http.Handler) http.Handler {
@@ -53,10 +55,10 @@ func (g *guard) around(next http.Handler) http.Handler {
 			http.Error(w, "The dashboard answers only at a loopback address. Use the URL that `ctl dashboard` printed.", http.StatusForbidden)
 		case !fromOurOwnPage(r):
 			http.Error(w, "The dashboard does not answer other sites. Paste its URL into the address bar.", http.StatusForbidden)
-		case strings.HasPrefix(r.URL.Path, staticPath):
+		case strings.HasPrefix(path.Clean(r.URL.Path), staticPath):
 			w.Header().Set("Cache-Control", "max-age=300")
-			next.ServeHTTP(w, r)
-		case key != "" && r.Method == http.MethodGet && strings.HasPrefix(r.URL.Path, g.base+"/") && (inside || same(key, g.key)):
+			http.FileServerFS(files).ServeHTTP(w, r)
+		case key != "" && r.Method == http.MethodGet && (inside || same(key, g.key)):
 			g.admit(w, r, inside)
 		case inside:
 			next.ServeHTTP(w, r)
@@ -74,9 +76,7 @@ func (g *guard) admit(w http.ResponseWriter, r *http.Request, inside bool) {
 		return
 	}
 	http.SetCookie(w, &http.Cookie{Name: cookieName, Value: g.session, Path: g.base, HttpOnly: true, SameSite: http.SameSiteStrictMode})
-	query := r.URL.Query()
-	query.Del(keyParameter)
-	http.Redirect(w, r, (&url.URL{Path: r.URL.Path, RawQuery: query.Encode()}).String(), http.StatusSeeOther)
+	http.Redirect(w, r, g.home, http.StatusSeeOther)
 }
 
 // fromOurOwnPage also passes what the user typed. Whatever acts must name its origin.

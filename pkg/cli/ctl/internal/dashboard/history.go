@@ -2,7 +2,7 @@ package dashboard
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -24,6 +24,7 @@ type history struct {
 
 type revisionRow struct {
 	*pb.Revision
+	Badge badge
 	// Against is the revision to compare it with, or 0.
 	Against uint32
 	// Restorable says that it once worked, and is not the current one.
@@ -61,6 +62,9 @@ func historyPage(v *visit) (any, error) {
 	revisions := answer.GetRevisions()
 	for _, r := range revisions {
 		row := revisionRow{Revision: r, Restorable: !r.GetCurrent() && r.GetState() == pb.OperationState_OPERATION_STATE_SUCCEEDED}
+		if row.Badge = operationBadge(r.GetState()); !ended(r.GetState()) {
+			row.Badge = v.now(row.Badge)
+		}
 		if slices.ContainsFunc(revisions, func(other *pb.Revision) bool { return other.GetNumber() == r.GetBase() }) {
 			row.Against = r.GetBase()
 		}
@@ -79,27 +83,20 @@ func historyPage(v *visit) (any, error) {
 		}
 	}
 	if to != 0 {
-		h.Diff, _ = v.diff(from, to)
+		h.Diff = v.diff(from, to)
 	}
 	return h, nil
 }
 
-// diff also words its error for the page.
-func (v *visit) diff(from, to uint32) (*diff, error) {
-	answer, err := ask(v, "diff", [2]uint32{from, to}, func(ctx context.Context, s *session) (*pb.GetDiffResponse, error) {
+func (v *visit) diff(from, to uint32) *diff {
+	answer, err := ask(v, fmt.Sprint("diff ", from, " ", to), nil, func(ctx context.Context, s *session) (*pb.GetDiffResponse, error) {
 		return s.diff(ctx, from, to)
 	})
-	if err == nil && v.memory["diff"].version != [2]uint32{from, to} {
-		// What was last had is of other revisions.
-		answer, err = nil, errNotLive
-	}
 	d := &diff{From: from, To: to, Fields: fieldsOf(answer.GetFields())}
-	if errors.Is(err, errNotLive) {
-		d.Error = "Only the cluster's leader can compare revisions."
-	} else if err != nil {
+	if err != nil {
 		d.Error = sentence(status.Convert(err).Message())
 	}
-	return d, err
+	return d
 }
 
 func fieldsOf(changes []*pb.FieldChange) (fields []field) {

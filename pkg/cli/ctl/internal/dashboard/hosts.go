@@ -2,6 +2,8 @@ package dashboard
 
 import (
 	"cmp"
+	"fmt"
+	"html"
 	"html/template"
 	"maps"
 	"slices"
@@ -38,30 +40,30 @@ type legendEntry struct {
 
 type pool struct {
 	Name, Count, Size string
-	Tiles             []tile
+	Tiles             template.HTML
 }
 
 type tile struct {
-	Name, Path string
-	// Hint is all that a tile with no name on it says.
-	Hint string
+	name string
 	badge
+}
+
+// drawnHosts is a hostMap, and what it was drawn from.
+type drawnHosts struct {
+	hostMap
+	fleet   *fleet
+	live    bool
+	version string
 }
 
 // hostMap draws the nodes that judge accepts. version must change whenever judge would say something else of the same node.
 // With thousands of hosts this is most of a page's cost, so it is drawn again only after a change.
-func (v *visit) hostMap(version any, legend []badge, judge func(*pb.Node) (badge, bool)) hostMap {
-	type inputs struct {
-		fleet   *fleet
-		live    bool
-		version any
-	}
-	from := inputs{v.snapshot.fleet, v.live(), version}
-	if last := v.memory["hosts"]; last.version == from {
-		return last.value.(hostMap)
+func (v *visit) hostMap(version string, legend []badge, judge func(*pb.Node) (badge, bool)) hostMap {
+	if last := v.hosts; last.fleet == v.snapshot.fleet && last.live == v.live() && last.version == version {
+		return last.hostMap
 	}
 	m := hostMap{filter: filter{strings.TrimSpace(v.query("q")), v.query("pool"), v.query("state")}}
-	matches, nodesPath := searcher(v.snapshot.fleet.sorted, m.Search), v.path("/nodes/")
+	matches := searcher(v.snapshot.fleet.sorted, m.Search)
 	counts, byPool := map[badge]uint32{}, map[string][]tile{}
 	values := map[badge]string{}
 	for _, b := range legend {
@@ -83,8 +85,7 @@ func (v *visit) hostMap(version any, legend []badge, judge func(*pb.Node) (badge
 				continue
 			}
 		}
-		t := tile{Name: node.GetName(), Path: nodesPath + pathSegment(node.GetName()), Hint: node.GetName() + ": " + state.Word, badge: state}
-		m.Shown, byPool[node.GetPool()] = m.Shown+1, append(tiles, t)
+		m.Shown, byPool[node.GetPool()] = m.Shown+1, append(tiles, tile{node.GetName(), state})
 	}
 	for _, b := range legend {
 		if counts[b] > 0 || m.State == values[b] {
@@ -97,12 +98,29 @@ func (v *visit) hostMap(version any, legend []badge, judge func(*pb.Node) (badge
 	var pools []pool
 	for _, name := range m.Pools {
 		if tiles := byPool[name]; len(tiles) > 0 {
-			pools = append(pools, pool{Name: name, Count: count(len(tiles), "host"), Size: tileSize(len(tiles), int(m.Shown)), Tiles: tiles})
+			size := tileSize(len(tiles), int(m.Shown))
+			pools = append(pools, pool{name, count(len(tiles), "host"), size, drawTiles(tiles, v.path("/nodes/"), size == "named")})
 		}
 	}
 	m.Tiles = v.server.execute("tiles", pools)
-	v.memory["hosts"] = memo{version: from, value: m}
+	v.hosts = drawnHosts{m, v.snapshot.fleet, v.live(), version}
 	return m
+}
+
+// drawTiles is the only markup outside the templates, which take many times as long for thousands. Only the first is a stop for Tab.
+func drawTiles(tiles []tile, nodesPath string, named bool) template.HTML {
+	var out strings.Builder
+	stop := ""
+	for _, t := range tiles {
+		name, word := html.EscapeString(t.name), html.EscapeString(t.Word)
+		fmt.Fprintf(&out, `<a id="host-%s" class="%s" href="%s" title="%[1]s: %[4]s"%s>`,
+			name, t.Tone, html.EscapeString(nodesPath+pathSegment(t.name)), word, stop)
+		if stop = ` tabindex="-1"`; named {
+			fmt.Fprintf(&out, "<b>%s</b><span>%s</span>", name, word)
+		}
+		out.WriteString("</a>")
+	}
+	return template.HTML(out.String())
 }
 
 func tileSize(inPool, inAll int) string {

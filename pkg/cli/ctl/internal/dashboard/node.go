@@ -85,18 +85,24 @@ func nodePage(v *visit) (any, error) {
 	return n, nil
 }
 
-// log reads once for each visit, since every reading is an entry in the audit log.
+// log reads once, and only for the page's stream, since every reading counts in the audit log.
 func (v *visit) log(node, component string, previous bool) *log {
-	answer, err := ask(v, "log", true, func(ctx context.Context, s *session) (*pb.GetLogsResponse, error) {
-		response, err := s.client.GetLogs(ctx, &pb.GetLogsRequest{Node: node, Component: component, Lines: logLines, Previous: previous})
-		if verdict.Unanswered(err) && ctx.Err() == nil {
-			// It is the node that does not answer, and the rest of the page is as good as before.
+	l := &log{Component: component, Previous: previous, Error: "Reading…"}
+	if !v.streams {
+		return l
+	}
+	answer, err := ask(v, "log", nil, func(ctx context.Context, s *session) (*pb.GetLogsResponse, error) {
+		request := &pb.GetLogsRequest{Node: node, Component: component, Lines: logLines, Previous: previous, WithoutSecrets: !s.older}
+		response, err := s.client.GetLogs(ctx, request)
+		if verdict.Unanswered(err) {
+			// Most likely it is the node that does not answer, and the rest of the page is as good as before.
 			return nil, errors.New(status.Convert(err).Message())
 		}
 		return response, err
 	})
-	l := &log{Component: component, Previous: previous, Lines: answer.GetLines()}
-	if err != nil {
+	if err == nil {
+		l.Lines, l.Error = answer.GetLines(), ""
+	} else if !errors.Is(err, errAsking) {
 		l.Error = sentence(status.Convert(err).Message())
 	}
 	return l

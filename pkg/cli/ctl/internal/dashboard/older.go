@@ -22,13 +22,22 @@ const pollPause = time.Second
 var errOlder = status.Error(codes.Unimplemented, "the cluster's leader is of a release that cannot show this; upgrade the controllers")
 
 func (f *feed) poll(ctx context.Context, c *client.Client, heard func(*pb.Overview, *fleet, bool)) error {
+	var secrets []string
+	var revision uint32
 	for serial := uint64(1); ; serial++ {
 		current, err := c.GetStatus(ctx, &pb.GetStatusRequest{})
 		if err != nil {
 			return err
 		}
-		if err := f.learnSecrets(ctx, c, current.GetStatus()); err != nil {
-			return err
+		if current.GetStatus().GetRevision() != revision {
+			// Such a leader blanks nothing, so the config's secrets are looked for here. A viewer's config has none.
+			config, err := c.Config(ctx)
+			if err != nil {
+				return err
+			}
+			_, hidden := config.Cluster.Redacted()
+			secrets, revision = slices.Compact(slices.Sorted(slices.Values(append(hidden, secrets...)))), config.Revision
+			f.scrub = newScrubber(secrets)
 		}
 		news := &pb.WatchClusterResponse{Overview: &pb.Overview{Status: current.GetStatus(), Serial: serial}}
 		if news.Nodes, err = c.Nodes(ctx); err != nil {

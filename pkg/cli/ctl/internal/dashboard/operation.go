@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -121,13 +120,14 @@ func (v *visit) wave(op *pb.Operation, course *pb.Course) hostMap {
 	if op.GetState() == pb.OperationState_OPERATION_STATE_REVERTING {
 		done, changing, pending = badge{good, "As before"}, badge{undone, "Going back"}, badge{warning, "Still changed"}
 	}
-	failing, away := badge{bad, "Failing"}, badge{absent, "Absent"}
+	failing, unhealthy, away := badge{bad, "Failing"}, badge{bad, "Unhealthy"}, badge{absent, "Absent"}
+	legend := []badge{done, changing, failing, pending, unhealthy, away}
 	in := func(names []string, n *pb.Node) bool {
 		_, found := slices.BinarySearch(names, n.GetName())
 		return found
 	}
 	version, _ := proto.Marshal(course)
-	return v.hostMap(op.GetState().String()+string(version), []badge{done, changing, failing, pending, away}, func(n *pb.Node) (badge, bool) {
+	return v.hostMap(op.GetState().String()+string(version), legend, func(n *pb.Node) (badge, bool) {
 		switch {
 		case in(course.GetChanging(), n):
 			blamed := op.GetState() == pb.OperationState_OPERATION_STATE_PAUSED &&
@@ -140,6 +140,9 @@ func (v *visit) wave(op *pb.Operation, course *pb.Course) hostMap {
 			return badge{}, false
 		case !n.GetConnected():
 			return away, true
+		case in(course.GetDone(), n) && n.GetApplied() && !n.GetHealthy():
+			// Its gate is behind it, and it may well have been the change that broke it since.
+			return unhealthy, true
 		case in(course.GetDone(), n):
 			return done, true
 		}
@@ -158,9 +161,8 @@ func (v *visit) diffOfRevision(revision uint32) *diff {
 	if err != nil || i < 0 || history.GetRevisions()[i].GetBase() == 0 {
 		return nil
 	}
-	d, err := v.diff(history.GetRevisions()[i].GetBase(), revision)
-	if errors.Is(err, errNotLive) || d.Error != "" {
-		return nil
+	if d := v.diff(history.GetRevisions()[i].GetBase(), revision); d.Error == "" {
+		return d
 	}
-	return d
+	return nil
 }

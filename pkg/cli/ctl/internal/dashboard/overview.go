@@ -52,7 +52,7 @@ func overviewPage(v *visit) (any, error) {
 		legend = append(legend, nodeBadge(state))
 	}
 	byState := map[string]badge{}
-	o.Hosts = v.hostMap(nil, legend, func(n *pb.Node) (badge, bool) {
+	o.Hosts = v.hostMap("", legend, func(n *pb.Node) (badge, bool) {
 		state := verdict.NodeState(n)
 		if _, known := byState[state]; !known {
 			byState[state] = nodeBadge(state)

@@ -76,7 +76,7 @@ func (s *Server) show(w http.ResponseWriter, r *http.Request, shown view) {
 	if err != nil {
 		shown.build = func(*visit) (any, error) { return nil, err }
 	}
-	if r.Header.Get("Accept") == "text/event-stream" {
+	if v.streams = r.Header.Get("Accept") == "text/event-stream"; v.streams {
 		v.stream(w, shown)
 		return
 	}
@@ -125,7 +125,7 @@ func (v *visit) stream(w http.ResponseWriter, shown view) {
 }
 
 func (v *visit) render(shown view) rendered {
-	v.snapshot, v.title = &snapshot{link: live}, shown.tab
+	v.snapshot, v.title, v.due = &snapshot{link: live}, shown.tab, time.Now().Add(renderWait)
 	if v.cluster.Name != "" {
 		v.snapshot = v.feedOf(v.cluster).latest.Get().at(time.Now())
 	}
@@ -152,6 +152,8 @@ func (v *visit) render(shown view) rendered {
 func (v *visit) explain(err error) (notice, int) {
 	text := sentence(status.Convert(err).Message())
 	switch {
+	case errors.Is(err, errAsking):
+		return notice{"Loading", "The page fills as soon as the leader answers."}, http.StatusOK
 	case errors.Is(err, errNotLive) && v.snapshot.link == connecting:
 		return notice{"Connecting", "The page fills as soon as a controller answers."}, http.StatusOK
 	case errors.Is(err, errNotLive):

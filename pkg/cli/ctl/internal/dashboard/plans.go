@@ -3,9 +3,9 @@ package dashboard
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -38,7 +38,12 @@ type plan struct {
 	Grave bool
 	// Refusal says why it cannot be carried out, or what came of a try.
 	Refusal, Command string
+	// Operation is the one that it began or steered. It is 0 until that is known to have happened.
+	Operation uint32
 
+	// basis is what must be the same when it is planned again, as it is confirmed. It is empty if the cluster sees to that.
+	basis   string
+	form    url.Values
 	words   []string
 	cluster string
 	made    time.Time
@@ -51,6 +56,9 @@ type plan struct {
 func (p *plan) Possible() bool { return p.deed != nil }
 
 type plans struct {
+	// acting is held while one is carried out, so that the second click of two finds what the first has done.
+	acting sync.Mutex
+
 	mu   sync.Mutex
 	kept []*plan
 }
@@ -91,7 +99,8 @@ func (s *Server) acting(act func(context.Context, *visit) (string, error)) http.
 		var next string
 		if err == nil {
 			v.awaitFirstNews()
-			ctx, cancel := context.WithTimeout(r.Context(), actWait)
+			// A browser drops its request at a second click, and by then the write may be on its way.
+			ctx, cancel := context.WithTimeout(s.feeds.ctx, actWait)
 			defer cancel()
 			switch v.snapshot = v.feedOf(v.cluster).latest.Get().at(time.Now()); {
 			case !v.live():
@@ -114,47 +123,74 @@ func (s *Server) acting(act func(context.Context, *visit) (string, error)) http.
 }
 
 func (s *Server) makePlan(ctx context.Context, v *visit) (string, error) {
-	fill := actions()[v.request.PostFormValue("action")]
-	if fill == nil {
-		return "", notFound("There is no such action.")
-	}
-	session := v.snapshot.session
-	p := &plan{ID: rand.Text(), cluster: v.cluster.Name, client: session.client}
-	if err := fill(ctx, session, v.request.PostForm, p); p.Title == "" {
+	_ = v.request.ParseForm() // One that is not whole names no action, or lacks what that needs.
+	p, err := v.plan(ctx, rand.Text(), v.request.PostForm)
+	if err != nil {
 		return "", err
-	} else if err != nil {
-		p.Refusal, p.deed = sentence(session.scrub.text(status.Convert(err).Message())), nil
 	}
-	p.Command, p.made = v.command(p.words...), time.Now().Round(0)
 	s.plans.keep(p)
 	return "/plans/" + p.ID, nil
 }
 
+// plan fails only for a form that is none of ours. What the cluster refuses is a plan with nothing to confirm.
+func (v *visit) plan(ctx context.Context, id string, form url.Values) (*plan, error) {
+	fill, session := actions()[form.Get("action")], v.snapshot.session
+	if fill == nil {
+		return nil, notFound("There is no such action.")
+	}
+	p := &plan{ID: id, form: form, cluster: v.cluster.Name, client: session.client}
+	if err := fill(ctx, session, form, p); p.Title == "" {
+		return nil, err
+	} else if err != nil {
+		p.Refusal, p.deed = sentence(session.scrub.text(status.Convert(err).Message())), nil
+	}
+	p.Command, p.made = v.command(p.words...), time.Now().Round(0)
+	return p, nil
+}
+
 func (s *Server) carryOut(ctx context.Context, v *visit) (string, error) {
+	s.plans.acting.Lock()
+	defer s.plans.acting.Unlock()
 	p, err := s.plans.find(v)
 	if err != nil {
 		return "", err
 	}
-	session, here := v.snapshot.session, "/plans/"+p.ID
-	if !p.Possible() {
-		return here, nil
+	if p.Possible() {
+		p = v.try(ctx, *p)
+		s.plans.keep(p)
 	}
-	var op *pb.Operation
-	if err = errors.New("the credentials have changed since this was planned, so nothing was done; begin again"); p.client == session.client {
-		op, err = p.deed(ctx, session.client)
+	if p.Operation != 0 {
+		return fmt.Sprint("/operations/", p.Operation), nil
 	}
-	switch {
+	return "/plans/" + p.ID, nil
+}
+
+// try returns the plan as it stands afterwards.
+func (v *visit) try(ctx context.Context, p plan) *plan {
+	session := v.snapshot.session
+	if p.client != session.client {
+		p.Refusal, p.deed = "The credentials have changed since this was planned. Begin again.", nil
+		return &p
+	}
+	if p.basis != "" {
+		if fresh, _ := v.plan(ctx, p.ID, p.form); !fresh.Possible() {
+			return fresh
+		} else if fresh.basis != p.basis {
+			fresh.Refusal = "The cluster has changed since you read the plan, so nothing was done. This is the plan now."
+			return fresh
+		}
+	}
+	switch op, err := p.deed(ctx, session.client); {
 	case err == nil && op == nil:
-		return p.Back, nil
+		p.Refusal, p.deed = "The cluster had all of this already.", nil
 	case err == nil:
-		return fmt.Sprint("/operations/", op.GetId()), nil
+		p.Refusal, p.deed, p.Operation = "", nil, op.GetId()
+	case verdict.Unanswered(err) || status.Code(err) == codes.Canceled:
+		// If it was accepted, a new plan would be refused or differ, so the next try goes straight to the write.
+		p.Refusal, p.basis = sentence(session.scrub.text(status.Convert(err).Message()))+
+			" It may have been accepted all the same. Confirming again is safe, and does it once.", ""
+	default:
+		p.Refusal, p.deed = sentence(session.scrub.text(status.Convert(err).Message())), nil
 	}
-	tried := *p
-	if tried.Refusal = sentence(session.scrub.text(status.Convert(err).Message())); verdict.Unanswered(err) {
-		tried.Refusal += " It may have been accepted all the same. Confirming again is safe, and does it once."
-	} else {
-		tried.deed = nil
-	}
-	s.plans.keep(&tried)
-	return here, nil
+	return &p
 }

@@ -52,7 +52,7 @@ func (v *visit) problems(some []*pb.Problem) (all []problem, symptoms int) {
 		switch {
 		case p.GetAdvice():
 			p.Badge = badge{idle, "Advice"}
-		case v.inWave(cause.Problem):
+		case len(cause.Nodes) > 0 && len(p.GetLog()) == 0 && !slices.ContainsFunc(cause.Nodes, v.outsideWave):
 			p.Badge = badge{busy, "Changing"}
 		case p.GetBlocks() != pb.Condition_CONDITION_UNSPECIFIED:
 			p.Badge = badge{bad, "Problem"}
@@ -62,11 +62,12 @@ func (v *visit) problems(some []*pb.Problem) (all []problem, symptoms int) {
 	return all, symptoms
 }
 
-// inWave reports whether a problem is most likely a step of a change that is going well.
-func (v *visit) inWave(p *pb.Problem) bool {
-	return len(p.GetLog()) == 0 && slices.ContainsFunc(v.status().GetOperations(), func(op *pb.Operation) bool {
-		return op.GetState() == pb.OperationState_OPERATION_STATE_RUNNING && p.GetNode() != "" &&
-			(slices.Contains(op.GetProgress().GetControllersChanging(), p.GetNode()) || strings.Contains(op.GetWaitingFor(), " on "+p.GetNode()+":"))
+// outsideWave is false for a node whose problem is most likely a step of a change that is going well.
+func (v *visit) outsideWave(node string) bool {
+	return !v.snapshot.fleet.byName[node].GetConnected() || !slices.ContainsFunc(v.status().GetOperations(), func(op *pb.Operation) bool {
+		return op.GetState() == pb.OperationState_OPERATION_STATE_RUNNING &&
+			(slices.Contains(op.GetProgress().GetControllersChanging(), node) || strings.Contains(op.GetWaitingFor(), " on "+node+":") ||
+				op.GetProgress().GetWorkersChanging() > 0 && !v.snapshot.fleet.byName[node].GetApplied())
 	})
 }
 

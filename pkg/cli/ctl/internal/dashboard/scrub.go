@@ -17,10 +17,11 @@ var identifiers = []protoreflect.FullName{
 	"eyewall.v1.WatchClusterResponse.removed_nodes", "eyewall.v1.Status.name", "eyewall.v1.Status.leader", "eyewall.v1.Controller.name",
 	"eyewall.v1.Problem.node", "eyewall.v1.EtcdMemberStatus.name", "eyewall.v1.CertificateStatus.node", "eyewall.v1.Component.name",
 	"eyewall.v1.Component.state", "eyewall.v1.Operation.kind", "eyewall.v1.KeyLifetime.name",
-	"eyewall.v1.Course.done", "eyewall.v1.Course.changing", "eyewall.v1.Course.pending",
+	"eyewall.v1.Course.done", "eyewall.v1.Course.changing", "eyewall.v1.Course.pending", "eyewall.v1.AddonStatus.name",
+	"eyewall.v1.Repair.addon",
 }
 
-// scrubber blanks secrets, and replaces the characters that are invisible or reorder a line.
+// scrubber blanks what is shaped like a secret, and any that it is told of. It replaces characters that hide or reorder text.
 type scrubber struct{ blank func(string) string }
 
 func newScrubber(secrets []string) scrubber { return scrubber{describe.Scrubber(secrets)} }

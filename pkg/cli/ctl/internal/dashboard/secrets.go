@@ -78,7 +78,7 @@ type secrets struct {
 
 func secretsPage(v *visit) (any, error) {
 	type version struct {
-		written any
+		written uint64
 		second  int64
 	}
 	now, page := time.Now(), secrets{Search: strings.TrimSpace(v.query("q"))}

@@ -1,27 +1,19 @@
 package dashboard
 
 import (
-	"context"
-	"errors"
 	"net/http"
 	"net/url"
 	"strconv"
+	"sync"
 	"time"
 	"unicode/utf8"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
-	"github.com/eyewall-k8s/eyewall/pkg/cli/ctl/internal/verdict"
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
-
-// callWait bounds a call that a page waits for. The browser greys a page of which it has heard nothing for far less.
-const callWait = 20 * time.Second
-
-var errNotLive = errors.New("the link to the cluster is not live")
 
 func notFound(text string) error { return status.Error(codes.NotFound, text) }
 
@@ -42,20 +34,21 @@ type visit struct {
 	cluster  Cluster
 	feeds    map[string]*feed
 	releases []func()
-	memory   map[string]memo
+	// streams is true if this is the page's stream.
+	streams bool
+	// asking are the calls under way, and answered the latest that have ended, by name.
+	asking, answered map[string]*call
+	calls            sync.WaitGroup
+	hosts            drawnHosts
 
 	// The rest is of one rendering.
 	snapshot *snapshot
 	title    string
-}
-
-type memo struct {
-	version, value any
-	err            error
+	due      time.Time
 }
 
 func (s *Server) begin(r *http.Request) (*visit, error) {
-	v := &visit{server: s, request: r, feeds: map[string]*feed{}, memory: map[string]memo{}}
+	v := &visit{server: s, request: r, feeds: map[string]*feed{}, asking: map[string]*call{}, answered: map[string]*call{}}
 	if query, _ := url.QueryUnescape(r.URL.RawQuery); !utf8.ValidString(r.URL.Path + query) {
 		return v, notFound("The address is not valid text.")
 	}
@@ -69,6 +62,10 @@ func (s *Server) begin(r *http.Request) (*visit, error) {
 }
 
 func (v *visit) end() {
+	for _, c := range v.asking {
+		c.stop()
+	}
+	v.calls.Wait()
 	for _, release := range v.releases {
 		release()
 	}
@@ -103,41 +100,4 @@ func number(text string) (uint32, error) {
 		return 0, notFound("The address has something else where a number belongs.")
 	}
 	return uint32(n), nil
-}
-
-// ask makes a call of the page's own, unless it has the answer for this version. While the cluster does not answer, it returns
-// what it last had, and the page then counts as not live.
-func ask[M proto.Message](v *visit, name string, version any, call func(context.Context, *session) (M, error)) (answer M, err error) {
-	last, had := v.memory[name]
-	if s := v.snapshot.session; s != nil && (!had || last.version != version) {
-		ctx, cancel := context.WithTimeout(v.request.Context(), callWait)
-		defer cancel()
-		defer context.AfterFunc(s.ctx, cancel)()
-		switch answer, err = call(ctx, s); {
-		case err == nil:
-			s.scrub.message(answer)
-			last, had = memo{version, answer, nil}, true
-		case ctx.Err() != nil || verdict.Unanswered(err):
-			v.snapshot = v.snapshot.lost(reconnecting, s.scrub.text(status.Convert(err).Message()))
-		default:
-			last, had = memo{version, answer, status.Error(status.Code(err), s.scrub.text(status.Convert(err).Message()))}, true
-		}
-	}
-	if !had {
-		return answer, errNotLive
-	}
-	v.memory[name] = last
-	return last.value.(M), last.err
-}
-
-// written is the version of what changes only with a write. A restored cluster may repeat a serial, but not a session.
-func (v *visit) written() any {
-	type version struct {
-		session context.Context
-		serial  uint64
-	}
-	if v.snapshot.session == nil {
-		return nil
-	}
-	return version{v.snapshot.session.ctx, v.snapshot.overview.GetSerial()}
 }

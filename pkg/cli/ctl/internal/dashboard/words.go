@@ -122,6 +122,13 @@ func operationBadge(state pb.OperationState) badge {
 	return badge{t, capital(describe.Word(state))}
 }
 
+func ended(state pb.OperationState) bool {
+	return slices.Contains([]pb.OperationState{
+		pb.OperationState_OPERATION_STATE_SUCCEEDED, pb.OperationState_OPERATION_STATE_REVERTED,
+		pb.OperationState_OPERATION_STATE_FAILED, pb.OperationState_OPERATION_STATE_CANCELLED,
+	}, state)
+}
+
 func capital(text string) string {
 	first, size := utf8.DecodeRuneInString(text)
 	if size == 0 {

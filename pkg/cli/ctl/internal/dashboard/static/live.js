@@ -20,6 +20,7 @@ function setFresh(fresh) {
 // A browser gives one host six connections, so a tab that is hidden gives its own up.
 function connect() {
   stream?.close();
+  root.classList.remove("leaving");
   if (document.hidden) return setFresh(false);
   stream = new EventSource(location.pathname + location.search);
   stream.onerror = () => setFresh(false);
@@ -44,6 +45,7 @@ function morph(old, next) {
   for (const name of old.getAttributeNames()) if (name !== "open" && !next.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of next.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
 
+  const byId = new Map([...old.children].reverse().map((child) => [idOf(child), child]));
   let cursor = old.firstChild;
   const dropUntil = (kept) => {
     while (cursor !== kept) {
@@ -53,9 +55,10 @@ function morph(old, next) {
     }
   };
   for (const child of [...next.childNodes]) {
-    let match = cursor;
-    if (idOf(child)) while (match && idOf(match) !== idOf(child)) match = match.nextSibling;
-    if (match?.nodeName !== child.nodeName || idOf(match) !== idOf(child)) {
+    const id = idOf(child);
+    const match = id ? byId.get(id) : cursor;
+    byId.delete(id);
+    if (match?.parentNode !== old || match.nodeName !== child.nodeName || idOf(match) !== id) {
       old.insertBefore(child, cursor);
       continue;
     }
@@ -117,5 +120,7 @@ addEventListener("pagehide", () => setFresh(false));
 document.addEventListener("visibilitychange", connect);
 document.addEventListener("input", applyFilter);
 document.addEventListener("submit", applyFilter);
+// A plan may take a while, and some browsers end the stream as soon as they begin to leave a page.
+document.addEventListener("submit", (event) => root.classList.toggle("leaving", !event.defaultPrevented));
 document.addEventListener("click", onClick);
 document.addEventListener("keydown", onKey);
