@@ -200,7 +200,7 @@ conformance: build ## Run upstream's conformance suite on the default cluster; u
 	@$(TOOLS) conformance $(filter-out kubernetes,$(LAB_TOOLS)) >/dev/null
 	$(LAB_TEST) -timeout 5h -run TestConformance ./test/conformance -focus "$$SPEC_FOCUS" $(if $(PROCS),-procs $(PROCS))
 
-bench: build ## Measure Eyewall beside kubeadm and etcd, which takes about 35 minutes; uses sudo
+bench: build ## Measure Eyewall beside kubeadm and etcd, which takes about 45 minutes; uses sudo
 	@$(TOOLS) $(LAB_TOOLS) chromium kubeadm >/dev/null
 	go test -run '^$$' -bench '$(or $(value RUN),State)' ./pkg/state
 	$(LAB_BENCH) -bench '$(or $(value RUN),Cluster|IdleWorker|Fleet|Failover|Flood|Dashboard)' -rounds $(ROUNDS)

@@ -15,7 +15,7 @@ func smallSite(t *testing.T, release string) *site {
 	s.Release = release
 	s.hosts = map[string]*loopback.Host{"c1": s.Found(t, "c1", loopback.ClusterFile("")), "w1": s.Worker(t, "w1")}
 	s.Converge(t, 2)
-	_, url := s.serve(t, "admin")
+	_, url := s.serve(t)
 	s.page = s.browser.Open(t, url)
 	s.home = s.page.URL(t)
 	return s

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +17,7 @@ import (
 	"github.com/eyewall-k8s/eyewall/pkg/identity"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 	"github.com/eyewall-k8s/eyewall/test/browser"
+	"github.com/eyewall-k8s/eyewall/test/expect"
 	"github.com/eyewall-k8s/eyewall/test/loopback"
 )
 
@@ -133,9 +136,14 @@ func (s *site) viewer(t *testing.T) {
 	add := func(args ...string) {
 		s.Run(loopback.Command{Program: "ctl", Args: append([]string{"context", "add"}, args...), Env: env, Stdin: credentials}).OK(t)
 	}
+	s.Run(loopback.Command{Program: "ctl", Args: []string{"dashboard", "--no-open"}, Env: append(env, "EYEWALL_CONTEXT=prod")}).Fails(t, "prod")
 	add("prod", "-")
-	_, address := s.serve(t, "viewer", env...)
-	page := s.browser.Open(t, address)
+	// This one is opened as a desktop would.
+	desktop := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(desktop, "xdg-open"), []byte("#!/bin/sh\necho \"$1\" > \"$0.url\"\n"), 0o755))
+	s.Start(t, "dashboard-viewer", loopback.Command{Program: "ctl", Args: []string{"dashboard"}, Env: append(env, "PATH="+desktop)})
+	loopback.AwaitText(t, filepath.Join(desktop, "xdg-open.url"), "\n")
+	page := s.browser.Open(t, strings.TrimSpace(expect.File(t, filepath.Join(desktop, "xdg-open.url"))))
 	home := page.URL(t)
 	page.Expect(t, "#holder", "vera (viewer)")
 	page.Expect(t, "#problems li", "ctl node describe c1 --context prod")

@@ -79,16 +79,16 @@ func newSite(t *testing.T) *site {
 		return status.GetConverged() && status.GetNodes().GetConverged() == 6 && len(status.GetControllers()) == 3
 	})
 	var url string
-	s.ctl, url = s.serve(t, "admin")
+	s.ctl, url = s.serve(t)
 	s.page = s.browser.Open(t, url)
 	s.home = s.page.URL(t)
 	return s
 }
 
 // serve starts a dashboard, and returns its first line.
-func (s *site) serve(t *testing.T, name string, env ...string) (*loopback.Process, string) {
+func (s *site) serve(t *testing.T) (*loopback.Process, string) {
 	t.Helper()
-	ctl := s.Start(t, "dashboard-"+name, loopback.Command{Program: "ctl", Args: []string{"dashboard", "--no-open"}, Env: env})
+	ctl := s.Start(t, "dashboard", loopback.Command{Program: "ctl", Args: []string{"dashboard", "--no-open"}})
 	ctl.AwaitLog(t, "\n")
 	url, _, _ := strings.Cut(ctl.Log(), "\n")
 	if !strings.HasPrefix(url, "http://127.0.0.1:") {

@@ -154,7 +154,8 @@ func (w *window) addons(t *testing.T, c *cluster.Cluster) {
 	for _, name := range []string{"cart", "checkout"} {
 		fmt.Fprintf(&manifest, `---
 {apiVersion: apps/v1, kind: Deployment, metadata: {name: %[1]s, namespace: default}, spec: {selector: {matchLabels: {app: %[1]s}},
-  template: {metadata: {labels: {app: %[1]s}}, spec: {nodeSelector: {disk: none}, containers: [{name: web, image: %[2]s}]}}}}
+  template: {metadata: {labels: {app: %[1]s}}, spec: {nodeSelector: {disk: none}, containers: [{name: web, image: %[2]s,
+    args: [serve, ":8080", %[1]s]}]}}}}
 `, name, lab.ProbeImage)
 	}
 	addons, err := json.Marshal([]struct {

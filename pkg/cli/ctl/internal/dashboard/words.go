@@ -190,6 +190,8 @@ func relative(t time.Time) string {
 	text := humanize.Time(t)
 	if rest, ahead := strings.CutSuffix(text, " from now"); ahead {
 		return "in " + rest
+	} else if text == "now" {
+		return "just now"
 	}
 	return text
 }
