@@ -11,6 +11,7 @@ import (
 
 	"github.com/eyewall-k8s/eyewall/pkg/bundle"
 	"github.com/eyewall-k8s/eyewall/pkg/config"
+	"github.com/eyewall-k8s/eyewall/pkg/internal/describe"
 	"github.com/eyewall-k8s/eyewall/pkg/internal/kind"
 	"github.com/eyewall-k8s/eyewall/pkg/operation"
 	"github.com/eyewall-k8s/eyewall/pkg/state"
@@ -140,7 +141,7 @@ func (s *Survey) Components(c *config.Cluster) []*pb.Component {
 			component.State = "kept"
 		case i >= 0:
 			addon := seen.GetAddons()[i]
-			component.State = addonState(addon)
+			component.State = describe.AddonState(addon)
 			component.Message = strings.TrimPrefix(strings.Join(append([]string{addon.GetMessage()}, addon.GetFights()...), "; "), "; ")
 		case toggle.Enable:
 			component.State = "enabled"
@@ -148,18 +149,6 @@ func (s *Survey) Components(c *config.Cluster) []*pb.Component {
 		components = append(components, component)
 	}
 	return components
-}
-
-func addonState(addon *pb.AddonStatus) string {
-	switch {
-	case addon.GetState() == pb.AddonState_ADDON_STATE_FAILED:
-		return "failed"
-	case addon.GetState() != pb.AddonState_ADDON_STATE_APPLIED:
-		return "pending"
-	case addon.GetAvailable():
-		return "available"
-	}
-	return "applied"
 }
 
 func (s *Survey) repairs() []*pb.Repair {

@@ -23,7 +23,7 @@ type sessions struct {
 // Session is one node's stream.
 type Session struct {
 	all         *sessions
-	blank       func(*pb.Report)
+	term        *Term
 	node, id    string
 	replaced    chan struct{}
 	wake        watch.Signal
@@ -40,7 +40,7 @@ func (t *Term) Connect(node *storage.Node, report *pb.Report) *Session {
 	all := &t.sessions
 	session := &Session{
 		all: all, node: node.GetName(), id: node.GetId(), replaced: make(chan struct{}), wake: watch.NewSignal(),
-		logRequests: make(chan *pb.LogRequest), blank: t.blankFailures,
+		logRequests: make(chan *pb.LogRequest), term: t,
 	}
 	report = session.tidy(report)
 
@@ -116,7 +116,7 @@ func (s *Session) tidy(report *pb.Report) *pb.Report {
 		certificate.Node = s.node
 	}
 	slices.Sort(report.GetApplier().GetReadyNodes())
-	s.blank(report)
+	s.term.blankFailures(report)
 	return report
 }
 

@@ -21,7 +21,9 @@ func painted(tb testing.TB, page *browser.Page, condition string) time.Time {
 	})`))
 }
 
-func hasTiles(count int) string { return fmt.Sprint(`document.querySelectorAll(".tiles a").length === `, count) }
+func hasTiles(count int) string {
+	return fmt.Sprint(`document.querySelectorAll(".tiles a").length === `, count)
+}
 
 func BenchmarkDashboard(b *testing.B) {
 	hosts, all, f := 5001, figures{}, startFleet(b, 1)

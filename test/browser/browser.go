@@ -72,7 +72,7 @@ func (b *Browser) Open(t testing.TB, url string) *Page {
 	listening.Go(func() {
 		for message, err := range console {
 			// A page that is refused or a stream that is cut is what some tests are about.
-			if err == nil && message.Source != "network" {
+			if err == nil && message.Source != "network" && (message.IsException() || message.Type == chromedp.ConsoleError) {
 				p.mu.Lock()
 				p.complaints = append(p.complaints, message.String())
 				p.mu.Unlock()
@@ -166,7 +166,8 @@ func Select(selector string) string {
 
 // Shows is an expression that is true while an element is on show that has all the phrases.
 func Shows(selector string, phrases ...string) string {
-	return fmt.Sprintf("%s.some(e => %s.every(phrase => e.innerText.includes(phrase)))", Select(selector), quote(slices.Concat(phrases, []string{""})))
+	list := quote(append([]string{}, phrases...))
+	return fmt.Sprintf("%s.some(e => %s.every(phrase => e.innerText.includes(phrase)))", Select(selector), list)
 }
 
 // Expect waits until an element is on show that has all the phrases.

@@ -8,7 +8,8 @@ import (
 // Green is an expression for the elements that are painted in a green, by their ground, their sign, their border or their fill.
 const Green = `[...document.querySelectorAll("#app *")].filter(e => e.checkVisibility()).filter(e => {
 	const paint = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true});
-	return [null, "::before"].map(part => getComputedStyle(e, part)).flatMap(s => [s.backgroundColor, s.borderTopColor, s.fill]).some(colour => {
+	const styles = [null, "::before"].map(part => getComputedStyle(e, part));
+	return styles.flatMap(s => [s.backgroundColor, s.borderTopColor, s.fill]).some(colour => {
 		paint.fillStyle = "black", paint.fillStyle = colour, paint.clearRect(0, 0, 1, 1), paint.fillRect(0, 0, 1, 1);
 		const [red, green, blue] = paint.getImageData(0, 0, 1, 1).data;
 		return green > red + 8 && green > blue + 4;

@@ -136,7 +136,7 @@ func (s *site) viewer(t *testing.T) {
 	add := func(args ...string) {
 		s.Run(loopback.Command{Program: "ctl", Args: append([]string{"context", "add"}, args...), Env: env, Stdin: credentials}).OK(t)
 	}
-	s.Run(loopback.Command{Program: "ctl", Args: []string{"dashboard", "--no-open"}, Env: append(env, "EYEWALL_CONTEXT=prod")}).Fails(t, "prod")
+	s.Run(loopback.Command{Program: "ctl", Args: []string{"dashboard", "--no-open", "--context", "prod"}, Env: env}).Fails(t, "prod")
 	add("prod", "-")
 	// This one is opened as a desktop would.
 	desktop := t.TempDir()

@@ -187,7 +187,8 @@ func (w *window) label(t *testing.T, c *cluster.Cluster) {
 	pressure := func(status string) {
 		patch := fmt.Sprintf(`{"status": {"conditions": [{"type": "NetworkUnavailable", "status": %q, "reason": %q, "message": %[2]q}]}}`,
 			status, hostile)
-		_, err := c.Kube.CoreV1().Nodes().Patch(t.Context(), "gpu2", types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
+		nodes := c.Kube.CoreV1().Nodes()
+		_, err := nodes.Patch(t.Context(), "gpu2", types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
 		cluster.Check(t, err)
 	}
 	pressure("True")

@@ -2,6 +2,7 @@ package addons
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/eyewall-k8s/eyewall/pkg/kube/internal/conn"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -55,7 +56,7 @@ func (w *worker) status() *pb.AddonStatus {
 	worst := p.unavailable
 	switch {
 	case len(p.failed) > 0:
-		status.State, worst = pb.AddonState_ADDON_STATE_FAILED, append(p.failed, p.pending...)
+		status.State, worst = pb.AddonState_ADDON_STATE_FAILED, slices.Concat(p.failed, p.pending)
 	case len(p.pending) > 0:
 		status.State, worst = pb.AddonState_ADDON_STATE_PENDING, p.pending
 	}

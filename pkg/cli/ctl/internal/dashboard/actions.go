@@ -72,7 +72,7 @@ func describeControl(control pb.Control, op *pb.Operation, course *pb.Course) []
 		}
 	}
 	follows := map[pb.Control][]string{
-		pb.Control_CONTROL_PAUSE:  {"no further host changes until it is resumed", "those that are changing finish, and are reverted if they fail"},
+		pb.Control_CONTROL_PAUSE:  {"no further host changes until it is resumed", "those that are changing finish, or fail and are reverted"},
 		pb.Control_CONTROL_RESUME: {"it goes on with the next hosts, through the same gates"},
 		pb.Control_CONTROL_ABORT:  {"aborting it " + describe.Abort(op)},
 	}[control]

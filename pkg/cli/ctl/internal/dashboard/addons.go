@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/eyewall-k8s/eyewall/pkg/internal/describe"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
 )
 
@@ -28,7 +29,7 @@ func addonsPage(v *visit) (any, error) {
 		reports[report.GetName()] = report
 		// Eyewall's own objects have no toggle, and an addon that is being removed has none any more.
 		if !slices.ContainsFunc(components, func(c *pb.Component) bool { return c.GetName() == report.GetName() }) {
-			components = append(components, &pb.Component{Name: report.GetName(), State: stateOfReport(report)})
+			components = append(components, &pb.Component{Name: report.GetName(), State: describe.AddonState(report)})
 		}
 	}
 	var cards []addonCard
@@ -72,18 +73,6 @@ func faultsOf(report *pb.AddonStatus) []string {
 		}
 	}
 	return faults
-}
-
-func stateOfReport(report *pb.AddonStatus) string {
-	switch {
-	case report.GetState() == pb.AddonState_ADDON_STATE_FAILED:
-		return "failed"
-	case report.GetState() != pb.AddonState_ADDON_STATE_APPLIED:
-		return "pending"
-	case report.GetAvailable():
-		return "available"
-	}
-	return "applied"
 }
 
 func addonBadge(state string) badge {

@@ -115,13 +115,14 @@ func (s *site) await(t *testing.T, address string, opened func(), phrases ...str
 	defer response.Body.Close()
 	for lines := bufio.NewReader(response.Body); ; {
 		line, err := lines.ReadString('\n')
-		if opened != nil && (err != nil || strings.HasPrefix(line, "data:")) {
+		switch {
+		case opened != nil && (err != nil || strings.HasPrefix(line, "data:")):
 			opened()
 			opened = nil
-		} else if err != nil {
+		case err != nil:
 			t.Errorf("%s never had %q: %v", address, phrases, err)
 			return ""
-		} else if !slices.ContainsFunc(phrases, func(phrase string) bool { return !strings.Contains(line, phrase) }) {
+		case !slices.ContainsFunc(phrases, func(phrase string) bool { return !strings.Contains(line, phrase) }):
 			return line
 		}
 	}

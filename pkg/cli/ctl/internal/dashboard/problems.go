@@ -75,6 +75,7 @@ func (v *visit) outsideWave(node string) bool {
 func (v *visit) next(p *pb.Problem) string {
 	s, node, component := v.status(), p.GetNode(), p.GetComponent()
 	logged := slices.Contains(append(bundle.Processes(), bundle.Runtime, bundle.ControlPlaneD), component)
+	readable := logged && v.operates() && v.snapshot.fleet.byName[node].GetConnected()
 	switch op := operationOf(s, p); {
 	case component == "raft" && node == "":
 		return "controlplane-d recover --help"
@@ -88,7 +89,7 @@ func (v *visit) next(p *pb.Problem) string {
 		return v.command("backup", "list")
 	case component == kind.Adoption:
 		return v.command("adopt")
-	case node != "" && logged && v.operates() && v.snapshot.fleet.byName[node].GetConnected() && !strings.HasPrefix(p.GetMessage(), "its Node"):
+	case readable && !strings.HasPrefix(p.GetMessage(), "its Node"):
 		return v.command("logs", node, component)
 	case node != "":
 		return v.command("node", "describe", node)

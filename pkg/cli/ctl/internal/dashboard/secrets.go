@@ -82,7 +82,8 @@ func secretsPage(v *visit) (any, error) {
 		second  int64
 	}
 	now, page := time.Now(), secrets{Search: strings.TrimSpace(v.query("q"))}
-	answer, err := ask(v, "lifetimes", version{v.written(), now.Unix()}, func(ctx context.Context, s *session) (*pb.GetLifetimesResponse, error) {
+	moment := version{v.written(), now.Unix()}
+	answer, err := ask(v, "lifetimes", moment, func(ctx context.Context, s *session) (*pb.GetLifetimesResponse, error) {
 		return s.lifetimes(ctx, page.Search)
 	})
 	for _, key := range answer.GetKeys() {
