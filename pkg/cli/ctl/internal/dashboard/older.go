@@ -1,13 +1,16 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/eyewall-k8s/eyewall/pkg/cli/ctl/internal/verdict"
 	"github.com/eyewall-k8s/eyewall/pkg/client"
 	"github.com/eyewall-k8s/eyewall/pkg/watch"
 	pb "github.com/eyewall-k8s/eyewall/proto/eyewall/v1"
@@ -24,10 +27,16 @@ var errOlder = status.Error(codes.Unimplemented, "the cluster's leader is of a r
 func (f *feed) poll(ctx context.Context, c *client.Client, heard func(*pb.Overview, *fleet, bool)) error {
 	var secrets []string
 	var revision uint32
+	var leader string
 	for serial := uint64(1); ; serial++ {
 		current, err := c.GetStatus(ctx, &pb.GetStatusRequest{})
 		if err != nil {
 			return err
+		}
+		// The calls pass from one leader to the next unnoticed, and the next may have a stream.
+		now := fmt.Sprint(current.GetStatus().GetLeader(), verdict.Releases(current.GetStatus()))
+		if leader = cmp.Or(leader, now); leader != now {
+			return status.Error(codes.Unavailable, "the leader or its release has changed")
 		}
 		if current.GetStatus().GetRevision() != revision {
 			// Such a leader blanks nothing, so the config's secrets are looked for here. A viewer's config has none.
