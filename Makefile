@@ -69,7 +69,7 @@ SUDO := sudo
 AS_ROOT = sudo env "EYEWALL_CACHE=$(shell $(TOOLS) cache)" "EYEWALL_LAB_DIR=$(EYEWALL_LAB_DIR)" "KUBE_VERSION=$(KUBE_VERSION)"
 endif
 
-.PHONY: help build dist generate baseline apidiff lint test test-long e2e e2e-adopt e2e-upkeep e2e-security e2e-install e2e-changes e2e-dashboard e2e-day e2e-rotation e2e-release e2e-terraform e2e-vm conformance bench soak robustness fuzz demo demo-down demo-build bench-demo lab-command
+.PHONY: help build dist generate baseline apidiff lint test test-long e2e e2e-inherited e2e-adopt e2e-upkeep e2e-security e2e-install e2e-changes e2e-dashboard e2e-day e2e-rotation e2e-release e2e-terraform e2e-vm conformance bench soak robustness fuzz demo demo-down demo-build bench-demo lab-command
 
 help: ## Show this list
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | awk -F '\t' '{ printf "  make %-13s %s\n", $$1, $$2 }'
@@ -132,12 +132,17 @@ test-long: ## Run the long tests that need no root: etcd, disks, reboots, backup
 		$(sort $(dir $(wildcard ./test/*/*_long_test.go)))
 
 e2e: build lab-command ## Run the lab scenarios; uses sudo
-	@$(TOOLS) $(LAB_TOOLS) $(RELEASE_TOOLS) kubeadm >/dev/null
+	@$(TOOLS) $(LAB_TOOLS) >/dev/null
 	@$(AS_ROOT) bin/lab prepare
 	$(LAB_TEST) ./pkg/host/address ./pkg/host/leftovers ./pkg/host/preflight ./pkg/host/routed ./pkg/nodelet/internal/registries \
 		./pkg/nodelet/internal/standin
 	$(LAB_TEST) ./test/lab/... ./test/e2e ./test/e2e/ha
-	$(LAB_TEST) -short ./test/e2e/gates ./test/e2e/release ./test/e2e/adopt
+	$(LAB_TEST) -short ./test/e2e/gates
+
+e2e-inherited: build lab-command ## Run the short forms of e2e-release and e2e-adopt; uses sudo and systemd
+	@$(TOOLS) $(LAB_TOOLS) $(RELEASE_TOOLS) kubeadm >/dev/null
+	@$(AS_ROOT) bin/lab prepare
+	$(LAB_TEST) -short ./test/e2e/release ./test/e2e/adopt
 
 e2e-adopt: build lab-command ## Run the long lab scenarios: adopt kubeadm and Typhoon clusters under load and faults; uses sudo and systemd
 	@$(TOOLS) $(LAB_TOOLS) kubeadm etcd35 >/dev/null

@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test RACE=1, e2e, e2e-install]
+        target: [lint, test RACE=1, e2e, e2e-inherited, e2e-install]
     steps:
       - uses: actions/checkout@v4
         with:
